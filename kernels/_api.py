@@ -1,0 +1,293 @@
+"""The public array functions: each checks its arguments, then runs kernels."""
+
+import math
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._arrays import Array, as_indices, as_matrix, as_real, as_weights, check_fits, plain
+from ._boosting.criteria import ERROR, GINI
+from ._boosting.presort import presort
+from ._boosting.scoring import Ensemble
+from ._boosting.stumps import StumpFitter
+from ._neighbors.index import Index
+from ._neighbors.metrics import make_metric
+from ._neighbors.pairwise import pairwise
+from ._neighbors.selection import Neighbors
+from ._neighbors.voting import UNIFORM, Ballots, elect
+from ._threads import thread_count
+
+
+def _check_choice(name: str, value: object, *choices: str) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, got {value!r}.")
+
+
+def _matrix_like(X: Array, values: ArrayLike, name: str) -> Array:
+    other = as_matrix(values, name)
+    if other.shape[1] != X.shape[1]:
+        raise ValueError(f"X has {X.shape[1]} columns, but {name} has {other.shape[1]}.")
+    return other
+
+
+def minkowski_distances(
+    X: ArrayLike, Y: ArrayLike | None = None, *, p: float = 2, n_jobs: int | None = None
+) -> Array:
+    """Compute the Minkowski distance from each row of `X` to each row of `Y`.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_x, n_features)
+    Y : array-like of shape (n_y, n_features), optional
+        Defaults to `X`.
+    p : float, default=2
+        Greater than 0; infinity is allowed.
+    n_jobs : int, optional
+        Threads to use. By default, all that Numba may use.
+
+    Returns
+    -------
+    ndarray of shape (n_x, n_y)
+        In float64, bit for bit the distances that a neighbour search returns.
+
+    Examples
+    --------
+    >>> minkowski_distances([[0, 0]], [[3, 4], [1, 1]], p=1)
+    array([[7., 2.]])
+    """
+    rows = as_matrix(X, "X")
+    others = rows if Y is None else _matrix_like(rows, Y, "Y")
+    return pairwise(rows, others, make_metric(rows.shape[1], p).p, thread_count(n_jobs))
+
+
+def kneighbors(
+    X: ArrayLike,
+    queries: ArrayLike | None,
+    k: int,
+    *,
+    p: float = 2,
+    metric: str = "minkowski",
+    n_jobs: int | None = None,
+) -> Neighbors:
+    """Find the k rows of `X` nearest to each query.
+
+    To search the same rows again and again, `fastml.NearestNeighbors` prepares them only once.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_features)
+    queries : array-like of shape (n_queries, n_features) or None
+        With None, each row of `X` is a query and is left out of its own answer.
+    k : int
+    p : float, default=2
+        Greater than 0; infinity is allowed.
+    metric : {"minkowski", "cosine"}, default="minkowski"
+    n_jobs : int, optional
+        Threads to use. By default, all that Numba may use.
+
+    Returns
+    -------
+    Neighbors
+        Distances and indices, ordered by (distance, row index).
+
+    Examples
+    --------
+    >>> kneighbors([[0], [2], [5]], [[4]], 2)
+    Neighbors(distances=array([[1., 2.]]), indices=array([[2, 1]]))
+    """
+    _check_choice("metric", metric, "minkowski", "cosine")
+    rows = as_matrix(X, "X")
+    points = None if queries is None else _matrix_like(rows, queries, "queries")
+    most = len(rows) - (points is None)
+    if not isinstance(k, Integral) or not 1 <= k <= most:
+        raise ValueError(f"k must be an integer from 1 to {most}, got {k!r}.")
+    n_threads = thread_count(n_jobs)
+    index = Index(rows, make_metric(rows.shape[1], p, cosine=metric == "cosine"), "auto", n_threads)
+    return index.nearest(points, int(k), n_threads)
+
+
+def vote(
+    labels: ArrayLike,
+    indices: ArrayLike,
+    weights: ArrayLike | None = None,
+    *,
+    tie_break: str = "lowest",
+    n_jobs: int | None = None,
+) -> Array:
+    """Let each query's neighbours vote on its label.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_rows,)
+        The label of each training row, of any type that can be sorted.
+    indices : array-like of shape (n_queries, k)
+        Each query's neighbours, nearest first.
+    weights : array-like of shape (n_queries, k), optional
+        Finite and not negative. By default, every neighbour counts once.
+    tie_break : {"lowest", "nearest"}, default="lowest"
+        A tied vote goes to the lowest label, or to the one with the nearest member.
+    n_jobs : int, optional
+        Threads to use. By default, all that Numba may use.
+
+    Returns
+    -------
+    ndarray of shape (n_queries,)
+
+    Examples
+    --------
+    >>> vote(["a", "b", "b"], [[0, 1, 2]]).tolist()
+    ['b']
+    """
+    _check_choice("tie_break", tie_break, "lowest", "nearest")
+    if np.ndim(labels) != 1:
+        raise ValueError(f"labels must be a 1D array, got shape {np.shape(labels)}.")
+    classes, codes = np.unique(np.asarray(labels), return_inverse=True)
+    voters = as_indices(indices, "indices", 2, len(codes))
+    if voters.shape[1] == 0:
+        raise ValueError("indices must list at least one neighbour for each query.")
+    ballots = Ballots(
+        voters, UNIFORM if weights is None else as_weights(weights, "weights", voters.shape)
+    )
+    ks = np.array([voters.shape[1]])
+    winners = elect(
+        ballots, plain(codes, np.int32), len(classes), ks, tie_break, thread_count(n_jobs)
+    )
+    return classes[winners[:, 0]]
+
+
+class StumpSplit(NamedTuple):
+    """A stump: rows with ``X[:, feature] <= threshold`` get the label `left`, the others `right`.
+
+    Attributes
+    ----------
+    feature : int
+    threshold : float
+    left, right : label
+    missing_left : bool
+        Whether NaN goes left.
+    error : float
+        The share of the weight on rows that the stump gets wrong.
+    """
+
+    feature: int
+    threshold: float
+    left: object
+    right: object
+    missing_left: bool
+    error: float
+
+
+def best_stump(
+    X: ArrayLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    *,
+    criterion: str = "error",
+    n_jobs: int | None = None,
+) -> StumpSplit:
+    """Find the best stump for given weights, over every feature and threshold.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_features)
+        NaN is a missing value.
+    y : array-like of shape (n_rows,)
+        Labels of any type that can be sorted.
+    sample_weight : array-like of shape (n_rows,), optional
+        Rows of weight zero are left out.
+    criterion : {"error", "gini"}, default="error"
+    n_jobs : int, optional
+        Threads to use. By default, all that Numba may use.
+
+    Returns
+    -------
+    StumpSplit
+        Among ties, the one with the lowest feature, then the lowest threshold.
+
+    Examples
+    --------
+    >>> best_stump([[1], [2], [3]], [0, 0, 1])
+    StumpSplit(feature=0, threshold=2.5, left=0, right=1, missing_left=True, error=0.0)
+    """
+    _check_choice("criterion", criterion, "error", "gini")
+    matrix, labels = as_matrix(X, "X", allow_nan=True), np.asarray(y)
+    if labels.shape != (len(matrix),):
+        raise ValueError(f"y must have shape {(len(matrix),)}, got {labels.shape}.")
+    given = np.ones(len(matrix)) if sample_weight is None else sample_weight
+    weights = as_weights(given, "sample_weight", labels.shape)
+    (rows,) = np.nonzero(weights)
+    if rows.size == 0:
+        raise ValueError("sample_weight must not be all zero.")
+    classes, codes = np.unique(labels[rows], return_inverse=True)
+    shares = weights[rows, np.newaxis] / weights.max()
+    shares /= shares.sum()
+    n_threads = thread_count(n_jobs)
+    table = presort(matrix, rows, n_threads)
+    kind = GINI if criterion == "gini" else ERROR
+    fitter = StumpFitter(
+        matrix, rows, table, codes.astype(np.uint32), len(classes), shares, kind, n_threads
+    )
+    stump = fitter.fit()
+    sides = stump.majorities()
+    error = float(shares[stump.mistakes(fitter.labels, *sides)].sum())
+    left, right = classes[list(sides)].tolist()
+    return StumpSplit(stump.feature, stump.threshold, left, right, stump.missing_left, error)
+
+
+def stump_scores(
+    X: ArrayLike,
+    feature: ArrayLike,
+    threshold: ArrayLike,
+    left: ArrayLike,
+    right: ArrayLike,
+    missing_left: ArrayLike | None = None,
+    *,
+    n_jobs: int | None = None,
+) -> Array:
+    """Add up the votes of an ensemble of stumps.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_features)
+        NaN is a missing value.
+    feature, threshold : array-like of shape (n_stumps,)
+    left, right : array-like of shape (n_stumps,) or (n_stumps, n_outputs)
+        Each stump's vote where ``X[:, feature] <= threshold``, and elsewhere.
+    missing_left : array-like of bool, of shape (n_stumps,), optional
+        Whether NaN goes left. By default it goes right.
+    n_jobs : int, optional
+        Threads to use. By default, all that Numba may use.
+
+    Returns
+    -------
+    ndarray of shape (n_rows,) or (n_rows, n_outputs)
+
+    Examples
+    --------
+    >>> stump_scores([[1], [3]], [0, 0], [2, 0], left=[-1, 5], right=[1, 0.5])
+    array([-0.5,  1.5])
+    """
+    matrix = as_real(X, "X", 2)
+    features = as_indices(feature, "feature", 1, matrix.shape[1])
+    thresholds = plain(as_real(threshold, "threshold", 1), np.float64)
+    missing = (
+        np.zeros(len(features), bool) if missing_left is None else np.asarray(missing_left, bool)
+    )
+    ndim = 2 if np.ndim(left) == 2 else 1
+    lefts, rights = as_real(left, "left", ndim), as_real(right, "right", ndim)
+    shapes = {features.shape, thresholds.shape, missing.shape, lefts.shape[:1]}
+    if len(shapes) > 1 or lefts.shape != rights.shape or lefts.size == 0:
+        raise ValueError(
+            "feature, threshold, left, right and missing_left need one entry for each stump."
+        )
+    votes = np.stack([lefts, rights], axis=1, dtype=np.float64).reshape(len(features), 2, -1)
+    if np.isnan(thresholds).any() or not math.isfinite(np.abs(votes).sum()):
+        raise ValueError("threshold must not be NaN, and left and right must be finite.")
+    check_fits(8 * len(matrix) * votes.shape[2], "The matrix of scores")
+    scores = np.empty((len(matrix), votes.shape[2]))
+    ensemble = Ensemble(features, thresholds, missing, votes)
+    for chunk, totals in ensemble.stream(matrix, thread_count(n_jobs)):
+        scores[chunk] = totals
+    return scores if ndim == 2 else scores[:, 0]

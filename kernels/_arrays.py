@@ -1,0 +1,108 @@
+"""Checks, converts and allocates arrays, so that kernels only see what they can handle."""
+
+import math
+import os
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+CHUNK_BYTES = 16 << 20  # what a streaming step may hold at once
+MAX_ROWS = 2**31 - 1  # row numbers are stored in 31 bits
+_CACHE_LINE = 64
+_CELLS_PER_CHECK = 1 << 18
+
+
+def as_real(values: ArrayLike, name: str, ndim: int) -> Array:
+    """View `values` as a dense array of real numbers, without copying an array."""
+    if hasattr(values, "tocsr"):
+        raise TypeError(f"{name} is sparse, but only dense input is supported: use .toarray().")
+    array = np.asarray(values)
+    if array.dtype.kind == "O":
+        array = array.astype(np.float64)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}.")
+    if array.ndim != ndim:
+        raise ValueError(f"{name} must be a {ndim}D array, got shape {array.shape}.")
+    return array
+
+
+def as_matrix(values: ArrayLike, name: str, *, allow_nan: bool = False) -> Array:
+    """View `values` as a non-empty table of finite numbers."""
+    matrix = as_real(values, name, 2)
+    if matrix.size == 0:
+        raise ValueError(f"{name} needs at least one row and one column, got shape {matrix.shape}.")
+    check_finite(matrix, name, allow_nan=allow_nan)
+    return matrix
+
+
+def check_finite(matrix: Array, name: str, *, allow_nan: bool = False) -> None:
+    """Refuse infinity and NaN, naming the first such cell."""
+    if matrix.dtype.kind != "f":
+        return
+    step = max(1, _CELLS_PER_CHECK // matrix.shape[1])
+    for start in range(0, len(matrix), step):
+        block = matrix[start : start + step]
+        if block.itemsize > 8:
+            with np.errstate(over="ignore"):
+                block = block.astype(np.float64)
+        fine = ~np.isinf(block) if allow_nan else np.isfinite(block)
+        if not fine.all():
+            row, column = np.argwhere(~fine)[0]
+            what = "NaN" if np.isnan(block[row, column]) else "infinity"
+            raise ValueError(f"Input {name} contains {what} at row {start + row}, column {column}.")
+
+
+def as_indices(values: ArrayLike, name: str, ndim: int, stop: int) -> Array:
+    """Convert to integers that are known to lie in ``range(stop)``."""
+    array = as_real(values, name, ndim)
+    if array.dtype.kind == "f" or (array.size and not 0 <= array.min() <= array.max() < stop):
+        raise ValueError(f"{name} must hold integers from 0 to {stop - 1}.")
+    return plain(array, np.int64)
+
+
+def as_weights(values: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:
+    """Convert to finite, non-negative float64 weights of a given shape."""
+    weights = plain(as_real(values, name, len(shape)), np.float64)
+    if weights.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, got {weights.shape}.")
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError(f"{name} must be finite and not negative.")
+    return weights
+
+
+def lossless_float(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
+    """Choose float32 if it holds every value of `dtype`, and otherwise float64."""
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+
+
+def plain(array: Array, dtype: DTypeLike) -> Array:
+    """Give the one layout that kernels are compiled for, copying only if need be."""
+    result = np.ascontiguousarray(array, dtype)
+    return result if result.flags.behaved else result.copy()
+
+
+def check_fits(n_bytes: int, what: str) -> None:
+    """Refuse an allocation that the system might grant, only to kill the process later."""
+    if n_bytes > CHUNK_BYTES and hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if n_bytes > memory:
+            raise MemoryError(
+                f"{what} needs {n_bytes / 1e9:,.1f} GB, but this machine has "
+                f"{memory / 1e9:,.1f} GB of memory. Pass fewer rows at a time."
+            )
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Allocate zeros that start on a cache line, so that no vector load straddles two."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
+    skip = -raw.__array_interface__["data"][0] % _CACHE_LINE
+    return raw[skip : skip + n_bytes].view(dtype).reshape(shape)
+
+
+def ceil_div(total: int, size: int) -> int:
+    """Count the groups of `size` that `total` items fill."""
+    return -(-total // size)

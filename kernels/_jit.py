@@ -1,0 +1,55 @@
+"""The one decorator that compiles kernels, and so owns Numba's options."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _fingerprint() -> str:
+    """Hash what shapes the compiled code and Numba's cache does not see."""
+    settings = (numba.config.BOUNDSCHECK, os.environ.get("FASTML_VECTOR_BITS"))
+    digest = hashlib.sha256(repr(settings).encode())
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:10]
+
+
+_FINGERPRINT = _fingerprint()
+
+
+def jit(
+    *, inline: bool = False, internal: bool = False, allocates: bool = False, **options: Any
+) -> Callable[[Function], Function]:
+    """Compile a function without the GIL, and cache it wherever a folder is writable.
+
+    Unless a kernel `allocates`, it is built without Numba's runtime: passing and slicing arrays
+    then costs no atomic reference counts. `inline` forces inlining in LLVM, which folds constant
+    arguments at a fraction of the compile time of Numba's own inliner. An `inline` or
+    `internal` function can be called from other kernels only, and compiles faster for it.
+    """
+
+    def compile_lazily(function: Function) -> Function:
+        # Numba checks only a function's own file, so an upgrade that changed a callee would
+        # leave stale code. Cache files are named after the function: rename it instead.
+        function.__qualname__ += f"_{_FINGERPRINT}"
+        dispatcher = numba.njit(
+            nogil=True,
+            error_model="numpy",
+            forceinline=inline,
+            no_cpython_wrapper=inline or internal,
+            no_cfunc_wrapper=True,
+            _nrt=allocates,
+            **options,
+        )(function)
+        with suppress(RuntimeError):  # raised when no cache folder is writable
+            dispatcher.enable_caching()
+        return cast(Function, dispatcher)
+
+    return compile_lazily

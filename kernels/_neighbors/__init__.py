@@ -1,0 +1,13 @@
+"""Exact neighbour search: screen, confirm, select.
+
+A *screen* discards rows with cheap arithmetic whose error is bounded. `metrics` *confirms* the
+survivors in float64, and `selection` keeps the best by (distance, row). A screen can change how
+long a search takes, never its answer.
+
+- `metrics`, `pairwise`: the definition of distance, and full matrices of it.
+- `terms`, `packing`, `tile`, `shortlist`, `scan`: the vectorised scan over packed rows.
+- `floats`, `projection`, `codes`: what a scan can run on, each with its error bound.
+- `tree_build`, `tree`: a KD-tree, which discards whole boxes of rows.
+- `planner`, `index`: choose a screen, and stream queries through it.
+- `voting`, `resampled`: turn lists of neighbours into predictions.
+"""

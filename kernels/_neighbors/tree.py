@@ -1,0 +1,193 @@
+"""Searches a KD-tree, nearest box first.
+
+Gaps to boxes and to rows are taken in float64 from the original coordinates, then scaled and
+summed in float32. So a total has only the relative error of `growth_of`, however far the data
+lies from the origin. A box's gaps are at most those of any row in it. A box or row is skipped only
+if its total is strictly beyond the limit, so a tie on a boundary is always confirmed.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, aligned_zeros, ceil_div
+from .._jit import jit
+from .._simd import at_most, convert, fold_min, load, lowest_bit, maximum, minimum, splat, store
+from .._threads import Parallel, claim, worth_waking
+from . import costs
+from .metrics import Metric, minkowski
+from .packing import Frame
+from .screen import Screen
+from .selection import Found, clear, finish, reach, record
+from .shortlist import Exact, raised
+from .terms import UNDERFLOW, add_gap, growth_of, term_for
+from .tree_build import FAN, Splits, Tree, build_tree
+
+_QUERIES_PER_TASK = 128
+_MIN_QUERIES_TO_SORT = 512
+_FLOAT32_MAX = float(np.finfo(np.float32).max)  # infinity is kept to mark visited boxes
+
+
+class _Gauge(NamedTuple):
+    """A row at distance D has a total of at most ``(scale * D) ** power * growth + floor``."""
+
+    factors: Array
+    term: int
+    scale: float
+    power: float
+    growth: float
+    floor: float
+
+
+@jit(inline=True)
+def _limit(gauge: _Gauge, distance: float) -> Any:
+    return np.float32(raised(gauge.scale * distance, gauge.power) * gauge.growth + gauge.floor)
+
+
+@jit(inline=True)
+def _totals(gauge: _Gauge, lows: Array, highs: Array, query: Array, are_points: bool) -> Any:
+    total = splat(np.float32(0), FAN)
+    for j in range(query.size):
+        if gauge.factors[j] > 0:
+            gaps = convert(load(lows, j * FAN, FAN), np.float64) - query[j]
+            if not are_points:
+                beyond = splat(query[j], FAN) - convert(load(highs, j * FAN, FAN), np.float64)
+                gaps = maximum(maximum(gaps, beyond), 0.0)
+            scaled = convert(gaps * gauge.factors[j], np.float32)
+            total = add_gap(gauge.term, gauge.power, total, scaled)
+    return total
+
+
+@jit(internal=True)
+def _distance(query: Array, row: Array, metric: Metric) -> float:
+    return minkowski(query, row, metric.p, metric.weights)
+
+
+@jit(inline=True)
+def _search_one(
+    tree: Tree, gauge: _Gauge, exact: Exact, q: int, pending: Array, found: Found
+) -> None:
+    """Walk the tree; ``pending[level]`` holds the totals of the open node's children."""
+    query, top = exact.queries[q], tree.sizes.size - 1
+    limit = _limit(gauge, reach(found, q))
+    level, node = top, 0
+    while True:
+        found.effort[q] += 1
+        if level:
+            box = tree.starts[level] + node
+            totals = _totals(gauge, tree.boxes.lows[box], tree.boxes.highs[box], query, False)
+            store(pending, level * FAN, minimum(totals, _FLOAT32_MAX))
+        else:
+            leaf = tree.leaves[node]
+            totals = _totals(gauge, leaf, leaf, query, True)
+            hits = at_most(totals, limit) & (1 << min(FAN, tree.order.size - node * FAN)) - 1
+            while hits:
+                lane = lowest_bit(hits)
+                distance = _distance(query, leaf[:, lane], exact.metric)
+                record(found, q, distance, tree.order[node * FAN + lane])
+                limit = _limit(gauge, reach(found, q))
+                hits &= (hits - 1) & at_most(totals, limit)
+            level, node = 1, node // FAN
+
+        while True:  # find the nearest child that still matters, climbing when there is none
+            totals = load(pending, level * FAN, FAN)
+            nearest = fold_min(totals)
+            if nearest > limit or nearest == math.inf:
+                if level == top:
+                    return
+                level, node = level + 1, node // FAN
+                continue
+            lane = lowest_bit(at_most(totals, nearest))
+            pending[level, lane] = math.inf
+            if node * FAN + lane >= tree.sizes[level - 1]:
+                continue
+            # Copies of one row tie, so only their row numbers can rule them out.
+            box = tree.starts[level] + node
+            if tree.boxes.points[box, lane] > found.indices[q, -1] and not found.radii.size:
+                point = tree.boxes.lows[box, :, lane]
+                if _distance(query, point, exact.metric) >= found.distances[q, -1]:
+                    continue
+            level, node = level - 1, node * FAN + lane
+            break
+
+
+@Parallel
+@jit()
+def _search(
+    worker: int,
+    queue: Array,
+    tree: Tree,
+    gauge: _Gauge,
+    exact: Exact,
+    visits: Array,
+    scratch: Array,
+    found: Found,
+) -> None:
+    for task in claim(queue):
+        for q in visits[task * _QUERIES_PER_TASK : (task + 1) * _QUERIES_PER_TASK]:
+            clear(found.distances[q], found.indices[q])
+            _search_one(tree, gauge, exact, q, scratch[worker], found)
+            finish(found.distances[q], found.indices[q])
+
+
+@jit()
+def _locate(splits: Splits, queries: Array, shift: int, first_half: int, cells: Array) -> None:
+    """Find the run of ``2 ** shift`` leaves in which each query falls."""
+    last = splits.axes.size - 1
+    half = first_half
+    while half >> shift:  # level by level, so that the queries' lookups overlap
+        for q in range(len(queries)):
+            right = (np.int64(cells[q]) << shift) + half
+            plane = min(right, last)
+            beyond = (right <= last) & (queries[q, splits.axes[plane]] >= splits.values[plane])
+            cells[q] += beyond * (half >> shift)
+        half >>= 1
+
+
+class TreeScreen(Screen):
+    """A KD-tree, for any Minkowski metric whose data has a usable `frame`."""
+
+    description = "KD-tree"
+
+    def __init__(self, rows: Array, metric: Metric, frame: Frame, n_threads: int) -> None:
+        super().__init__(rows, metric)
+        n_features = rows.shape[1]
+        term, power = term_for(metric.p)
+        growth = growth_of(term, power, n_features)
+        floor = 2 * n_features * (UNDERFLOW + 2.0 ** (-120 * power))
+        self._gauge = _Gauge(frame.factors, term, frame.scale, power, growth, floor)
+        self._tree, self._splits = build_tree(rows, frame.factors, n_threads)
+
+    def search(self, queries: Array, found: Found, n_threads: int) -> None:
+        """Fill a list for each query."""
+        n_workers = worth_waking(n_threads, 1000 * len(queries))
+        _search(
+            ceil_div(len(queries), _QUERIES_PER_TASK),
+            n_workers,
+            self._tree,
+            self._gauge,
+            Exact(self.rows, queries, self.metric),
+            self._visiting_order(queries),
+            aligned_zeros((n_workers, len(self._tree.sizes) + 2, FAN), np.float32),
+            found,
+        )
+
+    def _visiting_order(self, queries: Array) -> Array:
+        """Put nearby queries together, so that they find their leaves in the cache."""
+        if len(queries) < _MIN_QUERIES_TO_SORT:
+            return np.arange(len(queries))
+        depth = (len(self._splits.axes) - 1).bit_length()
+        cells = np.zeros(len(queries), np.uint16)  # which NumPy sorts by radix
+        _locate(self._splits, queries, max(depth - 12, 0), 1 << depth >> 1, cells)
+        return np.argsort(cells, kind="stable")
+
+    def cost(self, effort: float, n_rows: int, k: int) -> float:
+        """Estimate the nanoseconds on one core for a query that opens `effort` boxes."""
+        return costs.searching_tree(self._gauge.term, self.rows.shape[1], effort, k)
+
+    def extrapolate(self, effort: float, n_rows: int, k: int) -> float:
+        """Scale up the boxes opened: the better a small tree prunes, the more a large one gains."""
+        share = min(effort / self._tree.sizes.sum(), 1.0)
+        doublings = math.log2(n_rows / len(self.rows))
+        return max(effort, n_rows / (FAN - 1) * share ** (1 + 0.2 * doublings))

@@ -1,0 +1,169 @@
+"""Builds a KD-tree by median splits, and groups its nodes sixteen at a time.
+
+The tree is implicit. Leaf i holds places ``16 i`` to ``16 i + 15`` of `order`, and node i of a level
+has children ``16 i`` to ``16 i + 15`` on the level below, so that one vector operation bounds them
+all. Splits are by count, with ties going by row, so no data can make the tree deep.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, aligned_zeros, ceil_div
+from .._jit import jit
+from .._simd import fold_max, fold_min, load
+from .._threads import Parallel, claim, worth_waking
+from .packing import identity_frame, in_order, pack
+
+FAN = 16
+_AXIS_SAMPLE = 32
+_NODES_PER_TASK = 64
+
+
+class Splits(NamedTuple):
+    """The plane that parts leaf i from the leaves before it, for each i from 1."""
+
+    axes: Array
+    values: Array
+
+
+class Boxes(NamedTuple):
+    """The bounding boxes of each node's children. Missing children copy the last one."""
+
+    lows: Array  # (n_nodes, n_features, FAN)
+    highs: Array
+    points: Array  # (n_nodes, FAN) the lowest row of a child whose rows are all equal, or -1
+
+
+class Tree(NamedTuple):
+    """A finished tree. Level 0 holds the leaves, and the last level the root."""
+
+    leaves: Array  # (n_leaves, n_features, FAN)
+    order: Array  # (n_rows,)
+    boxes: Boxes
+    sizes: Array  # (n_levels,) nodes on each level
+    starts: Array  # (n_levels,) where each level above the leaves starts in `boxes`
+
+
+@jit(inline=True)
+def _widest_axis(rows: Array, members: Array, factors: Array) -> int:
+    step = members.size // _AXIS_SAMPLE + 1
+    best, widest = 0, -1.0
+    for j in range(rows.shape[1]):
+        low = high = rows[members[0], j]
+        for i in range(step, members.size, step):
+            value = rows[np.uint32(members[i]), j]
+            low, high = value if value < low else low, value if value > high else high
+        width = (np.float64(high) - low) * factors[j]
+        best, widest = (j, width) if width > widest else (best, widest)
+    return best
+
+
+@jit(inline=True)
+def _swap(keys: Array, members: Array, i: int, j: int) -> None:
+    a, b = np.uint64(i), np.uint64(j)  # unsigned indices need no wraparound check
+    keys[a], keys[b] = keys[b], keys[a]
+    members[a], members[b] = members[b], members[a]
+
+
+@jit(inline=True)
+def _select(keys: Array, members: Array, rank: int) -> None:
+    """Quickselect by (key, row), with no branch on the data inside a pass."""
+    low, last, seed = 0, keys.size - 1, np.int64(members[0])
+    while low < last:
+        seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
+        size = last - low + 1
+        third = size // 3
+        a = low + (seed * (size - 2 * third) >> 31)
+        b, c = a + third, a + 2 * third
+        below_b, below_c = keys[a] < keys[b], keys[a] < keys[c]
+        median = a if below_b != below_c else b if below_b == (keys[b] < keys[c]) else c
+        _swap(keys, members, median, last)
+        pivot, pivot_row, boundary = keys[last], members[last], low
+        for i in range(low, last):
+            key, row = keys[np.uint64(i)], members[np.uint64(i)]
+            _swap(keys, members, i, boundary)
+            boundary += (key < pivot) | ((key == pivot) & (row < pivot_row))
+        _swap(keys, members, boundary, last)
+        low = boundary + 1 if boundary <= rank else low
+        last = boundary - 1 if boundary >= rank else last
+
+
+@Parallel
+@jit()
+def _split(
+    worker: int,
+    queue: Array,
+    rows: Array,
+    factors: Array,
+    size: int,
+    smallest: int,
+    order: Array,
+    all_keys: Array,
+    splits: Splits,
+) -> None:
+    """Halve each run of `size` leaves, depth first, down to runs of `smallest`."""
+    n_leaves = splits.axes.size
+    for task in claim(queue):
+        for leaf in range(task * size, min((task + 1) * size, n_leaves), smallest):
+            half = min(leaf & -leaf, size) if leaf else size
+            while half > smallest:
+                half //= 2
+                if leaf + half < n_leaves:
+                    members = order[leaf * FAN : (leaf + 2 * half) * FAN]
+                    keys = all_keys[leaf * FAN : (leaf + 2 * half) * FAN]
+                    axis = _widest_axis(rows, members, factors)
+                    for i in range(members.size):
+                        keys[i] = rows[np.uint32(members[i]), axis]
+                    _select(keys, members, half * FAN)
+                    splits.axes[leaf + half], splits.values[leaf + half] = axis, keys[half * FAN]
+
+
+@Parallel
+@jit()
+def _enclose(worker: int, queue: Array, below: Boxes, above: Boxes) -> None:
+    n_nodes, n_features, _ = above.lows.shape
+    for task in claim(queue):
+        for node in range(task * _NODES_PER_TASK, min((task + 1) * _NODES_PER_TASK, n_nodes)):
+            for lane in range(FAN):
+                child = min(node * FAN + lane, len(below.lows) - 1)
+                is_point = True
+                for j in range(n_features):
+                    low = fold_min(load(below.lows[child, j], 0, FAN))
+                    high = fold_max(load(below.highs[child, j], 0, FAN))
+                    above.lows[node, j, lane], above.highs[node, j, lane] = low, high
+                    is_point &= low == high
+                lowest = below.points[child, 0] if is_point else -1
+                for row in below.points[child]:
+                    lowest = min(lowest, row)
+                above.points[node, lane] = lowest
+
+
+def build_tree(rows: Array, factors: Array, n_threads: int) -> tuple[Tree, Splits]:
+    """Build a tree, splitting along the axis that is widest after scaling by `factors`."""
+    n_rows, n_features = rows.shape
+    n_workers = worth_waking(n_threads, 50 * n_rows)
+    sizes = [ceil_div(n_rows, FAN)]
+    while len(sizes) == 1 or sizes[-1] > 1:
+        sizes.append(ceil_div(sizes[-1], FAN))
+
+    order, keys = in_order(n_rows), np.empty(n_rows, rows.dtype)
+    splits = Splits(np.zeros(sizes[0], np.int64), np.zeros(sizes[0]))
+    size = 1 << (sizes[0] - 1).bit_length()
+    while size > 1:  # one level at a time, until there are subtrees enough to share out
+        n_runs = ceil_div(sizes[0], size)
+        smallest = size // 2 if n_runs < 8 * n_workers and n_rows > 1 << 14 else 1
+        _split(n_runs, n_workers, rows, factors, size, smallest, order, keys, splits)
+        size = smallest
+
+    leaves = pack(rows, order, identity_frame(n_features), FAN, rows.dtype, n_threads).panels
+    starts = np.cumsum([0, 0, *sizes[1:]])
+    lows, highs = aligned_zeros((2, int(starts[-1]), n_features, FAN), rows.dtype)
+    boxes = Boxes(lows, highs, np.empty((starts[-1], FAN), np.int32))
+    below = Boxes(leaves, leaves, np.pad(order, (0, -n_rows % FAN), "edge").reshape(-1, FAN))
+    for start, stop in pairwise(starts[1:]):
+        above = Boxes(*(array[start:stop] for array in boxes))
+        _enclose(ceil_div(len(above.lows), _NODES_PER_TASK), n_workers, below, above)
+        below = above
+    return Tree(leaves, order, boxes, np.array(sizes), starts[:-1]), splits

@@ -1,0 +1,143 @@
+"""Turns lists of neighbours into predictions.
+
+`weights` has the shape of `indices`, or is `UNIFORM`. `ks` lists, in rising order, the numbers of
+neighbours to predict with, so that one walk along a list serves every k.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, ceil_div
+from .._jit import jit
+from .._threads import Parallel, claim, worth_waking
+
+UNIFORM = np.empty((0, 0))
+_QUERIES_PER_TASK = 1024
+
+
+class Ballots(NamedTuple):
+    """Who votes for each query, nearest first, and with what weight."""
+
+    indices: Array  # (n_queries, k)
+    weights: Array
+
+
+@jit(inline=True)
+def _queries_of(task: int, ballots: Ballots) -> range:
+    first = task * _QUERIES_PER_TASK
+    return range(first, min(first + _QUERIES_PER_TASK, len(ballots.indices)))
+
+
+@jit(inline=True)
+def _weight(ballots: Ballots, query: int, i: int) -> float:
+    return ballots.weights[query, i] if ballots.weights.size else 1.0
+
+
+def _run(kernel: Parallel, ballots: Ballots, n_threads: int, *args: object) -> None:
+    n_tasks = ceil_div(len(ballots.indices), _QUERIES_PER_TASK)
+    kernel(n_tasks, worth_waking(n_threads, ballots.indices.size), ballots, *args)
+
+
+@jit()
+def _invert(distances: Array, out: Array) -> None:
+    for query in range(len(distances)):
+        nearest = distances[query, 0]
+        unit = 1.0 if 1e-100 < nearest < 1e100 else nearest  # lest 1 / distance overflow
+        for i in range(distances.shape[1]):
+            if nearest == 0 or nearest == math.inf:
+                out[query, i] = distances[query, i] == nearest
+            else:
+                out[query, i] = unit / distances[query, i]
+
+
+def inverse_distances(distances: Array) -> Array:
+    """Weigh sorted neighbours by 1 / distance. If any are at distance 0, only those count."""
+    out = np.empty_like(distances)
+    _invert(distances, out)
+    return out
+
+
+@Parallel
+@jit()
+def _elect(
+    worker: int,
+    queue: Array,
+    ballots: Ballots,
+    labels: Array,
+    ks: Array,
+    ties_to_nearest: bool,
+    scratch: Array,
+    out: Array,
+) -> None:
+    tallies, ranks = scratch[worker, 0], scratch[worker, 1]
+    for task in claim(queue):
+        for query in _queries_of(task, ballots):
+            voters = ballots.indices[query]
+            for i in range(ks[-1] - 1, -1, -1):
+                label = labels[voters[i]]
+                tallies[label], ranks[label] = 0.0, i if ties_to_nearest else label
+            winner, most, rank, column = 0, -1.0, 0.0, 0
+            for i in range(ks[-1]):
+                label = labels[voters[i]]
+                tally = tallies[label] + _weight(ballots, query, i)
+                tallies[label] = tally
+                if (tally > most) | ((tally == most) & (ranks[label] < rank)):
+                    winner, most, rank = label, tally, ranks[label]
+                if i + 1 == ks[column]:
+                    out[query, column] = winner
+                    column += 1
+
+
+def elect(
+    ballots: Ballots, labels: Array, n_classes: int, ks: Array, tie_break: str, n_threads: int
+) -> Array:
+    """Give the winning class, shaped (n_queries, len(ks))."""
+    out = np.empty((len(ballots.indices), len(ks)), np.int32)
+    scratch = np.empty((n_threads, 2, n_classes + 8))
+    _run(_elect, ballots, n_threads, labels, ks, tie_break == "nearest", scratch, out)
+    return out
+
+
+@Parallel
+@jit()
+def _share(worker: int, queue: Array, ballots: Ballots, labels: Array, out: Array) -> None:
+    for task in claim(queue):
+        for query in _queries_of(task, ballots):
+            total = 0.0
+            for i, voter in enumerate(ballots.indices[query]):
+                out[query, labels[voter]] += _weight(ballots, query, i)
+                total += _weight(ballots, query, i)
+            for label in range(out.shape[1]):
+                out[query, label] /= total
+
+
+def share(ballots: Ballots, labels: Array, n_threads: int, out: Array) -> None:
+    """Write each class's share of the vote into `out`, which holds zeros."""
+    _run(_share, ballots, n_threads, labels, out)
+
+
+@Parallel
+@jit()
+def _average(
+    worker: int, queue: Array, ballots: Ballots, targets: Array, ks: Array, out: Array
+) -> None:
+    for task in claim(queue):
+        for query in _queries_of(task, ballots):
+            for output in range(targets.shape[1]):
+                weighted, total, column = 0.0, 0.0, 0
+                for i in range(ks[-1]):
+                    weight = _weight(ballots, query, i)
+                    weighted += weight * targets[ballots.indices[query, i], output]
+                    total += weight
+                    if i + 1 == ks[column]:
+                        out[query, column, output] = weighted / total
+                        column += 1
+
+
+def average(ballots: Ballots, targets: Array, ks: Array, n_threads: int) -> Array:
+    """Give the weighted mean of 2D `targets`, shaped (n_queries, len(ks), n_outputs)."""
+    out = np.empty((len(ballots.indices), len(ks), targets.shape[1]))
+    _run(_average, ballots, n_threads, targets, ks, out)
+    return out

@@ -1,0 +1,219 @@
+"""Runs a serial kernel on many threads, in whichever way is safe in the host process.
+
+A parallel kernel is written as one worker: ``kernel(worker, queue, *args)`` loops over
+``claim(queue)`` and uses `worker` to find its own scratch space. `Parallel` starts the workers
+from one ``prange`` loop where that is safe, and from plain threads elsewhere.
+"""
+
+import multiprocessing
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from numbers import Integral
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from ._arrays import Array
+from ._jit import jit
+
+_WORD = ir.IntType(64)
+_THUNK = ir.FunctionType(ir.VoidType(), [_WORD, _WORD])
+
+# Waking a thread costs about as much as this many simple operations.
+_WORK_PER_THREAD = 50_000
+_SECONDS_PER_CHUNK = 0.2
+
+
+def _running_layer() -> str | None:
+    try:
+        return str(numba.threading_layer())
+    except ValueError:
+        return None
+
+
+# GNU OpenMP dies in a forked child. A layer that ran before this import, or in a worker
+# process, may have been inherited through a fork that we could not see.
+_may_be_forked = _running_layer() is not None or multiprocessing.parent_process() is not None
+_starting = threading.Lock()
+
+
+def _after_fork() -> None:
+    global _may_be_forked
+    _may_be_forked = True
+    _pool.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="fastml")
+
+
+def threading_layer() -> str:
+    """Name what runs the workers: Numba's "omp" or "tbb" layer, or plain "threads"."""
+    if _may_be_forked or os.environ.get("FASTML_THREADING") == "threads":
+        return "threads"
+    with _starting:
+        if _running_layer() is None:
+            start_method = multiprocessing.get_start_method(allow_none=True)
+            numba.get_num_threads()  # starts the layer, which also pins the start method
+            multiprocessing.set_start_method(start_method, force=True)
+    layer = str(numba.threading_layer())
+    # The workqueue layer aborts the process when two threads use it at once.
+    return "threads" if layer == "workqueue" else layer
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Turn `n_jobs` into a number of threads, without starting Numba's threading layer."""
+    limit = int(numba.get_num_threads() if _running_layer() else numba.config.NUMBA_NUM_THREADS)
+    if n_jobs is None:
+        return limit
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}.")
+    return min(int(n_jobs), limit) if n_jobs > 0 else max(limit + 1 + int(n_jobs), 1)
+
+
+def worth_waking(n_threads: int, work: float) -> int:
+    """Limit the threads to those that `work` simple operations keep busy."""
+    return int(max(1, min(n_threads, work // _WORK_PER_THREAD)))
+
+
+def paced(n_items: int, first: int, most: int) -> Iterator[slice]:
+    """Cut a range into chunks that each take the caller a fraction of a second.
+
+    Python answers Ctrl-C only between kernels, and the cost of an item depends on the data, so
+    each chunk is sized by how long the last one took.
+    """
+    start, size = 0, first
+    while start < n_items:
+        size = max(1, min(size, most))
+        began = time.perf_counter()
+        yield slice(start, min(start + size, n_items))
+        start += size
+        size = int(size * min(16, _SECONDS_PER_CHUNK / (time.perf_counter() - began + 1e-9)))
+
+
+def on_threads(work: Callable[[int], object], n_workers: int) -> None:
+    """Call ``work(worker)`` once for each worker, on plain threads."""
+    others = [_pool().submit(work, worker) for worker in range(1, n_workers)]
+    try:
+        work(0)
+    finally:
+        wait(others)
+    for other in others:
+        other.result()
+
+
+class _Tasks(types.SimpleIteratorType):
+    def __init__(self) -> None:
+        super().__init__("Tasks", types.int64)
+
+
+register_model(_Tasks)(models.OpaqueModel)
+
+
+@intrinsic
+def claim(typing: Any, queue: Any) -> Any:
+    """Iterate over the tasks that no other worker has taken. A queue is ``[next, n_tasks]``."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        counter = context.make_array(queue)(context, builder, values[0]).data
+        return builder.bitcast(counter, cgutils.voidptr_t)
+
+    return _Tasks()(queue), generate
+
+
+@lower_builtin("iternext", _Tasks)
+@iternext_impl(RefType.UNTRACKED)
+def _next_task(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
+    counter = builder.bitcast(values[0], _WORD.as_pointer())
+    task = builder.atomic_rmw("add", counter, _WORD(1), "monotonic")
+    result.set_valid(builder.icmp_signed("<", task, builder.load(builder.gep(counter, [_WORD(1)]))))
+    result.yield_(task)
+
+
+@intrinsic
+def _bind(typing: Any, kernel: Any, arguments: Any) -> Any:
+    """Give the addresses of `arguments` and of a ``thunk(worker, address)`` that calls `kernel`.
+
+    With the types thus erased, one ``prange`` loop serves every kernel. A loop for each would
+    compile its kernel three more times, and could not pass it nested tuples.
+    """
+    call = typing.resolve_function_type(kernel, (types.int64, *arguments), {})
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        compiled = kernel.dispatcher.overloads[call.args]
+        context.add_linking_libs([compiled.library])
+        slot = cgutils.alloca_once_value(builder, values[1])
+        thunk = ir.Function(builder.module, _THUNK, builder.module.get_unique_name("thunk"))
+        thunk.linkage = "internal"
+        body = ir.IRBuilder(thunk.append_basic_block())
+        worker, address = thunk.args
+        bound = cgutils.unpack_tuple(body, body.load(body.inttoptr(address, slot.type)))
+        context.call_internal_no_propagate(body, compiled.fndesc, call, [worker, *bound])
+        body.ret_void()
+        addresses = [builder.ptrtoint(pointer, _WORD) for pointer in (thunk, slot)]
+        return context.make_tuple(builder, signature.return_type, addresses)
+
+    return types.UniTuple(types.int64, 2)(kernel, arguments), generate
+
+
+@intrinsic
+def _call(typing: Any, thunk: Any, worker: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.call(builder.inttoptr(values[0], _THUNK.as_pointer()), values[1:])
+
+    return types.none(types.int64, types.int64, types.int64), generate
+
+
+@jit(parallel=True, allocates=True)
+def _start_workers(n_workers: int, thunk: int, address: int) -> None:
+    for worker in numba.prange(n_workers):
+        _call(thunk, worker, address)
+
+
+_kernel: Any = None  # each copy of _launch sees its own kernel under this name
+
+
+def _launch(n_workers: int, arguments: tuple[Any, ...]) -> None:
+    thunk, address = _bind(_kernel, arguments)
+    _start_workers(n_workers, thunk, address)
+
+
+class Parallel:
+    """Decorates a worker kernel; call the result as ``(n_tasks, n_workers, *args)``."""
+
+    def __init__(self, kernel: Callable[..., None]) -> None:
+        self._kernel = kernel
+        # A kernel passed as an argument or held in a closure would defeat Numba's cache.
+        launch = FunctionType(_launch.__code__, {**globals(), "_kernel": kernel})
+        launch.__qualname__ = f"launch_{kernel.__name__}"
+        self._launch = jit()(launch)
+
+    def __call__(self, n_tasks: int, n_workers: int, *args: Any) -> None:
+        queue: Array = np.array([0, n_tasks], np.int64)
+        n_workers = min(n_workers, n_tasks)
+        if n_workers <= 1:
+            self._kernel(0, queue, *args)
+        elif threading_layer() == "threads":
+            on_threads(lambda worker: self._kernel(worker, queue, *args), n_workers)
+        else:
+            previous = numba.get_num_threads()
+            numba.set_num_threads(min(n_workers, previous))
+            try:
+                self._launch(n_workers, (queue, *args))
+            finally:
+                numba.set_num_threads(previous)
