@@ -1,0 +1,88 @@
+"""What every fastml estimator shares: an all-or-nothing fit, and versioned stored state."""
+
+from collections.abc import Callable
+from functools import wraps
+from inspect import cleandoc
+from typing import Any, ClassVar, TypeVar, cast
+
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+FORMAT_VERSION = 1
+VERSION_KEY = "_fastml_format"
+
+Class = TypeVar("Class", bound=type)
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def fitting(fit: Method) -> Method:
+    """Validate the parameters and start afresh; if the fit fails, keep the model as it was."""
+
+    @wraps(fit)
+    def all_or_nothing(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+        self._validate_params()
+        before = vars(self).copy()
+        for name in (*self._learned, *self._derived, "n_features_in_", "feature_names_in_"):
+            vars(self).pop(name, None)
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(Method, all_or_nothing)
+
+
+def documented(**sections: str) -> Callable[[Class], Class]:
+    """Fill each ``{name}`` in a class's docstring with a section that several classes share."""
+
+    def fill(cls: Class) -> Class:
+        text = cleandoc(cls.__doc__ or "")
+        for name, section in sections.items():
+            text = text.replace(f"{{{name}}}", cleandoc(section))
+        cls.__doc__ = text
+        return cls
+
+    return fill
+
+
+def check_format(version: object) -> None:
+    """Refuse a stored model that this release cannot read."""
+    if not isinstance(version, int) or not 1 <= version <= FORMAT_VERSION:
+        raise ValueError(
+            f"The model was stored in format {version!r}, but this fastml reads formats up to "
+            f"{FORMAT_VERSION}. Upgrade fastml."
+        )
+
+
+def require(condition: object, what: str) -> None:
+    """Refuse stored state that does not hang together."""
+    if not condition:
+        raise ValueError(f"The stored model is inconsistent: {what}.")
+
+
+class Estimator(BaseEstimator):
+    """Stores what was learned; whatever suits only this CPU or this release is rebuilt."""
+
+    _learned: ClassVar[tuple[str, ...]] = ()  # the first is set by every fit
+    _derived: ClassVar[tuple[str, ...]] = ()
+
+    def _rebuild(self) -> None:
+        """Check the learned state, which may come from a file, and derive the rest from it."""
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._learned[0] in vars(self)
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():  # scikit-learn's check would dominate a small call
+            check_is_fitted(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = {name: value for name, value in vars(self).items() if name not in self._derived}
+        return {**kept, VERSION_KEY: FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state.get(VERSION_KEY))
+        vars(self).update({name: value for name, value in state.items() if name != VERSION_KEY})
+        if self.__sklearn_is_fitted__():
+            self._rebuild()

@@ -1,0 +1,117 @@
+"""Built-in stumps, one by one for reading and as columns for storing and scoring."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._base import require
+from ..kernels._arrays import Array, as_indices, as_matrix
+from ..kernels._boosting.scoring import Ensemble, goes_right
+
+
+@dataclass(frozen=True, eq=False)
+class Stump:
+    """A rule that answers `left` where ``X[:, feature] <= threshold``, and `right` elsewhere.
+
+    Attributes
+    ----------
+    feature : int
+    threshold : float
+        Infinite if the stump parts only the missing values from the rest.
+    left, right : label, float or ndarray of shape (n_classes,)
+        A class label for the discrete algorithm. For the real one, a vote: for the second of two
+        classes, or for each of more.
+    missing_left : bool
+        Whether NaN goes left.
+    """
+
+    feature: int
+    threshold: float
+    left: Any
+    right: Any
+    missing_left: bool
+
+    def predict(self, X: Any) -> Array:
+        """Give `left` or `right` for each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+        """
+        rows = as_matrix(X, "X", allow_nan=True)
+        if not 0 <= self.feature < rows.shape[1]:
+            raise ValueError(f"The stump reads column {self.feature}, but X has {rows.shape[1]}.")
+        sides = goes_right(rows[:, self.feature], self.threshold, self.missing_left)
+        return np.array([self.left, self.right])[sides.view(np.uint8)]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Stump) and all(
+            np.array_equal(value, vars(other)[name]) for name, value in vars(self).items()
+        )
+
+
+def to_columns(stumps: list[tuple[int, float, bool, Any]]) -> dict[str, Array]:
+    """Store stumps. Their `sides` hold two class numbers, or two votes."""
+    names = ("feature", "threshold", "missing_left", "sides")
+    return dict(zip(names, map(np.array, zip(*stumps, strict=True)), strict=True))
+
+
+def check_columns(columns: dict[str, Array], n_features: int, n_classes: int, real: bool) -> None:
+    """Refuse stored stumps that could not have come from a fit."""
+    shape = as_indices(columns["feature"], "The stored features", 1, n_features).shape
+    threshold, missing_left, sides = (columns[n] for n in ("threshold", "missing_left", "sides"))
+    require(
+        shape[0] and threshold.shape == missing_left.shape == shape, "its stumps are incomplete"
+    )
+    require(
+        threshold.dtype == np.float64 and missing_left.dtype == bool, "a stump has a wrong type"
+    )
+    require(not np.isnan(threshold).any(), "a threshold is NaN")
+    per_class = (n_classes,) * (real and n_classes > 2)
+    require(sides.shape == (*shape, 2, *per_class), "its votes and classes do not match")
+    if real:
+        require(np.isfinite(sides).all(), "a vote is not finite")
+    else:
+        as_indices(sides, "The stored votes", 2, n_classes)
+
+
+def readable(columns: dict[str, Array], classes: Array, real: bool) -> list[Stump]:
+    """Give the stumps one by one."""
+    sides = columns["sides"] if real else classes[columns["sides"]]
+    is_plain = sides.ndim == 2 and sides.dtype.kind not in "mM"
+    places = (columns[name].tolist() for name in ("feature", "threshold", "missing_left"))
+    return [
+        Stump(feature, threshold, left, right, missing_left)
+        for feature, threshold, missing_left, (left, right) in zip(
+            *places, sides.tolist() if is_plain else sides, strict=True
+        )
+    ]
+
+
+def class_scores(codes: Array, n_classes: int) -> Array:
+    """Give what a vote of 1 for each of `codes` adds to the scores, along a new last axis."""
+    if n_classes == 2:
+        return 2.0 * codes[..., np.newaxis] - 1
+    return (codes[..., np.newaxis] == np.arange(n_classes)).astype(np.float64)
+
+
+def stump_votes(columns: dict[str, Array], weights: Array, n_classes: int, real: bool) -> Array:
+    """Give what each side of each stump adds to the scores, on the log-odds scale."""
+    sides = columns["sides"]
+    votes = 2 * sides.reshape(len(sides), 2, -1) if real else class_scores(sides, n_classes)
+    return votes * weights[: len(sides), np.newaxis, np.newaxis]
+
+
+def ensemble_of(columns: dict[str, Array], votes: Array) -> Ensemble:
+    """Prepare stumps for scoring."""
+    return Ensemble(columns["feature"], columns["threshold"], columns["missing_left"], votes)
+
+
+def winners(scores: Array) -> Array:
+    """Give the class number that scores choose; among ties, the lowest."""
+    return (scores[:, 0] > 0).view(np.uint8) if scores.shape[1] == 1 else scores.argmax(axis=1)

@@ -1,0 +1,223 @@
+"""What the neighbour estimators share: parameters, the index, and k-neighbour queries."""
+
+import math
+import warnings
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.sparse import csr_array, csr_matrix
+from sklearn import get_config
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from .._base import Estimator, documented, require
+from .._validation import finite_rows
+from ..kernels._arrays import Array, as_matrix, lossless_float
+from ..kernels._neighbors.index import Index
+from ..kernels._neighbors.metrics import Metric, make_metric
+from ..kernels._threads import thread_count
+
+_P_OF_METRIC = {
+    "euclidean": 2,
+    "l2": 2,
+    "manhattan": 1,
+    "cityblock": 1,
+    "l1": 1,
+    "chebyshev": math.inf,
+    "infinity": math.inf,
+    "cosine": 2,
+}
+_MINKOWSKI = ("minkowski", "p")
+_NAME_OF_P = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+
+_PARAMETERS = """
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
+        Changes the speed, never the answer. "ball_tree" is taken as "auto".
+    leaf_size : int, default=30
+        Accepted for compatibility, and unused.
+    p : float, default=2
+        The Minkowski power: greater than 0, or infinity.
+    metric : str, default="minkowski"
+        "minkowski", "euclidean", "manhattan", "chebyshev", an alias of one, or "cosine".
+    metric_params : dict, optional
+        ``{"w": weights}`` gives each feature a non-negative weight.
+    n_jobs : int, optional
+        Threads to use. By default, all that Numba may use."""
+
+_ATTRIBUTES = """
+    effective_metric_ : str
+    effective_metric_params_ : dict
+    n_samples_fit_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if `X` has column names."""
+
+with_search_docs = documented(search_parameters=_PARAMETERS, search_attributes=_ATTRIBUTES)
+
+
+def graph(data: Array, indices: Array, starts: Array, n_rows: int) -> Any:
+    """Wrap lists of neighbours in the sparse type that scikit-learn is configured for."""
+    kind = csr_array if get_config()["sparse_interface"] == "sparray" else csr_matrix
+    return kind((data, indices, starts), shape=(len(starts) - 1, n_rows))
+
+
+def check_mode(mode: str) -> None:
+    """Refuse an unknown kind of graph."""
+    if mode not in ("connectivity", "distance"):
+        raise ValueError(
+            f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" instead'
+        )
+
+
+class NeighborsBase(Estimator):
+    """An estimator that searches its training rows."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
+        "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
+        "leaf_size": [Interval(Integral, 1, None, closed="left")],
+        "p": [Interval(Real, 0, None, closed="right"), None],
+        "metric": [StrOptions({*_P_OF_METRIC, *_MINKOWSKI})],
+        "metric_params": [dict, None],
+        "n_jobs": [Integral, None],
+    }
+    _learned: ClassVar[tuple[str, ...]] = (
+        "n_samples_fit_",
+        "_fit_X",
+        "effective_metric_",
+        "effective_metric_params_",
+    )
+    _derived: ClassVar[tuple[str, ...]] = ("_index",)
+
+    def _settle_metric(self) -> None:
+        params = dict(self.metric_params or {})
+        if unknown := set(params) - {"p", "w"}:
+            raise ValueError(f'metric_params takes only "w" and "p", got {sorted(unknown)}.')
+        if "p" in params and self.p is not None:
+            warnings.warn(
+                "Parameter p is found in metric_params. The corresponding parameter from "
+                "__init__ is ignored.",
+                SyntaxWarning,
+                stacklevel=5,
+            )
+        name, p, w = self.metric, params.pop("p", self.p), params.get("w")
+        if w is not None:
+            params["w"] = np.array(w)
+        if name in _MINKOWSKI:
+            make_metric(1, p)
+            is_named = w is None and p in _NAME_OF_P
+            name, params = (
+                (_NAME_OF_P[p], {}) if is_named else (name, {"p": p, "w": params.get("w")})
+            )
+        self.effective_metric_, self.effective_metric_params_ = name, params
+
+    def _kernel_metric(self) -> Metric:
+        name, params = self.effective_metric_, self.effective_metric_params_
+        p = params["p"] if name in _MINKOWSKI else _P_OF_METRIC[name]
+        return make_metric(self.n_features_in_, p, params.get("w"), cosine=name == "cosine")
+
+    def _training_rows(self, X: Any) -> Array:
+        """Check the training table; like scikit-learn, take a fitted model or tree for its rows."""
+        if hasattr(type(X), "kneighbors"):
+            X = X._fit_X
+        elif hasattr(type(X), "query_radius"):
+            X = np.asarray(X.data)
+        return finite_rows(self, X, reset=True)
+
+    def _fit_rows(self, rows: Array) -> None:
+        self._settle_metric()
+        self._fit_X = np.array(rows, lossless_float(rows.dtype), order="C")
+        self.n_samples_fit_ = len(rows)
+        self._build_index()
+
+    def _build_index(self) -> None:
+        self._index = Index(
+            self._fit_X, self._kernel_metric(), self.algorithm, thread_count(self.n_jobs)
+        )
+        self._fit_X = self._index.rows
+
+    def _rebuild(self) -> None:
+        self._fit_X = as_matrix(self._fit_X, "The stored training set")
+        shape = self.n_samples_fit_, self.n_features_in_
+        require(self._fit_X.shape == shape, f"its training set is not of shape {shape}")
+        self._build_index()
+
+    def _queries(self, X: Any) -> Array | None:
+        self._check_fitted()
+        return None if X is None else finite_rows(self, X, reset=False)
+
+    def _checked_k(self, n_neighbors: Any, leaves_one_out: bool) -> int:
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        if not isinstance(k, Integral):
+            raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
+        if int(k) <= 0:
+            raise ValueError(f"Expected n_neighbors > 0. Got {k}")
+        if int(k) + leaves_one_out > self.n_samples_fit_:
+            raise ValueError(
+                f"Expected n_neighbors {'<' if leaves_one_out else '<='} n_samples_fit, but "
+                f"n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}"
+            )
+        return int(k)
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Find the nearest training rows, ordered by (distance, row index).
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features), optional
+            By default, each training row is a query and is left out of its own answer.
+        n_neighbors : int, optional
+            By default, the estimator's.
+        return_distance : bool, default=True
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            In float64. Only with `return_distance`.
+        indices : ndarray of shape (n_queries, n_neighbors)
+        """
+        queries = self._queries(X)
+        k, n_threads = self._checked_k(n_neighbors, X is None), thread_count(self.n_jobs)
+        if return_distance:
+            return tuple(self._index.nearest(queries, k, n_threads))
+        return self._index.nearest_indices(queries, k, n_threads)
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """Give the graph that joins each query to its nearest training rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features), optional
+            By default, each training row is a query and is left out of its own answer.
+        n_neighbors : int, optional
+            By default, the estimator's.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether an edge holds 1 or the distance.
+
+        Returns
+        -------
+        sparse CSR matrix of shape (n_queries, n_samples_fit_)
+        """
+        check_mode(mode)
+        distances, indices = self.kneighbors(X, n_neighbors)
+        if mode == "connectivity":
+            distances[:] = 1
+        starts = np.arange(0, indices.size + 1, indices.shape[1])
+        return graph(distances.ravel(), indices.ravel(), starts, self.n_samples_fit_)
+
+    def describe_search(self) -> str:
+        """Say how the model searches at present.
+
+        With ``algorithm="auto"``, it may move to a faster way once it has seen enough queries.
+
+        Returns
+        -------
+        str
+            For people to read: the wording may change between releases.
+        """
+        self._check_fitted()
+        return self._index.description

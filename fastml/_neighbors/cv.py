@@ -1,0 +1,286 @@
+"""Chooses k, p and the weights by cross-validation, with one search for each p and fold."""
+
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import ParameterGrid, check_cv
+
+from .._base import Estimator, documented, fitting, require
+from .._validation import finite_rows, targets_for, without_column_axis
+from ..kernels._arrays import Array
+from ..kernels._neighbors.selection import Neighbors
+from ..kernels._neighbors.voting import elect
+from ..kernels._threads import thread_count
+from .replay import replaying
+from .supervised import KNeighborsClassifier, KNeighborsRegressor, cast_ballots
+
+_GRID = ("n_neighbors", "p", "weights")
+_DEFAULT_MAX_K = 30
+
+_PARAMETERS = """
+    n_neighbors : sequence of int, optional
+        By default 1 to 30, or as many as the folds allow.
+    p : sequence of float, default=(2,)
+    weights : sequence of {"uniform", "distance"} or callable, default=("uniform",)
+    cv : int, splitter or iterable of splits, optional
+        As in scikit-learn. By default, exact leave-one-out, scored over all rows at once.
+    scoring : str or callable, optional
+        As in scikit-learn. By default, the estimator's `score`.
+    algorithm, metric, metric_params, n_jobs
+        As in `NearestNeighbors`."""
+
+_ATTRIBUTES = """
+    best_params_ : dict
+        Among ties, the first in the order of `cv_results_`.
+    best_score_ : float
+    best_index_ : int
+    best_estimator_ : estimator
+        Fitted on all rows with `best_params_`.
+    cv_results_ : dict
+        The parameters, scores and ranks, in the layout and order of ``GridSearchCV``."""
+
+
+def _as_list(values: Any) -> list[Any]:
+    return [values] if isinstance(values, str) or not np.iterable(values) else list(values)
+
+
+class _NeighborsCV(MultiOutputMixin, Estimator):
+    _model: ClassVar[Any]
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_neighbors": ["array-like", Integral, None],
+        "p": ["array-like", Real],
+        "weights": ["array-like", str, callable],
+        "cv": ["cv_object"],
+        "scoring": [str, callable, None],
+    }
+    _learned = ("best_estimator_", "best_params_", "best_score_", "best_index_", "cv_results_")
+
+    def _make(self, **params: Any) -> Any:
+        shared = self.get_params(deep=False).items()
+        fixed = {name: value for name, value in shared if name not in (*_GRID, "cv", "scoring")}
+        return self._model(**fixed, **params)
+
+    def _grid(self, most: int) -> dict[str, list[Any]]:
+        default = range(1, min(most, _DEFAULT_MAX_K) + 1)
+        grid = {name: _as_list(getattr(self, name)) for name in _GRID}
+        if self.n_neighbors is None:
+            grid["n_neighbors"] = list(default) or [1]
+        for name, values in grid.items():
+            if not values or (name != "weights" and None in values):
+                raise ValueError(f"{name} must list at least one value, and not None.")
+            for value in values:
+                self._make(**{name: value})._validate_params()
+        if max(grid["n_neighbors"]) > most:
+            raise ValueError(
+                f"n_neighbors goes up to {max(grid['n_neighbors'])}, but a fold trains on only "
+                f"{most} rows (n_samples={most + 1} with leave-one-out)."
+            )
+        return grid
+
+    def _score_fold(
+        self, model: Any, X: Array, y: Array, known: Neighbors, grid: dict[str, list[Any]]
+    ) -> Iterator[Any]:
+        """Yield, for each of the weights, the score of each k."""
+        scorer = check_scoring(model, self.scoring)
+        for weights in grid["weights"]:
+            counts_hits = is_classifier(model) and self.scoring in (None, "accuracy")
+            if counts_hits and y.ndim == 1 and not callable(weights):  # one walk serves every k
+                ks, places = np.unique(grid["n_neighbors"], return_inverse=True)
+                ballots, n_threads = cast_ballots(known, weights), thread_count(self.n_jobs)
+                classes, ks = model.classes_, ks.astype(np.int64)
+                winners = elect(ballots, model._y, len(classes), ks, model.tie_break, n_threads)
+                truth = np.minimum(np.searchsorted(classes, y), len(classes) - 1)
+                truth[classes[truth] != y] = -1  # a class that this fold never saw
+                yield (winners == truth[:, np.newaxis]).mean(axis=0)[places]
+            else:
+                yield [
+                    scorer(replaying(model, X, known, n_neighbors=k, weights=weights), X, y)
+                    for k in grid["n_neighbors"]
+                ]
+
+    @fitting
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Score every setting, and fit the best on all rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        groups : array-like of shape (n_samples,), optional
+            For a splitter that needs them.
+
+        Returns
+        -------
+        self
+        """
+        rows = finite_rows(self, X, reset=True)
+        targets = targets_for(rows, y, multi_output=True)
+        if is_classifier(self):
+            targets = without_column_axis(targets)
+        folds: list[Any] = [(slice(None), slice(None))]
+        if self.cv is not None:
+            splitter = check_cv(self.cv, targets, classifier=is_classifier(self))
+            folds = list(splitter.split(rows, targets, groups))
+            if not folds:
+                raise ValueError("cv gave no splits.")
+        grid = self._grid(min(len(targets[train]) for train, _ in folds) - (self.cv is None))
+
+        scores = np.empty((*map(len, grid.values()), len(folds)))
+        for fold, (train, test) in enumerate(folds):
+            for place, p in enumerate(grid["p"]):
+                model, held_out = self._make(p=p).fit(rows[train], targets[train]), rows[test]
+                queries = None if self.cv is None else held_out
+                known = Neighbors(*model.kneighbors(queries, max(grid["n_neighbors"])))
+                by_weights = list(self._score_fold(model, held_out, targets[test], known, grid))
+                scores[:, place, :, fold] = np.transpose(by_weights)
+
+        self._record(list(ParameterGrid(grid)), scores.reshape(-1, len(folds)))
+        self.best_estimator_ = self._make(**self.best_params_).fit(X, targets)
+        return self
+
+    def _record(self, settings: list[dict[str, Any]], scores: Array) -> None:
+        means = scores.mean(axis=1)
+        ranks = rankdata(-np.nan_to_num(means, nan=-np.inf), method="min").astype(np.int32)
+        self.cv_results_ = {
+            "params": settings,
+            **{f"param_{name}": np.array([each[name] for each in settings]) for name in _GRID},
+            **{f"split{fold}_test_score": column.copy() for fold, column in enumerate(scores.T)},
+            "mean_test_score": means,
+            "std_test_score": scores.std(axis=1),
+            "rank_test_score": ranks,
+        }
+        self.best_index_ = int(ranks.argmin())
+        self.best_params_ = settings[self.best_index_]
+        self.best_score_ = float(means[self.best_index_])
+
+    def _rebuild(self) -> None:
+        require(isinstance(self.best_estimator_, self._model), "it holds the wrong kind of model")
+
+    @property
+    def _best(self) -> Any:
+        self._check_fitted()
+        return self.best_estimator_
+
+    def predict(self, X: Any) -> Array:
+        """Predict with `best_estimator_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or None
+
+        Returns
+        -------
+        ndarray of shape (n_queries,) or (n_queries, n_outputs)
+        """
+        return self._best.predict(X)
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Find neighbours with `best_estimator_`, as `NearestNeighbors.kneighbors` does."""
+        return self._best.kneighbors(X, n_neighbors, return_distance)
+
+
+@documented(grid=_PARAMETERS, results=_ATTRIBUTES)
+class KNeighborsClassifierCV(ClassifierMixin, _NeighborsCV):
+    """A `KNeighborsClassifier` that chooses k, p and the weights by cross-validation.
+
+    Parameters
+    ----------
+    {grid}
+    tie_break : {"lowest", "nearest"}, default="lowest"
+
+    Attributes
+    ----------
+    {results}
+    classes_ : ndarray of shape (n_classes,)
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1]
+    >>> KNeighborsClassifierCV([1, 5]).fit(X, y).best_params_
+    {'n_neighbors': 1, 'p': 2, 'weights': 'uniform'}
+    """
+
+    _model = KNeighborsClassifier
+
+    def __init__(
+        self,
+        n_neighbors: Any = None,
+        *,
+        p: Any = (2,),
+        weights: Any = ("uniform",),
+        cv: Any = None,
+        scoring: Any = None,
+        algorithm: str = "auto",
+        metric: str = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        tie_break: str = "lowest",
+    ) -> None:
+        self.n_neighbors, self.p, self.weights = n_neighbors, p, weights
+        self.cv, self.scoring, self.tie_break = cv, scoring, tie_break
+        self.algorithm, self.n_jobs = algorithm, n_jobs
+        self.metric, self.metric_params = metric, metric_params
+
+    @property
+    def classes_(self) -> Any:
+        """The sorted class labels."""
+        return self._best.classes_
+
+    def predict_proba(self, X: Any) -> Any:
+        """Give each class's share of the vote in `best_estimator_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or None
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes), or a list of them for several outputs
+        """
+        return self._best.predict_proba(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+@documented(grid=_PARAMETERS, results=_ATTRIBUTES)
+class KNeighborsRegressorCV(RegressorMixin, _NeighborsCV):
+    """A `KNeighborsRegressor` that chooses k, p and the weights by cross-validation.
+
+    Parameters
+    ----------
+    {grid}
+
+    Attributes
+    ----------
+    {results}
+    """
+
+    _model = KNeighborsRegressor
+
+    def __init__(
+        self,
+        n_neighbors: Any = None,
+        *,
+        p: Any = (2,),
+        weights: Any = ("uniform",),
+        cv: Any = None,
+        scoring: Any = None,
+        algorithm: str = "auto",
+        metric: str = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors, self.p, self.weights = n_neighbors, p, weights
+        self.cv, self.scoring = cv, scoring
+        self.algorithm, self.n_jobs = algorithm, n_jobs
+        self.metric, self.metric_params = metric, metric_params

@@ -1,0 +1,213 @@
+"""Neighbour search without targets."""
+
+from itertools import pairwise
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from .._base import fitting
+from ..kernels._arrays import Array
+from ..kernels._neighbors.index import Ragged
+from ..kernels._threads import thread_count
+from .base import with_search_docs, NeighborsBase, check_mode, graph
+
+
+def _split(values: Array, starts: Array) -> Array:
+    return np.fromiter((values[a:b] for a, b in pairwise(starts.tolist())), object)
+
+
+@with_search_docs
+class NearestNeighbors(NeighborsBase):
+    """Exact search for the k nearest rows, or for all rows within a radius.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+    radius : float, default=1.0
+    {search_parameters}
+
+    Attributes
+    ----------
+    {search_attributes}
+
+    Examples
+    --------
+    >>> search = NearestNeighbors(n_neighbors=1).fit([[1e9 + 3], [1e9 + 1]])
+    >>> search.kneighbors([[1e9]])
+    (array([[1.]]), array([[1]]))
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **NeighborsBase._parameter_constraints,
+        "radius": [Interval(Real, 0, None, closed="both"), None],
+    }
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors, self.radius = n_neighbors, radius
+        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
+        self.metric, self.p, self.metric_params = metric, p, metric_params
+
+    @fitting
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Copy and index the rows of `X`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        self._fit_rows(self._training_rows(X))
+        return self
+
+    def _within(self, X: Any, radius: Any) -> Ragged:
+        queries = self._queries(X)
+        n_queries = self.n_samples_fit_ if queries is None else len(queries)
+        radii = np.asarray(self.radius if radius is None else radius, np.float64)
+        if radii.shape not in ((), (n_queries,)) or not (radii >= 0).all():
+            raise ValueError("radius must be a number that is not negative, or one for each query.")
+        return self._index.within(queries, np.full(n_queries, radii), thread_count(self.n_jobs))
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """Find the training rows within a radius, its boundary included.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features), optional
+            By default, each training row is a query and is left out of its own answer.
+        radius : float or array-like of shape (n_queries,), optional
+            By default, the estimator's.
+        return_distance : bool, default=True
+        sort_results : bool, default=False
+            Accepted for compatibility: results are always ordered by (distance, row index).
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries,), of arrays
+            Only with `return_distance`.
+        indices : ndarray of shape (n_queries,), of arrays
+        """
+        if sort_results and not return_distance:
+            raise ValueError("return_distance must be True if sort_results is True.")
+        distances, indices, starts = self._within(X, radius)
+        if return_distance:
+            return _split(distances, starts), _split(indices, starts)
+        return _split(indices, starts)
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """Give the graph that joins each query to the training rows within a radius.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features), optional
+            By default, each training row is a query and is left out of its own answer.
+        radius : float or array-like of shape (n_queries,), optional
+            By default, the estimator's.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether an edge holds 1 or the distance.
+        sort_results : bool, default=False
+            Accepted for compatibility: each row is always ordered by (distance, row index).
+
+        Returns
+        -------
+        sparse CSR matrix of shape (n_queries, n_samples_fit_)
+        """
+        check_mode(mode)
+        distances, indices, starts = self._within(X, radius)
+        if mode == "connectivity":
+            distances[:] = 1
+        return graph(distances, indices, starts, self.n_samples_fit_)
+
+
+@with_search_docs
+class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsBase):
+    """Turns rows into their neighbour graph, for estimators with ``metric="precomputed"``.
+
+    Parameters
+    ----------
+    mode : {"distance", "connectivity"}, default="distance"
+        Whether an edge holds the distance or 1.
+    n_neighbors : int, default=5
+        In "distance" mode one more is found, since a training row is its own neighbour.
+    {search_parameters}
+
+    Attributes
+    ----------
+    {search_attributes}
+
+    Examples
+    --------
+    >>> KNeighborsTransformer(n_neighbors=1).fit_transform([[0], [1], [3]]).toarray()
+    array([[0., 1., 0.],
+           [1., 0., 0.],
+           [0., 2., 0.]])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **NeighborsBase._parameter_constraints,
+        "mode": [StrOptions({"distance", "connectivity"})],
+    }
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        n_neighbors: int = 5,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.mode, self.n_neighbors = mode, n_neighbors
+        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
+        self.metric, self.p, self.metric_params = metric, p, metric_params
+
+    fit = NearestNeighbors.fit
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_samples_fit_
+
+    def transform(self, X: Any) -> Any:
+        """Give the graph that joins each row of `X` to its nearest training rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+
+        Returns
+        -------
+        sparse CSR matrix of shape (n_queries, n_samples_fit_)
+        """
+        return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)

@@ -1,0 +1,151 @@
+"""Turns users' tables, labels and weights into checked arrays."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import check_array, check_consistent_length, validate_data
+
+from .kernels._arrays import Array, as_real, as_weights, check_finite
+
+
+def dense_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
+    """Check a table's names and width against the estimator's, or record them; keep its dtype."""
+    if (
+        not reset
+        and type(X) is np.ndarray
+        and X.dtype.kind in "biuf"
+        and X.shape[1:] == (estimator.n_features_in_,)
+        and len(X)
+        and not hasattr(estimator, "feature_names_in_")
+    ):
+        return X  # scikit-learn's checks take longer than a small prediction
+    return as_real(validate_data(estimator, X, reset=reset, ensure_all_finite=False), "X", 2)
+
+
+def finite_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
+    """Do as `dense_rows`, and refuse NaN and infinity."""
+    rows = dense_rows(estimator, X, reset=reset)
+    check_finite(rows, "X")
+    return rows
+
+
+def indexable_rows(X: Any) -> Any:
+    """Make rows selectable and leave the rest to a learner: frames keep their names and types."""
+    if hasattr(X, "columns"):
+        return X
+    return check_array(
+        X,
+        accept_sparse=["csr", "csc"],
+        dtype=None,
+        ensure_all_finite=False,
+        ensure_2d=False,
+        allow_nd=True,
+    )
+
+
+def learner_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """Do as `indexable_rows`, and check or record the names and width of a table."""
+    rows = indexable_rows(X)
+    return validate_data(
+        estimator, rows, reset=reset, skip_check_array=True, ensure_2d=len(rows.shape) > 1
+    )
+
+
+def take(X: Any, rows: Array | None) -> Any:
+    """Select rows of anything from `indexable_rows`; None selects all."""
+    return X if rows is None else _safe_indexing(X, rows)
+
+
+def targets_for(X: Any, y: Any, *, multi_output: bool = False, name: str = "y") -> Array:
+    """Check that `y` has an entry, or with `multi_output` a row of entries, for each row of `X`."""
+    if y is None:
+        raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
+    if issparse(y):
+        raise TypeError(f"{name} is sparse, but only dense input is supported: use .toarray().")
+    targets = np.asarray(y)
+    if targets.dtype.kind == "c":
+        raise ValueError("Complex data not supported.")
+    if not multi_output:
+        targets = without_column_axis(targets)
+    if not 1 <= targets.ndim <= 1 + multi_output or targets.size == 0:
+        raise ValueError(f"{name} should be a 1d array, got an array of shape {targets.shape}.")
+    check_consistent_length(X, targets)
+    return targets
+
+
+def without_column_axis(y: Array) -> Array:
+    """Flatten a single column, with the warning that scikit-learn gives."""
+    if y.shape[1:] != (1,):
+        return y
+    message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
+    warnings.warn(message, DataConversionWarning, stacklevel=4)
+    return y[:, 0]
+
+
+def numeric_targets(y: Array, name: str = "y") -> Array:
+    """Copy regression targets as finite float64."""
+    try:
+        values = np.array(y, np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers for regression: {error}") from error
+    check_finite(values.reshape(len(values), -1), name)
+    return values
+
+
+def encode_labels(y: Array) -> tuple[Array, Array]:
+    """Give the sorted classes of 1D labels, and each label's position among them."""
+    if y.dtype.kind == "f":
+        check_finite(y[:, np.newaxis], "y")
+    if y.dtype.kind != "O":
+        classes, codes = np.unique(y, return_inverse=True)
+    else:  # sorting every Python object would be slow
+        distinct = set(y)
+        try:
+            if any(label is None or label != label for label in distinct):
+                raise TypeError("a label is missing")
+            positions = {label: code for code, label in enumerate(sorted(distinct))}
+        except TypeError as error:
+            kinds = ", ".join(sorted({type(label).__name__ for label in distinct}))
+            raise ValueError(
+                f"y has missing labels, or ones with no order. Its types: {kinds}."
+            ) from error
+        classes = np.fromiter(positions, object)
+        codes = np.fromiter(map(positions.__getitem__, y), np.int32)
+    if isinstance(classes[0], float | np.floating) and (classes % 1 != 0).any():
+        raise ValueError("Unknown label type: continuous. A classifier needs discrete classes.")
+    return classes, codes.astype(np.int32)
+
+
+def label_codes(classes: Array, labels: Any) -> Array:
+    """Give the position of each label among sorted `classes`, all of which must be known."""
+    values = np.asarray(labels).ravel()
+    try:
+        codes = np.minimum(np.searchsorted(classes, values), len(classes) - 1)
+        unknown = values[classes[codes] != values]
+    except TypeError:
+        unknown = values
+    if unknown.size:
+        raise ValueError(
+            f"The label {unknown[:1].tolist()[0]!r} is not among the classes seen in fit."
+        )
+    return codes
+
+
+def weighted_rows(sample_weight: Any, n_rows: int) -> tuple[Array | None, Array]:
+    """Give the rows whose weight is not zero (None for all of them), and their weights."""
+    if sample_weight is None:
+        return None, np.broadcast_to(1.0, n_rows)
+    given = np.asarray(sample_weight)
+    weights = as_weights(
+        np.full(n_rows, given) if given.ndim == 0 else given, "sample_weight", (n_rows,)
+    )
+    if weights.all():
+        return None, weights
+    if not weights.any():
+        raise ValueError("sample_weight must contain at least one non-zero weight.")
+    rows = np.flatnonzero(weights)
+    return rows, weights[rows]
