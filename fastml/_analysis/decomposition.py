@@ -1,0 +1,136 @@
+"""Running totals that split a loss into bias, variance and noise, in memory that does not grow."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels._arrays import Array, check_fits, plain
+from ..kernels._tallies import tally_rounds
+
+
+class Decomposition(NamedTuple):
+    """A value for the loss and for each of its terms.
+
+    Attributes
+    ----------
+    loss, bias, variance, noise : float or ndarray
+        Under squared loss, `bias` is the squared bias.
+    """
+
+    loss: Any
+    bias: Any
+    variance: Any
+    noise: Any
+
+
+def _squared_error_of_mean(values: Array) -> Array:
+    return (
+        values.var(axis=0, ddof=1) / len(values) if len(values) > 1 else np.zeros(values.shape[1:])
+    )
+
+
+class Totals(ABC):
+    """Takes batches of predictions, shaped (rounds, points, settings)."""
+
+    def __init__(self, n_points: int, n_settings: int) -> None:
+        self.n_scored = np.zeros(n_points, np.int64)
+        self.shape = n_points, n_settings
+        self._by_round: list[Array] = []
+
+    @abstractmethod
+    def _add(self, predictions: Array, scored: Array) -> Array:
+        """Update the totals; sum each round's loss and variance, shaped (2, rounds, settings)."""
+
+    @abstractmethod
+    def _terms(self) -> tuple[Array, Array, Array]:
+        """Give each point's bias, variance and noise."""
+
+    def add(self, predictions: Array, scored: Array) -> None:
+        """Take a batch of rounds, each of which predicted the points marked in `scored`."""
+        sums, sizes = self._add(predictions, scored), scored.sum(axis=1)
+        self.n_scored += scored.sum(axis=0)
+        self._by_round.append(sums[:, sizes > 0] / sizes[sizes > 0, np.newaxis])
+
+    def per_point(self) -> Decomposition:
+        """Give arrays shaped (points, settings), with NaN for a point that no round predicted."""
+        unscored = np.where(self.n_scored, 0.0, np.nan)[:, np.newaxis] + np.zeros(self.shape)
+        bias, variance, noise = (term + unscored for term in self._terms())
+        return Decomposition(bias + variance + noise, bias, variance, noise)
+
+    def standard_errors(self, per_point: Decomposition) -> Decomposition:
+        """Add the sampling error of the points to that of the rounds."""
+        loss, variance = np.concatenate(self._by_round, axis=1)
+        by_round = loss, loss - variance, variance, np.zeros_like(loss)
+        return Decomposition(
+            *(
+                np.sqrt(
+                    _squared_error_of_mean(points[self.n_scored > 0])
+                    + _squared_error_of_mean(rounds)
+                )
+                for points, rounds in zip(per_point, by_round, strict=True)
+            )
+        )
+
+
+class SquaredTotals(Totals):
+    """Squared loss against `truth`. A `noise` that is not part of `truth` is added to the loss."""
+
+    def __init__(self, truth: Array, n_settings: int) -> None:
+        super().__init__(len(truth), n_settings)
+        self._truth = truth[:, np.newaxis]
+        self._means, self._squares = np.zeros(self.shape), np.zeros(self.shape)
+        self.noise_inside = 0.0  # the noise that `truth` carries, which is moved out of the bias
+        self.noise_outside = 0.0
+
+    def _add(self, predictions: Array, scored: Array) -> Array:
+        sums, counts = np.empty((2, len(scored), self.shape[1])), self.n_scored.copy()
+        for r, (values, mask) in enumerate(zip(predictions, scored[..., np.newaxis], strict=True)):
+            counts += mask[:, 0]
+            step = (values - self._means) * mask  # Welford's update, which does not cancel
+            self._means += step / np.maximum(counts, 1)[:, np.newaxis]
+            self._squares += step * (values - self._means)
+            sums[0, r] = ((values - self._truth) ** 2 * mask).sum(axis=0)
+        for r, (values, mask) in enumerate(zip(predictions, scored[..., np.newaxis], strict=True)):
+            sums[1, r] = ((values - self._means) ** 2 * mask).sum(axis=0)
+        return sums
+
+    def _terms(self) -> tuple[Array, Array, Array]:
+        bias = (self._means - self._truth) ** 2 - self.noise_inside
+        variance = self._squares / np.maximum(self.n_scored, 1)[:, np.newaxis]
+        return bias, variance, np.asarray(self.noise_inside + self.noise_outside)
+
+
+class ZeroOneTotals(Totals):
+    """Domingos's (2000) decomposition, where `truth` holds each point's class probabilities.
+
+    With P those probabilities, the noise is ``1 - max P``, the bias adds ``max P - P[main]``, and
+    the variance adds the mean of ``P[main] - P[prediction]``: negative where straying from the
+    main prediction helps.
+    """
+
+    def __init__(self, truth: Array, n_settings: int) -> None:
+        super().__init__(len(truth), n_settings)
+        check_fits(4 * truth.size * n_settings, "A count for each point, setting and class")
+        self._truth = plain(truth, np.float64)
+        self._counts = np.zeros((*self.shape, truth.shape[1]), np.int32)
+        self._mains = np.zeros(self.shape, np.uint32)
+
+    def _add(self, predictions: Array, scored: Array) -> Array:
+        sums = np.zeros((2, len(scored), self.shape[1]))
+        tally_rounds(predictions, scored, self._truth, self._counts, self._mains, sums)
+        hits, main_hits = sums
+        return np.stack([scored.sum(axis=1)[:, np.newaxis] - hits, main_hits - hits])
+
+    def _terms(self) -> tuple[Array, Array, Array]:
+        best = self._truth.max(axis=1, keepdims=True)
+        main = np.take_along_axis(self._truth, self._mains, axis=1)
+        hits = np.einsum("psc,pc->ps", self._counts, self._truth)
+        return best - main, main - hits / np.maximum(self.n_scored, 1)[:, np.newaxis], 1 - best
+
+    def disagreement(self) -> Array:
+        """Give the rate at which a prediction differs from the main one, for each setting."""
+        scored = self.n_scored > 0
+        return 1 - (self._counts.max(axis=2)[scored] / self.n_scored[scored, np.newaxis]).mean(
+            axis=0
+        )

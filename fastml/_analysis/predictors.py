@@ -1,0 +1,206 @@
+"""Predicts the test points from one resample: by refitting, or by a shortcut with the same result."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from .._boosting.classifier import AdaBoostClassifier
+from .._boosting.stump import ensemble_of, stump_votes, to_columns, winners
+from .._boosting.training import boost_stumps
+from .._learners import seeded_clone
+from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor, cast_ballots
+from .._validation import dense_rows, label_codes, numeric_targets, take
+from ..kernels._arrays import Array, check_finite
+from ..kernels._boosting.presort import presort, select_rows
+from ..kernels._neighbors.resampled import walk
+from ..kernels._neighbors.selection import Neighbors
+from ..kernels._neighbors.voting import average, elect
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The data from which rounds draw, and the points that they predict."""
+
+    X: Any
+    y: Array
+    X_test: Any
+    classes: Array | None  # None under squared loss
+    n_drawn: int
+    fit_params: dict[str, Any] = field(default_factory=dict)
+
+
+class Draw(NamedTuple):
+    """One round."""
+
+    rows: Array
+    points: Array | None  # the test points to predict, or None for all
+    seed: int | None  # for an estimator that has none; None leaves it be, and the rows unsorted
+
+
+class Predictor(ABC):
+    """Stands for an estimator under one or more settings."""
+
+    @abstractmethod
+    def predict(self, draw: Draw) -> Array:
+        """Give numbers, or class numbers, shaped (points, settings)."""
+
+
+class _Refitting(Predictor):
+    def __init__(self, estimator: Any, problem: Problem) -> None:
+        self._estimator, self._problem = estimator, problem
+
+    def predict(self, draw: Draw) -> Array:
+        problem = self._problem
+        if draw.seed is None:
+            model, rows = clone(self._estimator, safe=False), draw.rows
+        else:
+            model = seeded_clone(self._estimator, np.random.RandomState(draw.seed), keep_set=True)
+            rows = np.sort(draw.rows)  # so that ties between rows break as on the shortcuts
+        model.fit(take(problem.X, rows), problem.y[rows], **problem.fit_params)
+        points = take(problem.X_test, draw.points)
+        predictions = np.asarray(model.predict(points))
+        if predictions.size != points.shape[0]:
+            raise ValueError(
+                f"The estimator must predict one value for each row, got {predictions.shape}."
+            )
+        if problem.classes is None:
+            return numeric_targets(predictions.reshape(-1, 1), "The prediction")
+        return label_codes(problem.classes, predictions)[:, np.newaxis]
+
+
+class _Walking(Predictor):
+    """Our kNN: one deep search, then a walk along it with each round's row counts."""
+
+    def __init__(self, estimator: Any, ks: list[int], problem: Problem, n_threads: int) -> None:
+        self._ks, self._places = np.unique(np.array(ks, np.int64), return_inverse=True)
+        k, n_rows = int(self._ks[-1]), len(problem.y)
+        if k > problem.n_drawn:
+            raise ValueError(f"n_neighbors is {k}, but a resample has only {problem.n_drawn} rows.")
+        self._model = clone(estimator).set_params(n_jobs=n_threads).fit(problem.X, problem.y)
+        self._queries = self._model._queries(problem.X_test)
+        # Deep enough that about one list in 100,000 runs out.
+        depth = min(n_rows, int((k + 4 * math.sqrt(k) + 8) * n_rows / problem.n_drawn))
+        self._deep = self._model._index.nearest(self._queries, depth, n_threads)
+        self._classes = problem.classes
+        if self._classes is not None:
+            self._labels = label_codes(self._classes, problem.y).astype(np.int32)
+
+    def _neighbors(self, points: Array, counts: Array) -> Neighbors:
+        k, depth = int(self._ks[-1]), self._deep.indices.shape[1]
+        neighbors, short = walk(self._deep, points, counts, k)
+        (pending,) = np.nonzero(short)
+        while pending.size:
+            depth = min(4 * depth, len(counts))
+            deeper = self._model._index.nearest(self._queries[points[pending]], depth, 1)
+            found, short = walk(deeper, np.arange(len(pending)), counts, k)
+            neighbors.distances[pending], neighbors.indices[pending] = found
+            pending = pending[short]
+        return neighbors
+
+    def predict(self, draw: Draw) -> Array:
+        model = self._model
+        points = np.arange(len(self._queries)) if draw.points is None else draw.points
+        counts = np.bincount(draw.rows, minlength=model.n_samples_fit_).astype(np.int32)
+        ballots = cast_ballots(self._neighbors(points, counts), model.weights)
+        if self._classes is None:
+            by_k = average(ballots, model._y[:, np.newaxis], self._ks, 1)[:, :, 0]
+        else:
+            by_k = elect(ballots, self._labels, len(self._classes), self._ks, model.tie_break, 1)
+        return by_k if np.array_equal(self._places, range(len(self._ks))) else by_k[:, self._places]
+
+
+class _Staging(Predictor):
+    """Our stumps: one presort, counts as weights, and every length from one fit."""
+
+    def __init__(
+        self, estimator: Any, lengths: list[int], problem: Problem, n_threads: int
+    ) -> None:
+        assert problem.classes is not None
+        self._model = clone(estimator).set_params(n_estimators=max(lengths), verbose=False)
+        self._lengths = np.array(lengths)
+        self._X = dense_rows(self._model, problem.X, reset=True)
+        self._queries = dense_rows(self._model, problem.X_test, reset=False)
+        check_finite(self._X, "X", allow_nan=True)
+        self._codes = label_codes(problem.classes, problem.y)
+        self._table = presort(self._X, None, n_threads)
+
+    def predict(self, draw: Draw) -> Array:
+        counts, real = np.bincount(draw.rows), self._model.algorithm == "real"
+        rows = np.flatnonzero(counts)
+        present, codes = np.unique(self._codes[rows], return_inverse=True)
+        table, weights = select_rows(self._table, rows, 1), counts[rows].astype(np.float64)
+        rounds = boost_stumps(self._model, self._X, rows, table, codes, weights, real, 1)
+        stumps = to_columns([played.learner for played in rounds])
+        votes = stump_votes(
+            stumps, np.array([played.weight for played in rounds]), len(present), real
+        )
+        queries, lengths = take(self._queries, draw.points), np.minimum(self._lengths, len(rounds))
+        out, wanted = np.empty((len(queries), len(lengths)), np.int32), set(lengths.tolist())
+        for length, scores in enumerate(ensemble_of(stumps, votes).staged(queries), 1):
+            if length in wanted:
+                out[:, lengths == length] = present.take(winners(scores), mode="clip")[
+                    :, np.newaxis
+                ]
+        return out
+
+
+class _SideBySide(Predictor):
+    def __init__(self, predictors: list[Predictor]) -> None:
+        self._predictors = predictors
+
+    def predict(self, draw: Draw) -> Array:
+        return np.hstack([predictor.predict(draw) for predictor in self._predictors])
+
+
+def _shortcut(estimator: Any, classifies: bool) -> tuple[Any, str] | None:
+    """Give an estimator's shortcut, and the parameter that it covers in one go."""
+    kind = type(estimator)
+    if kind is (KNeighborsClassifier if classifies else KNeighborsRegressor) and not callable(
+        estimator.weights
+    ):
+        return _Walking, "n_neighbors"
+    if kind is AdaBoostClassifier and classifies and estimator.estimator is None:
+        return _Staging, "n_estimators"
+    return None
+
+
+def settings_of(estimator: Any, name: str | None, values: Any, n_classes: int) -> list[Any]:
+    """Give a clone for each value, with AdaBoost's "auto" settled once, on all the classes."""
+    settings = [clone(estimator, safe=False) for _ in ([None] if name is None else values)]
+    for place, setting in enumerate(settings):
+        if name is not None:
+            setting.set_params(**{name: clone(values[place], safe=False)})
+        parts = setting.get_params().values() if hasattr(setting, "get_params") else ()
+        for part in (setting, *parts):
+            if isinstance(part, AdaBoostClassifier):
+                part.algorithm = part._settled_algorithm(n_classes)
+    return settings
+
+
+def has_shortcut(settings: list[Any], classifies: bool) -> bool:
+    """Say whether no setting needs refitting."""
+    return all(_shortcut(setting, classifies) for setting in settings)
+
+
+def make_predictor(
+    settings: list[Any], name: str | None, problem: Problem, n_threads: int
+) -> Predictor:
+    """Give the quickest predictor for estimators that differ only in the parameter `name`."""
+    shortcut = None if problem.fit_params else _shortcut(settings[0], problem.classes is not None)
+    if shortcut is not None and (len(settings) == 1 or name == shortcut[1]):
+        kind, covered = shortcut
+        for setting in settings:
+            setting._validate_params()
+        values = [getattr(setting, covered) for setting in settings]
+        if None in values:
+            raise ValueError(f"{covered} must be an integer, got None.")
+        return kind(settings[0], values, problem, n_threads)
+    if len(settings) == 1:
+        return _Refitting(settings[0], problem)
+    return _SideBySide(
+        [make_predictor([setting], name, problem, n_threads) for setting in settings]
+    )
