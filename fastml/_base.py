@@ -23,7 +23,7 @@ def fitting(fit: Method) -> Method:
         self._validate_params()
         before = vars(self).copy()
         for name in (*self._learned, *self._derived, "n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         try:
             return fit(self, *args, **kwargs)
         except BaseException:
@@ -83,6 +83,6 @@ class Estimator(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state.get(VERSION_KEY))
-        vars(self).update({name: value for name, value in state.items() if name != VERSION_KEY})
+        self.__dict__.update({name: value for name, value in state.items() if name != VERSION_KEY})
         if self.__sklearn_is_fitted__():
             self._rebuild()

@@ -84,7 +84,8 @@ def intrinsic_dimension(
     rows = np.unique(as_matrix(X, "X"), axis=0)
     if not isinstance(n_neighbors, Integral) or not 2 <= n_neighbors < len(rows):
         raise ValueError(
-            f"n_neighbors must be at least 2, and below the {len(rows)} different rows of X; got {n_neighbors!r}."
+            f"n_neighbors must be at least 2, and below the {len(rows)} different rows of X; "
+            f"got {n_neighbors!r}."
         )
     radii = kneighbors(rows, _probes(rows, max_queries), n_neighbors + 1, n_jobs=n_jobs).distances
     mean_log_ratio = np.log(radii[:, -1:] / radii[:, 1:-1]).mean()

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from ._arrays import Array, as_indices, as_matrix, as_real, as_weights, check_fits, plain
 from ._boosting.criteria import ERROR, GINI
 from ._boosting.presort import presort
+from ._boosting.rounds import boost_stumps
+from ._boosting.rules import make_rule
 from ._boosting.scoring import Ensemble
-from ._boosting.stumps import StumpFitter
 from ._neighbors.index import Index
 from ._neighbors.metrics import make_metric
 from ._neighbors.pairwise import pairwise
@@ -221,19 +222,18 @@ def best_stump(
     if rows.size == 0:
         raise ValueError("sample_weight must not be all zero.")
     classes, codes = np.unique(labels[rows], return_inverse=True)
-    shares = weights[rows, np.newaxis] / weights.max()
-    shares /= shares.sum()
-    n_threads = thread_count(n_jobs)
-    table = presort(matrix, rows, n_threads)
-    kind = GINI if criterion == "gini" else ERROR
-    fitter = StumpFitter(
-        matrix, rows, table, codes.astype(np.uint32), len(classes), shares, kind, n_threads
+    n_threads, kind = thread_count(n_jobs), GINI if criterion == "gini" else ERROR
+    table, rule = presort(matrix, rows, n_threads), make_rule(codes, weights[rows], 1)
+    stump = boost_stumps(matrix, rows, table, rule, kind, 1, n_threads)
+    left, right = classes[stump.sides[0]].tolist()
+    return StumpSplit(
+        stump.feature.item(),
+        stump.threshold.item(),
+        left,
+        right,
+        stump.missing_left.item(),
+        stump.errors.item(),
     )
-    stump = fitter.fit()
-    sides = stump.majorities()
-    error = float(shares[stump.mistakes(fitter.labels, *sides)].sum())
-    left, right = classes[list(sides)].tolist()
-    return StumpSplit(stump.feature, stump.threshold, left, right, stump.missing_left, error)
 
 
 def stump_scores(

@@ -38,7 +38,7 @@ def as_matrix(values: ArrayLike, name: str, *, allow_nan: bool = False) -> Array
     return matrix
 
 
-def check_finite(matrix: Array, name: str, *, allow_nan: bool = False) -> None:
+def check_finite(matrix: Array, name: str, *, allow_nan: bool = False, first_row: int = 0) -> None:
     """Refuse infinity and NaN, naming the first such cell."""
     if matrix.dtype.kind != "f":
         return
@@ -52,7 +52,8 @@ def check_finite(matrix: Array, name: str, *, allow_nan: bool = False) -> None:
         if not fine.all():
             row, column = np.argwhere(~fine)[0]
             what = "NaN" if np.isnan(block[row, column]) else "infinity"
-            raise ValueError(f"Input {name} contains {what} at row {start + row}, column {column}.")
+            row += first_row + start
+            raise ValueError(f"Input {name} contains {what} at row {row}, column {column}.")
 
 
 def as_indices(values: ArrayLike, name: str, ndim: int, stop: int) -> Array:

@@ -8,8 +8,12 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+unsigned: Any = np.uint64  # as an index, it needs no check for counting from the end
+signed: Any = np.int64  # also keeps Numba from compiling a callee anew for a constant
 
 
 def _fingerprint() -> str:
@@ -53,3 +57,9 @@ def jit(
         return cast(Function, dispatcher)
 
     return compile_lazily
+
+
+def cache_folder() -> str | None:
+    """Give the folder in which Numba caches the kernels, if any is writable."""
+    probe: Any = jit()(lambda: None)
+    return probe.stats.cache_path

@@ -365,7 +365,9 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Ask for the cache line of an item that will be read soon."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = builder.bitcast(_pointer(context, builder, array, *values, 1), cgutils.voidptr_t)
+        address = builder.bitcast(
+            _pointer(context, builder, array, values[0], values[1], 1), cgutils.voidptr_t
+        )
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
         instruction = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(instruction, [address, _I32(0), _I32(3), _I32(1)])

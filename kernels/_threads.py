@@ -11,6 +11,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
 from types import FunctionType
@@ -45,6 +47,7 @@ def _running_layer() -> str | None:
 # process, may have been inherited through a fork that we could not see.
 _may_be_forked = _running_layer() is not None or multiprocessing.parent_process() is not None
 _starting = threading.Lock()
+_single_threaded = ContextVar("single_threaded", default=False)
 
 
 def _after_fork() -> None:
@@ -76,9 +79,20 @@ def threading_layer() -> str:
     return "threads" if layer == "workqueue" else layer
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep kernels on the calling thread, for a host that shares out the cores itself."""
+    token = _single_threaded.set(True)
+    try:
+        yield
+    finally:
+        _single_threaded.reset(token)
+
+
 def thread_count(n_jobs: int | None) -> int:
     """Turn `n_jobs` into a number of threads, without starting Numba's threading layer."""
     limit = int(numba.get_num_threads() if _running_layer() else numba.config.NUMBA_NUM_THREADS)
+    limit = 1 if _single_threaded.get() else limit
     if n_jobs is None:
         return limit
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
@@ -193,6 +207,19 @@ def _launch(n_workers: int, arguments: tuple[Any, ...]) -> None:
     _start_workers(n_workers, thunk, address)
 
 
+_compiles_launchers = ContextVar("compiles_launchers", default=False)
+
+
+@contextmanager
+def compiling_launchers() -> Iterator[None]:
+    """Compile the ``prange`` form of each kernel that runs, however few workers it has."""
+    token = _compiles_launchers.set(threading_layer() != "threads")
+    try:
+        yield
+    finally:
+        _compiles_launchers.reset(token)
+
+
 class Parallel:
     """Decorates a worker kernel; call the result as ``(n_tasks, n_workers, *args)``."""
 
@@ -201,11 +228,13 @@ class Parallel:
         # A kernel passed as an argument or held in a closure would defeat Numba's cache.
         launch = FunctionType(_launch.__code__, {**globals(), "_kernel": kernel})
         launch.__qualname__ = f"launch_{kernel.__name__}"
-        self._launch = jit()(launch)
+        self._launch: Any = jit()(launch)
 
     def __call__(self, n_tasks: int, n_workers: int, *args: Any) -> None:
         queue: Array = np.array([0, n_tasks], np.int64)
         n_workers = min(n_workers, n_tasks)
+        if _compiles_launchers.get():
+            self._launch.compile((types.int64, numba.typeof((queue, *args))))
         if n_workers <= 1:
             self._kernel(0, queue, *args)
         elif threading_layer() == "threads":

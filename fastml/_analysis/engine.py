@@ -25,7 +25,7 @@ def _play_batch(
     shape: tuple[int, int],
     dtype: type,
 ) -> tuple[Array, Array]:
-    predictions = np.zeros((len(rounds), *shape), dtype)
+    predictions: Array = np.zeros((len(rounds), *shape), dtype)
     scored = np.zeros((len(rounds), shape[0]), np.bool_)
     for r, spec in enumerate(rounds):
         points, values = play(spec)

@@ -1,4 +1,4 @@
-"""Predicts the test points from one resample: by refitting, or by a shortcut with the same result."""
+"""Predicts the test points from one resample: by refitting, or by an equivalent shortcut."""
 
 import math
 from abc import ABC, abstractmethod
@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from .._boosting.classifier import AdaBoostClassifier
 from .._boosting.stump import ensemble_of, stump_votes, to_columns, winners
-from .._boosting.training import boost_stumps
+from .._boosting.training import fit_stumps
 from .._learners import seeded_clone
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor, cast_ballots
 from .._validation import dense_rows, label_codes, numeric_targets, take
@@ -133,14 +133,12 @@ class _Staging(Predictor):
         rows = np.flatnonzero(counts)
         present, codes = np.unique(self._codes[rows], return_inverse=True)
         table, weights = select_rows(self._table, rows, 1), counts[rows].astype(np.float64)
-        rounds = boost_stumps(self._model, self._X, rows, table, codes, weights, real, 1)
-        stumps = to_columns([played.learner for played in rounds])
-        votes = stump_votes(
-            stumps, np.array([played.weight for played in rounds]), len(present), real
-        )
-        queries, lengths = take(self._queries, draw.points), np.minimum(self._lengths, len(rounds))
+        stumps = fit_stumps(self._model, self._X, rows, table, codes, weights, real, 1)
+        columns = to_columns(stumps)
+        votes = stump_votes(columns, stumps.weights, len(present), real)
+        queries, lengths = take(self._queries, draw.points), np.minimum(self._lengths, len(votes))
         out, wanted = np.empty((len(queries), len(lengths)), np.int32), set(lengths.tolist())
-        for length, scores in enumerate(ensemble_of(stumps, votes).staged(queries), 1):
+        for length, scores in enumerate(ensemble_of(columns, votes).staged(queries), 1):
             if length in wanted:
                 out[:, lengths == length] = present.take(winners(scores), mode="clip")[
                     :, np.newaxis

@@ -1,6 +1,6 @@
 """What the AdaBoost classifier and regressor share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -8,26 +8,9 @@ import numpy as np
 from sklearn.base import MetaEstimatorMixin, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils._param_validation import HasMethods, Interval
-from tqdm import trange
 
 from .._base import Estimator
 from ..kernels._arrays import Array
-from .rules import Round
-
-
-def play_rounds(
-    play: Callable[[], Round | None], n_rounds: int, verbose: bool = False
-) -> list[Round]:
-    """Play until the rounds are over, or a learner is perfect or no better than chance."""
-    rounds = []
-    for _ in trange(n_rounds, desc="Boosting", unit="round") if verbose else range(n_rounds):
-        played = play()
-        if played is None:
-            break
-        rounds.append(played)
-        if played.error == 0:
-            break
-    return rounds
 
 
 class BoostingBase(MetaEstimatorMixin, Estimator):
@@ -40,17 +23,13 @@ class BoostingBase(MetaEstimatorMixin, Estimator):
         "random_state": ["random_state"],
     }
 
-    def _padded(self, values: list[float], filler: float) -> Array:
+    def _padded(self, values: Any, filler: float) -> Array:
         """Give a value for each of `n_estimators`, as scikit-learn does after an early stop."""
-        return np.pad(
-            np.array(values, np.float64),
-            (0, self.n_estimators - len(values)),
-            constant_values=filler,
-        )
+        return np.concatenate([values, np.full(self.n_estimators - len(values), float(filler))])
 
-    def _record(self, rounds: list[Round]) -> None:
-        self.estimator_weights_ = self._padded([played.weight for played in rounds], 0)
-        self.estimator_errors_ = self._padded([played.error for played in rounds], 1)
+    def _record(self, weights: Any, errors: Any) -> None:
+        self.estimator_weights_ = self._padded(weights, 0)
+        self.estimator_errors_ = self._padded(errors, 1)
 
     def _learner_importances(self) -> Array:
         weights = self.estimator_weights_[: len(self.estimators_)]

@@ -35,7 +35,7 @@ from .stump import (
     to_columns,
     winners,
 )
-from .training import boost_learners, boost_stumps
+from .training import fit_learners, fit_stumps
 
 
 class AdaBoostClassifier(ClassifierMixin, BoostingBase):
@@ -167,14 +167,15 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
                 8 * len(codes) * len(self.classes_) * real, "A weight for each row and class"
             )
             table = presort(X, rows, n_threads)
-            rounds = boost_stumps(self, X, rows, table, codes, weights, real, n_threads)
-            self._learners = to_columns([played.learner for played in rounds])
+            stumps = fit_stumps(self, X, rows, table, codes, weights, real, n_threads)
+            self._learners = to_columns(stumps)
+            votes, errors, normalizers = stumps.weights, stumps.errors, stumps.normalizers
         else:
-            rng = check_random_state(self.random_state)
-            rounds = boost_learners(self, take(X, rows), self.classes_, codes, weights, rng)
-            self._learners = [played.learner for played in rounds]
-        self._record(rounds)
-        self.normalizers_ = self._padded([played.normalizer for played in rounds], 1)
+            X, rng = take(X, rows), check_random_state(self.random_state)
+            self._learners, outcomes = fit_learners(self, X, self.classes_, codes, weights, rng)
+            votes, errors, normalizers = outcomes
+        self._record(votes, errors)
+        self.normalizers_ = self._padded(normalizers, 1)
         self._rebuild()
         return self
 

@@ -15,11 +15,15 @@ from .._learners import adopt_input_tags, seeded_clone
 from .._validation import learner_rows, numeric_targets, take, targets_for, weighted_rows
 from ..kernels._arrays import CHUNK_BYTES, Array
 from ..kernels._boosting.median import weighted_median
+from ..kernels._boosting.rules import initial_weights
 from ..kernels._threads import thread_count
-from .base import BoostingBase, play_rounds
-from .rules import Round, initial_weights
+from .base import BoostingBase
 
-_LOSSES = {"linear": lambda x: x, "square": np.square, "exponential": lambda x: 1 - np.exp(-x)}
+_LOSSES: dict[str, Any] = {
+    "linear": lambda x: x,
+    "square": np.square,
+    "exponential": lambda x: 1 - np.exp(-x),
+}
 
 
 class AdaBoostRegressor(RegressorMixin, BoostingBase):
@@ -93,31 +97,27 @@ class AdaBoostRegressor(RegressorMixin, BoostingBase):
         X, y, weights = take(X, rows), take(y, rows), initial_weights(given)[:, 0]
         rng = check_random_state(self.random_state)
         self.estimator_ = self._learner()
-        tried = []
-
-        def play() -> Round | None:
-            np.maximum(weights, np.finfo(np.float64).eps, out=weights)
+        learners, votes, errors = [], [], []
+        for _ in range(self.n_estimators):
+            weights = np.maximum(weights, np.finfo(np.float64).eps)
             learner = seeded_clone(self.estimator_, rng)
             drawn = rng.choice(len(y), len(y), p=weights / weights.sum())
             learner.fit(take(X, drawn), y[drawn])
-            tried.append(learner)
-            errors = np.abs(numeric_targets(np.ravel(learner.predict(X)), "The prediction") - y)
-            losses = _LOSSES[self.loss](errors / (errors.max() or 1))
+            learners.append(learner)
+            misses = np.abs(numeric_targets(np.ravel(learner.predict(X)), "The prediction") - y)
+            losses = _LOSSES[self.loss](misses / (misses.max() or 1))
             error = float((weights * losses).sum())
             if error >= 0.5:
-                return None
+                break
+            errors.append(error)
+            votes.append(self.learning_rate * math.log((1 - error) / error) if error else 1.0)
             if error == 0:
-                return Round(learner, 1.0, 0.0, 1.0)
-            vote = self.learning_rate * math.log((1 - error) / error)
+                break
             with np.errstate(under="ignore"):
-                weights[:] *= np.exp(vote * (losses - losses.max()))
-            total = float(weights.sum())
-            weights[:] /= total
-            return Round(learner, vote, error, total)
-
-        rounds = play_rounds(play, self.n_estimators)
-        self._record(rounds)
-        self.estimators_ = tried[: max(len(rounds), 1)]  # a poor first learner beats having none
+                weights = weights * np.exp(votes[-1] * (losses - losses.max()))
+                weights /= weights.sum()
+        self._record(votes, errors)
+        self.estimators_ = learners[: max(len(votes), 1)]  # a poor first learner beats having none
         return self
 
     def _predict_each(self, X: Any) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._base import require
 from ..kernels._arrays import Array, as_indices, as_matrix
+from ..kernels._boosting.rounds import Stumps
 from ..kernels._boosting.scoring import Ensemble, goes_right
 
 
@@ -55,10 +56,11 @@ class Stump:
         )
 
 
-def to_columns(stumps: list[tuple[int, float, bool, Any]]) -> dict[str, Array]:
-    """Store stumps. Their `sides` hold two class numbers, or two votes."""
-    names = ("feature", "threshold", "missing_left", "sides")
-    return dict(zip(names, map(np.array, zip(*stumps, strict=True)), strict=True))
+def to_columns(stumps: Stumps) -> dict[str, Array]:
+    """Give stumps as they are stored. Their `sides` hold two class numbers, or two votes."""
+    return {
+        name: getattr(stumps, name) for name in ("feature", "threshold", "missing_left", "sides")
+    }
 
 
 def check_columns(columns: dict[str, Array], n_features: int, n_classes: int, real: bool) -> None:

@@ -3,18 +3,22 @@
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from .._learners import fit_weighted
 from .._validation import label_codes
 from ..kernels._arrays import Array
 from ..kernels._boosting.criteria import CONFIDENCE, ERROR, GINI, MULTILABEL
 from ..kernels._boosting.presort import Presorted
-from ..kernels._boosting.stumps import StumpFitter
-from .base import play_rounds
-from .rules import DiscreteRule, Round, initial_weights, play_real
+from ..kernels._boosting.rounds import Stumps, boost_stumps
+from ..kernels._boosting.rules import make_rule, play_discrete, tally_cells
 
 
-def boost_stumps(
+def _progress(model: Any) -> Any:
+    return tqdm(total=model.n_estimators, desc="Boosting", unit="round", disable=not model.verbose)
+
+
+def fit_stumps(
     model: Any,
     X: Array,
     rows: Array | None,
@@ -23,55 +27,47 @@ def boost_stumps(
     sample_weight: Array,
     real: bool,
     n_threads: int,
-) -> list[Round]:
-    """Boost on ``X[rows]``, presorted as `table`, with the settings of an AdaBoost `model`.
-
-    `codes` numbers the classes that are present. A round's learner is as `to_columns` takes it.
-    """
-    labels, n_classes = codes.astype(np.uint32), int(codes.max()) + 1
-    is_multilabel = real and n_classes > 2
-    weights = initial_weights(sample_weight, n_classes if is_multilabel else 1)
+) -> Stumps:
+    """Boost on ``X[rows]``, presorted as `table`, with the settings of an AdaBoost `model`."""
     criterion = GINI if model.criterion == "gini" else ERROR
     if real:
-        criterion = MULTILABEL if is_multilabel else CONFIDENCE
-    fitter = StumpFitter(X, rows, table, labels, max(n_classes, 2), weights, criterion, n_threads)
-    rule = DiscreteRule(weights, labels, n_classes, model.learning_rate)
-    total = float(sample_weight.max()) * float((sample_weight / sample_weight.max()).sum())
-    smoothing = min(max(1 / (n_classes * total), 1e-300), 1e300)
-
-    def play() -> Round | None:
-        stump = fitter.fit()
-        if real:
-            played = play_real(stump, weights, labels, smoothing, model.learning_rate)
-        else:
-            sides = stump.majorities()
-            played = rule.play(sides, stump.mistakes(labels, *sides))
-        return played and Round((*stump[:3], played.learner), *played[1:])
-
-    rounds = play_rounds(play, model.n_estimators, model.verbose)
-    if not rounds:
+        criterion = MULTILABEL if codes.max() > 1 else CONFIDENCE
+    rule = make_rule(codes, sample_weight, model.learning_rate, criterion == MULTILABEL)
+    with _progress(model) as bar:
+        stumps = boost_stumps(
+            X, rows, table, rule, criterion, int(model.n_estimators), n_threads, bar.update
+        )
+    if stumps.weights[0] == 0:
         raise ValueError("No stump beats chance on this data. Pass a deeper learner as estimator=.")
-    return rounds
+    return Stumps(*(column[: np.count_nonzero(stumps.weights)] for column in stumps))
 
 
-def boost_learners(
+def fit_learners(
     model: Any,
     X: Any,
     classes: Array,
     codes: Array,
     sample_weight: Array,
     rng: np.random.RandomState,
-) -> list[Round]:
-    """Boost clones of the estimator of an AdaBoost `model`."""
-    y, weights = classes[codes], initial_weights(sample_weight)
-    rule = DiscreteRule(weights, codes.astype(np.uint32), len(classes), model.learning_rate)
-
-    def play() -> Round | None:
-        learner = fit_weighted(model.estimator, X, y, weights[:, 0], rng)
-        return rule.play(learner, label_codes(classes, learner.predict(X)) != codes)
-
-    rounds = play_rounds(play, model.n_estimators, model.verbose)
-    if not rounds:
+) -> tuple[list[Any], Array]:
+    """Boost clones of a `model`'s estimator; give them, and their votes, errors and normalisers."""
+    y, rule = classes[codes], make_rule(codes, sample_weight, model.learning_rate)
+    second_is_wrong = np.repeat([[False], [True]], len(classes), axis=1)
+    learners, outcomes = [], []
+    with _progress(model) as bar:
+        for _ in range(model.n_estimators):
+            learner = fit_weighted(model.estimator, X, y, rule.weights[:, 0], rng)
+            guesses = label_codes(classes, learner.predict(X))
+            wrong = guesses.reshape(codes.shape) != codes
+            tally_cells(rule, wrong)
+            vote, error, normalizer = play_discrete(rule, wrong, second_is_wrong)
+            if vote > 0:
+                learners.append(learner)
+                outcomes.append((vote, error, normalizer))
+                bar.update()
+            if vote == 0 or error == 0:
+                break
+    if not learners:
         name = type(model.estimator).__name__
         raise ValueError(f"{name} is no better than chance, or worse than random, on this data.")
-    return rounds
+    return learners, np.transpose(outcomes)

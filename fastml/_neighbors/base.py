@@ -65,8 +65,22 @@ def check_mode(mode: str) -> None:
     """Refuse an unknown kind of graph."""
     if mode not in ("connectivity", "distance"):
         raise ValueError(
-            f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" instead'
+            f'Unsupported mode, must be one of "connectivity", or "distance" ' f'but got "{mode}" instead'
         )
+
+
+def checked_k(k: Any, n_rows: int, leaves_one_out: bool = False) -> int:
+    """Refuse a number of neighbours that `n_rows` training rows cannot supply."""
+    if not isinstance(k, Integral):
+        raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
+    if int(k) <= 0:
+        raise ValueError(f"Expected n_neighbors > 0. Got {k}")
+    if int(k) + leaves_one_out > n_rows:
+        raise ValueError(
+            f"Expected n_neighbors {'<' if leaves_one_out else '<='} n_samples_fit, but "
+            f"n_neighbors = {k}, n_samples_fit = {n_rows}"
+        )
+    return int(k)
 
 
 class NeighborsBase(Estimator):
@@ -148,16 +162,7 @@ class NeighborsBase(Estimator):
 
     def _checked_k(self, n_neighbors: Any, leaves_one_out: bool) -> int:
         k = self.n_neighbors if n_neighbors is None else n_neighbors
-        if not isinstance(k, Integral):
-            raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
-        if int(k) <= 0:
-            raise ValueError(f"Expected n_neighbors > 0. Got {k}")
-        if int(k) + leaves_one_out > self.n_samples_fit_:
-            raise ValueError(
-                f"Expected n_neighbors {'<' if leaves_one_out else '<='} n_samples_fit, but "
-                f"n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}"
-            )
-        return int(k)
+        return checked_k(k, self.n_samples_fit_, leaves_one_out)
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True

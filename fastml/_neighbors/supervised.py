@@ -13,7 +13,7 @@ from ..kernels._arrays import Array, as_indices, as_weights, check_fits, plain
 from ..kernels._neighbors.selection import Neighbors
 from ..kernels._neighbors.voting import UNIFORM, Ballots, average, elect, inverse_distances, share
 from ..kernels._threads import thread_count
-from .base import with_search_docs, NeighborsBase
+from .base import NeighborsBase, with_search_docs
 
 Weights = str | Callable[[Array], Array] | None
 

@@ -12,7 +12,7 @@ from .._base import fitting
 from ..kernels._arrays import Array
 from ..kernels._neighbors.index import Ragged
 from ..kernels._threads import thread_count
-from .base import with_search_docs, NeighborsBase, check_mode, graph
+from .base import NeighborsBase, check_mode, graph, with_search_docs
 
 
 def _split(values: Array, starts: Array) -> Array:

@@ -59,7 +59,8 @@ class _ImageTransform:
             )
         if math.prod(shape) != rows.shape[1]:
             raise ValueError(
-                f"An image of shape {shape} has {math.prod(shape)} values, but X has {rows.shape[1]} columns."
+                f"An image of shape {shape} has {math.prod(shape)} values, but X has "
+                f"{rows.shape[1]} columns."
             )
         return rows.reshape(len(rows), *shape[:2], math.prod(shape[2:]))
 

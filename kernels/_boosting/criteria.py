@@ -1,9 +1,4 @@
-"""What a split costs. Lower is better, and each cost is concave in the weights on one side.
-
-A *tally* holds the weight of some rows, a channel for each class. For AdaBoost.MH, which has a
-weight for each row and class, channel c holds the weight that rows of class c give to c, and
-channel ``n_classes + c`` the weight that other rows give to it.
-"""
+"""What a split costs. Lower is better, and each cost is concave in the weights on one side."""
 
 import math
 
@@ -11,6 +6,8 @@ from .._arrays import Array
 from .._jit import jit
 
 ERROR, GINI, CONFIDENCE, MULTILABEL = range(4)
+
+Pair = tuple[float, float]
 
 
 @jit(inline=True)
@@ -35,6 +32,12 @@ def side_cost(criterion: int, plus: Array, minus: Array, sign: float) -> float:
 
 
 @jit(inline=True)
+def _two_sided(tally: Array, c: int) -> Pair:
+    """Give the weight on class c of a MULTILABEL tally, from its own rows and from the others."""
+    return tally[c], tally[tally.size // 2 + c] - tally[c]
+
+
+@jit(inline=True)
 def split_cost(criterion: int, left: Array, total: Array) -> float:
     """Give the cost of putting the tally `left` on the left."""
     if left.size == 2:
@@ -43,20 +46,19 @@ def split_cost(criterion: int, left: Array, total: Array) -> float:
         return side_cost(criterion, left, left, 0.0) + side_cost(criterion, total, left, -1.0)
     cost, n_classes = 0.0, left.size // 2
     for c in range(n_classes):
-        d = n_classes + c
-        cost += two_class_cost(CONFIDENCE, left[c], left[d], total[c], total[d])
+        own, others = _two_sided(left, c)
+        total_own, total_others = _two_sided(total, c)
+        cost += two_class_cost(CONFIDENCE, own, others, total_own, total_others)
     return cost
 
 
 @jit(inline=True)
-def _cheapest_corner(
-    criterion: int, low: Array, high: Array, total: Array, c: int, d: int
-) -> float:
+def _cheapest_corner(criterion: int, low: Pair, high: Pair, total: Pair) -> float:
     return min(
-        two_class_cost(criterion, low[c], low[d], total[c], total[d]),
-        two_class_cost(criterion, low[c], high[d], total[c], total[d]),
-        two_class_cost(criterion, high[c], low[d], total[c], total[d]),
-        two_class_cost(criterion, high[c], high[d], total[c], total[d]),
+        two_class_cost(criterion, low[0], low[1], total[0], total[1]),
+        two_class_cost(criterion, low[0], high[1], total[0], total[1]),
+        two_class_cost(criterion, high[0], low[1], total[0], total[1]),
+        two_class_cost(criterion, high[0], high[1], total[0], total[1]),
     )
 
 
@@ -68,10 +70,14 @@ def lower_bound(criterion: int, low: Array, high: Array, total: Array) -> float:
     have too many; there, leaving out the rows in between can only lower both sides' costs.
     """
     if low.size == 2:
-        return _cheapest_corner(criterion, low, high, total, 0, 1)
+        return _cheapest_corner(
+            criterion, (low[0], low[1]), (high[0], high[1]), (total[0], total[1])
+        )
     if criterion != MULTILABEL:
         return side_cost(criterion, low, low, 0.0) + side_cost(criterion, total, high, -1.0)
     bound, n_classes = 0.0, low.size // 2
     for c in range(n_classes):
-        bound += _cheapest_corner(CONFIDENCE, low, high, total, c, n_classes + c)
+        bound += _cheapest_corner(
+            CONFIDENCE, _two_sided(low, c), _two_sided(high, c), _two_sided(total, c)
+        )
     return bound

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import MAX_ROWS, Array
-from .._jit import jit
+from .._arrays import MAX_ROWS, Array, lossless_float
+from .._jit import jit, signed
 from .._threads import Parallel, claim, on_threads, worth_waking
 
 MAX_BINS = 255  # and one more for missing values, so that a bin's number fits a byte
@@ -26,6 +26,27 @@ class Presorted(NamedTuple):
     starts: Array  # (n_features, most bins + 2) int32
     mixed: Array  # (n_features, most bins) whether a bin holds more than one value
     n_bins: Array  # (n_features,)
+    largest: Array  # (n_features,) the bin with the most rows
+
+
+@jit()
+def _make_keys(column: Array, bits: Array, keys: Array) -> None:
+    """Join each float32, as an integer that sorts like it, with its row."""
+    for row in range(keys.size):
+        key = signed(bits[row])
+        key = ROW if math.isnan(column[row]) else key if key >= 0 else -(key & ROW)
+        keys[row] = key << 32 | row
+
+
+def _ranking(column: Array) -> Array:
+    """Give the rows in rising order of their values, NaN last."""
+    if column.dtype == np.float64:
+        return np.argsort(column)
+    keys = np.empty(len(column), np.int64)
+    _make_keys(column, column.view(np.int32), keys)
+    keys.sort()  # several times faster than argsort
+    keys &= ROW
+    return keys
 
 
 @jit()
@@ -40,36 +61,49 @@ def _mark(column: Array, ranking: Array, order: Array) -> int:
     return n_present
 
 
-@jit()
-def _cut(table: Presorted, feature: int, n_present: int) -> None:
-    """Bin a feature whose order is known. A long run gets a bin to itself."""
-    order, starts, mixed = table.order[feature], table.starts[feature], table.mixed[feature]
-    most = mixed.size
-    # Two bins in a row always hold more than `size` rows, so no more than `most` are needed.
-    size = 2 * n_present // (most - 1) + 1
+@jit(inline=True)
+def _pack_runs(order: Array, size: int, starts: Array, mixed: Array) -> int:
+    """Group runs into bins of at most `size` rows, or of one run; -1 if they are too many."""
     n_bins, run = 0, 0
-    for i in range(1, n_present + 1):
-        if i == n_present or order[i] & NEW_VALUE:
-            if n_bins == 0 or i - starts[n_bins - 1] > size:
+    for i in range(1, order.size + 1):
+        if i == order.size or order[i] & NEW_VALUE:
+            if n_bins and i - starts[n_bins - 1] <= size:
+                mixed[n_bins - 1] = True
+            elif n_bins < mixed.size:
                 starts[n_bins], mixed[n_bins] = run, False
                 n_bins += 1
             else:
-                mixed[n_bins - 1] = True
+                return -1
             run = i
+    return n_bins
+
+
+@jit()
+def _cut(table: Presorted, feature: int, n_present: int) -> None:
+    """Bin a feature whose order is known."""
+    order, starts, mixed = table.order[feature], table.starts[feature], table.mixed[feature]
+    n_bins, size = -1, n_present // mixed.size * 21 // 20 + 1
+    while n_bins < 0:
+        n_bins = _pack_runs(order[:n_present], size, starts, mixed)
+        size += size // 4 + 1
     starts[n_bins], starts[n_bins + 1] = n_present, order.size
-    table.n_bins[feature] = n_bins
+    largest = 0
     for code in range(n_bins + 1):
+        if starts[code + 1] - starts[code] > starts[largest + 1] - starts[largest]:
+            largest = code
         for entry in order[starts[code] : starts[code + 1]]:
             table.codes[feature, entry & ROW] = code
+    table.n_bins[feature], table.largest[feature] = n_bins, largest
 
 
 def _allocate(n_rows: int, n_features: int) -> Presorted:
-    most = min(MAX_BINS, 3 + int(2 * math.sqrt(n_rows)))
+    most = min(MAX_BINS, 3 + int(math.sqrt(n_rows)))
     return Presorted(
         np.empty((n_features, n_rows), np.uint32),
         np.empty((n_features, n_rows), np.uint8),
         np.empty((n_features, most + 2), np.int32),
         np.empty((n_features, most), np.bool_),
+        np.empty(n_features, np.int64),
         np.empty(n_features, np.int64),
     )
 
@@ -85,8 +119,10 @@ def presort(X: Array, rows: Array | None, n_threads: int) -> Presorted:
 
     def sort_share(worker: int) -> None:
         for feature in range(worker, n_features, n_workers):
-            column = X[slice(None) if rows is None else rows, feature].astype(np.float64)
-            _cut(table, feature, _mark(column, np.argsort(column), table.order[feature]))
+            column = X[slice(None) if rows is None else rows, feature].astype(
+                lossless_float(X.dtype)
+            )
+            _cut(table, feature, _mark(column, _ranking(column), table.order[feature]))
 
     on_threads(sort_share, n_workers)
     return table

@@ -15,7 +15,7 @@ from .._arrays import (
     lossless_float,
     plain,
 )
-from .._jit import jit
+from .._jit import jit, unsigned
 from .._simd import convert, exceeds, load, prefetch, splat, store
 from .._threads import Parallel, claim, paced, worth_waking
 
@@ -70,7 +70,7 @@ def _score(
                     prefetch(X, offset)  # the next block, a share with each table
 
                 feature, start, end = (
-                    np.uint64(tables.features[t]),
+                    unsigned(tables.features[t]),
                     tables.starts[t],
                     tables.starts[t + 1],
                 )
@@ -90,11 +90,11 @@ def _score(
                 scores = tables.scores[start + 2 * t :]
                 if out.shape[1] == 1:
                     for i in range(len(block)):
-                        totals[i, 0] += scores[np.uint32(step[i]), 0]
+                        totals[i, 0] += scores[unsigned(step[i]), 0]
                 else:
                     for i in range(len(block)):
                         for output in range(out.shape[1]):
-                            totals[i, output] += scores[np.uint32(step[i]), output]
+                            totals[i, output] += scores[unsigned(step[i]), output]
 
 
 def goes_right(column: Array, threshold: float, missing_left: bool) -> Array:

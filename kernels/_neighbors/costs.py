@@ -5,7 +5,7 @@ They were measured with AVX2. Only their ratios matter, and never to an answer.
 
 import math
 
-from .._simd import VECTOR_BITS
+from .._simd import HAS_BYTE_DISTANCE, VECTOR_BITS
 from .metrics import Metric
 from .terms import ABSOLUTE, CUBE, LARGEST, POWER, PRODUCT, SQUARE
 
@@ -29,7 +29,8 @@ def scanning(term: int, n_rows: int, n_features: float) -> float:
 
 def scanning_codes(n_rows: int, n_features: int) -> float:
     """Price one query's pass over 8-bit codes."""
-    return n_rows * (math.ceil(n_features / 8) * 0.08 + 0.15) * _VECTOR
+    per_word = 0.08 if HAS_BYTE_DISTANCE else 0.3
+    return n_rows * (math.ceil(n_features / 8) * per_word + 0.15) * _VECTOR
 
 
 def selecting(n_rows: int, k: int) -> float:

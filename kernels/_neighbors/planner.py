@@ -7,14 +7,13 @@ itself by then. So a one-off prediction does not wait for a screen that it canno
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
 
 from .._arrays import Array, plain
-from .._simd import HAS_BYTE_DISTANCE
 from . import costs
 from .codes import MAX_FEATURES, CodeScan, fit_grid
 from .floats import FloatScan
@@ -50,21 +49,17 @@ class Planner:
     def __init__(self, rows: Array, metric: Metric, algorithm: str, n_threads: int) -> None:
         self._rows, self._metric = rows, metric
         frame = fit_frame(rows, metric, term_for(metric.p)[1], n_threads)
-        has_tree = frame.scale > 0 and not metric.cosine
-        self._tree = _Option(
-            lambda rows, n_threads: TreeScreen(rows, metric, frame, n_threads),
-            costs.building_tree(*rows.shape),
-        )
+        self._tree = _tree(rows, metric, frame)
         self._options: list[_Option] = []
         self._n_queries = 0
         # The full scan stays beside a screen that leans on the data, for queries unlike it.
         self.fallback: Screen
-        if algorithm == "kd_tree" and has_tree:
+        if algorithm == "kd_tree" and self._tree:
             self.fallback = self._tree.make(rows, n_threads)
         else:
             self.fallback = scan = FloatScan(rows, metric, frame, n_threads)
-            if algorithm not in ("brute", "kd_tree") and frame.scale > 0:
-                self._options = [self._tree] * has_tree + _scans(rows, metric, frame, scan)
+            if algorithm not in ("brute", "kd_tree"):
+                self._options = list(filter(None, [self._tree, *_scans(rows, metric, frame, scan)]))
         self.screen = self.fallback
         self._cost: float | None = None
 
@@ -111,7 +106,7 @@ class Planner:
     def _look(self, due: list[_Option], queries: Array, k: int, n_threads: int) -> float | None:
         """Estimate what a query costs with each option; return what it costs now, if measured."""
         n_rows, n_features = self._rows.shape
-        if self._tree in due and n_features <= _TREE_ALWAYS_WINS:
+        if self._tree and self._tree in due and n_features <= _TREE_ALWAYS_WINS:
             self._tree.cost = costs.searching_tree(term_for(self._metric.p)[0], n_features, 16, k)
             self._options = [self._tree]
             return None
@@ -137,10 +132,28 @@ class Planner:
         return self.screen.cost(nearest.effort.mean(), n_rows, k)
 
 
+def every_screen(rows: Array, metric: Metric, n_threads: int = 1) -> Iterator[Screen]:
+    """Build each screen that could be chosen for some rows, whether or not it would pay."""
+    frame = fit_frame(rows, metric, term_for(metric.p)[1], n_threads)
+    scan = FloatScan(rows, metric, frame, n_threads)
+    yield scan
+    for option in filter(None, [_tree(rows, metric, frame), *_scans(rows, metric, frame, scan)]):
+        yield option.make(rows, n_threads)
+
+
+def _tree(rows: Array, metric: Metric, frame: Frame) -> _Option | None:
+    if frame.scale == 0 or metric.cosine:
+        return None
+    price = costs.building_tree(*rows.shape)
+    return _Option(lambda some, n_threads: TreeScreen(some, metric, frame, n_threads), price)
+
+
 def _scans(rows: Array, metric: Metric, frame: Frame, scan: FloatScan) -> list[_Option]:
     """List the other scans that suit a metric and a shape."""
     n_rows, n_features = rows.shape
-    if metric.p == 1 and HAS_BYTE_DISTANCE and 8 <= n_features < MAX_FEATURES:
+    if frame.scale == 0:
+        return []
+    if metric.p == 1 and 8 <= n_features < MAX_FEATURES:
         grid = cache(lambda: fit_grid(rows, frame))
 
         def coded(rows: Array, n_threads: int) -> Screen:
@@ -163,7 +176,8 @@ def _scans(rows: Array, metric: Metric, frame: Frame, scan: FloatScan) -> list[_
 
     return [_Option(subtracting, costs.LOOKING)] + [
         _Option(
-            partial(projected, count), costs.building_projection(*rows.shape, count, counts[-1])
+            partial(projected, count),
+            costs.building_projection(n_rows, n_features, count, counts[-1]),
         )
         for count in counts
     ]

@@ -7,8 +7,8 @@ V, and the short rows are scanned as `floats` scans long ones.
 
 The rotation runs in float64. With m components of d features, and V orthonormal to within w, the
 squared residual ``|z|^2 - |V z|^2`` is off by at most ``c |z|^2``, where
-``c = w + 4 (d + m) sqrt(m) 2^-53``. The residual is then off by ``sqrt(c) |z|`` and the components by
-far less, so twice that is added to the error of the coordinates.
+``c = w + 4 (d + m) sqrt(m) 2^-53``. The residual is then off by ``sqrt(c) |z|`` and the components
+by far less, so twice that is added to the error of the coordinates.
 """
 
 import math
@@ -16,7 +16,7 @@ import math
 import numpy as np
 
 from .._arrays import CHUNK_BYTES, Array, ceil_div
-from .._jit import jit
+from .._jit import jit, signed
 from .._simd import load_panel, splat, store
 from .._threads import Parallel, claim, paced, worth_waking
 from . import costs
@@ -53,7 +53,7 @@ def _rotate(worker: int, queue: Array, tiles: Array, axes: Array, out: Array) ->
     for task in claim(queue):
         for panel in range(len(axes)):
             for t in range(task * _TILES_PER_TASK, min((task + 1) * _TILES_PER_TASK, len(tiles))):
-                components = totals(np.int64(PRODUCT), 2.0, axes, panel, tiles[t], zero)
+                components = totals(signed(PRODUCT), 2.0, axes, panel, tiles[t], zero)
                 for i in range(TILE):
                     store(out[t * TILE + i], panel * width, components[i])
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._arrays import Array
-from .._jit import jit
+from .._jit import jit, unsigned
 from .selection import Neighbors
 
 
@@ -19,7 +19,7 @@ def _walk(deep: Neighbors, queries: Array, counts: Array, out: Neighbors, short:
             # Few rows are drawn more than three times. Writing three copies regardless, for the
             # next row to overwrite, avoids a branch that could not be predicted.
             for copy in range(3):
-                place = np.uint64(min(filled + copy, k - 1))
+                place = unsigned(min(filled + copy, k - 1))
                 rows[place], distances[place] = row, distance
             if count > 3:
                 for place in range(filled + 3, min(filled + count, k)):

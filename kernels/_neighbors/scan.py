@@ -16,13 +16,13 @@ from .selection import Found, empty_found, merge
 from .shortlist import (
     Bound,
     Exact,
+    Place,
     Shortlists,
     admit,
     begin,
-    confirm,
     conclude,
+    confirm,
     empty_shortlists,
-    Place,
     shifted,
 )
 from .tile import TILE, Panels, next_hit, panel_width
@@ -154,8 +154,8 @@ class Scan(Screen):
             parts,
         )
         if tasks.n_parts > 1:
-            candidates = (np.hstack(lists.reshape(-1, n_queries, k)) for lists in parts[:2])
-            found.distances[:], found.indices[:] = merge(*candidates, k=k)
+            distances, indices = (np.hstack(list(a.reshape(-1, n_queries, k))) for a in parts[:2])
+            found.distances[:], found.indices[:] = merge(distances, indices, k)
             found.n_within[:] = parts.n_within.reshape(-1, n_queries).sum(axis=0)
             found.effort[:] = parts.effort.reshape(-1, n_queries).sum(axis=0)
 

@@ -17,12 +17,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Array
-from .._jit import jit
-from .._simd import prefetch
+from .._jit import jit, signed
+from .._simd import load, maximum, minimum, prefetch, store
 from .metrics import Metric, distance
 from .selection import Found, clear, finish, reach, record
 
 _SPARE_PLACES = 64
+_LANES = 8
+_MAX_SORTED = 512
 
 
 class Bound(NamedTuple):
@@ -56,7 +58,7 @@ class Shortlists(NamedTuple):
     """Scratch space, with a slot for each query that is being searched."""
 
     limits: Array  # (n_slots,) float32
-    lowest: Array  # (n_slots, k) a max-heap of the lowest totals
+    lowest: Array  # (n_slots, k and padding) the k lowest totals, the highest of them first
     totals: Array  # (n_slots, capacity) of the rows that wait
     rows: Array  # (n_slots, capacity)
     counts: Array  # (n_slots,)
@@ -67,7 +69,7 @@ def empty_shortlists(n_slots: int, k: int, two_sided: bool) -> Shortlists:
     capacity = 3 * k + (_SPARE_PLACES if two_sided else 16 * _SPARE_PLACES)
     return Shortlists(
         np.empty(n_slots, np.float32),
-        np.empty((n_slots, k), np.float32),
+        np.empty((n_slots, k + _LANES), np.float32),
         np.empty((n_slots, capacity), np.float32),
         np.empty((n_slots, capacity), np.int32),
         np.empty(n_slots, np.int64),
@@ -105,15 +107,22 @@ def begin(lists: Shortlists, place: Place, bound: Bound, found: Found) -> None:
     clear(found.distances[place.at], found.indices[place.at])
     lists.counts[place.slot] = 0
     lists.limits[place.slot] = math.inf
+    k = 0 if found.radii.size else found.indices.shape[1]  # low totals cannot shrink a radius
     for i in range(lists.lowest.shape[1]):
-        # A radius is fixed, so there low totals say nothing.
-        lists.lowest[place.slot, i] = -math.inf if found.radii.size else math.inf
+        lists.lowest[place.slot, i] = math.inf if i < k else -math.inf
     _tighten_to_found(lists, place, bound, found)
 
 
 @jit(inline=True)
 def _replace_highest(heap: Array, total: float) -> None:
-    node, last = 0, heap.size - 1
+    """Keep a short list sorted, without a branch on the data, and a long one as a max-heap."""
+    node, last = 0, heap.size - _LANES - 1
+    if last < _MAX_SORTED:
+        for i in range(0, last + 1, _LANES):
+            store(
+                heap, i, maximum(load(heap, i + 1, _LANES), minimum(load(heap, i, _LANES), total))
+            )
+        return
     while 2 * node < last:
         child = 2 * node + 1
         child += heap[min(child + 1, last)] > heap[child]
@@ -165,7 +174,7 @@ def confirm(
     stop = lists.counts[slot]
     lists.counts[slot] = stop - n_due
     for i in range(stop - n_due, stop):
-        upcoming = np.int64(lists.rows[slot, min(i + 2, stop - 1)]) * n_features
+        upcoming = signed(lists.rows[slot, min(i + 2, stop - 1)]) * n_features
         for j in range(0, min(n_features, 256), 16):
             prefetch(exact.rows, upcoming + j)
         if lists.totals[slot, i] <= lists.limits[slot]:

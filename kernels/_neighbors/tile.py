@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array
-from .._jit import jit
+from .._jit import jit, signed
 from .._simd import PANEL_BYTES, at_most, convert, load_panel, splat, store
 from .terms import ABSOLUTE, CUBE, LARGEST, POWER, PRODUCT, SQUARE, add_feature
 
@@ -86,13 +86,13 @@ def next_hit(panels: Panels, first: int, stop: int, tile: Array, limits: Array, 
     """
     # Each call gets a constant, so each term has a loop of its own without branches.
     if panels.term == PRODUCT:
-        return _sweep(np.int64(PRODUCT), panels, first, stop, tile, limits, out)
+        return _sweep(signed(PRODUCT), panels, first, stop, tile, limits, out)
     if panels.term == SQUARE:
-        return _sweep(np.int64(SQUARE), panels, first, stop, tile, limits, out)
+        return _sweep(signed(SQUARE), panels, first, stop, tile, limits, out)
     if panels.term == ABSOLUTE:
-        return _sweep(np.int64(ABSOLUTE), panels, first, stop, tile, limits, out)
+        return _sweep(signed(ABSOLUTE), panels, first, stop, tile, limits, out)
     if panels.term == CUBE:
-        return _sweep(np.int64(CUBE), panels, first, stop, tile, limits, out)
+        return _sweep(signed(CUBE), panels, first, stop, tile, limits, out)
     if panels.term == LARGEST:
-        return _sweep(np.int64(LARGEST), panels, first, stop, tile, limits, out)
-    return _sweep(np.int64(POWER), panels, first, stop, tile, limits, out)
+        return _sweep(signed(LARGEST), panels, first, stop, tile, limits, out)
+    return _sweep(signed(POWER), panels, first, stop, tile, limits, out)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array, aligned_zeros, ceil_div
-from .._jit import jit
+from .._jit import jit, signed, unsigned
 from .._simd import at_most, convert, fold_min, load, lowest_bit, maximum, minimum, splat, store
 from .._threads import Parallel, claim, worth_waking
 from . import costs
@@ -26,6 +26,7 @@ from .tree_build import FAN, Splits, Tree, build_tree
 
 _QUERIES_PER_TASK = 128
 _MIN_QUERIES_TO_SORT = 512
+_CELL_BITS = 10
 _FLOAT32_MAX = float(np.finfo(np.float32).max)  # infinity is kept to mark visited boxes
 
 
@@ -84,7 +85,8 @@ def _search_one(
             hits = at_most(totals, limit) & (1 << min(FAN, tree.order.size - node * FAN)) - 1
             while hits:
                 lane = lowest_bit(hits)
-                distance = _distance(query, leaf[:, lane], exact.metric)
+                row = leaf[:, lane]
+                distance = minkowski(query, row, exact.metric.p, exact.metric.weights)
                 record(found, q, distance, tree.order[node * FAN + lane])
                 limit = _limit(gauge, reach(found, q))
                 hits &= (hits - 1) & at_most(totals, limit)
@@ -131,18 +133,22 @@ def _search(
             finish(found.distances[q], found.indices[q])
 
 
+@Parallel
 @jit()
-def _locate(splits: Splits, queries: Array, shift: int, first_half: int, cells: Array) -> None:
-    """Find the run of ``2 ** shift`` leaves in which each query falls."""
-    last = splits.axes.size - 1
-    half = first_half
-    while half >> shift:  # level by level, so that the queries' lookups overlap
-        for q in range(len(queries)):
-            right = (np.int64(cells[q]) << shift) + half
-            plane = min(right, last)
-            beyond = (right <= last) & (queries[q, splits.axes[plane]] >= splits.values[plane])
-            cells[q] += beyond * (half >> shift)
-        half >>= 1
+def _locate(
+    worker: int, queue: Array, splits: Splits, queries: Array, depth: int, cells: Array
+) -> None:
+    """Number the cell in which each query falls, by the tree's first few splits."""
+    last, shift = splits.axes.size - 1, max(depth - _CELL_BITS, 0)
+    for task in claim(queue):
+        span = slice(task * _QUERIES_PER_TASK, (task + 1) * _QUERIES_PER_TASK)
+        some, their_cells = queries[span], cells[span]
+        for bit in range(depth - shift - 1, -1, -1):  # level by level, so that lookups overlap
+            for q in range(len(some)):
+                right = (signed(their_cells[q]) + (1 << bit)) << shift
+                plane = unsigned(min(right, last))
+                beyond = some[q, unsigned(splits.axes[plane])] >= splits.values[plane]
+                their_cells[q] |= signed(beyond) << bit
 
 
 class TreeScreen(Screen):
@@ -168,18 +174,25 @@ class TreeScreen(Screen):
             self._tree,
             self._gauge,
             Exact(self.rows, queries, self.metric),
-            self._visiting_order(queries),
+            self._visiting_order(queries, n_workers),
             aligned_zeros((n_workers, len(self._tree.sizes) + 2, FAN), np.float32),
             found,
         )
 
-    def _visiting_order(self, queries: Array) -> Array:
+    def _visiting_order(self, queries: Array, n_workers: int) -> Array:
         """Put nearby queries together, so that they find their leaves in the cache."""
         if len(queries) < _MIN_QUERIES_TO_SORT:
             return np.arange(len(queries))
         depth = (len(self._splits.axes) - 1).bit_length()
         cells = np.zeros(len(queries), np.uint16)  # which NumPy sorts by radix
-        _locate(self._splits, queries, max(depth - 12, 0), 1 << depth >> 1, cells)
+        _locate(
+            ceil_div(len(queries), _QUERIES_PER_TASK),
+            n_workers,
+            self._splits,
+            queries,
+            depth,
+            cells,
+        )
         return np.argsort(cells, kind="stable")
 
     def cost(self, effort: float, n_rows: int, k: int) -> float:

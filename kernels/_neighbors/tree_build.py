@@ -1,8 +1,8 @@
 """Builds a KD-tree by median splits, and groups its nodes sixteen at a time.
 
-The tree is implicit. Leaf i holds places ``16 i`` to ``16 i + 15`` of `order`, and node i of a level
-has children ``16 i`` to ``16 i + 15`` on the level below, so that one vector operation bounds them
-all. Splits are by count, with ties going by row, so no data can make the tree deep.
+The tree is implicit. Leaf i holds places ``16 i`` to ``16 i + 15`` of `order`, and node i of a
+level has children ``16 i`` to ``16 i + 15`` on the level below, so that one vector operation
+bounds them all. Splits are by count, with ties going by row, so no data can make the tree deep.
 """
 
 from itertools import pairwise
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Array, aligned_zeros, ceil_div
-from .._jit import jit
+from .._jit import jit, signed, unsigned
 from .._simd import fold_max, fold_min, load
 from .._threads import Parallel, claim, worth_waking
 from .packing import identity_frame, in_order, pack
@@ -53,7 +53,7 @@ def _widest_axis(rows: Array, members: Array, factors: Array) -> int:
     for j in range(rows.shape[1]):
         low = high = rows[members[0], j]
         for i in range(step, members.size, step):
-            value = rows[np.uint32(members[i]), j]
+            value = rows[unsigned(members[i]), j]
             low, high = value if value < low else low, value if value > high else high
         width = (np.float64(high) - low) * factors[j]
         best, widest = (j, width) if width > widest else (best, widest)
@@ -62,7 +62,7 @@ def _widest_axis(rows: Array, members: Array, factors: Array) -> int:
 
 @jit(inline=True)
 def _swap(keys: Array, members: Array, i: int, j: int) -> None:
-    a, b = np.uint64(i), np.uint64(j)  # unsigned indices need no wraparound check
+    a, b = unsigned(i), unsigned(j)  # unsigned indices need no wraparound check
     keys[a], keys[b] = keys[b], keys[a]
     members[a], members[b] = members[b], members[a]
 
@@ -70,7 +70,7 @@ def _swap(keys: Array, members: Array, i: int, j: int) -> None:
 @jit(inline=True)
 def _select(keys: Array, members: Array, rank: int) -> None:
     """Quickselect by (key, row), with no branch on the data inside a pass."""
-    low, last, seed = 0, keys.size - 1, np.int64(members[0])
+    low, last, seed = 0, keys.size - 1, signed(members[0])
     while low < last:
         seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
         size = last - low + 1
@@ -82,7 +82,7 @@ def _select(keys: Array, members: Array, rank: int) -> None:
         _swap(keys, members, median, last)
         pivot, pivot_row, boundary = keys[last], members[last], low
         for i in range(low, last):
-            key, row = keys[np.uint64(i)], members[np.uint64(i)]
+            key, row = keys[unsigned(i)], members[unsigned(i)]
             _swap(keys, members, i, boundary)
             boundary += (key < pivot) | ((key == pivot) & (row < pivot_row))
         _swap(keys, members, boundary, last)
@@ -115,7 +115,7 @@ def _split(
                     keys = all_keys[leaf * FAN : (leaf + 2 * half) * FAN]
                     axis = _widest_axis(rows, members, factors)
                     for i in range(members.size):
-                        keys[i] = rows[np.uint32(members[i]), axis]
+                        keys[i] = rows[unsigned(members[i]), axis]
                     _select(keys, members, half * FAN)
                     splits.axes[leaf + half], splits.values[leaf + half] = axis, keys[half * FAN]
 

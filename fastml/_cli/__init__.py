@@ -1,0 +1,42 @@
+"""The ``fastml`` command. Each subcommand's module is imported only when it runs."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from .arguments import build_parser
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return "\n".join(str(error).strip().splitlines()[:2]) or type(error).__name__
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a subcommand, and give the exit status."""
+    arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    previous = signal.signal(
+        signal.SIGTERM, signal.default_int_handler
+    )  # so that drafts are removed
+    try:
+        module, function = arguments.runs
+        getattr(import_module(f".{module}", __name__), function)(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("fastml: interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as error:
+        print(f"fastml: error: {_describe(error)}", file=sys.stderr)
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0

@@ -1,0 +1,42 @@
+"""``fastml warmup`` and ``fastml info``."""
+
+import platform
+import sys
+import time
+from argparse import Namespace
+from importlib.metadata import version
+
+from llvmlite.binding import get_host_cpu_name
+from numba import config
+
+from .. import __version__
+from ..kernels._jit import cache_folder
+from ..kernels._simd import VECTOR_BITS
+from ..kernels._threads import thread_count, threading_layer
+
+
+def warmup(_: Namespace) -> None:
+    """Fill Numba's cache."""
+    from .._warmup import warmup as compile_all  # imports scikit-learn, which info does without
+
+    if cache_folder() is None:
+        raise ValueError("No cache folder is writable. Set NUMBA_CACHE_DIR to one that is.")
+    began = time.perf_counter()
+    compile_all(verbose=sys.stderr.isatty())
+    print(f"Every kernel is in {cache_folder()} ({time.perf_counter() - began:.0f} s).")
+
+
+def info(_: Namespace) -> None:
+    """Print what a bug report or a deployment needs to know."""
+    facts = {
+        "fastml": __version__,
+        "python": platform.python_version(),
+        **{name: version(name) for name in ("numba", "llvmlite", "numpy", "scikit-learn")},
+        "cpu": f"{config.CPU_NAME or get_host_cpu_name()} ({platform.machine()})",
+        "vector width": f"{VECTOR_BITS} bits",
+        "threads": thread_count(None),
+        "threading layer": threading_layer(),
+        "cache folder": cache_folder() or "none is writable, so every process compiles",
+    }
+    for name, value in facts.items():
+        print(f"{name:<17}{value}")

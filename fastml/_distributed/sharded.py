@@ -1,0 +1,233 @@
+"""Neighbour models whose training set is spread over a cluster."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from operator import itemgetter
+from typing import Any, ClassVar, Self
+
+import dask
+import dask.array as da
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+
+from .._base import Estimator, documented, fitting
+from .._neighbors.base import checked_k
+from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor, Weights, cast_ballots
+from .._neighbors.unsupervised import NearestNeighbors
+from .._validation import label_codes
+from ..kernels._arrays import Array, as_matrix
+from ..kernels._neighbors.selection import Neighbors
+from ..kernels._neighbors.voting import Ballots, average, elect, share
+from .shards import Candidates, Shard, classes_of, merge, search
+
+_FAN_IN = 8
+_QUERIES_PER_TASK = 50_000
+
+_SHARED = """
+    Each chunk of rows is a shard, which is indexed and searched on the worker that holds it. The
+    answers are bit for bit those of one machine. The parameters are those of the local model,
+    though a task always runs on one thread, and a `weights` function sees a chunk at a time.
+
+    A Dask array of queries gives a lazy result; any other gives a NumPy array."""
+
+
+def _blocks(array: Any, row_chunks: tuple[int, ...]) -> list[tuple[Any, int, int]]:
+    """List the chunks that have rows, each with its first row and its length."""
+    parts = array.rechunk((row_chunks, *array.shape[1:])).to_delayed().ravel()
+    starts = np.cumsum([0, *row_chunks]).tolist()
+    return [block for block in zip(parts, starts, row_chunks, strict=False) if block[2]]
+
+
+def _sized(array: Any) -> Any:
+    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+
+
+def _ballots(found: Candidates, weights: Weights) -> Ballots:
+    """Let the neighbours vote as rows of their own flattened targets."""
+    places = np.arange(found.indices.size).reshape(found.indices.shape)
+    return cast_ballots(Neighbors(found.distances, places), weights)
+
+
+def _elect(weights: Weights, classes: Array, tie_break: str, found: Candidates) -> Array:
+    codes, ks = (
+        label_codes(classes, found.targets).astype(np.int32),
+        np.array(found.indices.shape[1:]),
+    )
+    return classes[elect(_ballots(found, weights), codes, len(classes), ks, tie_break, 1)[:, 0]]
+
+
+def _share(weights: Weights, classes: Array, found: Candidates) -> Array:
+    out = np.zeros((len(found.indices), len(classes)))
+    share(_ballots(found, weights), label_codes(classes, found.targets).astype(np.int32), 1, out)
+    return out
+
+
+def _average(weights: Weights, found: Candidates) -> Array:
+    targets, ks = found.targets.reshape(found.indices.size, -1), np.array(found.indices.shape[1:])
+    return average(_ballots(found, weights), targets, ks, 1).reshape(-1, *found.targets.shape[2:])
+
+
+class _Sharded(Estimator):
+    _learned: ClassVar[tuple[str, ...]] = ("_shards", "n_samples_fit_", "_target_shape")
+
+    @fitting
+    def fit(self, X: Any, y: Any) -> Self:
+        """Index each chunk of rows where it lies, and wait until all are done.
+
+        Parameters
+        ----------
+        X : Dask array of shape (n_samples, n_features)
+        y : Dask array or array-like of shape (n_samples,)
+            For regression, also of shape (n_samples, n_outputs).
+
+        Returns
+        -------
+        self
+        """
+        if not isinstance(X, da.Array) or X.ndim != 2:
+            raise TypeError("X must be a 2D Dask array. For a dataframe, use .to_dask_array().")
+        X, y = _sized(X), _sized(y if isinstance(y, da.Array) else da.from_array(np.asarray(y), -1))
+        classifies = is_classifier(self)
+        if not 1 <= y.ndim <= 2 - classifies or len(y) != len(X) or X.size == 0:
+            raise ValueError(
+                f"y must have an entry for each row of X, got shapes {X.shape} and {y.shape}."
+            )
+        params = {
+            name: getattr(self, name) for name in ("algorithm", "metric", "p", "metric_params")
+        }
+        NearestNeighbors(**params).fit(np.zeros((1, X.shape[1])))  # refuses a bad metric at once
+        pairs = zip(_blocks(X, X.chunks[0]), _blocks(y, X.chunks[0]), strict=True)
+        shards = dask.persist(
+            *(
+                dask.delayed(Shard)(rows, targets, start, params, classifies)
+                for (rows, start, _), (targets, _, _) in pairs
+            )
+        )
+        classes = dask.compute(*map(dask.delayed(classes_of), shards))
+        if classifies:
+            self.classes_ = reduce(np.union1d, classes)
+        self._shards, self._target_shape = shards, y.shape[1:]
+        self.n_samples_fit_, self.n_features_in_ = X.shape
+        return self
+
+    def _candidates(self, X: Any, n_neighbors: int | None) -> list[tuple[Any, int]]:
+        """Give each chunk of the queries its merged lists, still to be computed, and its length."""
+        self._check_fitted()
+        k = checked_k(self.n_neighbors if n_neighbors is None else n_neighbors, self.n_samples_fit_)
+        if X is None:
+            raise ValueError("A sharded model needs queries: X=None is not supported.")
+        if not isinstance(X, da.Array):
+            X = da.from_array(as_matrix(X, "X"), (_QUERIES_PER_TASK, -1))
+        X = _sized(X)
+        if X.shape[1:] != (self.n_features_in_,) or len(X) == 0:
+            raise ValueError(
+                f"X must have rows of {self.n_features_in_} features, got shape {X.shape}."
+            )
+        chunks = []
+        for queries, start, size in _blocks(X, X.chunks[0]):
+            lists = [dask.delayed(search)(shard, queries, start, k) for shard in self._shards]
+            while len(lists) > 1:
+                starts = range(0, len(lists), _FAN_IN)
+                lists = [dask.delayed(merge)(k, *lists[i : i + _FAN_IN]) for i in starts]
+            chunks.append((lists[0], size))
+        return chunks
+
+    def _apply(
+        self, X: Any, function: Callable[[Candidates], Array], shape: tuple[int, ...], dtype: Any
+    ) -> Any:
+        result = _assemble(self._candidates(X, None), function, shape, dtype)
+        return result if isinstance(X, da.Array) else result.compute()
+
+    def kneighbors(
+        self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Find the nearest training rows, ordered by (distance, row of the whole training set).
+
+        Parameters
+        ----------
+        X : Dask array or array-like of shape (n_queries, n_features)
+        n_neighbors : int, optional
+            By default, the estimator's.
+        return_distance : bool, default=True
+
+        Returns
+        -------
+        distances : array of shape (n_queries, n_neighbors)
+            Only with `return_distance`.
+        indices : array of shape (n_queries, n_neighbors)
+        """
+        chunks, shape = self._candidates(X, n_neighbors), (n_neighbors or self.n_neighbors,)
+        distances = _assemble(chunks, itemgetter(0), shape, np.float64)
+        indices = _assemble(chunks, itemgetter(1), shape, np.int64)
+        if not isinstance(X, da.Array):
+            distances, indices = dask.compute(distances, indices)
+        return (distances, indices) if return_distance else indices
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.__sklearn_is_fitted__():
+            raise TypeError("A fitted sharded model lives on its cluster, and cannot be pickled.")
+        return super().__getstate__()
+
+
+def _assemble(
+    chunks: list[tuple[Any, int]],
+    function: Callable[[Candidates], Array],
+    shape: tuple[int, ...],
+    dtype: Any,
+) -> Any:
+    return da.concatenate(
+        [
+            da.from_delayed(dask.delayed(function)(found), (size, *shape), dtype)
+            for found, size in chunks
+        ]
+    )
+
+
+@documented(shared=_SHARED)
+class ShardedKNeighborsClassifier(ClassifierMixin, _Sharded):
+    """A `fastml.KNeighborsClassifier` for a training set too large for one worker.
+
+    {shared}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    n_samples_fit_, n_features_in_ : int
+    """
+
+    _parameter_constraints = KNeighborsClassifier._parameter_constraints
+    __init__ = KNeighborsClassifier.__init__
+
+    def predict(self, X: Any) -> Any:
+        """Predict each row's class."""
+        self._check_fitted()
+        return self._apply(
+            X, partial(_elect, self.weights, self.classes_, self.tie_break), (), self.classes_.dtype
+        )
+
+    def predict_proba(self, X: Any) -> Any:
+        """Give each class's share of the vote."""
+        self._check_fitted()
+        return self._apply(
+            X, partial(_share, self.weights, self.classes_), self.classes_.shape, np.float64
+        )
+
+
+@documented(shared=_SHARED)
+class ShardedKNeighborsRegressor(RegressorMixin, _Sharded):
+    """A `fastml.KNeighborsRegressor` for a training set too large for one worker.
+
+    {shared}
+
+    Attributes
+    ----------
+    n_samples_fit_, n_features_in_ : int
+    """
+
+    _parameter_constraints = KNeighborsRegressor._parameter_constraints
+    __init__ = KNeighborsRegressor.__init__
+
+    def predict(self, X: Any) -> Any:
+        """Predict each row's target."""
+        self._check_fitted()
+        return self._apply(X, partial(_average, self.weights), self._target_shape, np.float64)

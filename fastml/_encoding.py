@@ -1,0 +1,213 @@
+"""Turns a fitted model into JSON values plus arrays, and back, without running stored code.
+
+A JSON object has one key, which names its kind. docs/saving.md lists them.
+"""
+
+import datetime
+import inspect
+import math
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from sklearn import model_selection
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import check_is_fitted
+
+from ._base import Estimator, require
+from ._boosting.classifier import AdaBoostClassifier
+from ._neighbors.cv import KNeighborsClassifierCV, KNeighborsRegressorCV
+from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
+from ._neighbors.unsupervised import KNeighborsTransformer, NearestNeighbors
+from .kernels._arrays import Array
+
+_OURS = (
+    AdaBoostClassifier,
+    KNeighborsClassifier,
+    KNeighborsClassifierCV,
+    KNeighborsRegressor,
+    KNeighborsRegressorCV,
+    KNeighborsTransformer,
+    NearestNeighbors,
+)
+_MODELS = {kind.__name__: kind for kind in (*_OURS, StandardScaler)}
+_SPLITTERS = (
+    "GroupKFold",
+    "GroupShuffleSplit",
+    "KFold",
+    "LeaveOneGroupOut",
+    "LeaveOneOut",
+    "LeavePGroupsOut",
+    "LeavePOut",
+    "PredefinedSplit",
+    "RepeatedKFold",
+    "RepeatedStratifiedKFold",
+    "ShuffleSplit",
+    "StratifiedGroupKFold",
+    "StratifiedKFold",
+    "StratifiedShuffleSplit",
+    "TimeSeriesSplit",
+)
+_FROM_TEXT: dict[str, Any] = {
+    "float": float,
+    "Decimal": Decimal,
+    "date": datetime.date.fromisoformat,
+    "datetime": datetime.datetime.fromisoformat,
+    "bytes": bytes.fromhex,
+}
+
+
+def _learned_names(kind: Any) -> tuple[str, ...]:
+    own = (
+        ("mean_", "var_", "scale_", "n_samples_seen_") if kind is StandardScaler else kind._learned
+    )
+    return (*own, "n_features_in_")
+
+
+def _refusal(what: object) -> TypeError:
+    name = getattr(what, "__name__", type(what).__name__)
+    return TypeError(
+        f"fastml.save cannot store {name}: it holds only fastml's neighbour models and stump "
+        "ensembles, alone or after a StandardScaler, and no functions. Use joblib.dump."
+    )
+
+
+def check_storable(model: Any) -> None:
+    """Refuse anything but one of our models, alone or after a StandardScaler."""
+    steps = [step for _, step in model.steps] if type(model) is Pipeline else [model]
+    *before, last = steps
+    if type(last) not in _OURS:
+        raise _refusal(last)
+    if len(before) > 1 or any(type(step) is not StandardScaler for step in before):
+        raise _refusal(before[-1] if type(before[0]) is StandardScaler else before[0])
+    if getattr(last, "estimator", None) is not None:
+        raise _refusal(last.estimator)
+    for step in steps:
+        check_is_fitted(step)
+    require(len({step.n_features_in_ for step in steps}) == 1, "its steps differ in their columns")
+
+
+class Encoder:
+    """Collects a model's arrays while it describes the model."""
+
+    def __init__(self) -> None:
+        self.arrays: list[Array] = []
+
+    def encode(self, value: Any) -> Any:
+        """Give a value that the json module can write."""
+        kind = type(value)
+        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+            return self.encode(float(value) if value.dtype.kind == "f" else value.item())
+        if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
+            return value
+        if kind in (float, Decimal, datetime.date, datetime.datetime, bytes):
+            return {kind.__name__: value.hex() if kind is bytes else str(value)}
+        if kind is list:
+            return [self.encode(item) for item in value]
+        if kind is tuple:
+            return {"tuple": self.encode(list(value))}
+        if kind is range:
+            return {"range": [value.start, value.stop, value.step]}
+        if kind is dict:
+            return {"dict": self._fields(value)}
+        if isinstance(value, np.ndarray):
+            return self._array(value)
+        if kind is np.random.RandomState:
+            return {"RandomState": self.encode(value.get_state())}
+        if kind is Pipeline:
+            return {"pipeline": self.encode([list(step) for step in value.steps])}
+        if kind in _MODELS.values():
+            return {"model": self._model(value)}
+        if kind.__name__ in _SPLITTERS and kind is getattr(model_selection, kind.__name__):
+            settings = {**vars(value), **getattr(value, "cvargs", {})}
+            arguments = {name: settings[name] for name in inspect.signature(kind).parameters}
+            return {"splitter": {"class": kind.__name__, "params": self._fields(arguments)}}
+        raise _refusal(value)
+
+    def _fields(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {name: self.encode(value) for name, value in fields.items()}
+
+    def _array(self, array: Array) -> dict[str, Any]:
+        if array.dtype.kind in "OT":
+            return {"objects": self.encode(array.tolist())}
+        self.arrays.append(array)
+        return {"array": len(self.arrays) - 1}
+
+    def _model(self, model: Any) -> dict[str, Any]:
+        names = (*_learned_names(type(model)), "feature_names_in_")
+        return {
+            "class": type(model).__name__,
+            "params": self._fields(model.get_params(deep=False)),
+            "learned": self._fields(
+                {name: vars(model)[name] for name in names if name in vars(model)}
+            ),
+        }
+
+
+class Decoder:
+    """Rebuilds what an `Encoder` described, from a fixed list of classes."""
+
+    def __init__(self, arrays: list[Array]) -> None:
+        self._arrays = arrays
+
+    def decode(self, value: Any) -> Any:
+        """Give the object that a JSON value stands for."""
+        if isinstance(value, list):
+            return [self.decode(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        ((kind, body),) = value.items()
+        match kind:
+            case "tuple":
+                return tuple(self.decode(body))
+            case "range":
+                return range(*body)
+            case "dict":
+                return self._fields(body)
+            case "array":
+                return self._arrays[body]
+            case "objects":
+                return np.array(self.decode(body), object)
+            case "RandomState":
+                rng, state = np.random.RandomState(), self.decode(body)
+                require(0 <= state[2] <= len(state[1]), "its random state is out of range")
+                rng.set_state(state)
+                return rng
+            case "pipeline":
+                return Pipeline([tuple(step) for step in self.decode(body)])
+            case "model":
+                return self._model(_MODELS[body["class"]], body)
+            case "splitter" if body["class"] in _SPLITTERS:
+                return getattr(model_selection, body["class"])(**self._fields(body["params"]))
+        return _FROM_TEXT[kind](body)
+
+    def _fields(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {name: self.decode(value) for name, value in fields.items()}
+
+    def _model(self, kind: Any, body: dict[str, Any]) -> Any:
+        model, learned = kind(**self._fields(body["params"])), self._fields(body["learned"])
+        model._validate_params()
+        expected = set(_learned_names(kind))
+        require(
+            set(learned) - {"feature_names_in_"} == expected, f"it should hold {sorted(expected)}"
+        )
+        width = learned["n_features_in_"]
+        require(type(width) is int and width > 0, "its number of columns is not a positive integer")
+        if "feature_names_in_" in learned:
+            names = learned["feature_names_in_"]
+            are_text = all(isinstance(name, str) for name in names)
+            require(are_text and names.shape == (width,), "it lacks a name for each column")
+        vars(model).update(learned)
+        if isinstance(model, Estimator):
+            require(learned.get("estimator_") is None, "it holds a foreign learner")
+            model._rebuild()
+        else:
+            _check_scaler(model)
+        return model
+
+
+def _check_scaler(scaler: Any) -> None:
+    for values, is_used in ((scaler.mean_, scaler.with_mean), (scaler.scale_, scaler.with_std)):
+        require(not is_used or values.shape == (scaler.n_features_in_,), "its scaler is incomplete")
+    require(not scaler.with_std or not (scaler.scale_ <= 0).any(), "a scale is not positive")

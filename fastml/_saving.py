@@ -1,0 +1,104 @@
+"""Saves a model as one ZIP file of JSON and arrays."""
+
+import json
+import math
+import os
+import zipfile
+from typing import Any
+
+import numpy as np
+
+from ._atomic import replacing
+from ._base import FORMAT_VERSION, check_format, require
+from ._encoding import Decoder, Encoder, check_storable
+from .kernels._arrays import Array
+
+_HEADER = "model.json"
+_FORMAT = "fastml-model"
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model to a file that holds no pickle.
+
+    If writing fails or is killed, an existing file stays whole.
+
+    Parameters
+    ----------
+    model : estimator
+        One of fastml's neighbour estimators or stump ensembles, or a Pipeline of a
+        StandardScaler and one of those.
+    path : str or path-like
+
+    Raises
+    ------
+    TypeError
+        If the model holds another estimator or a function. Use ``joblib.dump`` for those.
+    """
+    check_storable(model)
+    encoder = Encoder()
+    header = {"format": _FORMAT, "version": FORMAT_VERSION, "model": encoder.encode(model)}
+    header["n_arrays"] = len(encoder.arrays)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, allow_nan=False))
+        for number, array in enumerate(encoder.arrays):
+            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, (2, 0), allow_pickle=False)
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
+    with archive.open(name) as member:
+        require(np.lib.format.read_magic(member) == (2, 0), f"{name} is not a version 2 array")
+        shape, _, dtype = np.lib.format.read_array_header_2_0(member)
+        size = member.tell() + math.prod(shape) * dtype.itemsize
+        require(size == archive.getinfo(name).file_size, f"{name} does not have its stated shape")
+        member.seek(0)
+        array = np.lib.format.read_array(member, allow_pickle=False)
+    return array.astype(dtype.newbyteorder("="), copy=False)
+
+
+def _read(archive: zipfile.ZipFile, file_size: int) -> Any:
+    if _HEADER not in archive.namelist():
+        raise ValueError("it is not a fastml model.")
+    # Members are stored uncompressed, so a small file cannot ask for much memory.
+    require(sum(info.file_size for info in archive.infolist()) <= file_size, "it has been repacked")
+    header = json.loads(archive.read(_HEADER))
+    if not isinstance(header, dict) or header.get("format") != _FORMAT:
+        raise ValueError("it is not a fastml model.")
+    check_format(header["version"])
+    arrays = [_read_array(archive, f"{number}.npy") for number in range(header["n_arrays"])]
+    model = Decoder(arrays).decode(header["model"])
+    check_storable(model)
+    return model
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model written by `save`. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    estimator
+        It predicts bit for bit as the saved one did.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, inconsistent, not a fastml model, or from a newer release.
+    """
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _read(archive, os.fstat(file.fileno()).st_size)
+        except zipfile.BadZipFile as error:
+            raise ValueError(
+                f"Cannot load {path}: it is truncated, damaged or not a fastml model ({error})."
+            ) from error
+        except ValueError as error:
+            raise ValueError(f"Cannot load {path}: {error}") from error
+        except MemoryError:
+            raise
+        except Exception as error:  # any field may hold anything
+            raise ValueError(f"Cannot load {path}: it is inconsistent ({error!r}).") from error
