@@ -68,7 +68,8 @@ def demo(_: Namespace) -> None:
             )
             accuracy = model.score(X_test, y_test)
             lines.append(
-                f"{task:<22}{library:<14}{accuracy:>9.1%}" f"{1000 * fit:>10.1f}{len(batch) / predict:>13,.0f}"
+                f"{task:<22}{library:<14}{accuracy:>9.1%}"
+                f"{1000 * fit:>10.1f}{len(batch) / predict:>13,.0f}"
             )
         study = BiasVariance(
             KNeighborsClassifier(),

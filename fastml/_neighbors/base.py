@@ -65,7 +65,8 @@ def check_mode(mode: str) -> None:
     """Refuse an unknown kind of graph."""
     if mode not in ("connectivity", "distance"):
         raise ValueError(
-            f'Unsupported mode, must be one of "connectivity", or "distance" ' f'but got "{mode}" instead'
+            f'Unsupported mode, must be one of "connectivity", or "distance" '
+            f'but got "{mode}" instead'
         )
 
 

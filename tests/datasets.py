@@ -1,0 +1,53 @@
+"""Real data from the folder that FASTML_DATA names, and synthetic data that is hard on purpose."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+
+def real(name):
+    """Give X_train, y_train, X_test and y_test."""
+    if not os.environ.get("FASTML_DATA"):
+        pytest.skip("FASTML_DATA does not name the folder of real data sets")
+    with np.load(Path(os.environ["FASTML_DATA"]) / f"{name}.npz") as file:
+        return [file[key] for key in ("X_train", "y_train", "X_test", "y_test")]
+
+
+def _outlier(rng, n, d):
+    X = rng.normal(size=(n, d))
+    X[rng.integers(n)] *= 1e12
+    return X
+
+
+def _zero_rows(rng, n, d):
+    return rng.normal(size=(n, d)) * (rng.random((n, 1)) < 0.8)
+
+
+HARD = {
+    "normal": lambda rng, n, d: rng.normal(size=(n, d)),
+    "float32": lambda rng, n, d: rng.normal(size=(n, d)).astype(np.float32),
+    "integers": lambda rng, n, d: rng.integers(3, size=(n, d)).astype(np.float32),
+    "offset": lambda rng, n, d: 1e9 + rng.normal(size=(n, d)),
+    "float32 offset": lambda rng, n, d: (1e5 + rng.integers(9, size=(n, d))).astype(np.float32),
+    "mixed scales": lambda rng, n, d: rng.normal(size=(n, d)) * 10.0 ** rng.integers(-12, 12, d),
+    "huge": lambda rng, n, d: rng.normal(size=(n, d)) * 1e200,
+    "tiny": lambda rng, n, d: rng.normal(size=(n, d)) * 1e-200,
+    "largest": lambda rng, n, d: rng.uniform(-1, 1, (n, d)) * 1.7e308,
+    "subnormal": lambda rng, n, d: rng.integers(50, size=(n, d)) * 5e-324,
+    "rows of all scales": lambda rng, n, d: (
+        rng.normal(size=(n, d)) * 10.0 ** rng.integers(-60, 60, (n, 1))
+    ),
+    "duplicates": lambda rng, n, d: rng.normal(size=(4, d))[rng.integers(4, size=n)],
+    "all equal": lambda rng, n, d: np.full((n, d), 0.1),
+    "near ties": lambda rng, n, d: rng.integers(2, size=(n, d)) + 1e-9 * rng.normal(size=(n, d)),
+    "tight clusters": lambda rng, n, d: (
+        rng.normal(size=(3, d))[rng.integers(3, size=n)] + 1e-7 * rng.normal(size=(n, d))
+    ),
+    "low rank": lambda rng, n, d: rng.normal(size=(n, 2)) @ rng.normal(size=(2, d)),
+    "heavy tails": lambda rng, n, d: rng.standard_cauchy((n, d)),
+    "sorted": lambda rng, n, d: np.sort(rng.normal(size=(n, d)), axis=0),
+    "outlier": _outlier,
+    "zero rows": _zero_rows,
+}

@@ -1,0 +1,36 @@
+import time
+
+import numba
+import numpy as np
+import pytest
+
+from fastml.kernels import minkowski_distances
+from fastml.kernels._threads import one_thread, paced, thread_count
+
+
+def test_thread_count():
+    most = numba.config.NUMBA_NUM_THREADS
+    counts = [thread_count(n_jobs) for n_jobs in (None, -1, -2, 1, 1000, -1000)]
+    assert counts == [most, most, max(most - 1, 1), 1, most, 1]
+    with one_thread():
+        assert thread_count(None) == 1
+
+
+def test_the_hosts_thread_mask_is_obeyed_and_left_as_it_was():
+    before = numba.get_num_threads()
+    minkowski_distances(np.ones((300, 50)), n_jobs=2)
+    assert numba.get_num_threads() == before
+    numba.set_num_threads(1)
+    try:
+        assert thread_count(None) == 1
+    finally:
+        numba.set_num_threads(before)
+
+
+@pytest.mark.parametrize(("seconds", "sizes"), [(0, [10, 50, 40]), (0.4, [10, 4, 1])])
+def test_chunks_follow_the_time_they_take(seconds, sizes, monkeypatch):
+    clock = iter(np.arange(1000) * seconds)
+    monkeypatch.setattr(time, "perf_counter", lambda: next(clock))
+    chunks = list(paced(100, 10, 50))
+    assert [chunk.stop - chunk.start for chunk in chunks[:3]] == sizes
+    assert [i for chunk in chunks for i in range(100)[chunk]] == list(range(100))

@@ -1,0 +1,123 @@
+import datetime
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import neighbors
+from sklearn.preprocessing import StandardScaler
+
+from fastml import KNeighborsClassifier, KNeighborsRegressor
+from fastml.kernels import vote
+from tests.datasets import real
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance", None, lambda d: np.exp(-d / d.mean())])
+@pytest.mark.parametrize("shape", [(), (3,)])
+def test_predictions_match_scikit_learn(weights, shape, rng):
+    X, y = rng.normal(size=(300, 4)), rng.integers(4, size=(300, *shape))
+    for queries in (rng.normal(size=(2500, 4)), None):
+        ours, theirs = (
+            k(6, weights=weights).fit(X, y)
+            for k in (KNeighborsClassifier, neighbors.KNeighborsClassifier)
+        )
+        assert_array_equal(ours.predict(queries), theirs.predict(queries))
+        assert_allclose(ours.predict_proba(queries), theirs.predict_proba(queries))
+        assert_array_equal(ours.classes_, theirs.classes_)
+        ours, theirs = (
+            k(6, weights=weights).fit(X, y)
+            for k in (KNeighborsRegressor, neighbors.KNeighborsRegressor)
+        )
+        assert_allclose(ours.predict(queries), theirs.predict(queries))
+
+
+@pytest.mark.parametrize(("tie_break", "winner"), [("lowest", 0), ("nearest", 1)])
+def test_tied_votes(tie_break, winner):
+    assert (
+        KNeighborsClassifier(2, tie_break=tie_break).fit([[1], [9]], [1, 0]).predict([[0]])
+        == winner
+    )
+
+
+def test_only_exact_matches_vote_by_distance():
+    X = np.array([[0.3], [0.3], [0.300001], [0.300002]]) + 1e5
+    model = KNeighborsClassifier(4, weights="distance").fit(X, [0, 1, 2, 2])
+    assert_array_equal(model.predict_proba(X[:1]), [[0.5, 0.5, 0]])
+
+
+@pytest.mark.parametrize("unit", [1e-320, 1, 1e305])
+def test_distance_weights_at_any_scale(unit):
+    model = KNeighborsRegressor(2, weights="distance").fit([[unit], [3 * unit]], [0, 1e10])
+    assert_allclose(model.predict([[0]]), 2.5e9)
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        ["007", "7"],
+        np.array(["a", "b"], object),
+        np.array([3, 10], object),
+        [b"a", b"b"],
+        [False, True],
+        [-1.0, 1.0],
+        [datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)],
+        np.array(["2020", "2021"], "datetime64[Y]"),
+    ],
+    ids=str,
+)
+def test_labels_of_any_type(classes):
+    predictions = KNeighborsClassifier(1).fit([[0], [1]], classes).predict([[1], [0]])
+    assert_array_equal(predictions, np.asarray(classes)[::-1], strict=True)
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (["a", None], "missing"),
+        (np.array(["a", 1], object), "no order"),
+        ([0, np.nan], "NaN"),
+        ([0.5, 1], "continuous"),
+    ],
+)
+def test_bad_labels(y, message):
+    with pytest.raises(ValueError, match=message):
+        KNeighborsClassifier(1).fit([[0], [1]], y)
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [(lambda d: d[:, :1], "shape"), (np.negative, "negative"), (np.zeros_like, "zero")],
+)
+def test_bad_weight_functions(weights, message):
+    with pytest.raises(ValueError, match=message):
+        KNeighborsRegressor(2, weights=weights).fit([[0], [1]], [0, 1]).predict([[3]])
+
+
+def test_targets_are_copied():
+    y = np.array([1.0, 2.0])
+    model = KNeighborsRegressor(1).fit([[0], [1]], y)
+    y[:] = 0
+    assert model.predict([[1]]) == 2
+
+
+def test_published_pendigits_accuracies():
+    X, y, X_test, y_test = real("pendigits")
+    scores = [
+        round(100 * KNeighborsClassifier(k).fit(X, y).score(X_test, y_test), 2)
+        for k in range(1, 12)
+    ]
+    assert scores == [97.74, 97.37, 97.80, 97.66, 97.60, 97.57, 97.54, 97.54, 97.46, 97.48, 97.34]
+
+
+@pytest.mark.parametrize(
+    ("p", "expected"), [(1, [0.852, 0.861, 0.860]), (2, [0.841, 0.853, 0.849])]
+)
+def test_fashion_mnist_reference_accuracies(p, expected):
+    X, y, X_test, y_test = real("fashion_mnist")
+    scaler = StandardScaler().fit(X)
+    indices = (
+        KNeighborsClassifier(9, p=p)
+        .fit(scaler.transform(X), y)
+        .kneighbors(scaler.transform(X_test))[1]
+    )
+    scores = [np.mean(vote(y, indices[:, :k]) == y_test) for k in (1, 5, 9)]
+    assert scores == pytest.approx(expected, abs=0.00051)
