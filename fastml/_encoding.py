@@ -208,6 +208,17 @@ class Decoder:
 
 
 def _check_scaler(scaler: Any) -> None:
-    for values, is_used in ((scaler.mean_, scaler.with_mean), (scaler.scale_, scaler.with_std)):
-        require(not is_used or values.shape == (scaler.n_features_in_,), "its scaler is incomplete")
-    require(not scaler.with_std or not (scaler.scale_ <= 0).any(), "a scale is not positive")
+    for name in ("mean_", "var_", "scale_"):
+        values = getattr(scaler, name)
+        if values is None:
+            require(
+                not scaler.with_std and not (name == "mean_" and scaler.with_mean),
+                f"its scaler lacks {name}",
+            )
+        else:
+            require(
+                values.shape == (scaler.n_features_in_,), f"its scaler's {name} has a wrong shape"
+            )
+            # Only a column that was missing in every row has no statistics.
+            is_unseen = np.asarray(scaler.n_samples_seen_) == 0
+            require((np.isfinite(values) | is_unseen).all(), f"its scaler's {name} is not finite")

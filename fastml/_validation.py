@@ -7,9 +7,14 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import check_array, check_consistent_length, validate_data
+from sklearn.utils.validation import (
+    _check_sample_weight,
+    check_array,
+    check_consistent_length,
+    validate_data,
+)
 
-from .kernels._arrays import Array, as_real, as_weights, check_finite
+from .kernels._arrays import Array, as_real, check_finite
 
 
 def dense_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
@@ -139,13 +144,12 @@ def weighted_rows(sample_weight: Any, n_rows: int) -> tuple[Array | None, Array]
     """Give the rows whose weight is not zero (None for all of them), and their weights."""
     if sample_weight is None:
         return None, np.broadcast_to(1.0, n_rows)
-    given = np.asarray(sample_weight)
-    weights = as_weights(
-        np.full(n_rows, given) if given.ndim == 0 else given, "sample_weight", (n_rows,)
+    weights = _check_sample_weight(
+        sample_weight, range(n_rows), dtype=np.float64, ensure_non_negative=True
     )
+    if not np.isfinite(weights).all():  # scikit-learn can be configured not to look
+        raise ValueError("sample_weight must be finite.")
     if weights.all():
         return None, weights
-    if not weights.any():
-        raise ValueError("sample_weight must contain at least one non-zero weight.")
     rows = np.flatnonzero(weights)
     return rows, weights[rows]

@@ -19,7 +19,7 @@ def minkowski(a: Array, b: Array, p: float = 2.0) -> float:
     Parameters
     ----------
     a, b : ndarray of shape (n_features,)
-        Finite real numbers, of any dtype that Numba supports.
+        Integers or finite floats.
     p : float, default=2.0
         Greater than 0; infinity is allowed.
 

@@ -260,16 +260,17 @@ def lowest_bit(typing: Any, mask: Any) -> Any:
 
 @intrinsic
 def convert(typing: Any, vector: Any, dtype: Any) -> Any:
-    """Convert each lane's value. Floats are truncated to integers, which must fit 31 bits."""
+    """Convert each lane's value. Between float32 and integers, values must fit 31 bits."""
     source, result = vector.dtype, Vector(dtype.instance_type, vector.lanes)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         target = context.get_value_type(result)
         if isinstance(source, types.Integer):
-            # Before AVX-512, only 32-bit lanes convert to floats in one instruction.
-            return builder.sitofp(
-                builder.trunc(values[0], ir.VectorType(_I32, vector.lanes)), target
-            )
+            value = values[0]
+            if source.bitwidth == 64 and result.dtype == types.float32:
+                # Before AVX-512, only 32-bit lanes convert to floats in one instruction.
+                value = builder.trunc(value, ir.VectorType(_I32, vector.lanes))
+            return (builder.sitofp if source.signed else builder.uitofp)(value, target)
         if isinstance(result.dtype, types.Integer):
             return builder.fptosi(values[0], target)
         resize = builder.fpext if source.bitwidth < result.dtype.bitwidth else builder.fptrunc

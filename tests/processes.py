@@ -23,5 +23,5 @@ def run(*arguments, cwd=ROOT, **variables):
     return done.stdout
 
 
-def run_code(code, **variables):
-    return run("-c", textwrap.dedent(code), **variables)
+def run_code(code, **options):
+    return run("-c", textwrap.dedent(code), **options)

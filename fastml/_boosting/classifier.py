@@ -190,10 +190,9 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
         require(self.classes_.ndim == 1 and self.n_classes_, "its classes are not a list")
         check_columns(self._learners, self.n_features_in_, self.n_classes_, real)
         self.estimators_ = readable(self._learners, self.classes_, real)
-        require(
-            weights.ndim == 1 and len(weights) >= len(self.estimators_), "it lacks some weights"
-        )
-        require(np.isfinite(weights).all(), "a weight is not finite")
+        for values in (weights, self.estimator_errors_, self.normalizers_):
+            is_whole = values.ndim == 1 and len(values) >= len(self.estimators_)
+            require(is_whole and np.isfinite(values).all(), "it lacks some rounds' figures")
         votes = stump_votes(self._learners, weights, self.n_classes_, real)
         self._ensemble = ensemble_of(self._learners, votes)
         # The most that each round can move a margin.

@@ -145,6 +145,7 @@ class KNeighborsClassifier(ClassifierMixin, _Voting):
     def _rebuild(self) -> None:
         super()._rebuild()
         require(len(self._y) == self.n_samples_fit_, "it lacks a label for each row")
+        require(self._y.dtype == np.int32, "its labels are not class numbers")
         self._pair_outputs()
         for classes, codes in self._outputs:
             require(classes.ndim == 1, "its classes are not a list")

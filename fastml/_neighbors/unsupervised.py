@@ -102,7 +102,7 @@ class NearestNeighbors(NeighborsBase):
             By default, the estimator's.
         return_distance : bool, default=True
         sort_results : bool, default=False
-            Accepted for compatibility: results are always ordered by (distance, row index).
+            Order each answer by (distance, row index), and not by row index alone.
 
         Returns
         -------
@@ -113,6 +113,10 @@ class NearestNeighbors(NeighborsBase):
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
         distances, indices, starts = self._within(X, radius)
+        if not sort_results:
+            by_row = graph(distances, indices, starts, self.n_samples_fit_)
+            by_row.sort_indices()
+            distances, indices = by_row.data, by_row.indices.astype(np.int64, copy=False)
         if return_distance:
             return _split(distances, starts), _split(indices, starts)
         return _split(indices, starts)

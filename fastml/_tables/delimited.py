@@ -107,7 +107,7 @@ class DelimitedSource(Source):
                 column_names=names, use_threads=False, block_size=8 * MAX_ROW_LENGTH + 8
             ),
             arrow_csv.ParseOptions(
-                self._header.delimiter, newlines_in_values=True, ignore_empty_lines=False
+                delimiter=self._header.delimiter, newlines_in_values=True, ignore_empty_lines=False
             ),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), check_utf8=False
@@ -128,7 +128,7 @@ class DelimitedSource(Source):
                 if "".join(cells[width:]).strip() or (
                     len(cells) < fewest and "".join(cells).strip()
                 ):
-                    faults[len(rows)] = f"it has {len(cells)} cells, but the header has {fewest}"
+                    faults[len(rows)] = f"it has {len(cells)} cell(s), but the header has {fewest}"
                 rows.append(cells[:width] + [""] * (width - len(cells)))
             if reader.line_num > n_lines and next(lines, None) is None:
                 raise csv.Error

@@ -41,7 +41,8 @@ def test_extreme_powers_and_unsigned_input():
         kernels.minkowski_distances([[0, 0]], [[30, 40], [0.003, 0.004]], p=300), [[40, 0.004]]
     )
     assert kernels.minkowski_distances(np.uint8([[10]]), np.uint8([[30]])) == 20
-    assert kernels.minkowski(np.uint8([10]), np.uint8([30]), 2) == 20
+    for dtype, value in ((np.uint8, 200), (np.int8, -100), (np.int64, 2**40), (np.uint32, 2**31)):
+        assert kernels.minkowski(np.zeros(9, dtype), np.full(9, value, dtype), 2) == 3 * abs(value)
 
 
 def test_helpers_inside_a_users_own_kernel(rng):

@@ -107,7 +107,9 @@ def test_radius_queries(algorithm, radius, rng):
         matrix = naive.minkowski(rows if queries is None else queries, rows)
         if queries is None:
             np.fill_diagonal(matrix, np.nan)
-        for row, distances, indices in zip(matrix, *search.radius_neighbors(queries), strict=True):
+        for row, distances, indices in zip(
+            matrix, *search.radius_neighbors(queries, sort_results=True), strict=True
+        ):
             assert_array_equal(indices, np.argsort(row, kind="stable")[: (row <= radius).sum()])
             assert_array_equal(distances, row[indices])
 

@@ -1,0 +1,204 @@
+"""Growth, memory, start-up and overheads, each against a stated limit."""
+
+import sys
+import tempfile
+from functools import partial
+
+import dask.array as da
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from distributed import Client, LocalCluster
+
+import fastml
+from benchmarks.measuring import first_prediction, import_scikit_learn, memory, ratio_to
+from benchmarks.workloads import classification, gauss, labelled, uniform
+from fastml import distributed
+from fastml._cli import main
+from tests.processes import run_code
+
+
+@pytest.fixture
+def limit(benchmark):
+    """Record a value beside the most, or the least, that it should be."""
+
+    def record(name, value, at_most=None, at_least=None):
+        benchmark.group = "limits"
+        benchmark.extra_info.update(
+            table="limits", name=name, value=value, at_most=at_most, at_least=at_least
+        )
+
+    return record
+
+
+def searching(rows, queries, **params):
+    return partial(fastml.NearestNeighbors(n_neighbors=10, **params).fit(rows).kneighbors, queries)
+
+
+def boosting(X, y, **params):
+    return partial(fastml.AdaBoostClassifier(**params).fit, X, y)
+
+
+def test_float64(limit, benchmark, size):
+    single, double = (searching(*gauss(100_000, 128, 1000, t)(size)) for t in (np.float32, float))
+    limit(
+        "float64 time over float32 time, gauss 100k x 128",
+        ratio_to(single, double, benchmark, 7),
+        1.2,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("gauss x 32", partial(gauss, n_features=32, n_queries=2000)),
+        ("uniform x 3", partial(uniform, n_features=3, n_queries=100_000)),
+    ],
+)
+def test_growth_of_search(name, make, limit, benchmark, size):
+    small, large = (searching(*make(n)(size)) for n in (100_000, 10**6))
+    limit(f"time for 1M rows over 100k: search, {name}", ratio_to(small, large, benchmark, 3), 13)
+
+
+def test_growth_of_boosting(limit, benchmark, size):
+    X, y, _, _ = classification(size(10**6))
+    small, large = (boosting(X[:n], y[:n], n_estimators=100) for n in (len(y) // 10, len(y)))
+    limit("time for 1M rows over 100k: fit 100 stumps", ratio_to(small, large, benchmark, 2), 15)
+
+
+@pytest.mark.parametrize("name", ["search, gauss 100k x 128", "fit 100 stumps"])
+def test_two_threads(name, limit, benchmark, size):
+    if name.startswith("search"):
+        make = partial(searching, *gauss(100_000, 128, 1000)(size))
+    else:
+        make = partial(boosting, *classification(size(100_000))[:2], n_estimators=100)
+    limit(
+        f"speed of two threads over one: {name}",
+        ratio_to(make(n_jobs=2), make(n_jobs=1), benchmark, 7),
+        at_least=1.8,
+    )
+
+
+def test_a_curve_over_k(limit, benchmark, size):
+    data = labelled("letter", size)
+    study = partial(fastml.BiasVariance, fastml.KNeighborsClassifier(50))
+    one, curve = (
+        partial(s.fit, *data)
+        for s in (study(), study(param_name="n_neighbors", param_range=range(1, 51)))
+    )
+    limit("bias-variance over k = 1..50, over k=50 alone", ratio_to(one, curve, benchmark, 3), 3)
+
+
+def test_memory_of_prediction(limit, benchmark, size):
+    rows, queries = uniform(100_000, 3, 3 * 10**6)(size)
+    model = fastml.KNeighborsRegressor(10).fit(rows, rows[:, 0])
+    kept, peak = benchmark.pedantic(memory, [partial(model.predict, queries)])
+    limit("MB beyond input and output, 3M predictions", (peak - kept) / 1e6, 100)
+
+
+@pytest.mark.parametrize(
+    ("name", "p"), [("fashion_mnist", 2), ("fashion_mnist", 1), ("geonames", 2)]
+)
+def test_memory_of_a_neighbor_model(name, p, limit, benchmark, size):
+    X, y, X_test, _ = labelled(name, size)
+
+    def used_model():
+        model = fastml.KNeighborsClassifier(p=p).fit(X, y)
+        model.predict(X_test[: 10**7 // X.shape[1] // 3])
+        return model
+
+    kept, _ = benchmark.pedantic(memory, [used_model])
+    limit(
+        f"model over training set, less 32 B a row: {name}, p={p}",
+        (kept - 32 * len(X)) / X.nbytes,
+        2.5,
+    )
+
+
+def test_memory_of_boosting(limit, benchmark, size):
+    X, y, _, _ = classification(size(100_000))
+    _, peak = benchmark.pedantic(memory, [boosting(X, y)])
+    limit("peak of fitting stumps over the size of X", peak / X.nbytes, 4)
+
+
+def test_warm_start(limit, benchmark):
+    ratio = ratio_to(import_scikit_learn, first_prediction, benchmark, 3)
+    limit("first prediction over importing sklearn.neighbors: warm cache", ratio, 2)
+
+
+def test_cold_start(limit, benchmark, tmp_path):
+    def cold():
+        first_prediction(NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=tmp_path))
+
+    ratio = ratio_to(import_scikit_learn, cold, benchmark, 1)
+    limit("first prediction over importing sklearn.neighbors: empty cache", ratio, 15)
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory, size):
+    """A folder with 10 million rows as Parquet, and a model for them."""
+    folder, rng = tmp_path_factory.mktemp("files"), np.random.default_rng(0)
+    table = pa.table({name: rng.random(size(10**7), np.float32) for name in "abcdefgh"})
+    pq.write_table(table, folder / "in.parquet")
+    y = np.asarray(table[:2000]).sum(axis=1) > 4
+    fastml.save(fastml.AdaBoostClassifier(n_estimators=200).fit(table[:2000], y), folder / "model")
+    return folder
+
+
+def predict_command(folder):
+    return [
+        "predict",
+        str(folder / "model"),
+        str(folder / "in.parquet"),
+        "-o",
+        str(folder / "out.parquet"),
+    ]
+
+
+def test_streaming_speed(files, limit, benchmark):
+    model = fastml.load(files / "model")
+
+    def in_memory():
+        return model.predict(pq.read_table(files / "in.parquet"))
+
+    ratio = ratio_to(in_memory, partial(main, predict_command(files)), benchmark, 3)
+    limit("fastml predict over reading Parquet and predicting, 10M x 8", ratio, 1.3)
+    np.testing.assert_array_equal(pq.read_table(files / "out.parquet")["prediction"], in_memory())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_streaming_memory(files, limit, benchmark):
+    code = f"""
+        from fastml._cli import main
+        assert main({predict_command(files)!r}) == 0
+        print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+    """
+    limit(
+        "MB in the whole fastml predict process, 10M x 8",
+        int(benchmark.pedantic(run_code, [code])) / 1000,
+        500,
+    )
+
+
+@pytest.mark.filterwarnings("ignore:Sending large graph")
+@pytest.mark.parametrize("name", ["predict", "sharded"])
+def test_dask_overhead(name, limit, benchmark, size):
+    rows, queries = gauss(100_000, 32, 20_000)(size)
+    local = fastml.KNeighborsRegressor(n_jobs=2).fit(rows, rows[:, 0])
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as cluster,
+        Client(cluster),
+    ):
+        lazy = da.from_array(queries, (len(queries) // 8, -1)).persist()
+        predict = partial(distributed.predict, local)
+        if name == "sharded":
+            shards = da.from_array(rows, (len(rows) // 2, -1))
+            predict = distributed.ShardedKNeighborsRegressor().fit(shards, rows[:, 0]).predict
+        ratio = ratio_to(
+            partial(local.predict, queries), lambda: predict(lazy).compute(), benchmark, 3
+        )
+        np.testing.assert_array_equal(predict(lazy).compute(), local.predict(queries))
+    limit(f"two Dask workers over two local threads: {name}, 100k x 32, 20k queries", ratio)

@@ -1,0 +1,152 @@
+"""Files as people save them."""
+
+import bz2
+import gzip
+import lzma
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from fastml._tables import delimited
+
+ROWS = [(i, i * 7 % 11 - 2.5, i * 5 % 13 / 4, ["007", "7", "é"][i % 3]) for i in range(20)]
+CLEAN = "id,a,b,label\n" + "".join(",".join(map(str, row)) + "\n" for row in ROWS)
+FIT = "--target label --drop id --model knn -k 3 --standardize -o"
+
+
+def each_line(change):
+    return "".join(change(line) + "\n" for line in CLEAN.splitlines())
+
+
+VARIANTS = {
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas in tabs": each_line(
+        lambda s: '"' + s.replace(",", '"\t"').replace(".", ",") + '"'
+    ),
+    "tabs": CLEAN.replace(",", "\t"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "Windows line ends": CLEAN.replace("\n", "\r\n"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "empty rows": "\n" + each_line(lambda s: s + "\n\n,,,\n  "),
+    "title": "Label, a survey\nexported today,,,\n\n" + CLEAN,
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "case and spaces": CLEAN.replace("id,a,b,label", " ID , A,B ,Label"),
+    "spaces and quotes": each_line(lambda s: '"' + s.replace(",", '", "') + '"'),
+    "trailing separators": each_line(lambda s: s + ","),
+    "trailing separators below the header": each_line(lambda s: s + ",").replace("label,", "label"),
+    "unnamed index": each_line(lambda s: ("," if s[0] == "i" else "9,") + s),
+    "no final newline": CLEAN.rstrip(),
+    "minus signs": CLEAN.replace("-", "\u2212"),
+}
+
+
+@pytest.fixture
+def same_as_clean(cli):
+    Path("clean.csv").write_text(CLEAN, "utf-8")
+    cli(f"fit clean.csv {FIT} clean.fastml")
+    expected = cli("predict clean.fastml clean.csv --proba").out
+
+    def check(name, *flags):
+        cli(f"fit {name} {FIT} other.fastml", *flags)
+        assert cli("predict other.fastml clean.csv --proba").out == expected
+        assert cli(f"predict clean.fastml {name} --proba", *flags).out == expected
+
+    return check
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("block", [90, 10**6])
+def test_text_variants(variant, block, same_as_clean, monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_ROW_LENGTH", block)
+    Path("variant.csv").write_bytes(VARIANTS[variant].encode())
+    same_as_clean("variant.csv")
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [("gz", gzip), ("BZ2", bz2), ("xz", lzma)])
+def test_compression(suffix, codec, same_as_clean, cli):
+    packed = codec.compress(CLEAN.encode())
+    Path(f"t.csv.{suffix}").write_bytes(packed)
+    same_as_clean(f"t.csv.{suffix}")
+    Path(f"t.csv.{suffix}").write_bytes(packed[:-20])
+    cli(f"predict clean.fastml t.csv.{suffix}", fails="Cannot read")
+
+
+def test_parquet_zip_and_zstd(same_as_clean):
+    frame = pd.DataFrame(ROWS, np.arange(20)[::-1] ** 2, ["id", "a", "b", "label"])
+    frame.astype({"label": "category"}).to_parquet("t.parquet")
+    frame.to_csv("t.csv.zip")
+    Path("t.csv.zst").write_bytes(pa.compress(CLEAN.encode(), "zstd", asbytes=True))
+    for name in ("t.parquet", "t.csv.zip", "t.csv.zst"):
+        same_as_clean(name)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_other_encodings_name_the_flag(encoding, same_as_clean, cli):
+    Path("t.csv").write_bytes(CLEAN.encode(encoding))
+    cli("predict clean.fastml t.csv", fails="--encoding")
+    same_as_clean("t.csv", "--encoding", encoding)
+
+
+@pytest.fixture
+def echo(cli):
+    """Read the column x back through a model that predicts its nearest known value."""
+    known = [1, 1.234, 1.5, 1234, 1234.5]
+    Path("known.csv").write_text("x,y\n" + "".join(f"{x},{x}\n" for x in known))
+    cli("fit known.csv --target y --model knn-regressor -k 1 -o m")
+
+    def read(text, *flags, fails=None):
+        Path("in.csv").write_text(text)
+        return cli("predict m in.csv", *flags, fails=fails).out.split()[1:]
+
+    return read
+
+
+def test_ambiguous_numbers_name_the_flag(echo):
+    for cell, decimal, value in (
+        ("1,234", ",", "1.234"),
+        ("1,234", ".", "1234"),
+        ("1.234", ",", "1234"),
+    ):
+        echo(f"x;z\n{cell};a\n", fails="--decimal")
+        assert echo(f"x;z\n{cell};a\n", "--decimal", decimal) == [value]
+    assert echo("x;z\n1,234;a\n1,5;a\n") == ["1.234", "1.5"]
+    echo('x,z\n"1,234.5",a\n', fails="--decimal")
+    assert echo('x,z\n"1,234.5",a\n', "--decimal", ".") == ["1234.5"]
+
+
+@pytest.mark.parametrize(("delimiter", "decimal"), [(",", "1.5"), (";", "1,5")])
+def test_a_decimal_after_a_million_integers(delimiter, decimal, echo):
+    values = echo(f"x{delimiter}z\n" + f"1{delimiter}a\n" * 10**6 + f"{decimal}{delimiter}a\n")
+    assert (len(values), values[-2:]) == (10**6 + 1, ["1", "1.5"])
+
+
+def test_quoted_lines_across_blocks(echo, monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_ROW_LENGTH", 50)
+    assert echo("x,note\n" + '1.5,"one\n9,two\nthree"\n1,5" disk\n' * 30) == ["1.5", "1"] * 30
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("x,z\n", "no rows"),
+        ("w,z\n1,2\n", "no column 'x'"),
+        ("x:z\n1:2\n", "--delimiter"),
+        ("x,x\n1,2\n", "several columns"),
+        ("Title\n\nx,z\n1,a\n\nabc,b\n", "in.csv, row 6, column 'x': 'abc'"),
+        ("x,z\n,a\n", "row 2, column 'x': the cell is empty"),
+        ("x,z\n1e999,a\n", "not a finite number"),
+        ("x,z\n1,a\n1,5,a\n", "row 3: it has 3 cell"),
+        ("x,z\n1,a\n1\n", "row 3: it has 1 cell"),
+        ('x,z\n1,a\n1,"open\n1,a\n', "row 3: a quote is never closed"),
+        ("x,z\n1," + "a" * 1_000_001 + "\n", "longer than the limit"),
+        ("x" + ",z" * 20_000 + "\n", "limit of 20,000 columns"),
+    ],
+    ids=range(13),
+)
+def test_faults_are_named(text, message, echo):
+    echo(text, fails=message)

@@ -1,0 +1,99 @@
+"""What a host program might do around fastml. Run as ``python -m tests.guest SCENARIO``."""
+
+import multiprocessing
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
+import numpy as np
+from sklearn.model_selection import GridSearchCV
+
+import fastml
+from fastml.kernels._threads import threading_layer
+from tests import naive
+
+rng = np.random.default_rng(0)
+X, y = rng.integers(5, size=(3000, 50)).astype(np.float32), rng.integers(2, size=3000)
+EXPECTED = naive.nearest(naive.minkowski(X[:60] + 1, X), 5)
+
+
+def searches_right(_=None):
+    return np.array_equal(fastml.NearestNeighbors().fit(X).kneighbors(X[:60] + 1), EXPECTED)
+
+
+def boost(_=None):
+    return fastml.AdaBoostClassifier(n_estimators=5).fit(X, y).decision_function(X).tolist()
+
+
+def threads():
+    search = fastml.NearestNeighbors().fit(X)
+    with ThreadPoolExecutor(6) as pool:
+        assert all(pool.map(searches_right, range(30)))
+        assert all(
+            np.array_equal(found, EXPECTED)
+            for found in pool.map(search.kneighbors, [X[:60] + 1] * 90)
+        )
+        assert list(pool.map(boost, range(12))) == [boost()] * 12
+
+
+def fork():
+    assert searches_right()
+    scores = boost()
+    assert multiprocessing.get_start_method(allow_none=True) is None
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert all(pool.map_async(searches_right, range(4)).get(300))
+        assert pool.map_async(boost, range(2)).get(300) == [scores] * 2
+
+
+def grid_search():
+    assert searches_right()
+    grid = {"n_neighbors": [1, 5]}
+    one, two = (
+        GridSearchCV(fastml.KNeighborsClassifier(), grid, n_jobs=n).fit(X, y) for n in (1, 2)
+    )
+    assert np.array_equal(one.cv_results_["mean_test_score"], two.cv_results_["mean_test_score"])
+
+
+@numba.njit(parallel=True)
+def _hosts_own_sum(values):
+    return values.sum()
+
+
+def _hosts_own_work(_):
+    return _hosts_own_sum(np.ones(1000))
+
+
+def threads_only():
+    assert searches_right()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.map_async(_hosts_own_work, [0]).get(300) == [1000]
+
+
+def right_answers():
+    assert searches_right()
+
+
+def _until_interrupted(warm_up, work):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    warm_up()
+    try:
+        print("ready", flush=True)
+        work()
+    except KeyboardInterrupt:
+        print("interrupted", flush=True)
+
+
+def long_search():
+    rows = rng.standard_normal((400_000, 100), np.float32)
+    search = fastml.NearestNeighbors(algorithm="brute").fit(rows)
+    _until_interrupted(lambda: search.kneighbors(rows[:600]), search.kneighbors)
+
+
+def long_fit():
+    _until_interrupted(boost, lambda: fastml.AdaBoostClassifier(n_estimators=10**7).fit(X, y))
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()
+    print(threading_layer())

@@ -1,0 +1,59 @@
+"""Models as released versions stored them. Every later release must open them: never remake one.
+
+``python -m tests.stored`` writes the folder of the current format version, if there is none yet.
+"""
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import fastml
+from fastml.augment import AugmentedClassifier, Compose, GaussianNoise
+
+_STEPS = np.arange(24)
+X = pd.DataFrame({"a": _STEPS * 7 % 11, "b": _STEPS * 5 % 13 / 4})
+LABELS = np.array(["007", "7", "x"], object)[(X.a + 2 * X.b).to_numpy(int) // 6]
+QUERIES = X + 0.3
+
+
+def saved_models():
+    return {
+        "classifier": fastml.KNeighborsClassifier(3, weights="distance", p=np.inf).fit(X, LABELS),
+        "regressor": fastml.KNeighborsRegressor(metric_params={"w": [1, 3]}).fit(X, _STEPS),
+        "search": fastml.NearestNeighbors(metric="cosine").fit(X),
+        "transformer": fastml.KNeighborsTransformer(n_neighbors=2).fit(X),
+        "classifier_cv": fastml.KNeighborsClassifierCV(range(1, 4)).fit(X, LABELS),
+        "regressor_cv": fastml.KNeighborsRegressorCV([1, 2], cv=2).fit(X, _STEPS),
+        "discrete": fastml.AdaBoostClassifier(n_estimators=4).fit(X, LABELS == "7"),
+        "real": fastml.AdaBoostClassifier(n_estimators=4).fit(X, LABELS),
+        "pipeline": make_pipeline(StandardScaler(), fastml.KNeighborsClassifier()).fit(X, LABELS),
+    }
+
+
+def pickled_models():
+    knn = fastml.KNeighborsClassifier(3)
+    return {
+        **{name: model for name, model in saved_models().items() if name != "pipeline"},
+        "majority": fastml.MajorityBoostClassifier(depth=2).fit(X, LABELS == "7"),
+        "boosted_knn": fastml.AdaBoostClassifier(knn, n_estimators=2, random_state=0).fit(
+            X, LABELS
+        ),
+        "boosted_regressor": fastml.AdaBoostRegressor(
+            fastml.KNeighborsRegressor(), n_estimators=2, random_state=0
+        ).fit(X, _STEPS),
+        "augmented": AugmentedClassifier(knn, Compose(GaussianNoise(0.1)), random_state=0).fit(
+            X, LABELS
+        ),
+        "study": fastml.BiasVariance(knn, n_rounds=5, random_state=0).fit(X, LABELS),
+    }
+
+
+def behaviour(model):
+    """Give what a model answers, as JSON values."""
+    if isinstance(model, fastml.BiasVariance):
+        return {"loss": [model.loss_, model.standard_errors_.loss]}
+    methods = [name for name in ("predict", "predict_proba", "kneighbors") if hasattr(model, name)]
+    return {
+        name: np.asarray(getattr(model, name)(QUERIES[:8])).ravel().tolist() for name in methods
+    }

@@ -1,0 +1,16 @@
+import json
+import pickle
+from pathlib import Path
+
+import fastml
+from fastml._base import FORMAT_VERSION
+from tests.stored import behaviour, pickled_models, saved_models
+
+folder = Path(__file__).parent / f"v{FORMAT_VERSION}"
+folder.mkdir()
+for name, model in saved_models().items():
+    fastml.save(model, folder / f"{name}.fastml")
+for name, model in pickled_models().items():
+    (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
+answers = {name: behaviour(model) for name, model in (saved_models() | pickled_models()).items()}
+(folder / "answers.json").write_text(json.dumps(answers) + "\n")

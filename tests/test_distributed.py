@@ -1,0 +1,153 @@
+import os
+import pickle
+import signal
+import time
+
+import dask.array as da
+import dask.dataframe as dd
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster, as_completed, futures_of, get_task_stream
+from numpy.testing import assert_array_equal
+from sklearn.tree import DecisionTreeClassifier
+
+import fastml
+from fastml import distributed
+from fastml.kernels._threads import thread_count
+
+pytestmark = pytest.mark.xdist_group("dask")
+
+rng = np.random.default_rng(0)
+X, QUERIES = (
+    rng.integers(3, size=(900, 4)).astype(float),
+    rng.integers(3, size=(200, 4)).astype(float),
+)
+y = np.array(["a", "b", "c"])[np.sort(rng.integers(3, size=900))]  # so a shard lacks classes
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 2,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        yield client
+
+
+class Spy(fastml.KNeighborsRegressor):
+    """Answers with its process, which copy of it that is, and the threads that it may use."""
+
+    def predict(self, X):
+        return np.tile([os.getpid(), id(self), thread_count(None)], (len(X), 1))
+
+
+@pytest.mark.parametrize(
+    "model", [fastml.KNeighborsClassifier(), fastml.AdaBoostClassifier()], ids=str
+)
+def test_arrays_and_frames(client, model):
+    lazy = da.from_array(QUERIES, ((70, 0, 130), (3, 1)))
+    model.fit(X, y)
+    assert_array_equal(distributed.predict(model, lazy).compute(), model.predict(QUERIES))
+    assert_array_equal(
+        distributed.predict_proba(model, lazy).compute(), model.predict_proba(QUERIES)
+    )
+
+    frame = pd.DataFrame(QUERIES, np.arange(200) * 2, list("abcd"))
+    model.fit(pd.DataFrame(X, columns=frame.columns), y)
+    labels = distributed.predict(model, dd.from_pandas(frame, 3)).compute()
+    assert_array_equal(labels, model.predict(frame))
+    assert_array_equal(labels.index, frame.index)
+    assert_array_equal(
+        distributed.predict_proba(model, dd.from_pandas(frame, 3))["b"].compute(),
+        model.predict_proba(frame)[:, 1],
+    )
+    with pytest.raises(ValueError, match="feature names"):
+        distributed.predict(model, dd.from_pandas(frame[list("dcba")], 3))
+
+
+def test_each_worker_opens_the_model_once_and_uses_one_thread(client):
+    with get_task_stream() as stream:
+        lazy = distributed.predict(Spy().fit(X, X[:, 0]), da.from_array(QUERIES, (5, 4)))
+    assert not stream.data
+    answers = np.unique(lazy.compute(), axis=0)
+    assert len(answers) == len(set(answers[:, 0]) - {os.getpid()})
+    assert (answers[:, 2] == 1).all()
+
+
+@pytest.mark.parametrize(
+    "params",
+    [{}, {"weights": "distance", "p": 1}, {"metric": "cosine", "n_neighbors": 90}],
+    ids=str,
+)
+def test_shards_answer_as_one_machine(client, params):
+    rows, targets = da.from_array(X, ((2, 0, *[80] * 11, 18), 2)), rng.normal(size=(900, 2))
+    sharded = distributed.ShardedKNeighborsClassifier(**params, tie_break="nearest").fit(
+        rows, da.from_array(y, 500)
+    )
+    local = fastml.KNeighborsClassifier(**params, tie_break="nearest").fit(X, y)
+    assert_array_equal(sharded.kneighbors(QUERIES), local.kneighbors(QUERIES))
+    assert_array_equal(
+        sharded.predict(da.from_array(QUERIES, (70, 4))).compute(), local.predict(QUERIES)
+    )
+    assert_array_equal(sharded.predict_proba(QUERIES), local.predict_proba(QUERIES))
+    sharded = distributed.ShardedKNeighborsRegressor(**params).fit(rows, targets)
+    assert_array_equal(
+        sharded.predict(QUERIES),
+        fastml.KNeighborsRegressor(**params).fit(X, targets).predict(QUERIES),
+    )
+
+
+def test_bad_input_to_shards(client):
+    model, spoiled = distributed.ShardedKNeighborsClassifier(), X.copy()
+    spoiled[777, 2] = np.nan
+    with pytest.raises(ValueError, match="row 777, column 2"):
+        model.fit(da.from_array(spoiled, 100), y)
+    with pytest.raises(ValueError, match="entry for each row"):
+        model.fit(da.from_array(X, 100), y[1:])
+    model.fit(da.from_array(X, 300), y)
+    with pytest.raises(ValueError, match="n_samples_fit = 900"):
+        model.kneighbors(QUERIES, 901)
+    with pytest.raises(TypeError, match="cluster"):
+        pickle.dumps(model)
+
+
+@pytest.mark.parametrize(
+    "model", [fastml.KNeighborsClassifier(), DecisionTreeClassifier()], ids=str
+)
+def test_bias_variance_under_joblibs_dask_backend(client, model):
+    study = fastml.BiasVariance(model, n_rounds=8, random_state=0)
+    expected = study.fit(X, y).per_point_
+    with joblib.parallel_config(backend="dask"), get_task_stream() as stream:
+        assert_array_equal(study.fit(X, y).per_point_, expected)
+    assert stream.data
+
+
+def slowly(block):
+    time.sleep(0.3)
+    return block
+
+
+@pytest.mark.parametrize("is_sharded", [False, True])
+def test_a_worker_is_killed_mid_job(client, is_sharded):
+    client.wait_for_workers(2)
+    local, queries = (
+        fastml.KNeighborsClassifier().fit(X, y),
+        da.from_array(QUERIES, (5, 4)).map_blocks(slowly, meta=X[:0]),
+    )
+    if is_sharded:
+        lazy = (
+            distributed.ShardedKNeighborsClassifier().fit(da.from_array(X, 225), y).predict(queries)
+        )
+    else:
+        lazy = distributed.predict(local, queries)
+    victim = next(iter(client.run(os.getpid).values()))
+    running = lazy.persist()
+    next(as_completed(futures_of(running)))
+    assert not all(future.done() for future in futures_of(running))
+    os.kill(victim, signal.SIGKILL)
+    assert_array_equal(running.compute(), local.predict(QUERIES))

@@ -1,0 +1,118 @@
+"""Our estimators among scikit-learn's checks, tests and meta-estimators."""
+
+import re
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import ensemble, neighbors
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.cluster import DBSCAN
+from sklearn.datasets import make_blobs, make_classification, make_swiss_roll
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.manifold import TSNE, Isomap
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    parametrize_with_checks,
+)
+
+import fastml
+from fastml.augment import AugmentedClassifier, AugmentedRegressor, GaussianNoise
+from tests.processes import run
+
+ESTIMATORS = [
+    *(
+        getattr(fastml, name)()
+        for name in fastml.__all__
+        if re.search("Classifier|Regressor|Neighbors", name)
+    ),
+    AugmentedClassifier(LogisticRegression(), GaussianNoise(0.01)),
+    AugmentedRegressor(LinearRegression(), GaussianNoise(0.01)),
+]
+
+
+def expected_failures(estimator):
+    if not isinstance(estimator, fastml.AdaBoostRegressor):
+        return {}
+    checks = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
+    return dict.fromkeys(checks, "as in scikit-learn: AdaBoost.R2 resamples")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda estimator: type(estimator).__name__)
+def test_column_names(estimator):
+    check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
+
+
+def test_scikit_learns_own_test_modules(tmp_path):
+    modules = [
+        f"sklearn.neighbors.tests.test_{name}"
+        for name in ("neighbors", "graph", "neighbors_pipeline")
+    ]
+    options = (
+        "-q",
+        "--tb=short",
+        "-p",
+        "tests.upstream_plugin",
+        "-p",
+        "no:cacheprovider",
+        "--pyargs",
+    )
+    report = run(
+        "-m",
+        "pytest",
+        *options,
+        *modules,
+        "sklearn.ensemble.tests.test_weight_boosting",
+        cwd=tmp_path,
+    )
+    assert int(re.search(r"(\d+) passed", report)[1]) > 450
+
+
+def test_isomap_on_our_graph():
+    X = make_swiss_roll(300, random_state=0)[0]
+    ours = make_pipeline(
+        fastml.KNeighborsTransformer(n_neighbors=10), Isomap(n_neighbors=10, metric="precomputed")
+    )
+    assert_allclose(
+        np.abs(ours.fit_transform(X)), np.abs(Isomap(n_neighbors=10).fit_transform(X)), atol=1e-6
+    )
+
+
+def test_tsne_on_our_graph():
+    X, y = make_blobs(150, 10, random_state=0)
+    tsne = TSNE(metric="precomputed", init="random", perplexity=10, max_iter=300, random_state=0)
+    embedded = make_pipeline(fastml.KNeighborsTransformer(n_neighbors=31), tsne).fit_transform(X)
+    assert fastml.KNeighborsClassifier().fit(embedded, y).score(None, y) > 0.95
+
+
+def test_dbscan_on_our_graph():
+    X = make_blobs(300, random_state=0)[0]
+    graph = fastml.NearestNeighbors(radius=0.5).fit(X).radius_neighbors_graph(X, mode="distance")
+    assert_array_equal(
+        DBSCAN(0.5, metric="precomputed").fit_predict(graph), DBSCAN(0.5).fit_predict(X)
+    )
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: ensemble.BaggingClassifier(model, max_features=0.8, random_state=0),
+        CalibratedClassifierCV,
+        lambda model: ensemble.StackingClassifier([("model", model)]),
+    ],
+    ids=["bagging", "calibration", "stacking"],
+)
+def test_meta_estimators(wrap):
+    X, y = make_classification(400, n_informative=5, n_classes=3, class_sep=2, random_state=0)
+    ours, theirs = (
+        wrap(module.KNeighborsClassifier()).fit(X[:300], y[:300]) for module in (fastml, neighbors)
+    )
+    assert_allclose(ours.predict_proba(X[300:]), theirs.predict_proba(X[300:]))
+    assert wrap(fastml.AdaBoostClassifier()).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.8

@@ -1,0 +1,148 @@
+"""fastml as a guest in someone else's process, each case in a process of its own."""
+
+import importlib
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests.processes import ROOT, environment, run, run_code
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
+
+
+@pytest.fixture(params=["omp", "workqueue"])
+def layer(request):
+    if request.param == "omp":
+        try:
+            importlib.import_module("numba.np.ufunc.omppool")
+        except ImportError:
+            pytest.skip("this machine has no OpenMP")
+    return request.param
+
+
+@pytest.mark.parametrize(
+    "scenario", ["threads", pytest.param("fork", marks=posix_only), "grid_search"]
+)
+def test_concurrency(scenario, layer):
+    used = run("-m", "tests.guest", scenario, NUMBA_THREADING_LAYER=layer)
+    assert used.strip() == {"omp": "omp", "workqueue": "threads"}[layer]
+
+
+@posix_only
+def test_the_threads_switch_leaves_the_hosts_forked_kernels_alone(layer):
+    used = run(
+        "-m", "tests.guest", "threads_only", NUMBA_THREADING_LAYER=layer, FASTML_THREADING="threads"
+    )
+    assert used.strip() == "threads"
+
+
+@posix_only
+@pytest.mark.parametrize("scenario", ["long_search", "long_fit"])
+def test_ctrl_c_is_answered_within_a_second(scenario, layer):
+    command, env = (
+        [sys.executable, "-m", "tests.guest", scenario],
+        environment(NUMBA_THREADING_LAYER=layer),
+    )
+    with subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True) as child:
+        try:
+            assert child.stdout.readline() == "ready\n"
+            time.sleep(1)
+            child.send_signal(signal.SIGINT)
+            sent = time.perf_counter()
+            assert child.stdout.readline() == "interrupted\n"
+            assert time.perf_counter() - sent < 1
+        finally:
+            child.kill()
+
+
+def test_no_writable_cache_folder(layer, tmp_path):
+    """Files stand where the folders would go, which stops even root."""
+    shutil.copytree(
+        ROOT / "fastml", tmp_path / "fastml", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for package in tmp_path.rglob("__init__.py"):
+        package.with_name("__pycache__").touch()
+    blocked = str(tmp_path / "fastml" / "__pycache__")
+    code = """
+        import numpy as np
+        from fastml.kernels import _jit, minkowski_distances
+        print(_jit.cache_folder(), minkowski_distances(np.eye(200), p=1).sum())
+    """
+    variables = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)
+    assert (
+        run_code(code, cwd=tmp_path, NUMBA_THREADING_LAYER=layer, **variables) == "None 79600.0\n"
+    )
+
+
+def test_a_generic_cpu(layer):
+    run("-m", "tests.guest", "right_answers", NUMBA_CPU_NAME="generic", NUMBA_THREADING_LAYER=layer)
+
+
+@pytest.mark.parametrize(
+    ("variables", "selection"),
+    [
+        # An exception inside prange would be lost, so the bounds are checked on plain threads.
+        ({"NUMBA_BOUNDSCHECK": "1", "FASTML_THREADING": "threads"}, "not hard_data or float32"),
+        (
+            {"NUMBA_CPU_NAME": "generic"},
+            "small_integers or summation or simd or (hard_data and float32)",
+        ),
+        ({"FASTML_VECTOR_BITS": "512"}, "small_integers or summation or simd or split_the_rows"),
+    ],
+    ids=["bounds checked", "generic CPU", "512 bits"],
+)
+def test_the_kernels_compiled_another_way(variables, selection):
+    folders = ["tests/kernels"] + ["tests/boosting/test_stumps.py"] * (
+        "NUMBA_BOUNDSCHECK" in variables
+    )
+    assert " passed" in run(
+        "-m", "pytest", "-qx", "-p", "no:cacheprovider", *folders, "-k", selection, **variables
+    )
+
+
+def test_importing_the_kernels_starts_nothing():
+    code = """
+        import multiprocessing, sys, threading
+        import numba
+        import fastml.kernels
+        assert "sklearn" not in sys.modules and "kernels" not in sys.modules
+        assert threading.active_count() == 1
+        assert multiprocessing.get_start_method(allow_none=True) is None
+        try:
+            numba.threading_layer()
+        except ValueError:
+            print("not started")
+    """
+    assert run_code(code) == "not started\n"
+
+
+def test_after_warmup_a_second_process_compiles_nothing():
+    assert "Every kernel is in" in run("-m", "fastml", "warmup", NUMBA_NUM_THREADS="1")
+    code = """
+        import numpy as np
+        from numba.core import event
+        import fastml
+        from tests.datasets import HARD
+
+        rng = np.random.default_rng(0)
+        with event.install_recorder("numba:compile") as recorder:
+            for dtype in ("f4", "f8", "u1"):
+                for kind, d, p in (("normal", 2, 3), ("low rank", 200, 2), ("normal", 40, 1)):
+                    X = np.abs(10 * HARD[kind](rng, 12000, d)).astype(dtype, order="F")
+                    y = rng.integers(3, size=len(X))
+                    model = fastml.KNeighborsClassifier(p=p, weights="distance").fit(X, y)
+                    model.predict(X), model.predict_proba(X[:1])
+                    fastml.AdaBoostClassifier(n_estimators=2).fit(X, y).predict(X)
+                    fastml.minkowski_distances(X[:300], p=p)
+            fastml.NearestNeighbors(metric="cosine", radius=0.1).fit(X[:99]).radius_neighbors()
+            fastml.AdaBoostRegressor(n_estimators=2).fit(X, y).predict(X)
+            fastml.KNeighborsRegressorCV().fit(X[:99], y[:99])
+            for model in (fastml.KNeighborsClassifier(), fastml.AdaBoostClassifier()):
+                fastml.BiasVariance(model, n_rounds=3).fit(X[:99], y[:99])
+        print(sorted({e.data["dispatcher"].py_func.__name__ for _, e in recorder.buffer}))
+    """
+    assert run_code(code) == "[]\n"

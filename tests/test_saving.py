@@ -1,0 +1,181 @@
+import datetime
+import io
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import RepeatedKFold, ShuffleSplit, StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+from sklearn.tree import DecisionTreeClassifier
+
+import fastml
+from tests.stored import LABELS, X, behaviour, saved_models
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.fastml"
+
+
+@pytest.mark.parametrize(
+    "file",
+    sorted([*STORED.glob("v*/*.fastml"), *STORED.glob("v*/*.pickle")]),
+    ids=lambda f: f"{f.parent.name}/{f.name}",
+)
+def test_models_from_every_release_open(file):
+    model = fastml.load(file) if file.suffix == ".fastml" else pickle.loads(file.read_bytes())
+    expected, found = (
+        json.loads(file.with_name("answers.json").read_text())[file.stem],
+        behaviour(model),
+    )
+    for method, values in expected.items():
+        assert found[method] == pytest.approx(values, rel=1e-12)
+
+
+def test_a_round_trip_changes_no_bit(path):
+    for model in saved_models().values():
+        fastml.save(model, path)
+        for twin in (fastml.load(path), pickle.loads(pickle.dumps(model))):
+            assert behaviour(twin) == behaviour(model)
+            assert repr(twin) == repr(model)
+            assert vars(twin).keys() == vars(model).keys()
+            assert twin.feature_names_in_.tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [b"a", b"b"],
+        [datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)],
+        np.array([1, 2], "M8[D]"),
+        np.uint8([1, 2]),
+        [[0, 1], [1, 5]],
+    ],
+    ids=str,
+)
+def test_labels_keep_their_type(labels, path):
+    fastml.save(fastml.KNeighborsClassifier(1).fit([[0], [1]], labels), path)
+    assert_array_equal(fastml.load(path).predict([[0], [1]]), np.asarray(labels), strict=True)
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        StratifiedKFold(2),
+        RepeatedKFold(n_splits=2),
+        ShuffleSplit(2, random_state=np.random.RandomState(0)),
+    ],
+)
+def test_splitters_are_saved(cv, path):
+    fastml.save(fastml.KNeighborsClassifierCV(np.arange(1, 3), cv=cv).fit(X, LABELS), path)
+    np.testing.assert_equal(*(list(each.split(X, LABELS)) for each in (fastml.load(path).cv, cv)))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionTreeClassifier(),
+        fastml.AdaBoostClassifier(DecisionTreeClassifier()),
+        fastml.KNeighborsClassifier(weights=np.exp),
+        make_pipeline(MinMaxScaler(), fastml.KNeighborsClassifier()),
+    ],
+    ids=["tree", "boosted tree", "function", "scaler"],
+)
+def test_foreign_parts_are_sent_to_joblib(model, path):
+    with pytest.raises(TypeError, match="joblib"):
+        fastml.save(model.fit(X, LABELS), path)
+    assert not list(path.parent.iterdir())
+
+
+def test_an_unfitted_model_is_refused(path):
+    with pytest.raises(NotFittedError):
+        fastml.save(fastml.KNeighborsClassifier(), path)
+
+
+def test_a_failure_leaves_the_old_file(path, monkeypatch):
+    def interrupt(*args, **kwargs):
+        assert path.read_bytes() == b"old"  # so a kill at this point would leave it too
+        raise KeyboardInterrupt
+
+    path.write_bytes(b"old")
+    monkeypatch.setattr(np.lib.format, "write_array", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        fastml.save(fastml.NearestNeighbors().fit(X), path)
+    assert [file.read_bytes() for file in path.parent.iterdir()] == [b"old"]
+
+
+def test_truncated_and_foreign_files(path):
+    whole, arrays = (STORED / "v1/real.fastml").read_bytes(), io.BytesIO()
+    np.savez(arrays, a=1)
+    for content in (b"", whole[:100], whole[:-1], pickle.dumps(1), arrays.getvalue()):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="not a fastml model"):
+            fastml.load(path)
+
+
+def rewrite(name, path, change):
+    """Copy a stored file, after ``change(header, arrays by attribute name)``."""
+    with zipfile.ZipFile(STORED / f"v1/{name}.fastml") as archive:
+        header = json.loads(archive.read("model.json"))
+        arrays = [np.load(archive.open(f"{i}.npy")) for i in range(header["n_arrays"])]
+    change(header, arrays)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("model.json", json.dumps(header))
+        for i, array in enumerate(arrays):
+            with archive.open(f"{i}.npy", "w") as member:
+                np.lib.format.write_array(member, array, (2, 0))
+
+
+def test_newer_files_and_pickles(path):
+    rewrite("real", path, lambda header, _: header.update(version=99))
+    with pytest.raises(ValueError, match="Upgrade fastml"):
+        fastml.load(path)
+    with pytest.raises(ValueError, match="Upgrade fastml"):
+        fastml.NearestNeighbors().__setstate__({"_fastml_format": 99})
+
+
+@pytest.mark.parametrize("name", ["classifier", "regressor", "discrete", "real", "pipeline"])
+@pytest.mark.parametrize(
+    ("kinds", "damage"),
+    [
+        ("i", lambda a: a + 99),
+        ("i", lambda a: a - 99),
+        ("i", lambda a: a + 0.5),
+        ("ifb", lambda a: a[:1]),
+        ("ifb", lambda a: a[..., None, None]),
+        ("f", lambda a: a * np.nan),
+        ("ifb", lambda a: a.astype(object)),
+    ],
+)
+def test_each_damaged_array_is_refused(name, kinds, damage, path):
+    kinds_stored = []
+    rewrite(name, path, lambda _, arrays: kinds_stored.extend(a.dtype.kind for a in arrays))
+    for i, kind in enumerate(kinds_stored):
+        if kind in kinds and (name, kind) != ("regressor", "i"):  # those are feature weights
+            rewrite(name, path, lambda _, arrays, i=i: arrays.__setitem__(i, damage(arrays[i])))
+            with pytest.raises(ValueError, match="Cannot load"):
+                fastml.load(path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda body: body.update({"class": "Popen"}),
+        lambda body: body["learned"].update(predict=1),
+        lambda body: body["learned"].update(n_features_in_=9),
+        lambda body: body["learned"].pop("classes_"),
+        lambda body: body["params"].update(n_neighbors=-1),
+    ],
+)
+def test_a_damaged_description_is_refused(change, path):
+    rewrite("classifier", path, lambda header, _: change(header["model"]["model"]))
+    with pytest.raises(ValueError, match="Cannot load"):
+        fastml.load(path)
