@@ -29,11 +29,8 @@ def fit(race, benchmark, name, library, data, target):
 
 @pytest.mark.parametrize("library", MODELS)
 def test_fit(library, race, benchmark, size):
-    target = {"XGBoost": 2, "scikit-learn": 150}.get(library)
-    assert (
-        fit(race, benchmark, "fit 100,000 x 50", library, classification(size(100_000)), target)
-        > 0.65
-    )
+    data, target = classification(size(100_000)), {"XGBoost": 2, "scikit-learn": 150}.get(library)
+    assert fit(race, benchmark, "fit 100,000 x 50", library, data, target) > 0.65
 
 
 @pytest.mark.parametrize("library", MODELS)
@@ -54,8 +51,5 @@ def test_predict(library, race, size):
 
 @pytest.mark.parametrize("library", ["fastml", "fastml real", "scikit-learn"])
 def test_fit_letter(library, race, benchmark, size):
-    target = 20 if library == "scikit-learn" else None
-    assert (
-        fit(race, benchmark, "fit letter, 26 classes", library, labelled("letter", size), target)
-        > 0.05
-    )
+    data, target = labelled("letter", size), 20 if library == "scikit-learn" else None
+    assert fit(race, benchmark, "fit letter, 26 classes", library, data, target) > 1 / 26

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
-from tqdm import tqdm
 
 from . import kernels
 from ._analysis.bias_variance import BiasVariance
 from ._boosting.classifier import AdaBoostClassifier
 from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
+from ._progress import Progress
 from .kernels._boosting.criteria import ERROR
 from .kernels._boosting.median import weighted_median
 from .kernels._boosting.presort import presort
@@ -61,5 +61,5 @@ def warmup(*, verbose: bool = False) -> None:
         Show progress.
     """
     with compiling_launchers():
-        for _ in tqdm(_steps(), desc="Compiling", unit="step", disable=not verbose):
+        for _ in Progress(_steps(), desc="Compiling", unit="step", disable=not verbose):
             pass

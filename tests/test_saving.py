@@ -32,12 +32,11 @@ def path(tmp_path):
 )
 def test_models_from_every_release_open(file):
     model = fastml.load(file) if file.suffix == ".fastml" else pickle.loads(file.read_bytes())
-    expected, found = (
-        json.loads(file.with_name("answers.json").read_text())[file.stem],
-        behaviour(model),
-    )
+    expected = json.loads(file.with_name("answers.json").read_text())[file.stem]
+    found = behaviour(model)
     for method, values in expected.items():
-        assert found[method] == pytest.approx(values, rel=1e-12)
+        are_labels = isinstance(values[0], str | bool)
+        assert found[method] == (values if are_labels else pytest.approx(values, rel=1e-12))
 
 
 def test_a_round_trip_changes_no_bit(path):
@@ -70,7 +69,7 @@ def test_labels_keep_their_type(labels, path):
     "cv",
     [
         StratifiedKFold(2),
-        RepeatedKFold(n_splits=2),
+        RepeatedKFold(n_splits=2, random_state=0),
         ShuffleSplit(2, random_state=np.random.RandomState(0)),
     ],
 )

@@ -29,6 +29,7 @@ DIFFERENCES = {
     "test_neighbors_minkowski_semimetric_algo_warn": "p < 1 needs no warning",
     "test_neighbors_minkowski_semimetric_algo_error": "every algorithm takes p < 1",
     "test_neighbors_metrics": "every algorithm takes feature weights",
+    "test_k_and_radius_neighbors_duplicates": "among equal distances, the lowest row is first",
     "test_auto_algorithm": "reads a private attribute",
     "test_KNeighborsClassifier_raise_on_all_zero_weights": "the message is worded differently",
     "test_iris": "stumps have no random_state",

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
-from tqdm import tqdm
 
+from .._progress import Progress
 from ..kernels._arrays import Array
 from ..kernels._threads import thread_count
 from .decomposition import Totals, ZeroOneTotals
@@ -58,7 +58,8 @@ def run_rounds(
     # joblib would let finished batches pile up, so it is given only a few at a time.
     wave = _BATCHES_PER_WORKER * effective_n_jobs(n_jobs)
     parallel = Parallel(n_jobs, prefer="threads" if on_threads else None, batch_size=1)
-    with parallel, tqdm(total=n_rounds, desc="Rounds", unit="round", disable=not verbose) as bar:
+    bar = Progress(total=n_rounds, desc="Rounds", unit="round", disable=not verbose)
+    with parallel, bar:
         while tasks := [
             delayed(_play_batch)(play, b, totals.shape, dtype) for b in islice(batches, wave)
         ]:

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from .._learners import fit_weighted
+from .._progress import Progress
 from .._validation import label_codes
 from ..kernels._arrays import Array
 from ..kernels._boosting.criteria import CONFIDENCE, ERROR, GINI, MULTILABEL
@@ -14,8 +14,9 @@ from ..kernels._boosting.rounds import Stumps, boost_stumps
 from ..kernels._boosting.rules import make_rule, play_discrete, tally_cells
 
 
-def _progress(model: Any) -> Any:
-    return tqdm(total=model.n_estimators, desc="Boosting", unit="round", disable=not model.verbose)
+def _progress(model: Any) -> Progress:
+    is_quiet = not model.verbose
+    return Progress(total=model.n_estimators, desc="Boosting", unit="round", disable=is_quiet)
 
 
 def fit_stumps(

@@ -5,8 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 
-from tqdm import tqdm
-
+from .._progress import Progress
 from .._tables.opening import open_table
 from .._tables.source import Batch, Source
 
@@ -26,7 +25,7 @@ def check_not_an_input(output: str | None, *inputs: str) -> None:
 def with_progress(source: Source, columns: list[int]) -> Iterator[Batch]:
     """Yield a table's batches, with a progress bar on a terminal. Refuse one with no rows."""
     n_rows, layout = 0, "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
-    with tqdm(total=1.0, bar_format=layout, disable=None, leave=False) as bar:
+    with Progress(total=1.0, bar_format=layout, disable=None, leave=False) as bar:
         for batch in source.batches(columns):
             yield batch
             n_rows += len(batch.rows)

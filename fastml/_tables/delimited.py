@@ -114,34 +114,39 @@ class DelimitedSource(Source):
             ),
         ).columns
 
+    def _lines_from(self, block: str) -> Iterator[str]:
+        yield from io.StringIO(block)
+        yield from iter(self._line, "")
+        raise csv.Error("the file ends inside quotes")
+
     def _parse_irregular(self, block: str, first_row: int) -> tuple[list[Any], dict[int, str]]:
         """Parse rows of any length, reading on to the end of a quoted cell that the block cuts."""
-        width, n_lines = len(self.names), block.count("\n", 0, -1) + 1
+        width, n_lines = len(self.names), block.count("\n")
         fewest = max(column for column, name in enumerate(self.names) if name.strip()) + 1
-        lines = chain(io.StringIO(block), iter(self._line, ""), ["\n"])
+        lines = self._lines_from(block)
         reader = csv.reader(lines, delimiter=self._header.delimiter, skipinitialspace=True)
         rows: list[list[str]] = []
         faults = {}
-        try:
-            while reader.line_num < n_lines:
+        while reader.line_num < n_lines:
+            try:
                 cells = next(reader)
-                if "".join(cells[width:]).strip() or (
-                    len(cells) < fewest and "".join(cells).strip()
-                ):
-                    faults[len(rows)] = f"it has {len(cells)} cell(s), but the header has {fewest}"
-                rows.append(cells[:width] + [""] * (width - len(cells)))
-            if reader.line_num > n_lines and next(lines, None) is None:
-                raise csv.Error
-        except csv.Error as error:
-            row = first_row + len(rows) - (not str(error))
-            raise ValueError(f"{self.path}, row {row}: a quote is never closed.") from error
+            except csv.Error as error:
+                row = first_row + len(rows)
+                raise ValueError(f"{self.path}, row {row}: a quote is never closed.") from error
+            is_short = len(cells) < fewest and "".join(cells).strip()
+            if is_short or "".join(cells[width:]).strip():
+                faults[len(rows)] = f"it has {len(cells)} cell(s), but the header has {fewest}"
+            rows.append(cells[:width] + [""] * (width - len(cells)))
         return [pa.array(column, pa.string()) for column in zip(*rows, strict=True)], faults
 
     def _parse(self, block: str, first_row: int) -> tuple[list[Any], dict[int, str]]:
+        block = block if block.endswith("\n") else block + "\n"
         # Arrow is many times faster, but knows no ragged rows, or spaces before a quote.
-        if block.count('"') % 2 == 0 and f'{self._header.delimiter} "' not in block:
+        if f'{self._header.delimiter} "' not in block:
             with suppress(pa.ArrowInvalid):
-                return [column.combine_chunks() for column in self._parse_regular(block)], {}
+                columns = [column.combine_chunks() for column in self._parse_regular(block)]
+                if not columns[-1][-1].as_py().endswith("\n"):  # or a quote is still open
+                    return columns, {}
         return self._parse_irregular(block, first_row)
 
     def batches(self, columns: list[int]) -> Iterator[Batch]:

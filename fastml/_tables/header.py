@@ -63,7 +63,7 @@ def find_header(text: str, expected: Sequence[str], delimiter: str | None) -> He
     # With no names to go by, a cell that holds a semicolon or tab was split at a decimal comma,
     # and the header is the first row of full width that is not mostly empty, as a title is.
     whole = [h for h in options if not any(mark in name for mark in ";\t" for name in h.names)]
-    widest = max(whole or options, key=lambda header: len(header.names))
+    widest = max(whole or options, key=lambda header: (len(header.names), merit(header)))
     return next(
         (
             header

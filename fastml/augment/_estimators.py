@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
+from sklearn.utils import get_tags
 from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.metaestimators import available_if
 
@@ -65,15 +66,11 @@ class _Augmented(MetaEstimatorMixin, Estimator):
         rows = dense_rows(self, X, reset=True)
         targets = targets_for(rows, y, multi_output=True)
         check_fits(2 * (self.n_copies + 1) * rows.nbytes, "The augmented training set")
-        copies = (
-            augmented_copies(rows, self.augment, self.n_copies, self.random_state)
-            if self.n_copies
-            else ()
-        )
-        enlarged = like(X, np.concatenate([rows, *copies]))
-        self.estimator_ = clone(self.estimator).fit(
-            enlarged, np.concatenate([targets] * (self.n_copies + 1))
-        )
+        parts = [rows]
+        if self.n_copies:
+            parts += augmented_copies(rows, self.augment, self.n_copies, self.random_state)
+        enlarged, repeated = like(X, np.concatenate(parts)), np.concatenate([targets] * len(parts))
+        self.estimator_ = clone(self.estimator).fit(enlarged, repeated)
         return self
 
     @property
@@ -88,6 +85,8 @@ class _Augmented(MetaEstimatorMixin, Estimator):
     def __sklearn_tags__(self) -> Any:
         tags = adopt_input_tags(super().__sklearn_tags__(), self.estimator)
         tags.input_tags.sparse = False
+        if hasattr(self.estimator, "__sklearn_tags__"):
+            tags.target_tags.multi_output = get_tags(self.estimator).target_tags.multi_output
         return tags
 
 

@@ -50,7 +50,7 @@ def test_the_commands_agree_with_the_library(flags, model, cli, frame):
     for source in ("t.csv", "t.parquet", "c.npy", "f.npy"):
         for output in ("o.csv", "o.parquet", "o.npy"):
             cli(f"predict m {source} -o {output}")
-        assert_array_equal(pd.read_csv("o.csv", float_precision="round_trip").prediction, expected)
+        assert_array_equal(np.loadtxt("o.csv", skiprows=1), expected)
         assert_array_equal(pd.read_parquet("o.parquet").prediction, expected)
         assert_array_equal(np.load("o.npy"), expected)
 

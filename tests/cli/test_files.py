@@ -124,9 +124,11 @@ def test_a_decimal_after_a_million_integers(delimiter, decimal, echo):
     assert (len(values), values[-2:]) == (10**6 + 1, ["1", "1.5"])
 
 
-def test_quoted_lines_across_blocks(echo, monkeypatch):
-    monkeypatch.setattr(delimited, "MAX_ROW_LENGTH", 50)
-    assert echo("x,note\n" + '1.5,"one\n9,two\nthree"\n1,5" disk\n' * 30) == ["1.5", "1"] * 30
+@pytest.mark.parametrize("block_size", range(40, 60))
+@pytest.mark.parametrize("note", ["plain", '5" disk', '"ends a line\n"'])
+def test_quoted_lines_across_blocks(block_size, note, echo, monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_ROW_LENGTH", block_size)
+    assert echo("x,note\n" + f'1.5,"one\n9,two\nthree"\n1,{note}\n' * 30) == ["1.5", "1"] * 30
 
 
 @pytest.mark.parametrize(
@@ -143,10 +145,11 @@ def test_quoted_lines_across_blocks(echo, monkeypatch):
         ("x,z\n1,a\n1,5,a\n", "row 3: it has 3 cell"),
         ("x,z\n1,a\n1\n", "row 3: it has 1 cell"),
         ('x,z\n1,a\n1,"open\n1,a\n', "row 3: a quote is never closed"),
+        ('x,z\n1,a\n1,"open', "row 3: a quote is never closed"),
         ("x,z\n1," + "a" * 1_000_001 + "\n", "longer than the limit"),
         ("x" + ",z" * 20_000 + "\n", "limit of 20,000 columns"),
     ],
-    ids=range(13),
+    ids=lambda text: text[:25],
 )
 def test_faults_are_named(text, message, echo):
     echo(text, fails=message)
