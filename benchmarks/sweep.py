@@ -24,29 +24,49 @@ SHAPES = [
     (10**6, 12),
     (10**6, 32),
 ]
+
+
+def clusters(count, rng, n, d):
+    return 5 * rng.normal(size=(count, d))[rng.integers(count, size=n)] + rng.normal(size=(n, d))
+
+
 KINDS = {
     "isotropic": lambda rng, n, d: rng.standard_normal((n, d), np.float32),
-    "clustered": lambda rng, n, d: (
-        5 * rng.normal(size=(50, d))[rng.integers(50, size=n)] + rng.normal(size=(n, d))
-    ),
+    "clustered": partial(clusters, 50),
+    "few clusters": partial(clusters, 5),
     "low-rank": lambda rng, n, d: rng.normal(size=(n, 5)) @ rng.normal(size=(5, d)),
     "heavy-tailed": lambda rng, n, d: rng.standard_t(1.5, (n, d)),
     "integer": lambda rng, n, d: rng.integers(4, size=(n, d)),
     "timestamp": lambda rng, n, d: np.c_[1.7e9 + 60.0 * np.arange(n), rng.normal(size=(n, d - 1))],
 }
-ALGORITHMS = "auto", "brute", "kd_tree"
+N_QUERIES = 2000
+SETTLING_BATCHES = 4
 
 
-def measure(rows, queries, algorithm):
-    """Give the time to fit and answer, the time to answer again, and the search that was used."""
+def first_use(rows, queries, algorithm):
+    """Give a model, and its time to fit and answer."""
     model = fastml.NearestNeighbors(n_neighbors=10, algorithm=algorithm)
-    fitting = seconds(partial(model.fit, rows))
-    if algorithm != "auto":  # a hopeless choice is timed on a tenth of the queries
-        estimate = 10 * seconds(partial(model.kneighbors, queries[::10]))
-        if estimate > 1.5:
-            return fitting + estimate, estimate, ""
-    times = [seconds(partial(model.kneighbors, queries)) for _ in range(3)]
-    return fitting + times[0], min(times), model.describe_search()
+    return model, seconds(lambda: model.fit(rows).kneighbors(queries))
+
+
+def compare(rows, queries):
+    """Give auto's warm time over the best forced one, and its one-off time over the scan's.
+
+    The rivals take turns, and the median of their ratios counts.
+    """
+    one_off, warm = [], []
+    for _ in range(3 if rows.size > 10**7 else 7):
+        (auto, ours), (scan, theirs) = (first_use(rows, queries, a) for a in ("auto", "brute"))
+        one_off.append(ours / theirs)
+    tree = fastml.NearestNeighbors(n_neighbors=10, algorithm="kd_tree").fit(rows)
+    trial = [seconds(partial(model.kneighbors, queries[:200])) for model in (scan, tree)]
+    rivals = [model for model, t in zip((scan, tree), trial, strict=True) if t < 3 * min(trial)]
+    for _ in range(SETTLING_BATCHES):
+        auto.kneighbors(queries)
+    for _ in one_off:
+        ours, *theirs = (seconds(partial(model.kneighbors, queries)) for model in (auto, *rivals))
+        warm.append([ours / each for each in theirs])
+    return np.median(warm, axis=0).max(), np.median(one_off), auto.describe_search()
 
 
 def main():
@@ -54,16 +74,11 @@ def main():
     print(f"{'data':<14}{'rows':>9}{'columns':>8}{'warm / best':>13}{'one-off / scan':>16}  choice")
     for (n_rows, n_features), (kind, make) in itertools.product(SHAPES, KINDS.items()):
         rng = np.random.default_rng(0)
-        rows = make(rng, n_rows + 3000, n_features).astype(
-            float if kind == "timestamp" else np.float32
-        )
-        is_query = np.isin(np.arange(len(rows)), rng.choice(len(rows), 3000, replace=False))
-        auto, scan, tree = (measure(rows[~is_query], rows[is_query], each) for each in ALGORITHMS)
-        warm, one_off = auto[1] / min(scan[1], tree[1]), auto[0] / scan[0]
-        print(
-            f"{kind:<14}{n_rows:>9}{n_features:>8}{warm:>13.2f}{one_off:>16.2f}  {auto[2]}",
-            flush=True,
-        )
+        data = make(rng, n_rows + N_QUERIES, n_features)
+        data = data.astype(float if kind == "timestamp" else np.float32)
+        held_out = rng.choice(len(data), N_QUERIES, replace=False)
+        warm, one_off, choice = compare(np.delete(data, held_out, axis=0), data[held_out])
+        print(f"{kind:<14}{n_rows:>9}{n_features:>8}{warm:>13.2f}{one_off:>16.2f}  {choice}")
 
 
 if __name__ == "__main__":

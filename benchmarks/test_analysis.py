@@ -50,16 +50,11 @@ def test_bias_variance(name, library, race, size):
 @pytest.mark.parametrize("library", ["fastml", "GridSearchCV"])
 def test_choosing_k(library, race, size):
     X, y, _, _ = labelled("letter", size)
-    search, share = fastml.KNeighborsClassifierCV(range(1, 51), cv=5), 1
-    if library != "fastml":
-        search, share = (
-            GridSearchCV(
-                neighbors.KNeighborsClassifier(n_jobs=-1),
-                {"n_neighbors": range(5, 51, 10)},
-                refit=False,
-            ),
-            0.1,
-        )
+    if library == "fastml":
+        search, share = fastml.KNeighborsClassifierCV(range(1, 51), cv=5), 1
+    else:
+        model, grid = neighbors.KNeighborsClassifier(n_jobs=-1), {"n_neighbors": range(5, 51, 10)}
+        search, share = GridSearchCV(model, grid, refit=False), 0.1
     race("other", "letter, k = 1..50, 5-fold", library, lambda: search.fit(X, y), share, target=100)
     assert search.best_params_["n_neighbors"] <= 5
 

@@ -83,10 +83,8 @@ def test_two_threads(name, limit, benchmark, size):
 def test_a_curve_over_k(limit, benchmark, size):
     data = labelled("letter", size)
     study = partial(fastml.BiasVariance, fastml.KNeighborsClassifier(50))
-    one, curve = (
-        partial(s.fit, *data)
-        for s in (study(), study(param_name="n_neighbors", param_range=range(1, 51)))
-    )
+    one = partial(study().fit, *data)
+    curve = partial(study(param_name="n_neighbors", param_range=range(1, 51)).fit, *data)
     limit("bias-variance over k = 1..50, over k=50 alone", ratio_to(one, curve, benchmark, 3), 3)
 
 

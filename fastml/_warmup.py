@@ -26,9 +26,7 @@ def _steps() -> Iterator[None]:
     y = np.arange(600) % 2
     for dtype in (np.float32, np.float64):
         X = rng.random((len(y), 64)).astype(dtype)
-        for screen in chain(
-            every_screen(X, make_metric(64, 1)), every_screen(X, make_metric(64, 2))
-        ):
+        for screen in chain(*(every_screen(X, make_metric(64, p)) for p in (1, 2))):
             screen.search(X.astype(np.float64), empty_found(len(X), 1), 1)
             yield
         for learner in (None, KNeighborsClassifier()):

@@ -226,14 +226,9 @@ def best_stump(
     table, rule = presort(matrix, rows, n_threads), make_rule(codes, weights[rows], 1)
     stump = boost_stumps(matrix, rows, table, rule, kind, 1, n_threads)
     left, right = classes[stump.sides[0]].tolist()
-    return StumpSplit(
-        stump.feature.item(),
-        stump.threshold.item(),
-        left,
-        right,
-        stump.missing_left.item(),
-        stump.errors.item(),
-    )
+    feature, threshold = stump.feature.item(), stump.threshold.item()
+    missing_left, error = stump.missing_left.item(), stump.errors.item()
+    return StumpSplit(feature, threshold, left, right, missing_left, error)
 
 
 def stump_scores(

@@ -17,9 +17,8 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
-_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
-    ","
-)
+_FEATURE_LIST = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_FEATURES = _FEATURE_LIST.split(",")
 
 
 def _register_bits() -> int:
@@ -158,9 +157,8 @@ def _define_operator(function: Any, instruction: str) -> None:
     @lower_builtin(function, Vector, types.Any)
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         prefix = "f" if isinstance(signature.return_type.dtype, types.Float) else ""
-        return getattr(builder, prefix + instruction)(
-            *_operands(context, builder, signature, values)
-        )
+        operands = _operands(context, builder, signature, values)
+        return getattr(builder, prefix + instruction)(*operands)
 
 
 for _function in (operator.add, operator.sub, operator.mul):

@@ -17,8 +17,6 @@ import fastml
 from fastml import distributed
 from fastml.kernels._threads import thread_count
 
-pytestmark = pytest.mark.xdist_group("dask")
-
 rng = np.random.default_rng(0)
 X, QUERIES = (
     rng.integers(3, size=(900, 4)).astype(float),

@@ -51,27 +51,14 @@ def test_column_names(estimator):
 
 
 def test_scikit_learns_own_test_modules(tmp_path):
+    options = "-q", "--tb=short", "-ptests.upstream_plugin", "-pno:cacheprovider", "--pyargs"
     modules = [
-        f"sklearn.neighbors.tests.test_{name}"
-        for name in ("neighbors", "graph", "neighbors_pipeline")
-    ]
-    options = (
-        "-q",
-        "--tb=short",
-        "-p",
-        "tests.upstream_plugin",
-        "-p",
-        "no:cacheprovider",
-        "--pyargs",
-    )
-    report = run(
-        "-m",
-        "pytest",
-        *options,
-        *modules,
+        "sklearn.neighbors.tests.test_neighbors",
+        "sklearn.neighbors.tests.test_graph",
+        "sklearn.neighbors.tests.test_neighbors_pipeline",
         "sklearn.ensemble.tests.test_weight_boosting",
-        cwd=tmp_path,
-    )
+    ]
+    report = run("-m", "pytest", *options, *modules, cwd=tmp_path)
     assert int(re.search(r"(\d+) passed", report)[1]) > 450
 
 

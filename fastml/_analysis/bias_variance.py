@@ -180,16 +180,8 @@ class BiasVariance(Estimator):
         n_classes = 0 if squared else len(set(train[1].tolist()))
         settings = settings_of(self.estimator, self.param_name, values, n_classes)
         draws = self._draws(n_rows, n_drawn, out_of_bag=X_test is None)
-        run_resamples(
-            settings,
-            self.param_name,
-            problem,
-            draws,
-            self.n_rounds,
-            totals,
-            self.n_jobs,
-            self.verbose,
-        )
+        name, n_rounds = self.param_name, self.n_rounds
+        run_resamples(settings, name, problem, draws, n_rounds, totals, self.n_jobs, self.verbose)
         if not totals.n_scored.any():
             raise ValueError("No row was ever out of bag: use more rows or more rounds.")
         where = "out of bag" if X_test is None else "on the test set"
@@ -238,13 +230,8 @@ class BiasVariance(Estimator):
         noise_error = 0.0
         if isinstance(totals, SquaredTotals):
             totals.noise_outside, noise_error = world.noise()
-        self._record(
-            totals,
-            noise_error,
-            "loss",
-            "fresh training sets",
-            "Noise is measured against the target.",
-        )
+        note = "Noise is measured against the target."
+        self._record(totals, noise_error, "loss", "fresh training sets", note)
         return self
 
     def _record(

@@ -25,9 +25,9 @@ class Decomposition(NamedTuple):
 
 
 def _squared_error_of_mean(values: Array) -> Array:
-    return (
-        values.var(axis=0, ddof=1) / len(values) if len(values) > 1 else np.zeros(values.shape[1:])
-    )
+    if len(values) < 2:
+        return np.zeros(values.shape[1:])
+    return values.var(axis=0, ddof=1) / len(values)
 
 
 class Totals(ABC):
@@ -62,15 +62,9 @@ class Totals(ABC):
         """Add the sampling error of the points to that of the rounds."""
         loss, variance = np.concatenate(self._by_round, axis=1)
         by_round = loss, loss - variance, variance, np.zeros_like(loss)
-        return Decomposition(
-            *(
-                np.sqrt(
-                    _squared_error_of_mean(points[self.n_scored > 0])
-                    + _squared_error_of_mean(rounds)
-                )
-                for points, rounds in zip(per_point, by_round, strict=True)
-            )
-        )
+        of_points = [_squared_error_of_mean(term[self.n_scored > 0]) for term in per_point]
+        of_rounds = [_squared_error_of_mean(term) for term in by_round]
+        return Decomposition(*np.sqrt(np.add(of_points, of_rounds)))
 
 
 class SquaredTotals(Totals):
@@ -131,6 +125,5 @@ class ZeroOneTotals(Totals):
     def disagreement(self) -> Array:
         """Give the rate at which a prediction differs from the main one, for each setting."""
         scored = self.n_scored > 0
-        return 1 - (self._counts.max(axis=2)[scored] / self.n_scored[scored, np.newaxis]).mean(
-            axis=0
-        )
+        agreement = self._counts.max(axis=2)[scored] / self.n_scored[scored, np.newaxis]
+        return 1 - agreement.mean(axis=0)

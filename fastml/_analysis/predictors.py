@@ -140,9 +140,8 @@ class _Staging(Predictor):
         out, wanted = np.empty((len(queries), len(lengths)), np.int32), set(lengths.tolist())
         for length, scores in enumerate(ensemble_of(columns, votes).staged(queries), 1):
             if length in wanted:
-                out[:, lengths == length] = present.take(winners(scores), mode="clip")[
-                    :, np.newaxis
-                ]
+                predicted = present.take(winners(scores), mode="clip")
+                out[:, lengths == length] = predicted[:, np.newaxis]
         return out
 
 
@@ -156,10 +155,8 @@ class _SideBySide(Predictor):
 
 def _shortcut(estimator: Any, classifies: bool) -> tuple[Any, str] | None:
     """Give an estimator's shortcut, and the parameter that it covers in one go."""
-    kind = type(estimator)
-    if kind is (KNeighborsClassifier if classifies else KNeighborsRegressor) and not callable(
-        estimator.weights
-    ):
+    kind, knn = type(estimator), KNeighborsClassifier if classifies else KNeighborsRegressor
+    if kind is knn and not callable(estimator.weights):
         return _Walking, "n_neighbors"
     if kind is AdaBoostClassifier and classifies and estimator.estimator is None:
         return _Staging, "n_estimators"
@@ -199,6 +196,4 @@ def make_predictor(
         return kind(settings[0], values, problem, n_threads)
     if len(settings) == 1:
         return _Refitting(settings[0], problem)
-    return _SideBySide(
-        [make_predictor([setting], name, problem, n_threads) for setting in settings]
-    )
+    return _SideBySide([make_predictor([each], name, problem, n_threads) for each in settings])

@@ -84,6 +84,5 @@ class Simulation:
 
     def noise(self) -> tuple[float, float]:
         """Give the noise's variance over every training row so far, and its standard error."""
-        return float(np.mean(self._noises)), float(
-            np.std(self._noises, ddof=1) / len(self._noises) ** 0.5
-        )
+        noises = np.array(self._noises)
+        return float(noises.mean()), float(noises.std(ddof=1) / len(noises) ** 0.5)

@@ -116,12 +116,8 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.estimator, self.n_estimators, self.learning_rate = (
-            estimator,
-            n_estimators,
-            learning_rate,
-        )
-        self.algorithm, self.criterion = algorithm, criterion
+        self.estimator, self.algorithm, self.criterion = estimator, algorithm, criterion
+        self.n_estimators, self.learning_rate = n_estimators, learning_rate
         self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
 
     def _settled_algorithm(self, n_classes: int) -> str:
@@ -163,9 +159,8 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
         if self.estimator is None:
             check_finite(X, "X", allow_nan=True)
             n_threads, real = thread_count(self.n_jobs), self.algorithm_ == "real"
-            check_fits(
-                8 * len(codes) * len(self.classes_) * real, "A weight for each row and class"
-            )
+            n_weights = len(codes) * (len(self.classes_) if real else 1)
+            check_fits(8 * n_weights, "A weight for each row and class")
             table = presort(X, rows, n_threads)
             stumps = fit_stumps(self, X, rows, table, codes, weights, real, n_threads)
             self._learners = to_columns(stumps)
@@ -195,10 +190,8 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
             require(is_whole and np.isfinite(values).all(), "it lacks some rounds' figures")
         votes = stump_votes(self._learners, weights, self.n_classes_, real)
         self._ensemble = ensemble_of(self._learners, votes)
-        # The most that each round can move a margin.
-        self._spreads = (
-            np.ptp(votes, axis=2) if self.n_classes_ > 2 else np.abs(votes[..., 0])
-        ).max(axis=1)
+        sides = np.ptp(votes, axis=2) if self.n_classes_ > 2 else np.abs(votes[..., 0])
+        self._spreads = sides.max(axis=1)  # the most that each round can move a margin
 
     def _staged_scores(self, X: Any) -> Iterator[Array]:
         rows = self._rows(X, reset=False)

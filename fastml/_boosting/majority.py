@@ -87,11 +87,8 @@ class MajorityBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         halved = weights / np.where(wrong, 2 * wrong_weight, 2 * right_weight)
         second = self._grow(X, y, halved, depth - 1, rng)
         disputed = weights * (guesses != _predict(second, X))
-        return [
-            first,
-            second,
-            self._grow(X, y, disputed, depth - 1, rng) if disputed.any() else first,
-        ]
+        third = self._grow(X, y, disputed, depth - 1, rng) if disputed.any() else first
+        return [first, second, third]
 
     @fitting
     def fit(self, X: Any, y: Any) -> Self:

@@ -66,12 +66,8 @@ class AdaBoostRegressor(RegressorMixin, BoostingBase):
         loss: str = "linear",
         random_state: Any = None,
     ) -> None:
-        self.estimator, self.n_estimators, self.learning_rate = (
-            estimator,
-            n_estimators,
-            learning_rate,
-        )
-        self.loss, self.random_state = loss, random_state
+        self.estimator, self.loss, self.random_state = estimator, loss, random_state
+        self.n_estimators, self.learning_rate = n_estimators, learning_rate
 
     def _learner(self) -> Any:
         return DecisionTreeRegressor(max_depth=3) if self.estimator is None else self.estimator
@@ -145,9 +141,8 @@ class AdaBoostRegressor(RegressorMixin, BoostingBase):
             return self._median(self._predict_each(rows))
         out = np.empty(rows.shape[0])
         for chunk in gen_batches(len(out), size):
-            out[chunk] = self._median(
-                self._predict_each(take(rows, np.arange(chunk.start, chunk.stop)))
-            )
+            some = take(rows, np.arange(chunk.start, chunk.stop))
+            out[chunk] = self._median(self._predict_each(some))
         return out
 
     def staged_predict(self, X: Any) -> Iterator[Array]:

@@ -67,12 +67,9 @@ def check_columns(columns: dict[str, Array], n_features: int, n_classes: int, re
     """Refuse stored stumps that could not have come from a fit."""
     shape = as_indices(columns["feature"], "The stored features", 1, n_features).shape
     threshold, missing_left, sides = (columns[n] for n in ("threshold", "missing_left", "sides"))
-    require(
-        shape[0] and threshold.shape == missing_left.shape == shape, "its stumps are incomplete"
-    )
-    require(
-        threshold.dtype == np.float64 and missing_left.dtype == bool, "a stump has a wrong type"
-    )
+    is_whole = shape[0] and threshold.shape == missing_left.shape == shape
+    require(is_whole, "its stumps are incomplete")
+    require(threshold.dtype == np.float64 and missing_left.dtype == bool, "a stump is mistyped")
     require(not np.isnan(threshold).any(), "a threshold is NaN")
     per_class = (n_classes,) * (real and n_classes > 2)
     require(sides.shape == (*shape, 2, *per_class), "its votes and classes do not match")

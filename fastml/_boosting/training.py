@@ -59,7 +59,7 @@ def fit_learners(
         for _ in range(model.n_estimators):
             learner = fit_weighted(model.estimator, X, y, rule.weights[:, 0], rng)
             guesses = label_codes(classes, learner.predict(X))
-            wrong = guesses.reshape(codes.shape) != codes
+            wrong = (guesses.reshape(codes.shape) != codes).view(np.uint8)
             tally_cells(rule, wrong)
             vote, error, normalizer = play_discrete(rule, wrong, second_is_wrong)
             if vote > 0:

@@ -21,9 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    previous = signal.signal(
-        signal.SIGTERM, signal.default_int_handler
-    )  # so that drafts are removed
+    # Termination then unwinds as Ctrl-C does, and removes any draft.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         module, function = arguments.runs
         getattr(import_module(f".{module}", __name__), function)(arguments)

@@ -46,11 +46,8 @@ def demo(_: Namespace) -> None:
     """Print accuracy and speed for kNN and AdaBoost, and a bias-variance table."""
     X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
     batch = np.tile(X_test, (_BATCH_COPIES, 1))
-    print(
-        f"Handwritten digits: {len(X):,} training rows, {len(X_test)} test rows, {X.shape[1]} "
-        "columns.\n",
-        flush=True,
-    )
+    sizes = f"{len(X):,} training rows, {len(X_test)} test rows, {X.shape[1]} columns"
+    print(f"Handwritten digits: {sizes}.\n", flush=True)
     models = {
         ("kNN, k=5", "fastml"): KNeighborsClassifier(),
         ("kNN, k=5", "scikit-learn"): neighbors.KNeighborsClassifier(n_jobs=-1),
@@ -62,10 +59,8 @@ def demo(_: Namespace) -> None:
     lines = [f"{'':<22}{'':<14}{'accuracy':>9}{'fit, ms':>10}{'rows/s':>13}"]
     with event.install_listener("numba:compile", _CompileNotice()):
         for (task, library), model in models.items():
-            fit, predict = (
-                _seconds(partial(model.fit, X, y)),
-                _seconds(partial(model.predict, batch)),
-            )
+            fit = _seconds(partial(model.fit, X, y))
+            predict = _seconds(partial(model.predict, batch))
             accuracy = model.score(X_test, y_test)
             lines.append(
                 f"{task:<22}{library:<14}{accuracy:>9.1%}"

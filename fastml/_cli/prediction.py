@@ -20,13 +20,13 @@ def _feature_columns(source: Source, model: Any, kept: list[int]) -> list[int]:
     """Match by name or, where the model or the file has no names, by position."""
     if source.is_named and hasattr(model, "feature_names_in_"):
         return source.find(list(model.feature_names_in_))
+    width = model.n_features_in_
     columns = [column for column, name in enumerate(source.names) if name.strip()]
-    if len(columns) != model.n_features_in_:
+    if len(columns) != width:
         columns = [column for column in columns if column not in kept]
-    if len(columns) != model.n_features_in_:
+    if len(columns) != width:
         raise ValueError(
-            f"{source.path} has {len(columns)} columns, but the model takes "
-            f"{model.n_features_in_}. "
+            f"{source.path} has {len(columns)} columns, but the model takes {width}. "
             f"The {'model' if source.is_named else 'file'} has no column names to match."
         )
     return columns
@@ -52,11 +52,7 @@ def _results(model: Any, X: Array, proba: bool) -> list[Array]:
 def _result_names(model: Any, n_results: int, proba: bool) -> list[str]:
     if proba:
         return ["prediction", *(f"proba_{label}" for label in model.classes_)]
-    return (
-        ["prediction"]
-        if n_results == 1
-        else [f"prediction_{output}" for output in range(n_results)]
-    )
+    return [f"prediction_{i}" for i in range(n_results)] if n_results > 1 else ["prediction"]
 
 
 def _npy_layout(
@@ -71,59 +67,54 @@ def _npy_layout(
     return dtype, width if len(example) > 1 else None
 
 
+def _load_predictor(path: str, proba: bool) -> tuple[Any, bool]:
+    """Give the model, and whether it takes missing values."""
+    model = load(path)
+    final = model[-1] if hasattr(model, "steps") else model
+    method, results = ("predict_proba", "probabilities") if proba else ("predict", "predictions")
+    if not hasattr(model, method):
+        raise ValueError(f"A {type(final).__name__} gives no {results}.")
+    return model, get_tags(final).input_tags.allow_nan
+
+
+def _header(source: Source, kept: list[int], results: list[str]) -> list[str]:
+    names = [source.names[column].strip() for column in kept]
+    if clashes := [name for name in names if name in results]:
+        raise ValueError(f"Cannot keep {listed(clashes)}: the output has a column of that name.")
+    return names + results
+
+
 def predict(arguments: Namespace) -> None:
     """Stream a table through a saved model."""
-    check_not_an_input(arguments.output, arguments.data, arguments.model)
-    if output_kind(arguments.output) == ".npy" and arguments.keep:
+    output, proba = arguments.output, arguments.proba
+    check_not_an_input(output, arguments.data, arguments.model)
+    if output_kind(output) == ".npy" and arguments.keep:
         raise ValueError("An npy file has no named columns for --keep. Write CSV or Parquet.")
-    model = load(arguments.model)
-    final = model[-1] if hasattr(model, "steps") else model
-    if not hasattr(model, "predict_proba" if arguments.proba else "predict"):
-        raise ValueError(
-            f"A {type(final).__name__} gives no "
-            f"{'probabilities' if arguments.proba else 'predictions'}."
-        )
+    model, allows_missing = _load_predictor(arguments.model, proba)
+    example = _results(model, np.zeros((1, model.n_features_in_)), proba)
+    expected = [*getattr(model, "feature_names_in_", []), *arguments.keep]
 
-    with open_data(
-        arguments, [*getattr(model, "feature_names_in_", []), *arguments.keep]
-    ) as source:
+    n_rows, n_bad, first_fault = 0, 0, ""
+    with open_data(arguments, expected) as source:
         kept = list(dict.fromkeys(source.find(arguments.keep)))
         features = _feature_columns(source, model, kept)
-        reader = NumberReader(
-            source, features, arguments.decimal, get_tags(final).input_tags.allow_nan
-        )
-        example = _results(model, np.zeros((1, len(features))), arguments.proba)
-        names = [source.names[column].strip() for column in kept]
-        results = _result_names(model, len(example), arguments.proba)
-        if clashes := [name for name in names if name in results]:
-            raise ValueError(
-                f"Cannot keep {listed(clashes)}: the output has a column of that name."
-            )
-
-        n_rows, n_bad, first_fault = 0, 0, ""
-        with open_sink(
-            arguments.output, names + results, *_npy_layout(model, example, arguments)
-        ) as write:
+        reader = NumberReader(source, features, arguments.decimal, allows_missing)
+        header = _header(source, kept, _result_names(model, len(example), proba))
+        with open_sink(output, header, *_npy_layout(model, example, arguments)) as write:
             for batch in with_progress(source, features + kept):
                 X, bad = numbers = reader.read(batch)
                 if bad.any():
                     first_fault = first_fault or reader.first_fault(batch, numbers)[0]
                     if arguments.on_bad_row == "error":
-                        raise ValueError(
-                            f"{first_fault}\nTo leave such rows empty, pass --on-bad-row null."
-                        )
+                        advice = "To leave such rows empty, pass --on-bad-row null."
+                        raise ValueError(f"{first_fault}\n{advice}")
                     X = X[~bad]
-                values = _results(model, X, arguments.proba) if len(X) else example
-                write(
-                    batch.columns[len(features) :]
-                    + [column_with_gaps(column, bad) for column in values]
-                )
+                values = _results(model, X, proba) if len(X) else example
+                copied = batch.columns[len(features) :]
+                write(copied + [column_with_gaps(column, bad) for column in values])
                 n_rows, n_bad = n_rows + len(bad), n_bad + int(bad.sum())
-    if arguments.output:
-        print(f"Wrote {n_rows:,} rows to {arguments.output}", file=sys.stderr)
+    if output:
+        print(f"Wrote {n_rows:,} rows to {output}", file=sys.stderr)
     if n_bad:
-        print(
-            f"fastml: warning: {n_bad:,} of {n_rows:,} rows were bad, and have no "
-            f"prediction.\nThe first: {first_fault}",
-            file=sys.stderr,
-        )
+        count = f"{n_bad:,} of {n_rows:,} rows were bad, and have no prediction"
+        print(f"fastml: warning: {count}.\nThe first: {first_fault}", file=sys.stderr)

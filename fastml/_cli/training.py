@@ -129,6 +129,12 @@ def fit(arguments: Namespace) -> None:
     print(f"Saved {arguments.output}")
 
 
+def _values_up_to(most: int) -> list[int]:
+    if most <= _MAX_TABLE_ROWS:
+        return list(range(1, most + 1))
+    return sorted({round(value) for value in np.geomspace(1, most, _MAX_TABLE_ROWS)})
+
+
 def bias_variance(arguments: Namespace) -> None:
     """Print the out-of-bag decomposition over k or rounds, and draw it if asked."""
     check_not_an_input(arguments.plot, arguments.data)
@@ -139,22 +145,17 @@ def bias_variance(arguments: Namespace) -> None:
         if kind not in ("png", "svg", "pdf"):
             raise ValueError(f"Cannot tell the format of {arguments.plot}. Use .png, .svg or .pdf.")
     estimator, data = _estimator(arguments), _read(arguments)
-    name, most = (
-        "n_neighbors",
-        arguments.k if isinstance(arguments.k, int) else min(30, len(data.y)),
-    )
     if arguments.model == "adaboost":
         name, most = "n_estimators", estimator.n_estimators
-    values = (
-        np.arange(1, most + 1)
-        if most <= _MAX_TABLE_ROWS
-        else np.unique(np.geomspace(1, most, _MAX_TABLE_ROWS).round().astype(int))
-    )
+    elif isinstance(arguments.k, int):
+        name, most = "n_neighbors", arguments.k
+    else:
+        name, most = "n_neighbors", min(_MAX_TABLE_ROWS, len(data.y))
     study = BiasVariance(
         estimator,
         n_rounds=arguments.resamples,
         param_name=name,
-        param_range=values.tolist(),
+        param_range=_values_up_to(most),
         random_state=arguments.seed,
         verbose=sys.stderr.isatty(),
     )

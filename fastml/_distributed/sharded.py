@@ -49,10 +49,8 @@ def _ballots(found: Candidates, weights: Weights) -> Ballots:
 
 
 def _elect(weights: Weights, classes: Array, tie_break: str, found: Candidates) -> Array:
-    codes, ks = (
-        label_codes(classes, found.targets).astype(np.int32),
-        np.array(found.indices.shape[1:]),
-    )
+    codes = label_codes(classes, found.targets).astype(np.int32)
+    ks = np.array(found.indices.shape[1:])
     return classes[elect(_ballots(found, weights), codes, len(classes), ks, tie_break, 1)[:, 0]]
 
 

@@ -120,10 +120,10 @@ class NeighborsBase(Estimator):
             params["w"] = np.array(w)
         if name in _MINKOWSKI:
             make_metric(1, p)
-            is_named = w is None and p in _NAME_OF_P
-            name, params = (
-                (_NAME_OF_P[p], {}) if is_named else (name, {"p": p, "w": params.get("w")})
-            )
+            if w is None and p in _NAME_OF_P:
+                name, params = _NAME_OF_P[p], {}
+            else:
+                params = {"p": p, "w": params.get("w")}
         self.effective_metric_, self.effective_metric_params_ = name, params
 
     def _kernel_metric(self) -> Metric:

@@ -279,7 +279,6 @@ class KNeighborsRegressor(RegressorMixin, _Voting):
         check_fits(8 * n_queries * targets.shape[1], "The matrix of predictions")
         out = np.empty((n_queries, targets.shape[1]))
         for chunk, ballots in chunks:
-            out[chunk] = average(ballots, targets, np.array(ballots.indices.shape[1:]), n_threads)[
-                :, 0
-            ]
+            ks = np.array(ballots.indices.shape[1:])
+            out[chunk] = average(ballots, targets, ks, n_threads)[:, 0]
         return out if self._y.ndim == 2 else out[:, 0]

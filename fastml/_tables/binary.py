@@ -41,14 +41,11 @@ class ParquetSource(Source):
     def batches(self, columns: list[int]) -> Iterator[Batch]:
         """Yield the rows in order."""
         names, start = [self.names[column] for column in columns], 0
+        size, n_rows = _batch_size(len(names)), self._file.metadata.num_rows
         try:
-            for batch in self._file.iter_batches(
-                _batch_size(len(names)), columns=sorted(set(names))
-            ):
+            for batch in self._file.iter_batches(size, columns=sorted(set(names))):
                 if len(batch):
-                    yield _batch(
-                        [batch[name] for name in names], start, self._file.metadata.num_rows
-                    )
+                    yield _batch([batch[name] for name in names], start, n_rows)
                 start += len(batch)
         except (pa.ArrowException, OSError) as error:
             raise ValueError(f"{self.path} is damaged after row {start}: {error}") from error
@@ -73,27 +70,22 @@ class NpySource(Source):
     def _read(self, file: BinaryIO, first: int, count: int) -> Array:
         # A memory map would keep every page of the file resident.
         file.seek(self._offset + first * self._dtype.itemsize, os.SEEK_SET)
-        return np.fromfile(file, self._dtype, count).astype(
-            self._dtype.newbyteorder("="), copy=False
-        )
+        values = np.fromfile(file, self._dtype, count)
+        return values.astype(self._dtype.newbyteorder("="), copy=False)
+
+    def _read_columns(
+        self, file: BinaryIO, columns: list[int], start: int, count: int
+    ) -> list[Array]:
+        n_rows, width = self._shape[0], math.prod(self._shape[1:])
+        if self._by_column:
+            return [self._read(file, column * n_rows + start, count) for column in columns]
+        block = self._read(file, start * width, count * width)
+        return [block[self.names[c]] if self.is_named else block[c::width] for c in columns]
 
     def batches(self, columns: list[int]) -> Iterator[Batch]:
         """Yield the rows in order."""
-        n_rows, width, size = (
-            self._shape[0],
-            math.prod(self._shape[1:]),
-            _batch_size(len(self.names)),
-        )
+        n_rows, size = self._shape[0], _batch_size(len(self.names))
         with open(self.path, "rb") as file:
             for start in range(0, n_rows, size):
-                count = min(size, n_rows - start)
-                if self._by_column:
-                    values = [
-                        self._read(file, column * n_rows + start, count) for column in columns
-                    ]
-                else:
-                    block = self._read(file, start * width, count * width)
-                    values = [
-                        block[self.names[c]] if self.is_named else block[c::width] for c in columns
-                    ]
+                values = self._read_columns(file, columns, start, min(size, n_rows - start))
                 yield _batch([pa.array(column) for column in values], start, n_rows)

@@ -162,11 +162,9 @@ class DelimitedSource(Source):
                     break
             (kept,) = np.nonzero(filled)
             if kept.size:
+                wanted = [cells[column] for column in columns]
                 yield Batch(
-                    [
-                        cells[column] if filled.all() else cells[column].take(kept)
-                        for column in columns
-                    ],
+                    wanted if filled.all() else [column.take(kept) for column in wanted],
                     first_row + kept,
                     {int(np.searchsorted(kept, row)): fault for row, fault in faults.items()},
                     self._file.tell() / size if size else 0,

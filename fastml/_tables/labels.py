@@ -19,11 +19,9 @@ def read_labels(batch: Batch, path: str, name: str) -> Any:
     column = decoded(batch.columns[-1])
     if is_text(column):
         column = pc.utf8_trim_whitespace(column)
-    empty = (
-        pc.fill_null(pc.equal(column, ""), True)
-        if is_text(column)
-        else pc.is_null(column, nan_is_null=True)
-    )
+        empty = pc.fill_null(pc.equal(column, ""), True)
+    else:
+        empty = pc.is_null(column, nan_is_null=True)
     if pc.any(empty).as_py():
         row = batch.rows[pc.index(empty, True).as_py()]
         raise ValueError(f"{path}, row {row}, column {quoted(name)}: the label is empty.")
@@ -37,11 +35,10 @@ def to_classes(chunks: list[Any], name: str) -> Array:
         labels = labels.cast(pa.string())
     if is_text(labels):
         distinct = labels.unique()
+        are_many = len(distinct) > max(20, len(labels) // 4)
         if pc.all(pc.match_substring_regex(distinct, _INTEGER)).as_py():
             labels = labels.cast(pa.int64())
-        elif pc.mean(pc.match_substring_regex(distinct, _FRACTION)).as_py() > 0.5 and len(
-            distinct
-        ) > max(20, len(labels) // 4):
+        elif are_many and pc.mean(pc.match_substring_regex(distinct, _FRACTION)).as_py() > 0.5:
             raise ValueError(
                 f"Column {quoted(name)} holds {len(distinct):,} different numbers, not "
                 "classes. Use --model knn-regressor."

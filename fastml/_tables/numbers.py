@@ -15,6 +15,14 @@ _MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "?"])
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPING = " '\u00a0\u202f\u2019"
+_NUMERIC = (
+    pa.types.is_floating,
+    pa.types.is_integer,
+    pa.types.is_boolean,
+    pa.types.is_decimal,
+    pa.types.is_null,
+)
+_NAME_THE_MARK = "Pass --decimal , or --decimal ."
 
 
 def _fraction(mark: str) -> str:
@@ -69,8 +77,7 @@ class NumberReader:
             example = trimmed.filter(pc.match_substring_regex(cells, _fraction(".,")))[0].as_py()
             raise ValueError(
                 f"{self._path}: {quoted(example)} may have a decimal mark or a thousands "
-                "separator. "
-                "Pass --decimal , or --decimal ."
+                f"separator. {_NAME_THE_MARK}"
             )
         elif seen["."]:
             self._marks = "."
@@ -106,28 +113,16 @@ class NumberReader:
         values = np.empty((len(columns), len(batch.rows)), dtype)
         texts = [place for place, column in enumerate(columns) if is_text(column)]
         if texts:  # all at once, since a wide file has few rows in a batch
-            values[texts] = self._parse(
-                pa.concat_arrays([columns[place] for place in texts])
-            ).reshape(len(texts), -1)
+            cells = pa.concat_arrays([columns[place] for place in texts])
+            values[texts] = self._parse(cells).reshape(len(texts), -1)
         for place in set(range(len(columns))).difference(texts):
-            kind = columns[place].type
-            checks = (
-                pa.types.is_floating,
-                pa.types.is_integer,
-                pa.types.is_boolean,
-                pa.types.is_decimal,
-                pa.types.is_null,
-            )
-            if not any(check(kind) for check in checks):
+            column, name = columns[place], quoted(self._names[place])
+            if not any(is_kind(column.type) for is_kind in _NUMERIC):
                 raise ValueError(
-                    f"{self._path}, column {quoted(self._names[place])}: {kind} is not a type "
-                    "of number."
+                    f"{self._path}, column {name}: {column.type} is not a type of number."
                 )
-            values[place] = (
-                columns[place]
-                .cast(pa.from_numpy_dtype(dtype), safe=False)
-                .to_numpy(zero_copy_only=False)
-            )
+            column = column.cast(pa.from_numpy_dtype(dtype), safe=False)
+            values[place] = column.to_numpy(zero_copy_only=False)
         bad_rows = np.asarray(self._is_bad(values).any(axis=0))
         bad_rows[list(batch.faults)] = True
         return Numbers(values.T, bad_rows)
@@ -147,10 +142,8 @@ class NumberReader:
         if np.isnan(numbers.values[row, place]):
             problem = f"the value is missing ({quoted(text)})." if text else "the cell is empty."
         elif re.fullmatch(r"[-+]?\d*[.,][\d.,]*\d", text):
-            problem = (
-                f"{quoted(text)} does not fit the decimal mark {self._marks[0]!r}. Pass --decimal "
-                ", or --decimal ."
-            )
+            mark = self._marks[0]
+            problem = f"{quoted(text)} does not fit the decimal mark {mark!r}. {_NAME_THE_MARK}"
         else:
             problem = f"{quoted(text)} is not a finite number."
         has_numbers = np.isfinite(numbers.values[:, place]).any()

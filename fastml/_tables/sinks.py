@@ -116,11 +116,10 @@ def open_sink(
     """
     kind = output_kind(path)
     with nullcontext(sys.stdout.buffer) if path is None else replacing(path) as file:
-        sink = (
-            _npy(file, npy_dtype, npy_width)
-            if kind == ".npy"
-            else (_csv if kind == ".csv" else _parquet)(file, names)
-        )
+        if kind == ".npy":
+            sink = _npy(file, npy_dtype, npy_width)
+        else:
+            sink = (_csv if kind == ".csv" else _parquet)(file, names)
         with sink as write:
             yield write
 

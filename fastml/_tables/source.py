@@ -65,9 +65,8 @@ class Source(ABC):
         found = []
         for name in wanted:
             near = alike[folded(name)]
-            matches = [
-                column for column in near if self.names[column].strip() == name.strip()
-            ] or near
+            same = [column for column in near if self.names[column].strip() == name.strip()]
+            matches = same or near
             if len(matches) > 1:
                 matches = [column for column in matches if self.names[column] == name] or matches
             if len(matches) > 1:

@@ -80,6 +80,4 @@ def label_retention(
     codes = encode_labels(targets_for(rows, y))[1]
     search = NearestNeighbors(n_neighbors=1).fit(rows)
     copies = augmented_copies(rows, augment, n_copies, random_state)
-    return float(
-        np.mean([np.mean(codes[search.kneighbors(copy)[1][:, 0]] == codes) for copy in copies])
-    )
+    return float(np.mean([codes[search.kneighbors(copy)[1][:, 0]] == codes for copy in copies]))

@@ -51,9 +51,8 @@ class _ImageTransform:
     def _images(self, X: Any) -> Array:
         """View the rows as (n_images, height, width, channels)."""
         rows, shape = as_real(X, "X", 2), self.shape
-        if np.shape(shape) not in ((2,), (3,)) or not all(
-            isinstance(n, Integral) and n > 0 for n in shape
-        ):
+        has_axes = np.shape(shape) in ((2,), (3,))
+        if not has_axes or not all(isinstance(n, Integral) and n > 0 for n in shape):
             raise ValueError(
                 f"shape must be (height, width) or (height, width, channels), got {shape!r}."
             )

@@ -113,15 +113,13 @@ def presort(X: Array, rows: Array | None, n_threads: int) -> Presorted:
     n_rows, n_features = len(X if rows is None else rows), X.shape[1]
     if n_rows > MAX_ROWS:
         raise ValueError(f"At most {MAX_ROWS:,} training rows are supported.")
-    table = _allocate(n_rows, n_features)
+    table, dtype = _allocate(n_rows, n_features), lossless_float(X.dtype)
     # Each worker holds 16 bytes a row, which must stay below the size of X.
     n_workers = worth_waking(min(n_threads, max(n_features // 4, 1)), table.order.size * 10)
 
     def sort_share(worker: int) -> None:
         for feature in range(worker, n_features, n_workers):
-            column = X[slice(None) if rows is None else rows, feature].astype(
-                lossless_float(X.dtype)
-            )
+            column = X[slice(None) if rows is None else rows, feature].astype(dtype)
             _cut(table, feature, _mark(column, _ranking(column), table.order[feature]))
 
     on_threads(sort_share, n_workers)

@@ -50,6 +50,22 @@ def _first_heaviest(weights: Array) -> int:
     return label
 
 
+@jit(inline=True)
+def _part_rows(
+    table: Presorted, feature: int, n_left: int, missing_left: bool, goes_right: Array
+) -> None:
+    """Go by each row's bin, and by the sorted order only in the bin that the threshold cuts."""
+    starts, codes, missing = table.starts[feature], table.codes[feature], table.n_bins[feature]
+    cut = 0
+    while starts[cut + 1] < n_left:
+        cut += 1
+    last_left, also_left = np.uint8(cut), np.uint8(missing if missing_left else 0)
+    for row in range(codes.size):
+        goes_right[row] = (codes[row] > last_left) & (codes[row] != also_left)
+    for entry in table.order[feature, n_left : min(starts[cut + 1], starts[missing])]:
+        goes_right[unsigned(entry & ROW)] = True
+
+
 @jit()
 def _conclude(job: Search, rule: Rule, log: _Log, t: int) -> bool:
     """Turn a finished search into round t; say whether boosting goes on."""
@@ -58,8 +74,7 @@ def _conclude(job: Search, rule: Rule, log: _Log, t: int) -> bool:
     order, n_present = table.order[feature], table.starts[feature, table.n_bins[feature]]
     if n_left == NO_SPLIT:  # every feature is constant, so all rows share one leaf
         n_left, missing_left = n_present, True
-    for i in range(order.size):
-        goes_right[unsigned(order[i] & ROW)] = i >= n_left if i < n_present else not missing_left
+    _part_rows(table, feature, n_left, missing_left, goes_right)
     tally_cells(rule, goes_right)
     if n_present == order.size:  # with none to learn from, NaN joins the heavier side
         left_weight = 0.0
@@ -113,10 +128,8 @@ def _thresholds(X: Array, rows: Array | None, splits: Array) -> Array:
     low, high = X[around, splits[:, :1]].astype(np.float64).T
     with np.errstate(under="ignore"):
         middle = low / 2 + high / 2
-    separating = np.where(
-        (low <= middle) & (middle < high), middle, low
-    )  # adjacent floats have none
-    return np.where(splits[:, 1] < 0, math.inf, separating)
+    is_between = (low <= middle) & (middle < high)  # adjacent floats have nothing between them
+    return np.where(splits[:, 1] < 0, math.inf, np.where(is_between, middle, low))
 
 
 def boost_stumps(
@@ -136,7 +149,7 @@ def boost_stumps(
         np.empty(n_rounds, np.bool_),
         np.zeros((n_rounds, 2, rule.weights.shape[1])),
         np.empty((n_rounds, 3)),
-        np.empty(len(rule.labels), np.bool_),
+        np.empty(len(rule.labels), np.uint8),
         np.empty((2, rule.n_classes), np.bool_),
     )
     for chunk in paced(n_rounds, 10**7 // (len(table.order) * rule.weights.size), n_rounds):

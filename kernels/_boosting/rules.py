@@ -12,9 +12,11 @@ import numpy as np
 
 from .._arrays import Array
 from .._jit import jit
+from .._simd import convert, fold_sum, load, splat
 from .stump_search import TOLERANCE
 
 OTHER, OWN = 0, 1
+_LANES = 4
 _EPSILON = float(np.finfo(np.float64).eps)  # stands in for an error of 0, to keep votes finite
 _SMALLEST_WEIGHT = 1e-300  # no row drops out for good, and none turns subnormal and slow
 _LARGEST_EXPONENT = 700.0
@@ -60,14 +62,35 @@ def make_rule(
     )
 
 
+@jit(inline=True)
+def _is_binary(rule: Rule) -> bool:
+    return rule.n_classes == 2 and rule.weights.shape[1] == 1
+
+
+@jit(inline=True)
+def _tally_binary(rule: Rule, groups: Array, stop: int) -> None:
+    a = b = c = d = splat(0.0, _LANES)
+    for row in range(0, stop, _LANES):
+        weights = load(rule.weights, row, _LANES)
+        second_class = convert(load(rule.labels, row, _LANES), np.float64)
+        right = weights * convert(load(groups, row, _LANES), np.float64)
+        left = weights - right  # exact, since each factor is 0 or 1
+        a, b = a + (left - left * second_class), b + left * second_class
+        c, d = c + (right - right * second_class), d + right * second_class
+    own = rule.cells[:, OWN]
+    own[0, 0], own[0, 1], own[1, 0], own[1, 1] = fold_sum(a), fold_sum(b), fold_sum(c), fold_sum(d)
+
+
 @jit()
 def tally_cells(rule: Rule, groups: Array) -> None:
-    """Add up the weight in each cell."""
+    """Add up the weight in each cell. `groups` holds 0 or 1 for each row, as uint8."""
     cells, weights = rule.cells, rule.weights
     for cell in range(cells.size):
         cells.flat[cell] = 0.0
-    for row in range(len(weights)):
-        group, label = np.uint8(groups[row]), rule.labels[row]
+    n_vectorised = len(weights) // _LANES * _LANES if _is_binary(rule) else 0
+    _tally_binary(rule, groups, n_vectorised)
+    for row in range(n_vectorised, len(weights)):
+        group, label = groups[row], rule.labels[row]
         if weights.shape[1] == 1:
             cells[group, OWN, label] += weights[row, 0]
             continue
@@ -76,10 +99,31 @@ def tally_cells(rule: Rule, groups: Array) -> None:
         cells[group, OWN, label] += weights[row, label]
 
 
+@jit(inline=True)
+def _multiply(rule: Rule, groups: Array) -> None:
+    factors, weights = rule.factors, rule.weights
+    if _is_binary(rule):  # choosing among four numbers vectorises, and a lookup does not
+        a, b, c, d = factors[0, OWN, 0], factors[0, OWN, 1], factors[1, OWN, 0], factors[1, OWN, 1]
+        for row in range(len(weights)):
+            left, right = (b, d) if rule.labels[row] else (a, c)
+            weight = weights.flat[row] * (right if groups[row] else left)
+            weights.flat[row] = weight if weight > _SMALLEST_WEIGHT else _SMALLEST_WEIGHT
+        return
+    for row in range(len(weights)):
+        group, label = groups[row], rule.labels[row]
+        if weights.shape[1] == 1:
+            weights[row, 0] = max(weights[row, 0] * factors[group, OWN, label], _SMALLEST_WEIGHT)
+            continue
+        own = weights[row, label] * factors[group, OWN, label]
+        for c in range(weights.shape[1]):
+            weights[row, c] = max(weights[row, c] * factors[group, OTHER, c], _SMALLEST_WEIGHT)
+        weights[row, label] = max(own, _SMALLEST_WEIGHT)
+
+
 @jit(internal=True)
 def _reweight(rule: Rule, groups: Array) -> float:
     """Multiply each weight by e to its cell's entry in `factors`, and divide by the sum, Z."""
-    cells, factors, weights = rule.cells, rule.factors, rule.weights
+    cells, factors = rule.cells, rule.factors
     shift, total = -math.inf, 0.0  # shifted, no exponent can overflow
     for cell in range(cells.size):
         if cells.flat[cell] > 0:
@@ -89,16 +133,7 @@ def _reweight(rule: Rule, groups: Array) -> float:
         total += cells.flat[cell] * factors.flat[cell]
     for cell in range(cells.size):
         factors.flat[cell] /= total
-
-    for row in range(len(weights)):
-        group, label = np.uint8(groups[row]), rule.labels[row]
-        if weights.shape[1] == 1:
-            weights[row, 0] = max(weights[row, 0] * factors[group, OWN, label], _SMALLEST_WEIGHT)
-            continue
-        own = weights[row, label] * factors[group, OWN, label]
-        for c in range(weights.shape[1]):
-            weights[row, c] = max(weights[row, c] * factors[group, OTHER, c], _SMALLEST_WEIGHT)
-        weights[row, label] = max(own, _SMALLEST_WEIGHT)
+    _multiply(rule, groups)
     return math.exp(min(shift + math.log(total), _LARGEST_EXPONENT))
 
 

@@ -69,11 +69,8 @@ def _score(
                 for offset in range(ahead, min(ahead + share, X.size), 16):
                     prefetch(X, offset)  # the next block, a share with each table
 
-                feature, start, end = (
-                    unsigned(tables.features[t]),
-                    tables.starts[t],
-                    tables.starts[t + 1],
-                )
+                feature = unsigned(tables.features[t])
+                start, end = tables.starts[t], tables.starts[t + 1]
                 has_nan = False
                 for i in range(len(block)):
                     column[i] = block[i, feature]
@@ -165,7 +162,6 @@ class Ensemble:
         check_finite(X, "X", allow_nan=True)
         totals = np.zeros((len(X), self.n_outputs))
         for feature, threshold, missing_left, votes in zip(*self._stumps, strict=True):
-            totals = (
-                totals + votes[goes_right(X[:, feature], threshold, missing_left).view(np.uint8)]
-            )
+            sides = goes_right(X[:, feature], threshold, missing_left).view(np.uint8)
+            totals = totals + votes[sides]
             yield totals

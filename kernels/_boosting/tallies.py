@@ -47,11 +47,8 @@ def add_row(tally: Array, rows: Weighted, row: int) -> None:
         return
     weights, n_vectorised = rows.weights[row], n_weights // _LANES * _LANES
     for c in range(0, n_vectorised, _LANES):
-        store(
-            tally,
-            n_weights + c,
-            load(tally, n_weights + c, _LANES) + rounded(load(weights, c, _LANES)),
-        )
+        sums = load(tally, n_weights + c, _LANES) + rounded(load(weights, c, _LANES))
+        store(tally, n_weights + c, sums)
     for c in range(n_vectorised, n_weights):
         tally[n_weights + c] += rounded(weights[c])
     tally[label] += rounded(weights[label])

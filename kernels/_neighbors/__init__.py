@@ -6,8 +6,10 @@ long a search takes, never its answer.
 
 - `metrics`, `pairwise`: the definition of distance, and full matrices of it.
 - `terms`, `packing`, `tile`, `shortlist`, `scan`: the vectorised scan over packed rows.
+- `screen`: what each way of discarding rows offers.
 - `floats`, `projection`, `codes`: what a scan can run on, each with its error bound.
+- `axes`: the principal axes for `projection`.
 - `tree_build`, `tree`: a KD-tree, which discards whole boxes of rows.
-- `planner`, `index`: choose a screen, and stream queries through it.
+- `costs`, `planner`, `index`: price and choose a screen, and stream queries through it.
 - `voting`, `resampled`: turn lists of neighbours into predictions.
 """

@@ -19,6 +19,7 @@ from . import costs
 from .metrics import Metric
 from .packing import Frame, in_order, scattered
 from .scan import Scan
+from .selection import Found
 from .shortlist import Bound
 from .terms import ABSOLUTE
 from .tile import TILE, Panels, panel_width
@@ -123,25 +124,16 @@ class CodeScan(Scan):
         out, rounding = aligned_zeros((n_panels, n_words, width), np.int64), np.empty(len(rows))
         n_workers = worth_waking(n_threads, rows.size)
         scratch = np.zeros((n_workers, 8 * n_words + 128), np.uint8)
-        n_tasks = ceil_div(n_panels, _PANELS_PER_TASK)
-        _encode(
-            n_tasks,
-            n_workers,
-            rows,
-            order,
-            self._grid,
-            scratch,
-            scratch.view(np.int64),
-            out,
-            rounding,
-        )
+        n_tasks, words = ceil_div(n_panels, _PANELS_PER_TASK), scratch.view(np.int64)
+        _encode(n_tasks, n_workers, rows, order, self._grid, scratch, words, out, rounding)
         return out, rounding
 
-    def embed(self, queries: Array, n_threads: int) -> tuple[Array, Bound]:
-        """Pack queries into tiles, and bound the totals that they will give."""
+    def search(self, queries: Array, found: Found, n_threads: int) -> None:
+        """Fill a list for each query."""
         tiles, rounding = self._encode(queries, in_order(len(queries)), TILE, n_threads)
         floors = rounding + self._row_rounding
-        return tiles, Bound(self._grid.scale, 1.0, 1 + 1e-6, False, np.zeros(len(queries)), floors)
+        bound = Bound(self._grid.scale, 1.0, 1 + 1e-6, False, np.zeros(len(queries)), floors)
+        self._run(queries, tiles, bound, found, n_threads)
 
     def _scanning_cost(self, n_rows: int) -> float:
         return costs.scanning_codes(n_rows, self.rows.shape[1])

@@ -9,8 +9,9 @@ from .._simd import HAS_BYTE_DISTANCE, VECTOR_BITS
 from .metrics import Metric
 from .terms import ABSOLUTE, CUBE, LARGEST, POWER, PRODUCT, SQUARE
 
-LOOKING = 1.5e6  # the fixed cost of trying a screen on a sample
+LOOKING = 5e5  # the fixed cost of trying a screen on a sample, during which other threads idle
 
+_CACHE_BYTES = 24e6
 _VECTOR = 256 / VECTOR_BITS
 _PER_FEATURE = {
     PRODUCT: 0.027,
@@ -33,34 +34,50 @@ def scanning_codes(n_rows: int, n_features: int) -> float:
     return n_rows * (math.ceil(n_features / 8) * per_word + 0.15) * _VECTOR
 
 
+def n_displaced(n_rows: int, k: int) -> float:
+    """Count the rows that are among the k nearest for a while, in a scan of scattered rows."""
+    return k * math.log(max(n_rows / k, 1))
+
+
 def selecting(n_rows: int, k: int) -> float:
     """Price the rows that enter a scan's shortlist as its limit falls."""
-    return 30 * k * (1 + math.log(max(n_rows / k, 1)))
+    return 40 * (k + n_displaced(n_rows, k))
 
 
 def confirming(metric: Metric, n_features: int) -> float:
     """Price one exact distance to a row that is not in the cache."""
     needs_pow = metric.p != math.inf and metric.p % 1 != 0
-    return 30 + n_features * (15 if needs_pow else 0.4)
+    return 30 + n_features * (15 if needs_pow else 0.7)
 
 
-def searching_tree(term: int, n_features: int, n_boxes: float, k: int) -> float:
+def searching_tree(term: int, n_rows: int, n_features: int, n_boxes: float, k: int) -> float:
     """Price one query that opens `n_boxes` nodes and leaves."""
     opening = 35 + n_features * (3.5 + 16 * _PER_FEATURE[term]) * _VECTOR
+    uncached = min(4 * n_rows * n_features / _CACHE_BYTES, 1)
+    opening *= 0.75 + 1.1 * uncached
     return n_boxes * opening + k * math.log2(n_boxes + 1) * (25 + n_features)
 
 
 def building_tree(n_rows: int, n_features: int) -> float:
     """Price building a tree."""
-    return LOOKING + n_rows * (15 * math.log2(n_rows / 16 + 2) + 8 * n_features)
+    return 1e6 + n_rows * (15 * math.log2(n_rows / 16 + 2) + 8 * n_features)
+
+
+def fitting_grid(n_features: int) -> float:
+    """Price choosing the grid for codes."""
+    return 5e5 + 6e4 * n_features
 
 
 def building_codes(n_rows: int, n_features: int) -> float:
-    """Price choosing a grid and coding the rows."""
-    return LOOKING + n_features * (6e4 + 1.5 * n_rows)
+    """Price coding the rows."""
+    return 1.5 * n_rows * n_features
 
 
-def building_projection(n_rows: int, n_features: int, n_components: int, n_axes: int) -> float:
-    """Price finding `n_axes` principal axes, and rotating the rows onto the leading ones."""
-    rotating = n_rows * n_features * (3 + n_components * 0.07 * _VECTOR)
-    return 4 * LOOKING + 1500 * n_features * n_axes + rotating
+def finding_axes(n_features: int, n_axes: int) -> float:
+    """Price finding principal axes."""
+    return 1e6 + n_features * (2e4 + 900 * n_axes)
+
+
+def building_projection(n_rows: int, n_features: int, n_components: int) -> float:
+    """Price rotating the rows onto the leading axes, and ordering them."""
+    return n_rows * (500 + n_features * (3 + n_components * 0.07 * _VECTOR))

@@ -27,6 +27,7 @@ from . import costs
 from .metrics import Metric
 from .packing import Frame, in_order, pack, scattered
 from .scan import Scan
+from .selection import Found
 from .shortlist import Bound
 from .terms import LARGEST, PRODUCT, ROUNDING, SQUARE, UNDERFLOW, growth_of, term_for
 from .tile import TILE, Panels, panel_width
@@ -63,7 +64,6 @@ class Rounding:
         if frame.scale == 0:
             self._underflow = math.inf
         half = 0.5 if term == PRODUCT else 1.0
-        self._half = half
         self._reach = (2 * half, 1.0) if metric.cosine else (frame.scale * math.sqrt(half), power)
 
     def bound(self, squares: Array, two_sided: bool) -> Bound:
@@ -112,7 +112,7 @@ class FloatScan(Scan):
         understates = (term == LARGEST and metric.p < math.inf) or (
             metric.cosine and not rows.any(axis=1).all()
         )
-        self._two_sided = not understates
+        self.is_two_sided = not understates
 
     def by_differences(self) -> "FloatScan":
         """Give the same panels, subtracted: slower than products, but immune to large lengths."""
@@ -122,10 +122,11 @@ class FloatScan(Scan):
         twin._rounding = Rounding(SQUARE, self.metric, self.frame, self.rows.shape[1])
         return twin
 
-    def embed(self, queries: Array, n_threads: int) -> tuple[Array, Bound]:
-        """Pack queries into tiles, and bound the totals that they will give."""
-        two_sided = self._two_sided and not (self.metric.cosine and not queries.any(axis=1).all())
-        return pack_queries(queries, self.frame, self._rounding, two_sided, n_threads)
+    def search(self, queries: Array, found: Found, n_threads: int) -> None:
+        """Fill a list for each query."""
+        two_sided = self.is_two_sided and not (self.metric.cosine and not queries.any(axis=1).all())
+        tiles, bound = pack_queries(queries, self.frame, self._rounding, two_sided, n_threads)
+        self._run(queries, tiles, bound, found, n_threads)
 
     def _scanning_cost(self, n_rows: int) -> float:
         return costs.scanning(self.panels.term, n_rows, self.rows.shape[1])

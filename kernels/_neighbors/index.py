@@ -76,8 +76,8 @@ class Index:
                 found = Found(out.distances[chunk], out.indices[chunk], *found[2:])
             screen.search(plain(queries[chunk], np.float64), found, n_threads)
             yield chunk, found
-            if chunk.stop < len(queries):
-                screen = self._planner.review(screen, found)
+            with self._lock:
+                screen = self._planner.review(screen, found, queries[chunk.stop :], n_threads)
 
     def stream(
         self, queries: Array | None, k: int, n_threads: int

@@ -1,61 +1,56 @@
 """A screen for Euclidean and cosine search that scans only the leading principal components.
 
-With V orthonormal, a row z becomes ``(V z, |z - V'V z|)``. The components of a difference are the
-differences of the components, and by the triangle inequality two residuals are at least as far
-apart as their lengths. So the distance between two short rows never exceeds the true one, for any
-V, and the short rows are scanned as `floats` scans long ones.
+With the axes V orthonormal or zero, a row z becomes ``(V z, |z - V'V z|)``. The components of a
+difference are the differences of the components, and by the triangle inequality two residuals are
+at least as far apart as their lengths. So the distance between two short rows never exceeds the
+true one, for any V, and the short rows are scanned as `floats` scans long ones.
 
 The rotation runs in float64. With m components of d features, and V orthonormal to within w, the
 squared residual ``|z|^2 - |V z|^2`` is off by at most ``c |z|^2``, where
 ``c = w + 4 (d + m) sqrt(m) 2^-53``. The residual is then off by ``sqrt(c) |z|`` and the components
 by far less, so twice that is added to the error of the coordinates.
+
+With many components, a short row also gets a *preview*: its first few numbers, and the length of
+the others. By Cauchy-Schwarz, two previews have at least the product of their rows, and so at most
+their total, with fewer roundings. Similar rows share a panel and similar queries a tile, so that
+most pairs of a panel and a tile end at the preview.
 """
 
 import math
 
 import numpy as np
 
-from .._arrays import CHUNK_BYTES, Array, ceil_div
-from .._jit import jit, signed
-from .._simd import load_panel, splat, store
-from .._threads import Parallel, claim, paced, worth_waking
+from .._arrays import CHUNK_BYTES, Array, aligned_zeros
+from .._threads import paced
 from . import costs
+from .axes import as_panels, products, skew
 from .floats import Rounding, pack_queries
 from .metrics import Metric
 from .packing import Frame, identity_frame, in_order, pack, scattered
 from .scan import Scan
-from .shortlist import Bound
+from .selection import Found, empty_found
 from .terms import PRODUCT, ROUNDING
-from .tile import TILE, Panels, panel_width, totals
+from .tile import TILE, Panels, panel_width
+from .tree_build import partition
 
-_SAMPLE = 1024
-_TILES_PER_TASK = 8
-
-
-def principal_axes(rows: Array, frame: Frame, n_components: int) -> Array:
-    """Estimate the leading principal axes from a sample, as orthonormal rows, strongest first."""
-    packed = pack(rows, scattered(len(rows), _SAMPLE), frame, 1, np.float64, 1)
-    # Cap the lengths, so that a few outliers do not take an axis each.
-    lengths = np.sqrt(packed.squares)
-    sample = packed.panels[:, :, 0] / np.maximum(lengths, np.median(lengths) or 1)[:, np.newaxis]
-    axes = np.random.default_rng(0).standard_normal((rows.shape[1], n_components))
-    for _ in range(2):  # subspace iteration: rough axes cost speed, never correctness
-        axes = np.linalg.qr(sample.T @ (sample @ axes)).Q
-    scores = sample @ axes
-    return (axes @ np.linalg.eigh(scores.T @ scores).eigenvectors).T[::-1].copy()
+_PREVIEW = 16
 
 
-@Parallel
-@jit()
-def _rotate(worker: int, queue: Array, tiles: Array, axes: Array, out: Array) -> None:
-    """Write minus the components; a sign changes no distance."""
-    width, zero = axes.shape[2], splat(0.0, load_panel(axes, 0))
-    for task in claim(queue):
-        for panel in range(len(axes)):
-            for t in range(task * _TILES_PER_TASK, min((task + 1) * _TILES_PER_TASK, len(tiles))):
-                components = totals(signed(PRODUCT), 2.0, axes, panel, tiles[t], zero)
-                for i in range(TILE):
-                    store(out[t * TILE + i], panel * width, components[i])
+def _similar_together(short: Array, n_threads: int) -> Array:
+    with np.errstate(over="ignore"):  # the order matters only to speed
+        leading = np.ascontiguousarray(short[:, :_PREVIEW], np.float32)
+    return partition(leading, np.ones(_PREVIEW), n_threads)[0]
+
+
+def _with_preview(panels: Array, size: int) -> Array:
+    if size == 0:
+        return panels
+    n_panels, n_features, width = panels.shape
+    out = aligned_zeros((n_panels, size + n_features, width), np.float32)
+    others = panels[:, size - 1 :]
+    out[:, : size - 1], out[:, size:] = panels[:, : size - 1], panels
+    out[:, size - 1] = np.sqrt(np.einsum("pjw,pjw->pw", others, others, dtype=np.float64))
+    return out
 
 
 class ProjectedScan(Scan):
@@ -69,45 +64,46 @@ class ProjectedScan(Scan):
         self.description = f"scan of {n_axes} principal components"
         self._frame, self._n_axes = frame, n_axes
         self._identity = identity_frame(n_axes + 1)
-        self._axes = pack(
-            axes,
-            in_order(n_axes),
-            identity_frame(n_features),
-            panel_width(np.float64),
-            np.float64,
-            1,
-        ).panels
-        skew = float(np.abs(axes @ axes.T - np.eye(n_axes)).sum())
-        residual_error = skew + 4 * (n_features + n_axes) * math.sqrt(n_axes) * 2.0**-53
+        self._axes = as_panels(axes)
+        residual_error = skew(axes) + 4 * (n_features + n_axes) * math.sqrt(n_axes) * 2.0**-53
         error = ROUNDING + 2 * math.sqrt(residual_error)
         self._rounding = Rounding(PRODUCT, metric, frame, n_axes + 1, error)
 
-        self.order = scattered(len(rows))
         short = np.empty((len(rows), n_axes + 1), np.float32)
         step = CHUNK_BYTES // (32 * n_features)
         for chunk in paced(len(rows), step, step):
             short[chunk] = self._shorten(rows[chunk], n_threads)
         width = panel_width(np.float32)
+        self.order = _similar_together(short, n_threads)
+        whole = self.order[: len(rows) // width * width].reshape(-1, width)
+        whole[:] = whole[scattered(len(whole))]
         data, squares = pack(short, self.order, self._identity, width, np.float32, n_threads)
-        self.panels = Panels(data, (squares / 2).astype(np.float32), PRODUCT, 2.0)
+        size = _PREVIEW if n_axes + 1 >= 4 * _PREVIEW else 0
+        starts = (squares / 2).astype(np.float32)
+        self.panels = Panels(_with_preview(data, size), starts, PRODUCT, 2.0, size)
 
     def _shorten(self, rows: Array, n_threads: int) -> Array:
         tiles, squares = pack(rows, in_order(len(rows)), self._frame, TILE, np.float64, n_threads)
-        n_panels, _, width = self._axes.shape
-        out = np.empty((len(squares), n_panels * width + 1))
-        n_workers = worth_waking(n_threads, tiles.size * n_panels)
-        _rotate(ceil_div(len(tiles), _TILES_PER_TASK), n_workers, tiles, self._axes, out)
-        components = out[:, : self._n_axes]
+        components = products(tiles, self._axes, n_threads)[: len(rows), : self._n_axes]
         with np.errstate(over="ignore", invalid="ignore"):  # such a query is left unscreened
-            kept = np.einsum("ij,ij->i", components, components)
-            out[:, self._n_axes] = np.sqrt(np.maximum(squares - kept, 0))
-        return np.ascontiguousarray(out[: len(rows), : self._n_axes + 1])
+            left_out = squares[: len(rows)] - np.einsum("ij,ij->i", components, components)
+            return np.column_stack([components, np.sqrt(np.maximum(left_out, 0))])
 
-    def embed(self, queries: Array, n_threads: int) -> tuple[Array, Bound]:
-        """Pack queries into tiles, and bound the totals that they will give."""
+    def search(self, queries: Array, found: Found, n_threads: int) -> None:
+        """Fill a list for each query."""
         short = self._shorten(queries, n_threads)
-        return pack_queries(short, self._identity, self._rounding, False, n_threads)
+        visits = _similar_together(short, n_threads)
+        tiles, bound = pack_queries(short[visits], self._identity, self._rounding, False, n_threads)
+        tiles = _with_preview(tiles, self.panels.n_preview)
+        radii = found.radii[visits] if found.radii.size else found.radii
+        visited = empty_found(len(queries), found.indices.shape[1], radii)
+        self._run(queries[visits], tiles, bound, visited, n_threads)
+        found.distances[visits], found.indices[visits] = visited.distances, visited.indices
+        found.n_within[visits], found.effort[visits] = visited.n_within, visited.effort
 
     def _scanning_cost(self, n_rows: int) -> float:
         rotating = 3 * costs.scanning(PRODUCT, self._n_axes, self.rows.shape[1])
-        return rotating + costs.scanning(PRODUCT, n_rows, self._n_axes + 1)
+        # About half of the tiles get past a preview.
+        n_preview, n_short = self.panels.n_preview, self._n_axes + 1
+        n_scanned = n_preview + n_short / 2 if n_preview else n_short
+        return rotating + costs.scanning(PRODUCT, n_rows, n_scanned)

@@ -112,12 +112,9 @@ def _scan(
 class Scan(Screen):
     """A screen that computes a total for every row."""
 
+    is_two_sided = False  # see `shortlist`
     panels: Panels
     order: Array  # the row in each lane of each panel
-
-    @abstractmethod
-    def embed(self, queries: Array, n_threads: int) -> tuple[Array, Bound]:
-        """Pack queries into tiles, and bound the totals that they will give."""
 
     @abstractmethod
     def _scanning_cost(self, n_rows: int) -> float: ...
@@ -127,14 +124,16 @@ class Scan(Screen):
         confirming = effort * costs.confirming(self.metric, self.rows.shape[1])
         return self._scanning_cost(n_rows) + costs.selecting(n_rows, k) + confirming
 
-    def extrapolate(self, effort: float, n_rows: int, k: int) -> float:
+    def forecast(self, probes: Array, radii: Array, n_rows: int, k: int) -> float:
         """Scale up the rows confirmed. A limit that is still falling lets some more through."""
-        return max(k, 1.3 * effort * n_rows / len(self.rows))
+        passing = 1.3 * self._effort_within(probes, radii) * n_rows / len(self.rows)
+        return max(k, passing) + (0 if self.is_two_sided else costs.n_displaced(n_rows, k))
 
-    def search(self, queries: Array, found: Found, n_threads: int) -> None:
-        """Fill a list for each query."""
+    def _run(
+        self, queries: Array, tiles: Array, bound: Bound, found: Found, n_threads: int
+    ) -> None:
+        """Fill a list for each query, given its packed form and the `bound` on its totals."""
         n_queries, k = found.indices.shape
-        tiles, bound = self.embed(queries, n_threads)
         n_workers = worth_waking(n_threads, len(tiles) * self.panels.data.size / 4)
         tasks = self._divide(len(tiles), k, n_workers)
         parts = found

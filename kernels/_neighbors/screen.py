@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from .._arrays import Array
 from .metrics import Metric
-from .selection import Found
+from .selection import Found, empty_found
 
 
 class Screen(ABC):
@@ -24,5 +24,13 @@ class Screen(ABC):
         """Estimate the nanoseconds on one core for a query that takes a given `Found.effort`."""
 
     @abstractmethod
-    def extrapolate(self, effort: float, n_rows: int, k: int) -> float:
-        """Estimate the effort among `n_rows`, from that of the same radius among this sample."""
+    def forecast(self, probes: Array, radii: Array, n_rows: int, k: int) -> float:
+        """Estimate the effort among `n_rows`, of which these are a sample in scattered order.
+
+        `radii` holds each probe's k-th distance among all of them.
+        """
+
+    def _effort_within(self, probes: Array, radii: Array) -> float:
+        found = empty_found(len(probes), 1, radii)
+        self.search(probes, found, 1)
+        return float(found.effort.mean())

@@ -24,6 +24,7 @@ from .selection import Found, clear, finish, reach, record
 
 _SPARE_PLACES = 64
 _LANES = 8
+_PREFETCHED = 1024  # features of a row
 _MAX_SORTED = 512
 
 
@@ -119,9 +120,8 @@ def _replace_highest(heap: Array, total: float) -> None:
     node, last = 0, heap.size - _LANES - 1
     if last < _MAX_SORTED:
         for i in range(0, last + 1, _LANES):
-            store(
-                heap, i, maximum(load(heap, i + 1, _LANES), minimum(load(heap, i, _LANES), total))
-            )
+            here, after = load(heap, i, _LANES), load(heap, i + 1, _LANES)
+            store(heap, i, maximum(after, minimum(here, total)))
         return
     while 2 * node < last:
         child = 2 * node + 1
@@ -174,8 +174,8 @@ def confirm(
     stop = lists.counts[slot]
     lists.counts[slot] = stop - n_due
     for i in range(stop - n_due, stop):
-        upcoming = signed(lists.rows[slot, min(i + 2, stop - 1)]) * n_features
-        for j in range(0, min(n_features, 256), 16):
+        upcoming = signed(lists.rows[slot, min(i + 1, stop - 1)]) * n_features
+        for j in range(0, min(n_features, _PREFETCHED), 16):
             prefetch(exact.rows, upcoming + j)
         if lists.totals[slot, i] <= lists.limits[slot]:
             row = lists.rows[slot, i]

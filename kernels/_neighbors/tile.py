@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array
-from .._jit import jit, signed
+from .._jit import jit, signed, unsigned
 from .._simd import PANEL_BYTES, at_most, convert, load_panel, splat, store
 from .terms import ABSOLUTE, CUBE, LARGEST, POWER, PRODUCT, SQUARE, add_feature
 
@@ -28,15 +28,16 @@ class Panels(NamedTuple):
     starts: Array  # (n_panels * width,) where a PRODUCT total starts; otherwise unused
     term: int
     power: float
+    n_preview: int = 0  # leading features whose total, at most that of the rest, is tried first
 
 
 @jit(inline=True)
-def totals(term: int, power: float, data: Array, panel: int, tile: Array, start: Any) -> Any:
+def totals(term: int, power: float, panel: Array, tile: Array, start: Any) -> Any:
     """Sum a term over the features, for each query of `tile`, shaped (n_features, TILE)."""
     t0 = t1 = t2 = t3 = t4 = t5 = start
-    _, n_features, width = data.shape
+    n_features, width = panel.shape
     for j in range(n_features):
-        rows = load_panel(data, (panel * n_features + j) * width)
+        rows = load_panel(panel, j * width)
         t0 = add_feature(term, power, t0, rows, tile[j, 0])
         t1 = add_feature(term, power, t1, rows, tile[j, 1])
         t2 = add_feature(term, power, t2, rows, tile[j, 2])
@@ -47,33 +48,42 @@ def totals(term: int, power: float, data: Array, panel: int, tile: Array, start:
 
 
 @jit(inline=True)
+def _any_within(t: Any, limits: Array) -> int:
+    return (
+        at_most(convert(t[0], np.float32), limits[0])
+        | at_most(convert(t[1], np.float32), limits[1])
+        | at_most(convert(t[2], np.float32), limits[2])
+        | at_most(convert(t[3], np.float32), limits[3])
+        | at_most(convert(t[4], np.float32), limits[4])
+        | at_most(convert(t[5], np.float32), limits[5])
+    )
+
+
+@jit(inline=True)
 def _sweep(
     term: Any, panels: Panels, first: int, stop: int, tile: Array, limits: Array, out: Array
 ) -> int:
-    width = panels.data.shape[2]
-    for panel in range(first, stop):
+    data, starts, _, power, n_preview = panels
+    for index in range(first, stop):
+        panel = data[unsigned(index)]
         if term == PRODUCT:
-            start = load_panel(panels.starts, panel * width)
+            start = load_panel(starts, index * data.shape[2])
         else:
-            start = splat(0, load_panel(panels.data, 0))
-        t = totals(term, panels.power, panels.data, panel, tile, start)
-        v0, v1, v2 = convert(t[0], np.float32), convert(t[1], np.float32), convert(t[2], np.float32)
-        v3, v4, v5 = convert(t[3], np.float32), convert(t[4], np.float32), convert(t[5], np.float32)
-        if (
-            at_most(v0, limits[0])
-            | at_most(v1, limits[1])
-            | at_most(v2, limits[2])
-            | at_most(v3, limits[3])
-            | at_most(v4, limits[4])
-            | at_most(v5, limits[5])
-        ):
-            store(out, 0, v0)
-            store(out, _STRIDE, v1)
-            store(out, 2 * _STRIDE, v2)
-            store(out, 3 * _STRIDE, v3)
-            store(out, 4 * _STRIDE, v4)
-            store(out, 5 * _STRIDE, v5)
-            return panel
+            start = splat(0, load_panel(panel, 0))
+        if term == PRODUCT and n_preview:
+            if not _any_within(totals(term, power, panel[:n_preview], tile, start), limits):
+                continue
+            t = totals(term, power, panel[n_preview:], tile[n_preview:], start)
+        else:
+            t = totals(term, power, panel, tile, start)
+        if _any_within(t, limits):
+            store(out, 0, convert(t[0], np.float32))
+            store(out, _STRIDE, convert(t[1], np.float32))
+            store(out, 2 * _STRIDE, convert(t[2], np.float32))
+            store(out, 3 * _STRIDE, convert(t[3], np.float32))
+            store(out, 4 * _STRIDE, convert(t[4], np.float32))
+            store(out, 5 * _STRIDE, convert(t[5], np.float32))
+            return index
     return stop
 
 

@@ -22,7 +22,7 @@ from .screen import Screen
 from .selection import Found, clear, finish, reach, record
 from .shortlist import Exact, raised
 from .terms import UNDERFLOW, add_gap, growth_of, term_for
-from .tree_build import FAN, Splits, Tree, build_tree
+from .tree_build import FAN, Splits, Tree, build_tree, partition
 
 _QUERIES_PER_TASK = 128
 _MIN_QUERIES_TO_SORT = 512
@@ -158,12 +158,13 @@ class TreeScreen(Screen):
 
     def __init__(self, rows: Array, metric: Metric, frame: Frame, n_threads: int) -> None:
         super().__init__(rows, metric)
-        n_features = rows.shape[1]
+        self._frame, n_features = frame, rows.shape[1]
         term, power = term_for(metric.p)
         growth = growth_of(term, power, n_features)
         floor = 2 * n_features * (UNDERFLOW + 2.0 ** (-120 * power))
         self._gauge = _Gauge(frame.factors, term, frame.scale, power, growth, floor)
-        self._tree, self._splits = build_tree(rows, frame.factors, n_threads)
+        order, self._splits = partition(rows, frame.factors, n_threads)
+        self._tree = build_tree(rows, order, n_threads)
 
     def search(self, queries: Array, found: Found, n_threads: int) -> None:
         """Fill a list for each query."""
@@ -185,22 +186,18 @@ class TreeScreen(Screen):
             return np.arange(len(queries))
         depth = (len(self._splits.axes) - 1).bit_length()
         cells = np.zeros(len(queries), np.uint16)  # which NumPy sorts by radix
-        _locate(
-            ceil_div(len(queries), _QUERIES_PER_TASK),
-            n_workers,
-            self._splits,
-            queries,
-            depth,
-            cells,
-        )
+        n_tasks = ceil_div(len(queries), _QUERIES_PER_TASK)
+        _locate(n_tasks, n_workers, self._splits, queries, depth, cells)
         return np.argsort(cells, kind="stable")
 
     def cost(self, effort: float, n_rows: int, k: int) -> float:
         """Estimate the nanoseconds on one core for a query that opens `effort` boxes."""
-        return costs.searching_tree(self._gauge.term, self.rows.shape[1], effort, k)
+        return costs.searching_tree(self._gauge.term, n_rows, self.rows.shape[1], effort, k)
 
-    def extrapolate(self, effort: float, n_rows: int, k: int) -> float:
-        """Scale up the boxes opened: the better a small tree prunes, the more a large one gains."""
-        share = min(effort / self._tree.sizes.sum(), 1.0)
-        doublings = math.log2(n_rows / len(self.rows))
-        return max(effort, n_rows / (FAN - 1) * share ** (1 + 0.2 * doublings))
+    def forecast(self, probes: Array, radii: Array, n_rows: int, k: int) -> float:
+        """Scale up the boxes opened, by the power law through this tree and a smaller one."""
+        smaller = TreeScreen(self.rows[: ceil_div(len(self.rows), 8)], self.metric, self._frame, 1)
+        effort = self._effort_within(probes, radii)
+        growth = self._tree.sizes.sum() / smaller._tree.sizes.sum()
+        exponent = math.log(effort / smaller._effort_within(probes, radii), max(growth, 2))
+        return effort * (n_rows / len(self.rows)) ** min(max(exponent, 0), 1)

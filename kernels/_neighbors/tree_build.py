@@ -140,22 +140,28 @@ def _enclose(worker: int, queue: Array, below: Boxes, above: Boxes) -> None:
                 above.points[node, lane] = lowest
 
 
-def build_tree(rows: Array, factors: Array, n_threads: int) -> tuple[Tree, Splits]:
-    """Build a tree, splitting along the axis that is widest after scaling by `factors`."""
+def partition(rows: Array, factors: Array, n_threads: int) -> tuple[Array, Splits]:
+    """Order the rows into leaves, splitting the axis that is widest after scaling by `factors`."""
+    n_rows, n_leaves = len(rows), ceil_div(len(rows), FAN)
+    n_workers = worth_waking(n_threads, 50 * n_rows)
+    order, keys = in_order(n_rows), np.empty(n_rows, rows.dtype)
+    splits = Splits(np.zeros(n_leaves, np.int64), np.zeros(n_leaves))
+    size = 1 << (n_leaves - 1).bit_length()
+    while size > 1:  # one level at a time, until there are subtrees enough to share out
+        n_runs = ceil_div(n_leaves, size)
+        smallest = size // 2 if n_runs < 8 * n_workers and n_rows > 1 << 14 else 1
+        _split(n_runs, n_workers, rows, factors, size, smallest, order, keys, splits)
+        size = smallest
+    return order, splits
+
+
+def build_tree(rows: Array, order: Array, n_threads: int) -> Tree:
+    """Pack the leaves that `partition` gave, and enclose them in boxes."""
     n_rows, n_features = rows.shape
     n_workers = worth_waking(n_threads, 50 * n_rows)
     sizes = [ceil_div(n_rows, FAN)]
     while len(sizes) == 1 or sizes[-1] > 1:
         sizes.append(ceil_div(sizes[-1], FAN))
-
-    order, keys = in_order(n_rows), np.empty(n_rows, rows.dtype)
-    splits = Splits(np.zeros(sizes[0], np.int64), np.zeros(sizes[0]))
-    size = 1 << (sizes[0] - 1).bit_length()
-    while size > 1:  # one level at a time, until there are subtrees enough to share out
-        n_runs = ceil_div(sizes[0], size)
-        smallest = size // 2 if n_runs < 8 * n_workers and n_rows > 1 << 14 else 1
-        _split(n_runs, n_workers, rows, factors, size, smallest, order, keys, splits)
-        size = smallest
 
     leaves = pack(rows, order, identity_frame(n_features), FAN, rows.dtype, n_threads).panels
     starts = np.cumsum([0, 0, *sizes[1:]])
@@ -166,4 +172,4 @@ def build_tree(rows: Array, factors: Array, n_threads: int) -> tuple[Tree, Split
         above = Boxes(*(array[start:stop] for array in boxes))
         _enclose(ceil_div(len(above.lows), _NODES_PER_TASK), n_workers, below, above)
         below = above
-    return Tree(leaves, order, boxes, np.array(sizes), starts[:-1]), splits
+    return Tree(leaves, order, boxes, np.array(sizes), starts[:-1])

@@ -73,6 +73,24 @@ def test_cosine_on_hard_data(kind, rng):
             check_every_screen(rows, some, metric, oracle, rtol=1e-5, atol=1e-28)
 
 
+@pytest.mark.parametrize("cosine", [False, True])
+@pytest.mark.parametrize("kind", HARD)
+def test_hard_data_wide_enough_for_a_preview(kind, cosine, rng):
+    rows, queries = hard_case(kind, rng, 200)
+    oracle = naive.cosine(queries, rows) if cosine else naive.scaled_minkowski(queries, rows, 2)
+    tolerance = {"rtol": 1e-5, "atol": 1e-28} if cosine else {"rtol": 1e-11, "atol": 1e-322}
+    check_every_screen(rows, queries, make_metric(200, cosine=cosine), oracle, **tolerance)
+
+
+def test_a_preview_loses_no_row_where_it_is_tight(rng):
+    """In a plane, the preview's total equals the whole one but for rounding."""
+    plane = np.linalg.qr(rng.normal(size=(200, 2))).Q.T
+    rows, queries = (rng.integers(60, size=(n, 2)) @ plane for n in (3000, 100))
+    assert named("63 principal", rows).panels.n_preview
+    oracle = naive.minkowski(queries, rows)
+    check_every_screen(rows, queries, make_metric(200), oracle, rtol=1e-11, atol=1e-12)
+
+
 @pytest.mark.parametrize("p", [1, 2, 3, np.inf])
 def test_small_integers_match_the_textbook_formula(p, rng):
     rows, queries = (rng.integers(4, size=(n, 50)).astype(np.float32) for n in (500, 40))

@@ -42,6 +42,15 @@ def test_small_calls_add_up(rng):
     assert search.describe_search() == "KD-tree"
 
 
+def test_a_scan_that_discards_little_is_replaced_sooner(rng):
+    rows, queries = np.split(HARD["tight clusters"](rng, 6500, 20), [5000])
+    search = NearestNeighbors().fit(rows)
+    expected = NearestNeighbors(algorithm="brute").fit(rows).kneighbors(queries)
+    for _ in range(2):
+        assert_array_equal(search.kneighbors(queries), expected)
+    assert search.describe_search() != "full scan"
+
+
 def test_a_forced_tree_is_built_by_fit(rng):
     assert (
         NearestNeighbors(algorithm="kd_tree").fit(rng.random((9, 2))).describe_search() == "KD-tree"
