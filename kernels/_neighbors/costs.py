@@ -55,7 +55,7 @@ def searching_tree(term: int, n_rows: int, n_features: int, n_boxes: float, k: i
     opening = 35 + n_features * (3.5 + 16 * _PER_FEATURE[term]) * _VECTOR
     uncached = min(4 * n_rows * n_features / _CACHE_BYTES, 1)
     opening *= 0.75 + 1.1 * uncached
-    return n_boxes * opening + k * math.log2(n_boxes + 1) * (25 + n_features)
+    return n_boxes * opening + k * math.log2(n_boxes + 1) * (25 + 0.7 * n_features)
 
 
 def building_tree(n_rows: int, n_features: int) -> float:

@@ -24,7 +24,7 @@ from .packing import Frame, fit_frame, scattered
 from .projection import ProjectedScan
 from .screen import Screen
 from .selection import Found, empty_found
-from .terms import term_for
+from .terms import SQUARE, term_for
 from .tree import TreeScreen
 
 _N_PROBES = 24
@@ -45,6 +45,7 @@ class _Option:
     make: Callable[[Array, int], Screen]  # from rows and a number of threads
     price: float  # of building it
     setup: float = 0  # the part of that price which a look pays in full
+    least_cost: float = 0  # of a query, on the kindest data
     cost: float | None = None  # of a query, once looked at
 
 
@@ -80,7 +81,7 @@ class Planner:
     def review(self, screen: Screen, found: Found, rest: Array, n_threads: int) -> Screen:
         """Give the screen for the `rest` of a batch, seeing how `screen` did on a part of it."""
         n_rows, k = len(self._rows), found.indices.shape[1]
-        if found.effort.sum() < 2 * found.indices.size:
+        if found.effort.sum() < 2 * found.indices.size:  # the usual case, settled without pricing
             return screen
         cost = screen.cost(found.effort.mean(), n_rows, k)
         scanning = self._fallback.cost(max(k, found.n_within.mean()), n_rows, k)
@@ -119,6 +120,8 @@ class Planner:
     def _is_due(self, option: _Option, query_cost: float, n_threads: int) -> bool:
         spent = self._n_queries * query_cost
         if option.cost is not None or spent < _PATIENCE * option.price:
+            return False
+        if option.least_cost >= _MIN_GAIN * query_cost:
             return False
         trial = option.setup + (option.price - option.setup) * self._n_sampled / len(self._rows)
         looking = trial + n_threads * costs.LOOKING + _N_PROBES * query_cost
@@ -193,7 +196,8 @@ def _scans(
         products = scan if some is rows else FloatScan(some, metric, frame, n_threads)
         return products.by_differences()
 
-    options = [_Option(subtracting, costs.LOOKING)]
+    least_cost = costs.scanning(SQUARE, n_rows, n_features)
+    options = [_Option(subtracting, costs.LOOKING, least_cost=least_cost)]
     for count in counts:
         setup = costs.finding_axes(n_features, counts[-1])
         price = setup + costs.building_projection(n_rows, n_features, count)
