@@ -25,10 +25,10 @@ def _axes(ax: Axes | None) -> Axes:
     return plt.subplots(figsize=(6.4, 4), layout="constrained")[1] if ax is None else ax
 
 
-def _finish(ax: Axes, xlabel: str, ylabel: str) -> Axes:
+def _finish(ax: Axes, xlabel: str, ylabel: str, **legend: Any) -> Axes:
     ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.grid(alpha=0.25)
-    ax.legend()
+    ax.legend(**legend)
     return ax
 
 
@@ -65,8 +65,11 @@ def bias_variance_curve(study: Any, *, ax: Axes | None = None) -> Axes:
         x[[best]], study.loss_[[best]], "ko", label=f"best: {study.param_name} = {values[best]}"
     )
     if x.dtype.kind in "iu":
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return _finish(ax, study.param_name, "squared loss" if is_squared else "0-1 loss")
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    low, high = ax.get_ylim()
+    ax.set_ylim(top=high + 0.15 * (high - low))  # room for the legend
+    ylabel = "squared loss" if is_squared else "0-1 loss"
+    return _finish(ax, study.param_name, ylabel, ncols=3, loc="upper center")
 
 
 def boosting_error(

@@ -104,7 +104,7 @@ def _conclude(job: Search, rule: Rule, log: _Log, t: int) -> bool:
 def _play_serially(job: Search, queue: Array, rule: Rule, log: _Log, start: int, stop: int) -> int:
     """Play rounds without returning to Python, where small fits would queue for the GIL."""
     for t in range(start, stop):
-        queue[0], queue[1] = 0, len(job.groups)
+        queue[0], queue[1] = 0, len(job.groups) - 1
         search_serially(signed(0), queue, job)
         if not _conclude(job, rule, log, t):
             return t
@@ -117,7 +117,7 @@ def _play(job: Search, rule: Rule, log: _Log, start: int, stop: int) -> int:
     if n_workers == 1:
         return _play_serially(job, np.empty(2, np.int64), rule, log, start, stop)
     for t in range(start, stop):
-        search(len(job.groups), n_workers, job)
+        search(len(job.groups) - 1, n_workers, job)
         if not _conclude(job, rule, log, t):
             return t
     return stop

@@ -47,8 +47,9 @@ class Search(NamedTuple):
     criterion: int
     table: Presorted
     rows: Weighted
-    groups: Array  # (n_groups, GROUP) the features, those that suit a histogram first
+    features: Array  # those that suit a histogram first
     n_dense: int
+    groups: Array  # (n_groups + 1,) where each task starts in `features`
     spaces: _Scratch
     to_beat: Array  # (1,) some cost that has been reached; workers may overwrite each other
     results: Array  # (3, n_features) each one's cost, values on the left, and side for NaN
@@ -163,14 +164,13 @@ def _search_feature(
 @jit()
 def search_serially(worker: int, queue: Array, job: Search) -> None:
     """Search the features of each group that this worker claims."""
-    criterion, table, rows, groups, n_dense, spaces, to_beat, out = job
+    criterion, table, rows, features, n_dense, groups, spaces, to_beat, out = job
     scratch = _Scratch(spaces[0][worker], spaces[1][worker], spaces[2][worker], spaces[3][worker])
     for task in claim(queue):
-        group, is_dense = groups[task], task * GROUP < n_dense
+        group, is_dense = features[groups[task] : groups[task + 1]], groups[task] < n_dense
         if is_dense:
             tally_group(table, group, rows, scratch.histograms)
-        for place in range(min(GROUP, out.shape[1] - task * GROUP)):
-            feature = group[place]
+        for place, feature in enumerate(group):
             if is_dense:
                 accumulate_histogram(
                     scratch.histograms, place, table.n_bins[feature], scratch.below
@@ -210,15 +210,16 @@ def prepare_search(
     # A histogram pass suits features whose rows are spread over the bins.
     in_largest = np.diff(table.starts)[np.arange(n_features), table.largest]
     is_dense = (in_largest < 0.7 * len(labels)) & (criterion != MULTILABEL)
-    groups = np.resize(np.argsort(~is_dense, kind="stable"), (ceil_div(n_features, GROUP), GROUP))
-    n_workers = worth_waking(min(n_threads, len(groups)), n_features * weights.size / 2)
+    features, n_dense = np.argsort(~is_dense, kind="stable"), int(is_dense.sum())
+    n_workers = worth_waking(min(n_threads, n_features), n_features * weights.size / 2)
+    # Every worker gets as many groups, so that none waits for a last one.
+    n_groups = ceil_div(n_features, GROUP * n_workers) * n_workers
+    groups = np.arange(n_groups + 1) * n_features // n_groups
     spaces = _Scratch(
         np.empty((n_workers, n_channels * is_dense.any(), HISTOGRAM_WIDTH), np.int64),
         np.empty((n_workers, most + _PADDING, n_channels)),
         np.empty((n_workers, _PADDING, n_channels)),
         np.empty((n_workers, most + _PADDING)),
     )
-    results = np.empty((3, n_features))
-    return Search(
-        criterion, table, rows, groups, int(is_dense.sum()), spaces, np.full(1, math.inf), results
-    )
+    to_beat, results = np.full(1, math.inf), np.empty((3, n_features))
+    return Search(criterion, table, rows, features, n_dense, groups, spaces, to_beat, results)

@@ -17,7 +17,7 @@ from .._jit import jit, signed, unsigned
 from .._simd import convert, fold_sum, load, splat, store
 from .presort import MAX_BINS, ROW, Presorted
 
-GROUP = 4  # features that share one pass over the weights
+GROUP = 4  # the most features that share one pass over the weights
 _N_CODES = MAX_BINS + 1
 HISTOGRAM_WIDTH = GROUP * _N_CODES
 _LANES = 4
@@ -92,17 +92,21 @@ def tally_group(table: Presorted, group: Array, rows: Weighted, histograms: Arra
     They count in units of 2 ** -52, since CPUs add integers to memory faster than floats.
     """
     for histogram in histograms:
-        for place in range(GROUP):
-            _zero(histogram[place * _N_CODES : place * _N_CODES + table.n_bins[group[place]] + 1])
-    a, b = table.codes[group[0]], table.codes[group[1]]
-    c, d = table.codes[group[2]], table.codes[group[3]]
+        for place, feature in enumerate(group):
+            _zero(histogram[place * _N_CODES : place * _N_CODES + table.n_bins[feature] + 1])
+    last = group.size - 1
+    a, b = table.codes[group[0]], table.codes[group[min(1, last)]]
+    c, d = table.codes[group[min(2, last)]], table.codes[group[last]]
     for row in range(rows.labels.size):
         weight = signed(rounded(rows.weights.flat[row]) / _UNIT)
         histogram = histograms[rows.labels[row]]
         histogram[a[row]] += weight
-        histogram[_N_CODES + signed(b[row])] += weight
-        histogram[2 * _N_CODES + signed(c[row])] += weight
-        histogram[3 * _N_CODES + signed(d[row])] += weight
+        if last >= 1:
+            histogram[_N_CODES + signed(b[row])] += weight
+        if last >= 2:
+            histogram[2 * _N_CODES + signed(c[row])] += weight
+        if last >= 3:
+            histogram[3 * _N_CODES + signed(d[row])] += weight
 
 
 @jit(internal=True)
