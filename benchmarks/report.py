@@ -21,9 +21,8 @@ def read(results):
         facts = benchmark["extra_info"]
         if "table" in facts:
             facts["seconds"] = benchmark["stats"]["min"] / facts.get("share", 1)
-            tables[facts["table"]][benchmark["group"]][facts.get("library") or facts["name"]] = (
-                facts
-            )
+            workload = facts.get("name") or benchmark["group"]
+            tables[facts["table"]][workload][facts.get("library", "fastml")] = facts
     return tables
 
 
@@ -118,7 +117,8 @@ def other_table(workloads):
 
 def limits_table(limits):
     rows = []
-    for name, facts in limits.items():
+    for name, libraries in limits.items():
+        facts = libraries["fastml"]
         value, most, least = facts["value"], facts["at_most"], facts["at_least"]
         bound = f"at most {most:g}" if most else f"at least {least:g}" if least else ""
         is_missed = (most and value > most) or (least and value < least)
@@ -128,7 +128,8 @@ def limits_table(limits):
 
 def augmentation_table(transforms):
     rows = [
-        [name, *(f"{share:.1%}" for share in facts["shares"])] for name, facts in transforms.items()
+        [name, *(f"{share:.1%}" for share in libraries["fastml"]["shares"])]
+        for name, libraries in transforms.items()
     ]
     return markdown(
         ["transform", "accuracy, 5,000 rows", "accuracy, 60,000 rows", "retention"], rows
@@ -151,15 +152,13 @@ def draw(bars, path):
     workloads, peers, ratios = zip(*bars[::-1], strict=True)
     chart = Figure(figsize=(8, 0.28 * len(bars) + 0.9), layout="constrained")
     ax = chart.subplots()
-    drawn = ax.barh(workloads, [ratio - 1 for ratio in ratios], left=1)
-    ax.bar_label(
-        drawn,
-        [f" {ratio:.1f}x {peer}" for ratio, peer in zip(ratios, peers, strict=True)],
-        fontsize=9,
-    )
+    ax.barh(workloads, [ratio - 1 for ratio in ratios], left=1)
+    for place, (ratio, peer) in enumerate(zip(ratios, peers, strict=True)):
+        ax.text(max(ratio, 1), place, f" {figure(ratio)}x {peer}", va="center", fontsize=9)
     ax.set(
         xscale="log",
         xlim=(min(1, *ratios), 4 * max(ratios)),
+        ylim=(-0.7, len(bars) - 0.3),
         xlabel="speed-up over the fastest peer",
     )
     ax.xaxis.set_major_formatter("{x:g}x")
@@ -185,8 +184,8 @@ def render(results):
         "wrong": wrong_table(tables["search"]),
         "boosting": boosting_table(tables["boosting"]),
         "other": other_table(tables["other"]),
-        "limits": limits_table(tables["limits"]["limits"]),
-        "augmentation": augmentation_table(tables["augmentation"]["augmentation"]),
+        "limits": limits_table(tables["limits"]),
+        "augmentation": augmentation_table(tables["augmentation"]),
         "losses": f"Workloads above on which a peer is faster: {'; '.join(losses) or 'none'}.",
     }
     return sections, list(speed_ups(tables, ["search", "boosting"]))

@@ -81,6 +81,5 @@ def test_augmentation(name, benchmark, size):
     retention = augment.label_retention(
         X[:5000], y[:5000], transform or augment.Compose(), n_copies=1, random_state=0
     )
-    benchmark.group = "augmentation"
     benchmark.extra_info.update(table="augmentation", name=name, shares=[*scores, retention])
     assert min(scores) > 0.6

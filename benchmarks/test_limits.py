@@ -24,7 +24,6 @@ def limit(benchmark):
     """Record a value beside the most, or the least, that it should be."""
 
     def record(name, value, at_most=None, at_least=None):
-        benchmark.group = "limits"
         benchmark.extra_info.update(
             table="limits", name=name, value=value, at_most=at_most, at_least=at_least
         )
