@@ -236,6 +236,21 @@ fold_sum = _folding(ir.IRBuilder.fadd)
 
 
 @intrinsic
+def narrow_min(typing: Any, vector: Any) -> Any:
+    """Fit a vector of two registers into one, by the minimum of its halves. Leave others alone."""
+    is_wide = vector.lanes * vector.dtype.bitwidth == 2 * VECTOR_BITS
+    half = vector.lanes // 2
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if not is_wide:
+            return values[0]
+        low, high = (_shuffle(builder, values[0], range(i, i + half)) for i in (0, half))
+        return _smaller(builder, low, high)
+
+    return (Vector(vector.dtype, half) if is_wide else vector)(vector), generate
+
+
+@intrinsic
 def at_most(typing: Any, vector: Any, limit: Any) -> Any:
     """Give a bit mask of the lanes that are at most `limit`."""
 

@@ -1,6 +1,6 @@
 """The microkernel: six queries against one panel, held in twelve registers.
 
-Nothing is written to memory until some total is within its query's limit.
+It runs from panel to panel until some total is within its query's limit.
 """
 
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from .._arrays import Array
 from .._jit import jit, signed, unsigned
-from .._simd import PANEL_BYTES, at_most, convert, load_panel, splat, store
+from .._simd import PANEL_BYTES, at_most, convert, load_panel, narrow_min, splat, store
 from .terms import ABSOLUTE, CUBE, LARGEST, POWER, PRODUCT, SQUARE, add_feature
 
 TILE = 6  # queries; with two registers of rows and one of query, 15 of AVX2's 16 are in use
@@ -48,41 +48,47 @@ def totals(term: int, power: float, panel: Array, tile: Array, start: Any) -> An
 
 
 @jit(inline=True)
+def _within(total: Any, limit: float) -> int:
+    return at_most(narrow_min(convert(total, np.float32)), limit)
+
+
+@jit(inline=True)
 def _any_within(t: Any, limits: Array) -> int:
-    return (
-        at_most(convert(t[0], np.float32), limits[0])
-        | at_most(convert(t[1], np.float32), limits[1])
-        | at_most(convert(t[2], np.float32), limits[2])
-        | at_most(convert(t[3], np.float32), limits[3])
-        | at_most(convert(t[4], np.float32), limits[4])
-        | at_most(convert(t[5], np.float32), limits[5])
-    )
+    some = _within(t[0], limits[0]) | _within(t[1], limits[1]) | _within(t[2], limits[2])
+    return some | _within(t[3], limits[3]) | _within(t[4], limits[4]) | _within(t[5], limits[5])
 
 
 @jit(inline=True)
 def _sweep(
-    term: Any, panels: Panels, first: int, stop: int, tile: Array, limits: Array, out: Array
+    term: Any,
+    n_preview: int,
+    panels: Panels,
+    first: int,
+    stop: int,
+    tile: Array,
+    limits: Array,
+    out: Array,
 ) -> int:
-    data, starts, _, power, n_preview = panels
+    data, starts, _, power, _ = panels
     for index in range(first, stop):
         panel = data[unsigned(index)]
         if term == PRODUCT:
             start = load_panel(starts, index * data.shape[2])
         else:
             start = splat(0, load_panel(panel, 0))
-        if term == PRODUCT and n_preview:
-            if not _any_within(totals(term, power, panel[:n_preview], tile, start), limits):
-                continue
-            t = totals(term, power, panel[n_preview:], tile[n_preview:], start)
-        else:
-            t = totals(term, power, panel, tile, start)
+        if n_preview and not _any_within(
+            totals(term, power, panel[:n_preview], tile, start), limits
+        ):
+            continue
+        t = totals(term, power, panel[n_preview:], tile[n_preview:], start)
+        # Totals that had to outlive the comparison would be spilled inside the loop over features.
+        store(out, 0, convert(t[0], np.float32))
+        store(out, _STRIDE, convert(t[1], np.float32))
+        store(out, 2 * _STRIDE, convert(t[2], np.float32))
+        store(out, 3 * _STRIDE, convert(t[3], np.float32))
+        store(out, 4 * _STRIDE, convert(t[4], np.float32))
+        store(out, 5 * _STRIDE, convert(t[5], np.float32))
         if _any_within(t, limits):
-            store(out, 0, convert(t[0], np.float32))
-            store(out, _STRIDE, convert(t[1], np.float32))
-            store(out, 2 * _STRIDE, convert(t[2], np.float32))
-            store(out, 3 * _STRIDE, convert(t[3], np.float32))
-            store(out, 4 * _STRIDE, convert(t[4], np.float32))
-            store(out, 5 * _STRIDE, convert(t[5], np.float32))
             return index
     return stop
 
@@ -94,15 +100,18 @@ def next_hit(panels: Panels, first: int, stop: int, tile: Array, limits: Array, 
     Return `stop` if there is none. Otherwise ``out[query, lane]`` holds that panel's totals, where
     `out` is float32, shaped (TILE, panel_width(float32)).
     """
-    # Each call gets a constant, so each term has a loop of its own without branches.
+    # Each call gets constants, and so a loop of its own without branches.
+    job, none = (panels, first, stop, tile, limits, out), signed(0)
+    if panels.n_preview:
+        return _sweep(signed(PRODUCT), panels.n_preview, *job)
     if panels.term == PRODUCT:
-        return _sweep(signed(PRODUCT), panels, first, stop, tile, limits, out)
+        return _sweep(signed(PRODUCT), none, *job)
     if panels.term == SQUARE:
-        return _sweep(signed(SQUARE), panels, first, stop, tile, limits, out)
+        return _sweep(signed(SQUARE), none, *job)
     if panels.term == ABSOLUTE:
-        return _sweep(signed(ABSOLUTE), panels, first, stop, tile, limits, out)
+        return _sweep(signed(ABSOLUTE), none, *job)
     if panels.term == CUBE:
-        return _sweep(signed(CUBE), panels, first, stop, tile, limits, out)
+        return _sweep(signed(CUBE), none, *job)
     if panels.term == LARGEST:
-        return _sweep(signed(LARGEST), panels, first, stop, tile, limits, out)
-    return _sweep(signed(POWER), panels, first, stop, tile, limits, out)
+        return _sweep(signed(LARGEST), none, *job)
+    return _sweep(signed(POWER), none, *job)
