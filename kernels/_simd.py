@@ -251,6 +251,19 @@ def narrow_min(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def replace_lane(typing: Any, vector: Any, lane: Any, value: Any) -> Any:
+    """Give a vector with one lane changed, without a trip through memory."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        numbers = ir.Constant(ir.VectorType(_I32, vector.lanes), list(range(vector.lanes)))
+        chosen = _spread(context, builder, values[1], lane, Vector(types.int32, vector.lanes))
+        new = _spread(context, builder, values[2], value, vector)
+        return builder.select(builder.icmp_signed("==", numbers, chosen), new, values[0])
+
+    return vector(vector, lane, value), generate
+
+
+@intrinsic
 def at_most(typing: Any, vector: Any, limit: Any) -> Any:
     """Give a bit mask of the lanes that are at most `limit`."""
 

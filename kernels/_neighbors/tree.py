@@ -13,7 +13,19 @@ import numpy as np
 
 from .._arrays import Array, aligned_zeros, ceil_div
 from .._jit import jit, signed, unsigned
-from .._simd import at_most, convert, fold_min, load, lowest_bit, maximum, minimum, splat, store
+from .._simd import (
+    at_most,
+    convert,
+    fold_min,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    prefetch,
+    replace_lane,
+    splat,
+    store,
+)
 from .._threads import Parallel, claim, worth_waking
 from . import costs
 from .metrics import Metric, minkowski
@@ -27,7 +39,7 @@ from .tree_build import FAN, Splits, Tree, build_tree, partition
 _QUERIES_PER_TASK = 128
 _MIN_QUERIES_TO_SORT = 512
 _CELL_BITS = 10
-_FLOAT32_MAX = float(np.finfo(np.float32).max)  # infinity is kept to mark visited boxes
+_FLOAT32_MAX = float(np.finfo(np.float32).max)  # infinity is kept to mark what has been visited
 
 
 class _Gauge(NamedTuple):
@@ -66,6 +78,26 @@ def _distance(query: Array, row: Array, metric: Metric) -> float:
 
 
 @jit(inline=True)
+def _search_leaf(
+    tree: Tree, gauge: _Gauge, exact: Exact, q: int, node: int, limit: Any, found: Found
+) -> Any:
+    """Confirm rows nearest first, so that they seldom displace each other; give the new limit."""
+    query, leaf, first = exact.queries[q], tree.leaves[node], node * FAN
+    prefetch(tree.order, first)
+    totals = minimum(_totals(gauge, leaf, leaf, query, True), _FLOAT32_MAX)
+    while True:
+        nearest = fold_min(totals)
+        if nearest > limit or nearest == math.inf:
+            return limit
+        lane = lowest_bit(at_most(totals, nearest))
+        totals = replace_lane(totals, lane, math.inf)
+        if first + lane < tree.order.size:
+            distance = minkowski(query, leaf[:, lane], exact.metric.p, exact.metric.weights)
+            record(found, q, distance, tree.order[first + lane])
+            limit = _limit(gauge, reach(found, q))
+
+
+@jit(inline=True)
 def _search_one(
     tree: Tree, gauge: _Gauge, exact: Exact, q: int, pending: Array, found: Found
 ) -> None:
@@ -80,16 +112,7 @@ def _search_one(
             totals = _totals(gauge, tree.boxes.lows[box], tree.boxes.highs[box], query, False)
             store(pending, level * FAN, minimum(totals, _FLOAT32_MAX))
         else:
-            leaf = tree.leaves[node]
-            totals = _totals(gauge, leaf, leaf, query, True)
-            hits = at_most(totals, limit) & (1 << min(FAN, tree.order.size - node * FAN)) - 1
-            while hits:
-                lane = lowest_bit(hits)
-                row = leaf[:, lane]
-                distance = minkowski(query, row, exact.metric.p, exact.metric.weights)
-                record(found, q, distance, tree.order[node * FAN + lane])
-                limit = _limit(gauge, reach(found, q))
-                hits &= (hits - 1) & at_most(totals, limit)
+            limit = _search_leaf(tree, gauge, exact, q, node, limit, found)
             level, node = 1, node // FAN
 
         while True:  # find the nearest child that still matters, climbing when there is none
@@ -114,6 +137,17 @@ def _search_one(
             break
 
 
+@jit(inline=True)
+def _prefetch_query(exact: Exact, found: Found, q: int) -> None:
+    """Queries are visited out of order, so the CPU cannot foresee where the next one lies."""
+    k = found.indices.shape[1]
+    prefetch(exact.queries, q * exact.queries.shape[1])
+    prefetch(found.effort, q)
+    for place in (q * k, q * k + k // 2, q * k + k - 1):
+        prefetch(found.distances, place)
+        prefetch(found.indices, place)
+
+
 @Parallel
 @jit()
 def _search(
@@ -127,7 +161,9 @@ def _search(
     found: Found,
 ) -> None:
     for task in claim(queue):
-        for q in visits[task * _QUERIES_PER_TASK : (task + 1) * _QUERIES_PER_TASK]:
+        some = visits[task * _QUERIES_PER_TASK : (task + 1) * _QUERIES_PER_TASK]
+        for i, q in enumerate(some):
+            _prefetch_query(exact, found, some[min(i + 1, some.size - 1)])
             clear(found.distances[q], found.indices[q])
             _search_one(tree, gauge, exact, q, scratch[worker], found)
             finish(found.distances[q], found.indices[q])
