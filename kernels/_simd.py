@@ -194,7 +194,9 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
 
 
 def _smaller(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+    is_key = isinstance(a.type.element, ir.IntType)
+    compare = builder.icmp_unsigned if is_key else builder.fcmp_ordered
+    return builder.select(compare("<", a, b), a, b)
 
 
 def _exceeds(builder: Any, a: Any, b: Any) -> Any:
@@ -251,16 +253,15 @@ def narrow_min(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def replace_lane(typing: Any, vector: Any, lane: Any, value: Any) -> Any:
-    """Give a vector with one lane changed, without a trip through memory."""
+def sort_keys(typing: Any, vector: Any) -> Any:
+    """Give the bits of non-negative float32 lanes as uint32, each ending in its lane's number."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        numbers = ir.Constant(ir.VectorType(_I32, vector.lanes), list(range(vector.lanes)))
-        chosen = _spread(context, builder, values[1], lane, Vector(types.int32, vector.lanes))
-        new = _spread(context, builder, values[2], value, vector)
-        return builder.select(builder.icmp_signed("==", numbers, chosen), new, values[0])
+        words = ir.VectorType(_I32, vector.lanes)
+        leading = builder.and_(builder.bitcast(values[0], words), words(-vector.lanes))
+        return builder.or_(leading, words(list(range(vector.lanes))))
 
-    return vector(vector, lane, value), generate
+    return Vector(types.uint32, vector.lanes)(vector), generate
 
 
 @intrinsic

@@ -4,6 +4,9 @@ Gaps to boxes and to rows are taken in float64 from the original coordinates, th
 summed in float32. So a total has only the relative error of `growth_of`, however far the data
 lies from the origin. A box's gaps are at most those of any row in it. A box or row is skipped only
 if its total is strictly beyond the limit, so a tie on a boundary is always confirmed.
+
+Totals are compared as *keys*: their bits, with the last four replaced by the lane. One minimum then
+finds the nearest child and names it. A limit has those four bits set, so it loses nothing.
 """
 
 import math
@@ -13,19 +16,7 @@ import numpy as np
 
 from .._arrays import Array, aligned_zeros, ceil_div
 from .._jit import jit, signed, unsigned
-from .._simd import (
-    at_most,
-    convert,
-    fold_min,
-    load,
-    lowest_bit,
-    maximum,
-    minimum,
-    prefetch,
-    replace_lane,
-    splat,
-    store,
-)
+from .._simd import convert, fold_min, load, maximum, prefetch, sort_keys, splat, store
 from .._threads import Parallel, claim, worth_waking
 from . import costs
 from .metrics import Metric, minkowski
@@ -39,7 +30,7 @@ from .tree_build import FAN, Splits, Tree, build_tree, partition
 _QUERIES_PER_TASK = 128
 _MIN_QUERIES_TO_SORT = 512
 _CELL_BITS = 10
-_FLOAT32_MAX = float(np.finfo(np.float32).max)  # infinity is kept to mark what has been visited
+_NO_KEY = 1 << 32  # beyond every limit
 
 
 class _Gauge(NamedTuple):
@@ -54,12 +45,14 @@ class _Gauge(NamedTuple):
 
 
 @jit(inline=True)
-def _limit(gauge: _Gauge, distance: float) -> Any:
-    return np.float32(raised(gauge.scale * distance, gauge.power) * gauge.growth + gauge.floor)
+def _limit(gauge: _Gauge, distance: float) -> int:
+    """Give the highest key of anything within a distance."""
+    total = np.float32(raised(gauge.scale * distance, gauge.power) * gauge.growth + gauge.floor)
+    return signed(np.float32(total).view(np.uint32)) | FAN - 1
 
 
 @jit(inline=True)
-def _totals(gauge: _Gauge, lows: Array, highs: Array, query: Array, are_points: bool) -> Any:
+def _keys(gauge: _Gauge, lows: Array, highs: Array, query: Array, are_points: bool) -> Any:
     total = splat(np.float32(0), FAN)
     for j in range(query.size):
         if gauge.factors[j] > 0:
@@ -69,7 +62,7 @@ def _totals(gauge: _Gauge, lows: Array, highs: Array, query: Array, are_points: 
                 gaps = maximum(maximum(gaps, beyond), 0.0)
             scaled = convert(gaps * gauge.factors[j], np.float32)
             total = add_gap(gauge.term, gauge.power, total, scaled)
-    return total
+    return sort_keys(total)
 
 
 @jit(internal=True)
@@ -78,30 +71,49 @@ def _distance(query: Array, row: Array, metric: Metric) -> float:
 
 
 @jit(inline=True)
+def _next_key(keys: Any, least: int) -> int:
+    """Give the first key from `least` on. Earlier ones wrap around, to beyond every limit."""
+    return signed(fold_min(keys - least)) + least
+
+
+@jit(inline=True)
 def _search_leaf(
-    tree: Tree, gauge: _Gauge, exact: Exact, q: int, node: int, limit: Any, found: Found
-) -> Any:
+    tree: Tree, gauge: _Gauge, exact: Exact, q: int, node: int, limit: int, found: Found
+) -> int:
     """Confirm rows nearest first, so that they seldom displace each other; give the new limit."""
-    query, leaf, first = exact.queries[q], tree.leaves[node], node * FAN
-    prefetch(tree.order, first)
-    totals = minimum(_totals(gauge, leaf, leaf, query, True), _FLOAT32_MAX)
-    while True:
-        nearest = fold_min(totals)
-        if nearest > limit or nearest == math.inf:
-            return limit
-        lane = lowest_bit(at_most(totals, nearest))
-        totals = replace_lane(totals, lane, math.inf)
-        if first + lane < tree.order.size:
+    query, leaf = exact.queries[q], tree.leaves[node]
+    prefetch(tree.order, node * FAN)
+    keys = _keys(gauge, leaf, leaf, query, True)
+    key = _next_key(keys, signed(0))
+    while key <= limit:
+        lane = key % FAN
+        key = _next_key(keys, key + 1)
+        if node * FAN + lane < tree.order.size:
             distance = minkowski(query, leaf[:, lane], exact.metric.p, exact.metric.weights)
-            record(found, q, distance, tree.order[first + lane])
+            record(found, q, distance, tree.order[node * FAN + lane])
             limit = _limit(gauge, reach(found, q))
+    return limit
+
+
+@jit(inline=True)
+def _is_useless(
+    tree: Tree, exact: Exact, q: int, level: int, node: int, lane: int, found: Found
+) -> bool:
+    """Say whether a child is padding, or holds only copies of a row that can no longer be kept."""
+    if node * FAN + lane >= tree.sizes[level - 1]:
+        return True
+    box = tree.starts[level] + node
+    if tree.boxes.points[box, lane] <= found.indices[q, -1] or found.radii.size:
+        return False
+    point = tree.boxes.lows[box, :, lane]
+    return _distance(exact.queries[q], point, exact.metric) >= found.distances[q, -1]
 
 
 @jit(inline=True)
 def _search_one(
     tree: Tree, gauge: _Gauge, exact: Exact, q: int, pending: Array, found: Found
 ) -> None:
-    """Walk the tree; ``pending[level]`` holds the totals of the open node's children."""
+    """Walk the tree; ``pending[level]`` holds the keys of the open node's children."""
     query, top = exact.queries[q], tree.sizes.size - 1
     limit = _limit(gauge, reach(found, q))
     level, node = top, 0
@@ -109,32 +121,19 @@ def _search_one(
         found.effort[q] += 1
         if level:
             box = tree.starts[level] + node
-            totals = _totals(gauge, tree.boxes.lows[box], tree.boxes.highs[box], query, False)
-            store(pending, level * FAN, minimum(totals, _FLOAT32_MAX))
+            keys = _keys(gauge, tree.boxes.lows[box], tree.boxes.highs[box], query, False)
+            store(pending, level * FAN, keys)
+            key = _next_key(keys, signed(0))
         else:
-            limit = _search_leaf(tree, gauge, exact, q, node, limit, found)
-            level, node = 1, node // FAN
+            key, limit = _NO_KEY, _search_leaf(tree, gauge, exact, q, node, limit, found)
 
-        while True:  # find the nearest child that still matters, climbing when there is none
-            totals = load(pending, level * FAN, FAN)
-            nearest = fold_min(totals)
-            if nearest > limit or nearest == math.inf:
+        while key > limit or _is_useless(tree, exact, q, level, node, key % FAN, found):
+            if key > limit:
                 if level == top:
                     return
-                level, node = level + 1, node // FAN
-                continue
-            lane = lowest_bit(at_most(totals, nearest))
-            pending[level, lane] = math.inf
-            if node * FAN + lane >= tree.sizes[level - 1]:
-                continue
-            # Copies of one row tie, so only their row numbers can rule them out.
-            box = tree.starts[level] + node
-            if tree.boxes.points[box, lane] > found.indices[q, -1] and not found.radii.size:
-                point = tree.boxes.lows[box, :, lane]
-                if _distance(query, point, exact.metric) >= found.distances[q, -1]:
-                    continue
-            level, node = level - 1, node * FAN + lane
-            break
+                level, node, key = level + 1, node // FAN, signed(pending[level + 1, node % FAN])
+            key = _next_key(load(pending, level * FAN, FAN), key + 1)
+        level, node = level - 1, node * FAN + key % FAN
 
 
 @jit(inline=True)
@@ -212,7 +211,7 @@ class TreeScreen(Screen):
             self._gauge,
             Exact(self.rows, queries, self.metric),
             self._visiting_order(queries, n_workers),
-            aligned_zeros((n_workers, len(self._tree.sizes) + 2, FAN), np.float32),
+            aligned_zeros((n_workers, len(self._tree.sizes) + 2, FAN), np.uint32),
             found,
         )
 

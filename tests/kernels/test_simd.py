@@ -4,7 +4,17 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastml.kernels._neighbors.terms import UNDERFLOW, approximate_power
-from fastml.kernels._simd import byte_distance, fold_sum, load, load_panel, store
+from fastml.kernels._simd import (
+    PANEL_BYTES,
+    byte_distance,
+    fold_min,
+    fold_sum,
+    load,
+    load_panel,
+    narrow_min,
+    sort_keys,
+    store,
+)
 
 
 @numba.njit
@@ -38,6 +48,19 @@ def test_byte_distance(rng):
     found = distances(a.view(np.int64).ravel(), b.view(np.int64).ravel())
     assert len(found) >= 4
     assert_array_equal(found, np.abs(a.astype(int) - b).sum(axis=1)[: len(found)])
+
+
+def test_sort_keys_follow_the_values_and_name_their_lanes(rng):
+    values = np.float32(rng.permutation([0, 0, 1e-40, 1, 1, 3e38, np.inf, *rng.random(9)]))
+    keys = np.empty(16, np.uint32)
+    numba.njit(lambda values, keys: store(keys, 0, sort_keys(load(values, 0, 16))))(values, keys)
+    assert_array_equal(np.sort(keys) % 16, np.argsort(values, kind="stable"))
+
+
+def test_narrowing_keeps_the_minimum_of_a_panel():
+    lowest = numba.njit(lambda values: fold_min(narrow_min(load_panel(values, 0))))
+    for values in 1 - np.eye(PANEL_BYTES // 4, dtype=np.float32):
+        assert lowest(values) == 0
 
 
 def test_a_load_past_the_end_is_caught_when_bounds_are_checked():
