@@ -19,7 +19,7 @@ from .presort import MAX_BINS, ROW, Presorted
 
 GROUP = 4  # the most features that share one pass over the weights
 _N_CODES = MAX_BINS + 1
-HISTOGRAM_WIDTH = GROUP * _N_CODES
+HISTOGRAM_WIDTH = GROUP * _N_CODES + 24  # at a power of two, classes would share cache sets
 _LANES = 4
 _UNIT = 2.0**-52
 
