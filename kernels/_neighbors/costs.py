@@ -14,7 +14,7 @@ LOOKING = 5e5  # the fixed cost of trying a screen on a sample, during which oth
 _CACHE_BYTES = 24e6
 _VECTOR = 256 / VECTOR_BITS
 _PER_FEATURE = {
-    PRODUCT: 0.027,
+    PRODUCT: 0.024,
     SQUARE: 0.04,
     ABSOLUTE: 0.05,
     LARGEST: 0.05,

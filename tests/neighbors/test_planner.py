@@ -26,7 +26,8 @@ def test_auto_waits_until_a_screen_pays(make, n_features, p, chosen, rng):
     search = NearestNeighbors(p=p).fit(rows)
     few = search.kneighbors(queries[:20])
     assert search.describe_search() == "full scan"
-    assert_array_equal(np.array(search.kneighbors(queries))[:, :20], few)
+    for _ in range(4):  # with wider vectors, the scan is cheaper and the wait longer
+        assert_array_equal(np.array(search.kneighbors(queries))[:, :20], few)
     assert chosen in search.describe_search()
 
     strangers = 50 * rng.normal(size=(300, n_features))
