@@ -106,11 +106,8 @@ def test_memory_of_a_neighbor_model(name, p, limit, benchmark, size):
         return model
 
     kept, _ = benchmark.pedantic(memory, [used_model])
-    limit(
-        f"model over training set, less 32 B a row: {name}, p={p}",
-        (kept - 32 * len(X)) / X.nbytes,
-        2.5,
-    )
+    most = round(2.5 + 32 * len(X) / X.nbytes, 2)  # with 32 bytes a row to spare
+    limit(f"model over training set: {name}, p={p}", kept / X.nbytes, most)
 
 
 def test_memory_of_boosting(limit, benchmark, size):
