@@ -7,7 +7,7 @@ import math
 
 from .._simd import HAS_BYTE_DISTANCE, VECTOR_BITS
 from .metrics import Metric
-from .terms import ABSOLUTE, CUBE, LARGEST, POWER, PRODUCT, SQUARE
+from .terms import ABSOLUTE, CUBE, HIGHER, LARGEST, POWER, PRODUCT, SQUARE
 
 LOOKING = 5e5  # the fixed cost of trying a screen on a sample, during which other threads idle
 
@@ -15,9 +15,10 @@ _CACHE_BYTES = 24e6
 _VECTOR = 256 / VECTOR_BITS
 _PER_FEATURE = {
     PRODUCT: 0.024,
+    HIGHER: 0.034,
     SQUARE: 0.04,
     ABSOLUTE: 0.05,
-    LARGEST: 0.05,
+    LARGEST: 0.045,
     CUBE: 0.065,
     POWER: 0.45,
 }

@@ -24,7 +24,7 @@ from .packing import Frame, fit_frame, scattered
 from .projection import ProjectedScan
 from .screen import Screen
 from .selection import Found, empty_found
-from .terms import SQUARE, term_for
+from .terms import EXPANSIONS, term_for
 from .tree import TreeScreen
 
 _N_PROBES = 24
@@ -172,34 +172,43 @@ def _scans(
     rows: Array, metric: Metric, frame: Frame, scan: FloatScan, n_threads: int
 ) -> list[_Option]:
     """List the other scans that suit a metric and a shape."""
+    term = term_for(metric.p)[0]
+    if frame.scale == 0 or term not in EXPANSIONS:
+        return []
+
+    def subtracting(some: Array, n_threads: int) -> Screen:
+        expanding = scan if some is rows else FloatScan(some, metric, frame, n_threads)
+        return expanding.by_differences()
+
+    by_differences = _Option(
+        subtracting, costs.LOOKING, least_cost=costs.scanning(term, *rows.shape)
+    )
+    if metric.p == 1:
+        return [by_differences, *_codes(rows, metric, frame)]
+    return [by_differences, *_projections(rows, metric, frame, n_threads)]
+
+
+def _codes(rows: Array, metric: Metric, frame: Frame) -> Iterator[_Option]:
     n_rows, n_features = rows.shape
-    if frame.scale == 0:
-        return []
-    if metric.p == 1 and 8 <= n_features < MAX_FEATURES:
-        grid = cache(lambda: fit_grid(rows, frame))
+    grid = cache(lambda: fit_grid(rows, frame))
 
-        def coded(rows: Array, n_threads: int) -> Screen:
-            return CodeScan(rows, metric, grid(), n_threads)
+    def coded(rows: Array, n_threads: int) -> Screen:
+        return CodeScan(rows, metric, grid(), n_threads)
 
+    if 8 <= n_features < MAX_FEATURES:
         setup = costs.fitting_grid(n_features)
-        return [_Option(coded, setup + costs.building_codes(n_rows, n_features), setup)]
-    if metric.p != 2:
-        return []
+        yield _Option(coded, setup + costs.building_codes(n_rows, n_features), setup)
 
+
+def _projections(rows: Array, metric: Metric, frame: Frame, n_threads: int) -> Iterator[_Option]:
+    n_rows, n_features = rows.shape
     counts = [count for count in _COMPONENTS if 3 * (count + 1) <= n_features]
     axes = cache(lambda: principal_axes(rows, frame, counts[-1], n_threads))
 
     def projected(count: int, rows: Array, n_threads: int) -> Screen:
         return ProjectedScan(rows, metric, frame, axes()[:count], n_threads)
 
-    def subtracting(some: Array, n_threads: int) -> Screen:
-        products = scan if some is rows else FloatScan(some, metric, frame, n_threads)
-        return products.by_differences()
-
-    least_cost = costs.scanning(SQUARE, n_rows, n_features)
-    options = [_Option(subtracting, costs.LOOKING, least_cost=least_cost)]
     for count in counts:
         setup = costs.finding_axes(n_features, counts[-1])
         price = setup + costs.building_projection(n_rows, n_features, count)
-        options.append(_Option(partial(projected, count), price, setup))
-    return options
+        yield _Option(partial(projected, count), price, setup)

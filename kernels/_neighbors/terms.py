@@ -21,6 +21,10 @@ from .._simd import (
 
 ABSOLUTE, SQUARE, CUBE, POWER, LARGEST = range(5)  # functions of the gap between row and query
 PRODUCT = 5  # minus the product of row and query: Euclidean distance at one operation a feature
+HIGHER = 6  # the higher of row and query: Manhattan distance at two
+
+# These split a distance into a part for the row, one for the query, and a cheap sum over both.
+EXPANSIONS = {SQUARE: PRODUCT, ABSOLUTE: HIGHER}
 
 # Higher powers leave float32 too little range. The largest gap bounds them from below.
 _MAX_POWER = 24
@@ -96,6 +100,10 @@ def _add_feature(term, power, total, rows, query):  # type: ignore[no-untyped-de
     def add_any_term(term, power, total, rows, query):  # type: ignore[no-untyped-def]
         if term == PRODUCT:
             return multiply_add(-rows, query, total)
-        return add_gap(term, power, total, rows - query)
+        # For these two, `power` is 1. Multiplying by it moves work off the CPU's busy adders.
+        if term == HIGHER:
+            return multiply_add(maximum(rows, query), power, total)
+        gaps = multiply_add(rows, -power, query) if term == LARGEST else rows - query
+        return add_gap(term, power, total, gaps)
 
     return {types.int64: add_codes, types.float64: add_product, types.float32: add_any_term}[query]

@@ -10,7 +10,7 @@ import numpy as np
 from .._arrays import Array
 from .._jit import jit, signed, unsigned
 from .._simd import PANEL_BYTES, at_most, convert, load_panel, narrow_min, splat, store
-from .terms import ABSOLUTE, CUBE, LARGEST, POWER, PRODUCT, SQUARE, add_feature
+from .terms import ABSOLUTE, CUBE, HIGHER, LARGEST, POWER, PRODUCT, SQUARE, add_feature
 
 TILE = 6  # queries; with two registers of rows and one of query, 15 of AVX2's 16 are in use
 _STRIDE = PANEL_BYTES // 4
@@ -25,7 +25,7 @@ class Panels(NamedTuple):
     """Training rows, packed for the tile."""
 
     data: Array  # (n_panels, n_features, width) float32, or eight codes in each int64
-    starts: Array  # (n_panels * width,) where a PRODUCT total starts; otherwise unused
+    starts: Array  # (n_panels * width,) the row's part of an expansion; otherwise unused
     term: int
     power: float
     n_preview: int = 0  # leading features whose total, at most that of the rest, is tried first
@@ -59,6 +59,13 @@ def _any_within(t: Any, limits: Array) -> int:
 
 
 @jit(inline=True)
+def _save(t: Any, query: int, limits: Array, out: Array) -> int:
+    """Store first: totals that outlived the comparison would be spilled in the inner loop."""
+    store(out, query * _STRIDE, convert(t[query], np.float32))
+    return _within(t[query], limits[query])
+
+
+@jit(inline=True)
 def _sweep(
     term: Any,
     n_preview: int,
@@ -72,7 +79,7 @@ def _sweep(
     data, starts, _, power, _ = panels
     for index in range(first, stop):
         panel = data[unsigned(index)]
-        if term == PRODUCT:
+        if term in (PRODUCT, HIGHER):
             start = load_panel(starts, index * data.shape[2])
         else:
             start = splat(0, load_panel(panel, 0))
@@ -80,15 +87,13 @@ def _sweep(
             totals(term, power, panel[:n_preview], tile, start), limits
         ):
             continue
-        t = totals(term, power, panel[n_preview:], tile[n_preview:], start)
-        # Totals that had to outlive the comparison would be spilled inside the loop over features.
-        store(out, 0, convert(t[0], np.float32))
-        store(out, _STRIDE, convert(t[1], np.float32))
-        store(out, 2 * _STRIDE, convert(t[2], np.float32))
-        store(out, 3 * _STRIDE, convert(t[3], np.float32))
-        store(out, 4 * _STRIDE, convert(t[4], np.float32))
-        store(out, 5 * _STRIDE, convert(t[5], np.float32))
-        if _any_within(t, limits):
+        rest = panel[n_preview:], tile[n_preview:], start
+        t = totals(term, power, *rest)
+        hits = _save(t, 0, limits, out) | _save(t, 1, limits, out) | _save(t, 2, limits, out)
+        if term in (HIGHER, LARGEST):
+            # These need spare registers. In each of two passes, LLVM drops the unused totals.
+            t = totals(term, power, *rest)
+        if hits | _save(t, 3, limits, out) | _save(t, 4, limits, out) | _save(t, 5, limits, out):
             return index
     return stop
 
@@ -106,6 +111,8 @@ def next_hit(panels: Panels, first: int, stop: int, tile: Array, limits: Array, 
         return _sweep(signed(PRODUCT), panels.n_preview, *job)
     if panels.term == PRODUCT:
         return _sweep(signed(PRODUCT), none, *job)
+    if panels.term == HIGHER:
+        return _sweep(signed(HIGHER), none, *job)
     if panels.term == SQUARE:
         return _sweep(signed(SQUARE), none, *job)
     if panels.term == ABSOLUTE:

@@ -82,6 +82,17 @@ def test_hard_data_wide_enough_for_a_preview(kind, cosine, rng):
     check_every_screen(rows, queries, make_metric(200, cosine=cosine), oracle, **tolerance)
 
 
+@pytest.mark.parametrize("p", [1, 2])
+def test_long_sums_that_cancel_lose_no_row(p, rng):
+    """Far from the centre, rounding in an expansion outweighs the distances."""
+    data = 1e-6 * rng.normal(size=(330, 2000))
+    data[::3] += 1 + rng.random(2000)
+    rows, queries = data[:300], data[300::3]
+    expected = naive.nearest(naive.minkowski(queries, rows, p), 5)[1]
+    for screen in every_screen(rows, make_metric(2000, p)):
+        assert_array_equal(search(screen, queries, 5).indices, expected, screen.description)
+
+
 def test_a_preview_loses_no_row_where_it_is_tight(rng):
     """In a plane, the preview's total equals the whole one but for rounding."""
     plane = np.linalg.qr(rng.normal(size=(200, 2))).Q.T
@@ -152,6 +163,8 @@ def named(word, rows, p=2):
     [
         ("full", 2, "offset", 20),
         ("full", 2, "outlier", 20),
+        ("full", 1, "offset", 20),
+        ("full", 1, "outlier", 20),
         ("full", 1.5, "huge", 20),
         ("differences", 2, "mixed scales", 20),
         ("components", 2, "low rank", 60),
