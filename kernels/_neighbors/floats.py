@@ -63,7 +63,7 @@ class Rounding:
         self._intercept = math.sqrt(n_features) * _TINY
         self._underflow = n_features * UNDERFLOW
         self._cancellation = 0.0
-        self._term, self._power, self._scale = term, power, frame.scale
+        self._term, self._power = term, power
         if metric.cosine:
             self._intercept += 4 * (len(frame.centre) + 8) * 2.0**-53  # from normalising
         if term in EXPANSIONS.values():
