@@ -91,7 +91,8 @@ def long_search():
 
 
 def long_fit():
-    _until_interrupted(boost, lambda: fastml.AdaBoostClassifier(n_estimators=10**7).fit(X, y))
+    rows = rng.standard_normal(X.shape, np.float32)  # on distinct values, boosting never stalls
+    _until_interrupted(boost, lambda: fastml.AdaBoostClassifier(n_estimators=10**7).fit(rows, y))
 
 
 if __name__ == "__main__":
