@@ -168,8 +168,8 @@ def draw(bars, path):
 
 def render(results):
     tables, machine = read(results), results["machine_info"]
-    (product,) = tables["peak"]["matrix product"].values()
-    peak = product["flops"] / product["seconds"]
+    (loop,) = tables["peak"]["multiply-adds"].values()
+    peak = loop["flops"] / loop["seconds"]
     versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
     losses = [
         f"{w} ({ratio:.2f}x {peer})"
@@ -178,8 +178,8 @@ def render(results):
     ]
     sections = {
         "machine": f"{machine['cpu']['brand_raw']}, {machine['threads']}, "
-        "where float32 matrix multiplication "
-        f"peaks at {peak / 1e9:.0f} GFLOP/s. Python {machine['python_version']}, {versions}.",
+        "where float32 multiply-adds "
+        f"peak at {peak / 1e9:.0f} GFLOP/s. Python {machine['python_version']}, {versions}.",
         "search": search_table(tables["search"], peak),
         "wrong": wrong_table(tables["search"]),
         "boosting": boosting_table(tables["boosting"]),

@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn import neighbors
 
 import fastml
+from benchmarks.peak import FLOPS_PER_STEP, count_steps
 from benchmarks.peers import SEARCHES
 from benchmarks.workloads import SEARCH_WORKLOADS, gauss, labelled, uniform
 
@@ -48,11 +49,9 @@ def test_search(name, library, race, benchmark, size):
 
 
 def test_the_machines_peak(race, size):
-    matrix = np.ones((size(3000),) * 2, np.float32)
-    product = race(
-        "peak", "matrix product", "NumPy", lambda: matrix @ matrix, flops=2 * len(matrix) ** 3
-    )
-    assert product[0, 0] == len(matrix)
+    n_tasks, n_steps = 64, size(10**6)
+    work, flops = partial(count_steps, n_tasks, n_steps), n_tasks * n_steps * FLOPS_PER_STEP
+    assert race("peak", "multiply-adds", "registers", work, flops=flops) == n_tasks * n_steps
 
 
 @pytest.mark.parametrize("library", ["fastml tree", "pykdtree", "cKDTree"])
