@@ -12,12 +12,17 @@ import fastml
 from benchmarks.measuring import first_prediction, import_scikit_learn, memory, ratio_to
 from fastml import kernels
 from fastml.augment import AugmentedClassifier, GaussianNoise
+from fastml.kernels._neighbors.codes import CodeScan
+from fastml.kernels._neighbors.metrics import make_metric
+from fastml.kernels._neighbors.planner import every_screen
+from fastml.kernels._neighbors.projection import ProjectedScan
+from fastml.kernels._neighbors.selection import empty_found
 from fastml.kernels._threads import one_thread
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((20_000, 32), np.float32)
 y = (X[:, :5].sum(axis=1) + rng.normal(size=len(X)) > 0).astype(int)
-WIDE = (X[:8000, :20] @ rng.normal(size=(20, 200))).astype(np.float32)
+WIDE = (X[:8000, :10] @ rng.normal(size=(10, 200))).astype(np.float32)
 INDICES = rng.integers(len(X), size=(100_000, 10))
 STUMPS = rng.integers(32, size=200), *rng.normal(size=(3, 200))
 
@@ -29,9 +34,14 @@ def reference():
 
 
 def search(rows, n_queries, **params):
-    model = fastml.NearestNeighbors(**params).fit(rows)
-    model.kneighbors(rows[:5000])  # enough for auto to settle
-    return partial(model.kneighbors, rows[:n_queries])
+    return partial(fastml.NearestNeighbors(**params).fit(rows).kneighbors, rows[:n_queries])
+
+
+def screened(kind, rows, n_queries, p):
+    """Search with a screen that users cannot force, and that auto picks only where it pays."""
+    screen = next(s for s in every_screen(rows, make_metric(rows.shape[1], p)) if type(s) is kind)
+    queries = rows[:n_queries].astype(float)
+    return lambda: screen.search(queries, empty_found(n_queries, 5), 1)
 
 
 WORKLOADS = {
@@ -43,8 +53,8 @@ WORKLOADS = {
     "tree building": lambda: partial(
         fastml.NearestNeighbors(algorithm="kd_tree").fit, X.reshape(-1, 16)
     ),
-    "projection": lambda: search(WIDE, 1000),
-    "codes": lambda: search(X, 800, p=1),
+    "projection": lambda: screened(ProjectedScan, WIDE, 2000, p=2),
+    "codes": lambda: screened(CodeScan, X, 800, p=1),
     "top_k": lambda: partial(kernels.top_k, np.tile(X.ravel(), 5), 500),
     "vote": lambda: partial(kernels.vote, y, INDICES),
     "best_stump": lambda: partial(kernels.best_stump, X, y),
