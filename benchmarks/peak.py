@@ -6,9 +6,10 @@ NumPy's matrix product is no measure of it where its BLAS uses narrower vectors 
 import numba
 import numpy as np
 
-from fastml.kernels._simd import PANEL_BYTES, fold_sum, load_panel, multiply_add
+from fastml.kernels._neighbors.tile import panel_width
+from fastml.kernels._simd import fold_sum, load_panel, multiply_add
 
-LANES = PANEL_BYTES // 4
+LANES = panel_width(np.float32)
 N_CHAINS = 6  # twelve registers, enough to hide the instruction's latency
 FLOPS_PER_STEP = 2 * N_CHAINS * LANES
 

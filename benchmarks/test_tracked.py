@@ -12,12 +12,8 @@ import fastml
 from benchmarks.measuring import first_prediction, import_scikit_learn, memory, ratio_to
 from fastml import kernels
 from fastml.augment import AugmentedClassifier, GaussianNoise
-from fastml.kernels._neighbors.codes import CodeScan
-from fastml.kernels._neighbors.metrics import make_metric
-from fastml.kernels._neighbors.planner import every_screen
-from fastml.kernels._neighbors.projection import ProjectedScan
-from fastml.kernels._neighbors.selection import empty_found
 from fastml.kernels._threads import one_thread
+from tests import screens
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((20_000, 32), np.float32)
@@ -37,13 +33,6 @@ def search(rows, n_queries, **params):
     return partial(fastml.NearestNeighbors(**params).fit(rows).kneighbors, rows[:n_queries])
 
 
-def screened(kind, rows, n_queries, p):
-    """Search with a screen that users cannot force, and that auto picks only where it pays."""
-    screen = next(s for s in every_screen(rows, make_metric(rows.shape[1], p)) if type(s) is kind)
-    queries = rows[:n_queries].astype(float)
-    return lambda: screen.search(queries, empty_found(n_queries, 5), 1)
-
-
 WORKLOADS = {
     "distances": lambda: partial(kernels.minkowski_distances, X[:800]),
     "scan": lambda: search(X, 600, algorithm="brute"),
@@ -53,8 +42,10 @@ WORKLOADS = {
     "tree building": lambda: partial(
         fastml.NearestNeighbors(algorithm="kd_tree").fit, X.reshape(-1, 16)
     ),
-    "projection": lambda: screened(ProjectedScan, WIDE, 2000, p=2),
-    "codes": lambda: screened(CodeScan, X, 800, p=1),
+    "projection": lambda: partial(
+        screens.search, screens.named("components", WIDE), WIDE[:2000], 5
+    ),
+    "codes": lambda: partial(screens.search, screens.named("codes", X, p=1), X[:800], 5),
     "top_k": lambda: partial(kernels.top_k, np.tile(X.ravel(), 5), 500),
     "vote": lambda: partial(kernels.vote, y, INDICES),
     "best_stump": lambda: partial(kernels.best_stump, X, y),

@@ -6,18 +6,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastml.kernels._neighbors.metrics import make_metric
 from fastml.kernels._neighbors.planner import every_screen
-from fastml.kernels._neighbors.selection import empty_found
 from fastml.kernels._neighbors.tile import TILE, panel_width
 from tests import naive
 from tests.datasets import HARD
+from tests.screens import named, search
 
 POWERS = [2, 1, np.inf, 3, 1.5, 0.5, 0.01, 4, 20, 300]
-
-
-def search(screen, queries, k, n_threads=1, radii=np.empty(0)):  # noqa: B008
-    found = empty_found(len(queries), k, radii)
-    screen.search(np.array(queries, np.float64), found, n_threads)
-    return found
 
 
 def all_distances(screen, queries):
@@ -150,12 +144,6 @@ def test_threads_that_split_the_rows_agree(p, rng):
         assert_array_equal(search(screen, queries, 5, 4)[:2], expected)
         counts = search(screen, queries, 5, 4, radii).n_within
         assert_array_equal(counts, (distances <= radii[:, None]).sum(axis=1))
-
-
-def named(word, rows, p=2):
-    return next(
-        s for s in every_screen(rows, make_metric(rows.shape[1], p)) if word in s.description
-    )
 
 
 @pytest.mark.parametrize(
