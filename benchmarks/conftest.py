@@ -6,8 +6,8 @@ from importlib.metadata import PackageNotFoundError, version
 
 import pytest
 
-from fastml.kernels._simd import VECTOR_BITS
-from fastml.kernels._threads import thread_count, threading_layer
+from fastml.kernels._runtime import thread_count, threading_layer
+from fastml.kernels._runtime.simd import VECTOR_BITS
 
 _SECONDS_EACH = 2
 _PACKAGES = (

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 from fastml.kernels._neighbors.tile import panel_width
-from fastml.kernels._simd import fold_sum, load_panel, multiply_add
+from fastml.kernels._runtime.simd import fold_sum, load_panel, multiply_add
 
 LANES = panel_width(np.float32)
 N_CHAINS = 6  # twelve registers, enough to hide the instruction's latency

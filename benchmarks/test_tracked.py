@@ -12,7 +12,7 @@ import fastml
 from benchmarks.measuring import first_prediction, import_scikit_learn, memory, ratio_to
 from fastml import kernels
 from fastml.augment import AugmentedClassifier, GaussianNoise
-from fastml.kernels._threads import one_thread
+from fastml.kernels._runtime import one_thread
 from tests import screens
 
 rng = np.random.default_rng(0)

@@ -86,3 +86,13 @@ class Estimator(BaseEstimator):
         self.__dict__.update({name: value for name, value in state.items() if name != VERSION_KEY})
         if self.__sklearn_is_fitted__():
             self._rebuild()
+
+
+def check_params(model: Estimator) -> None:
+    """Refuse parameters that a fit would refuse."""
+    model._validate_params()
+
+
+def learned_names(kind: type[Estimator]) -> tuple[str, ...]:
+    """Name the attributes that hold what a kind of model learns."""
+    return kind._learned

@@ -8,7 +8,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from ._validation import take
-from .kernels._arrays import Array
+from .kernels._runtime import Array
 
 MAX_SEED = np.iinfo(np.int32).max
 

@@ -1,5 +1,6 @@
 """Turns users' tables, labels and weights into checked arrays."""
 
+import sys
 import warnings
 from typing import Any
 
@@ -14,7 +15,13 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from .kernels._arrays import Array, as_real, check_finite
+from .kernels._runtime import Array, as_real, check_finite
+
+
+def _recognised(X: Any) -> Any:
+    """Wrap an Arrow batch in a table, since scikit-learn overlooks a batch's column names."""
+    arrow = sys.modules.get("pyarrow")
+    return arrow.table(X) if arrow and isinstance(X, arrow.RecordBatch) else X
 
 
 def dense_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
@@ -28,7 +35,8 @@ def dense_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
         and not hasattr(estimator, "feature_names_in_")
     ):
         return X  # scikit-learn's checks take longer than a small prediction
-    return as_real(validate_data(estimator, X, reset=reset, ensure_all_finite=False), "X", 2)
+    checked = validate_data(estimator, _recognised(X), reset=reset, ensure_all_finite=False)
+    return as_real(checked, "X", 2)
 
 
 def finite_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
@@ -41,7 +49,7 @@ def finite_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
 def indexable_rows(X: Any) -> Any:
     """Make rows selectable and leave the rest to a learner: frames keep their names and types."""
     if hasattr(X, "columns"):
-        return X
+        return _recognised(X)
     return check_array(
         X,
         accept_sparse=["csr", "csc"],

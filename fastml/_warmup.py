@@ -8,16 +8,11 @@ import numpy as np
 from . import kernels
 from ._analysis.bias_variance import BiasVariance
 from ._boosting.classifier import AdaBoostClassifier
+from ._host.progress import Progress
 from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
-from ._progress import Progress
-from .kernels._boosting.criteria import ERROR
-from .kernels._boosting.median import weighted_median
-from .kernels._boosting.presort import presort
-from .kernels._boosting.stump_search import prepare_search, search
-from .kernels._neighbors.metrics import make_metric
-from .kernels._neighbors.planner import every_screen
-from .kernels._neighbors.selection import empty_found
-from .kernels._threads import compiling_launchers
+from .kernels._boosting import compile_search, weighted_median
+from .kernels._neighbors import empty_found, every_screen, make_metric
+from .kernels._runtime import compiling_launchers
 
 
 def _steps() -> Iterator[None]:
@@ -40,8 +35,7 @@ def _steps() -> Iterator[None]:
     ):
         BiasVariance(model, n_rounds=2, random_state=0).fit(X, y)
         yield
-    weights = np.full((len(y), 1), 1 / len(y))
-    search(1, 1, prepare_search(presort(X, None, 1), y.astype(np.uint32), 2, weights, ERROR, 1))
+    compile_search()
     kernels.minkowski_distances(X)
     weighted_median(X, X[0], 1)
     yield

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from .kernels import kneighbors, minkowski_distances
-from .kernels._arrays import CHUNK_BYTES, Array, as_matrix
-from .kernels._neighbors.packing import scattered
+from .kernels._neighbors import scattered
+from .kernels._runtime import CHUNK_BYTES, Array, as_matrix
 
 __all__ = ["distance_contrast", "intrinsic_dimension"]
 

@@ -1,6 +1,6 @@
 """Prediction on Dask collections, through the caller's client. Needs the ``dask`` extra."""
 
-from ._extras import needs_extra
+from ._host.extras import needs_extra
 
 with needs_extra("dask"):
     from ._distributed.broadcast import predict, predict_proba

@@ -8,10 +8,11 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
-from ._extras import needs_extra
+from ._host.extras import needs_extra
 from .dimensionality import distance_contrast
-from .kernels._arrays import as_matrix
+from .kernels._runtime import as_matrix
 
 with needs_extra("plot"):
     import matplotlib.pyplot as plt
@@ -45,7 +46,7 @@ def bias_variance_curve(study: Any, *, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
     """
-    study._check_fitted()
+    check_is_fitted(study)
     if study.param_name is None:
         raise ValueError("A curve needs a BiasVariance with param_name and param_range.")
     ax, values = _axes(ax), list(study.param_range)

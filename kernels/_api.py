@@ -2,23 +2,22 @@
 
 import math
 from numbers import Integral
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Array, as_indices, as_matrix, as_real, as_weights, check_fits, plain
-from ._boosting.criteria import ERROR, GINI
-from ._boosting.presort import presort
-from ._boosting.rounds import boost_stumps
-from ._boosting.rules import make_rule
-from ._boosting.scoring import Ensemble
-from ._neighbors.index import Index
-from ._neighbors.metrics import make_metric
-from ._neighbors.pairwise import pairwise
-from ._neighbors.selection import Neighbors
-from ._neighbors.voting import UNIFORM, Ballots, elect
-from ._threads import thread_count
+from ._boosting import ERROR, GINI, Ensemble, StumpSplit, boost_stumps, make_rule, presort
+from ._neighbors import Ballots, Index, Neighbors, elect, make_metric, pairwise, weighted_ballots
+from ._runtime import (
+    Array,
+    as_indices,
+    as_matrix,
+    as_real,
+    as_weights,
+    check_fits,
+    plain,
+    thread_count,
+)
 
 
 def _check_choice(name: str, value: object, *choices: str) -> None:
@@ -148,36 +147,14 @@ def vote(
     voters = as_indices(indices, "indices", 2, len(codes))
     if voters.shape[1] == 0:
         raise ValueError("indices must list at least one neighbour for each query.")
-    ballots = Ballots(
-        voters, UNIFORM if weights is None else as_weights(weights, "weights", voters.shape)
-    )
+    ballots = Ballots(voters)
+    if weights is not None:
+        ballots = weighted_ballots(voters, as_weights(weights, "weights", voters.shape))
     ks = np.array([voters.shape[1]])
     winners = elect(
         ballots, plain(codes, np.int32), len(classes), ks, tie_break, thread_count(n_jobs)
     )
     return classes[winners[:, 0]]
-
-
-class StumpSplit(NamedTuple):
-    """A stump: rows with ``X[:, feature] <= threshold`` get the label `left`, the others `right`.
-
-    Attributes
-    ----------
-    feature : int
-    threshold : float
-    left, right : label
-    missing_left : bool
-        Whether NaN goes left.
-    error : float
-        The share of the weight on rows that the stump gets wrong.
-    """
-
-    feature: int
-    threshold: float
-    left: object
-    right: object
-    missing_left: bool
-    error: float
 
 
 def best_stump(

@@ -3,13 +3,34 @@
 import math
 
 import numpy as np
+from numba.core import types
+from numba.extending import overload
 
-from ._arrays import Array
-from ._jit import jit
 from ._neighbors import metrics
 from ._neighbors.selection import clear, finish, offer
+from ._runtime import Array, jit
 
 _NO_WEIGHTS = np.empty(0)
+
+
+def _real_vector(values: Array) -> Array:
+    """Give an array that kernels can read, or raise. Compiled code only."""
+    raise NotImplementedError
+
+
+@overload(_real_vector)
+def _choose_by_type(values):  # type: ignore[no-untyped-def]
+    def refuse(values):  # type: ignore[no-untyped-def]
+        if _NO_WEIGHTS.size == 0:  # always, but the caller still needs a type for the result
+            raise ValueError("Expected a 1D array of real numbers.")
+        return _NO_WEIGHTS
+
+    if not isinstance(values, types.Array) or values.ndim != 1:
+        return refuse
+    if values.dtype == types.boolean:
+        return lambda values: values.view(np.uint8)
+    is_real = isinstance(values.dtype, types.Integer | types.Float)
+    return (lambda values: values) if is_real else refuse
 
 
 @jit(allocates=True)
@@ -19,7 +40,7 @@ def minkowski(a: Array, b: Array, p: float = 2.0) -> float:
     Parameters
     ----------
     a, b : ndarray of shape (n_features,)
-        Integers or finite floats.
+        Booleans, integers or finite floats.
     p : float, default=2.0
         Greater than 0; infinity is allowed.
 
@@ -32,16 +53,17 @@ def minkowski(a: Array, b: Array, p: float = 2.0) -> float:
     >>> minkowski(np.array([0, 0]), np.array([3, 4]), 2)
     5.0
     """
-    if a.ndim != 1 or b.ndim != 1 or a.size != b.size:
+    x, y = _real_vector(a), _real_vector(b)
+    if x.size != y.size:
         raise ValueError("a and b must be 1D arrays of equal length.")
     if not p > 0:
         raise ValueError("p must be greater than 0 (infinity is allowed).")
     finite = True
-    for j in range(a.size):
-        finite &= math.isfinite(np.float64(a[j])) & math.isfinite(np.float64(b[j]))
+    for j in range(x.size):
+        finite &= math.isfinite(np.float64(x[j])) & math.isfinite(np.float64(y[j]))
     if not finite:
         raise ValueError("a and b must not contain NaN or infinity.")
-    return metrics.minkowski(a, b, np.float64(p), _NO_WEIGHTS)
+    return metrics.minkowski(x, y, np.float64(p), _NO_WEIGHTS)
 
 
 @jit(allocates=True)
@@ -65,12 +87,13 @@ def top_k(values: Array, k: int) -> tuple[Array, Array]:
     >>> top_k(np.array([3.0, 1.0, 2.0, 1.0]), 3)
     (array([1., 1., 2.]), array([1, 3, 2]))
     """
-    if values.ndim != 1 or not 1 <= k <= values.size:
+    numbers = _real_vector(values)
+    if not 1 <= k <= numbers.size:
         raise ValueError("values must be a 1D array, and k from 1 to its length.")
     smallest, indices = np.empty(k), np.empty(k, np.int64)
     clear(smallest, indices)
-    for i in range(values.size):
-        value = np.float64(values[i])
+    for i in range(numbers.size):
+        value = np.float64(numbers[i])
         if math.isnan(value):
             raise ValueError("values must not contain NaN.")
         offer(smallest, indices, value, i)

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.model_selection import GridSearchCV
 
 import fastml
-from fastml.kernels._threads import threading_layer
+from fastml.kernels._runtime import threading_layer
 from tests import naive
 
 rng = np.random.default_rng(0)

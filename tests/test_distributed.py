@@ -15,7 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import fastml
 from fastml import distributed
-from fastml.kernels._threads import thread_count
+from fastml.kernels._runtime import thread_count
 
 rng = np.random.default_rng(0)
 X, QUERIES = (

@@ -69,8 +69,8 @@ def test_no_writable_cache_folder(layer, tmp_path):
     blocked = str(tmp_path / "fastml" / "__pycache__")
     code = """
         import numpy as np
-        from fastml.kernels import _jit, minkowski_distances
-        print(_jit.cache_folder(), minkowski_distances(np.eye(200), p=1).sum())
+        from fastml.kernels import _runtime, minkowski_distances
+        print(_runtime.cache_folder(), minkowski_distances(np.eye(200), p=1).sum())
     """
     variables = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)
     assert (

@@ -12,7 +12,7 @@ from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
 from .._base import Estimator, fitting
 from .._learners import MAX_SEED
-from ..kernels._arrays import Array
+from ..kernels._runtime import Array
 from .data import checked_sample, estimate_noise, prepare
 from .decomposition import Decomposition, SquaredTotals, Totals, ZeroOneTotals
 from .engine import play_fresh, run_resamples, run_rounds

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import encode_labels, indexable_rows, label_codes, numeric_targets, targets_for
-from ..kernels._arrays import Array
+from ..kernels._runtime import Array
 from .decomposition import SquaredTotals, Totals, ZeroOneTotals
 from .predictors import Problem
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels._arrays import Array, check_fits, plain
-from ..kernels._tallies import tally_rounds
+from ..kernels._analysis import tally_rounds
+from ..kernels._runtime import Array, check_fits, plain
 
 
 class Decomposition(NamedTuple):

@@ -8,9 +8,8 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._progress import Progress
-from ..kernels._arrays import Array
-from ..kernels._threads import thread_count
+from .._host.progress import Progress
+from ..kernels._runtime import Array, thread_count
 from .decomposition import Totals, ZeroOneTotals
 from .predictors import Draw, Predictor, Problem, has_shortcut, make_predictor
 

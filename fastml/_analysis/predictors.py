@@ -8,17 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from .._base import check_params
 from .._boosting.classifier import AdaBoostClassifier
 from .._boosting.stump import ensemble_of, stump_votes, to_columns, winners
-from .._boosting.training import fit_stumps
+from .._boosting.training import fit_stumps, settled_algorithm
 from .._learners import seeded_clone
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor, cast_ballots
-from .._validation import dense_rows, label_codes, numeric_targets, take
-from ..kernels._arrays import Array, check_finite
-from ..kernels._boosting.presort import presort, select_rows
-from ..kernels._neighbors.resampled import walk
-from ..kernels._neighbors.selection import Neighbors
-from ..kernels._neighbors.voting import average, elect
+from .._validation import dense_rows, finite_rows, label_codes, numeric_targets, take
+from ..kernels._boosting import presort, select_rows
+from ..kernels._neighbors import Neighbors, average, elect, walk
+from ..kernels._runtime import Array, check_finite, one_thread
 
 
 @dataclass(frozen=True)
@@ -80,13 +79,17 @@ class _Walking(Predictor):
         k, n_rows = int(self._ks[-1]), len(problem.y)
         if k > problem.n_drawn:
             raise ValueError(f"n_neighbors is {k}, but a resample has only {problem.n_drawn} rows.")
-        self._model = clone(estimator).set_params(n_jobs=n_threads).fit(problem.X, problem.y)
-        self._queries = self._model._queries(problem.X_test)
+        self._model = clone(estimator).set_params(n_jobs=n_threads)
+        rows = finite_rows(self._model, problem.X, reset=True)
+        self._queries = finite_rows(self._model, problem.X_test, reset=False)
+        self._model.fit(rows, problem.y)
         # Deep enough that about one list in 100,000 runs out.
         depth = min(n_rows, int((k + 4 * math.sqrt(k) + 8) * n_rows / problem.n_drawn))
-        self._deep = self._model._index.nearest(self._queries, depth, n_threads)
+        self._deep = Neighbors(*self._model.kneighbors(self._queries, depth))
         self._classes = problem.classes
-        if self._classes is not None:
+        if self._classes is None:
+            self._targets = numeric_targets(problem.y)[:, np.newaxis]
+        else:
             self._labels = label_codes(self._classes, problem.y).astype(np.int32)
 
     def _neighbors(self, points: Array, counts: Array) -> Neighbors:
@@ -95,7 +98,8 @@ class _Walking(Predictor):
         (pending,) = np.nonzero(short)
         while pending.size:
             depth = min(4 * depth, len(counts))
-            deeper = self._model._index.nearest(self._queries[points[pending]], depth, 1)
+            with one_thread():
+                deeper = Neighbors(*self._model.kneighbors(self._queries[points[pending]], depth))
             found, short = walk(deeper, np.arange(len(pending)), counts, k)
             neighbors.distances[pending], neighbors.indices[pending] = found
             pending = pending[short]
@@ -107,7 +111,7 @@ class _Walking(Predictor):
         counts = np.bincount(draw.rows, minlength=model.n_samples_fit_).astype(np.int32)
         ballots = cast_ballots(self._neighbors(points, counts), model.weights)
         if self._classes is None:
-            by_k = average(ballots, model._y[:, np.newaxis], self._ks, 1)[:, :, 0]
+            by_k = average(ballots, self._targets, self._ks, 1)[:, :, 0]
         else:
             by_k = elect(ballots, self._labels, len(self._classes), self._ks, model.tie_break, 1)
         return by_k if np.array_equal(self._places, range(len(self._ks))) else by_k[:, self._places]
@@ -172,7 +176,7 @@ def settings_of(estimator: Any, name: str | None, values: Any, n_classes: int) -
         parts = setting.get_params().values() if hasattr(setting, "get_params") else ()
         for part in (setting, *parts):
             if isinstance(part, AdaBoostClassifier):
-                part.algorithm = part._settled_algorithm(n_classes)
+                part.algorithm = settled_algorithm(part, n_classes)
     return settings
 
 
@@ -189,7 +193,7 @@ def make_predictor(
     if shortcut is not None and (len(settings) == 1 or name == shortcut[1]):
         kind, covered = shortcut
         for setting in settings:
-            setting._validate_params()
+            check_params(setting)
         values = [getattr(setting, covered) for setting in settings]
         if None in values:
             raise ValueError(f"{covered} must be an integer, got None.")

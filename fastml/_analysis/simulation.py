@@ -8,7 +8,7 @@ import numpy as np
 
 from .._learners import MAX_SEED
 from .._validation import encode_labels, label_codes, numeric_targets
-from ..kernels._arrays import Array
+from ..kernels._runtime import Array
 from .data import checked_sample
 from .predictors import Problem
 

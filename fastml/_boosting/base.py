@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils._param_validation import HasMethods, Interval
 
 from .._base import Estimator
-from ..kernels._arrays import Array
+from ..kernels._runtime import Array
 
 
 class BoostingBase(MetaEstimatorMixin, Estimator):

@@ -22,9 +22,8 @@ from .._validation import (
     targets_for,
     weighted_rows,
 )
-from ..kernels._arrays import Array, check_finite, check_fits
-from ..kernels._boosting.presort import presort
-from ..kernels._threads import thread_count
+from ..kernels._boosting import presort
+from ..kernels._runtime import Array, check_finite, check_fits, thread_count
 from .base import BoostingBase
 from .stump import (
     check_columns,
@@ -35,7 +34,7 @@ from .stump import (
     to_columns,
     winners,
 )
-from .training import fit_learners, fit_stumps
+from .training import fit_learners, fit_stumps, settled_algorithm
 
 
 class AdaBoostClassifier(ClassifierMixin, BoostingBase):
@@ -102,7 +101,7 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
         "normalizers_",
         "_learners",
     )
-    _derived = ("estimators_", "n_classes_", "_ensemble", "_spreads")
+    _derived = ("estimators_", "n_classes_", "_ensemble", "_swings")
 
     def __init__(
         self,
@@ -119,11 +118,6 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
         self.estimator, self.algorithm, self.criterion = estimator, algorithm, criterion
         self.n_estimators, self.learning_rate = n_estimators, learning_rate
         self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
-
-    def _settled_algorithm(self, n_classes: int) -> str:
-        if self.algorithm != "auto":
-            return self.algorithm
-        return "real" if self.estimator is None and n_classes > 2 else "discrete"
 
     def _rows(self, X: Any, *, reset: bool) -> Any:
         if not reset:
@@ -154,7 +148,7 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
         y = targets_for(X, y)
         rows, weights = weighted_rows(sample_weight, len(y))
         self.classes_, codes = encode_labels(y if rows is None else y[rows])
-        self.algorithm_ = self._settled_algorithm(len(self.classes_))
+        self.algorithm_ = settled_algorithm(self, len(self.classes_))
         self._learners: Any
         if self.estimator is None:
             check_finite(X, "X", allow_nan=True)
@@ -178,7 +172,7 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
         self.n_classes_, weights = len(self.classes_), self.estimator_weights_
         if self.estimator_ is not None:
             self.estimators_ = self._learners
-            self._spreads = weights[: len(self._learners)]
+            self._swings = weights[: len(self._learners)]
             return
         real = self.algorithm_ == "real"
         require(real or self.algorithm_ == "discrete", "its algorithm is unknown")
@@ -191,7 +185,7 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
         votes = stump_votes(self._learners, weights, self.n_classes_, real)
         self._ensemble = ensemble_of(self._learners, votes)
         sides = np.ptp(votes, axis=2) if self.n_classes_ > 2 else np.abs(votes[..., 0])
-        self._spreads = sides.max(axis=1)  # the most that each round can move a margin
+        self._swings = sides.max(axis=1)  # the most that each round can move a margin
 
     def _staged_scores(self, X: Any) -> Iterator[Array]:
         rows = self._rows(X, reset=False)
@@ -315,7 +309,7 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
             own = scores[rows, codes]
             scores[rows, codes] = -np.inf
             leads = own - scores.max(axis=1)
-        return np.clip(leads / (self._spreads.sum() or 1), -1, 1)
+        return np.clip(leads / (self._swings.sum() or 1), -1, 1)
 
     @property
     def feature_importances_(self) -> Array:
@@ -325,7 +319,7 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
             return self._learner_importances()
         stumps = self._learners
         splits = np.isfinite(stumps["threshold"]) | ~stumps["missing_left"]
-        totals = np.bincount(stumps["feature"], self._spreads * splits, self.n_features_in_)
+        totals = np.bincount(stumps["feature"], self._swings * splits, self.n_features_in_)
         return totals / (totals.sum() or 1)
 
     def __sklearn_tags__(self) -> Any:

@@ -13,8 +13,8 @@ from .._base import Estimator, fitting
 from .._learners import adopt_input_tags, fit_weighted
 from .._validation import dense_rows, encode_labels, learner_rows, take, targets_for
 from ..kernels import best_stump
-from ..kernels._arrays import Array
-from .stump import Stump
+from ..kernels._boosting import Stump
+from ..kernels._runtime import Array
 
 
 def _predict(voter: Any, X: Any) -> Array:
@@ -64,7 +64,7 @@ class MajorityBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
 
     def _learn(self, X: Any, y: Array, weights: Array, rng: np.random.RandomState) -> Any:
         if self.estimator is None:
-            return Stump(*best_stump(X, y, weights)[:5])
+            return Stump(*list(best_stump(X, y, weights))[:-1])
         rows = np.flatnonzero(weights)
         learner = DummyClassifier() if (y[rows] == y[rows[0]]).all() else self.estimator
         # Few rows are repeated, so that a resample is large enough for the learner.

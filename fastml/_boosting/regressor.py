@@ -13,10 +13,8 @@ from sklearn.utils._param_validation import StrOptions
 from .._base import fitting
 from .._learners import adopt_input_tags, seeded_clone
 from .._validation import learner_rows, numeric_targets, take, targets_for, weighted_rows
-from ..kernels._arrays import CHUNK_BYTES, Array
-from ..kernels._boosting.median import weighted_median
-from ..kernels._boosting.rules import initial_weights
-from ..kernels._threads import thread_count
+from ..kernels._boosting import initial_weights, weighted_median
+from ..kernels._runtime import CHUNK_BYTES, Array, thread_count
 from .base import BoostingBase
 
 _LOSSES: dict[str, Any] = {

@@ -4,14 +4,29 @@ from typing import Any
 
 import numpy as np
 
+from .._host.progress import Progress
 from .._learners import fit_weighted
-from .._progress import Progress
 from .._validation import label_codes
-from ..kernels._arrays import Array
-from ..kernels._boosting.criteria import CONFIDENCE, ERROR, GINI, MULTILABEL
-from ..kernels._boosting.presort import Presorted
-from ..kernels._boosting.rounds import Stumps, boost_stumps
-from ..kernels._boosting.rules import make_rule, play_discrete, tally_cells
+from ..kernels._boosting import (
+    CONFIDENCE,
+    ERROR,
+    GINI,
+    MULTILABEL,
+    Presorted,
+    Stumps,
+    boost_stumps,
+    make_rule,
+    play_discrete,
+    tally_cells,
+)
+from ..kernels._runtime import Array
+
+
+def settled_algorithm(model: Any, n_classes: int) -> str:
+    """Give the algorithm that an AdaBoost `model` runs on so many classes."""
+    if model.algorithm != "auto":
+        return model.algorithm
+    return "real" if model.estimator is None and n_classes > 2 else "discrete"
 
 
 def _progress(model: Any) -> Progress:

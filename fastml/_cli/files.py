@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 
-from .._progress import Progress
+from .._host.progress import Progress
 from .._tables.opening import open_table
 from .._tables.source import Batch, Source
 

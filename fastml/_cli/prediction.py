@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import get_tags
 
-from .._saving import load
+from .._storage.files import load
 from .._tables.numbers import NumberReader
 from .._tables.sinks import column_with_gaps, open_sink, output_kind
 from .._tables.source import Source, listed
-from ..kernels._arrays import Array
+from ..kernels._runtime import Array
 from .files import check_not_an_input, open_data, with_progress
 
 

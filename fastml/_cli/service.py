@@ -10,9 +10,7 @@ from llvmlite.binding import get_host_cpu_name
 from numba import config
 
 from .. import __version__
-from ..kernels._jit import cache_folder
-from ..kernels._simd import VECTOR_BITS
-from ..kernels._threads import thread_count, threading_layer
+from ..kernels._runtime import VECTOR_BITS, cache_folder, thread_count, threading_layer
 
 
 def warmup(_: Namespace) -> None:

@@ -12,15 +12,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from .._analysis.bias_variance import BiasVariance
-from .._atomic import replacing
 from .._boosting.classifier import AdaBoostClassifier
+from .._host.atomic import replacing
 from .._neighbors.cv import KNeighborsClassifierCV, KNeighborsRegressorCV
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
-from .._saving import save
+from .._storage.files import save
 from .._tables.labels import read_labels, to_classes
 from .._tables.numbers import NumberReader, named_table
 from .._tables.source import Batch, Source, folded, listed
-from ..kernels._arrays import Array, check_fits
+from ..kernels._runtime import Array, check_fits
 from .files import check_not_an_input, open_data, with_progress
 
 _MAX_TABLE_ROWS = 30

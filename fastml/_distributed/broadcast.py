@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ..kernels._arrays import Array
-from ..kernels._threads import one_thread
+from ..kernels._runtime import Array, one_thread
 
 
 class _Parcel:

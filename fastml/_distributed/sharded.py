@@ -15,9 +15,8 @@ from .._neighbors.base import checked_k
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor, Weights, cast_ballots
 from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import label_codes
-from ..kernels._arrays import Array, as_matrix
-from ..kernels._neighbors.selection import Neighbors
-from ..kernels._neighbors.voting import Ballots, average, elect, share
+from ..kernels._neighbors import Ballots, Neighbors, average, elect, share
+from ..kernels._runtime import Array, as_matrix
 from .shards import Candidates, Shard, classes_of, merge, search
 
 _FAN_IN = 8

@@ -6,8 +6,7 @@ import numpy as np
 
 from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import encode_labels, numeric_targets
-from ..kernels._arrays import Array, as_real, check_finite
-from ..kernels._threads import one_thread
+from ..kernels._runtime import Array, as_real, check_finite, one_thread
 
 
 class Candidates(NamedTuple):

@@ -12,10 +12,8 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from .._base import Estimator, documented, require
 from .._validation import finite_rows
-from ..kernels._arrays import Array, as_matrix, lossless_float
-from ..kernels._neighbors.index import Index
-from ..kernels._neighbors.metrics import Metric, make_metric
-from ..kernels._threads import thread_count
+from ..kernels._neighbors import Index, Metric, make_metric
+from ..kernels._runtime import Array, as_matrix, lossless_float, thread_count
 
 _P_OF_METRIC = {
     "euclidean": 2,
@@ -227,3 +225,10 @@ class NeighborsBase(Estimator):
         """
         self._check_fitted()
         return self._index.description
+
+
+def searching_with(model: NeighborsBase, index: Any, **params: Any) -> Any:
+    """Give a shallow copy of a fitted model, with new `params`, that asks another `index`."""
+    twin: Any = object.__new__(type(model))
+    vars(twin).update(vars(model), _index=index, **params)
+    return twin

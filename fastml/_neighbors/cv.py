@@ -9,14 +9,14 @@ from scipy.stats import rankdata
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._base import Estimator, documented, fitting, require
-from .._validation import finite_rows, targets_for, without_column_axis
-from ..kernels._arrays import Array
-from ..kernels._neighbors.selection import Neighbors
-from ..kernels._neighbors.voting import elect
-from ..kernels._threads import thread_count
-from .replay import replaying
+from .._base import Estimator, check_params, documented, fitting, require
+from .._validation import finite_rows, label_codes, targets_for, without_column_axis
+from ..kernels._neighbors import elect
+from ..kernels._runtime import Array, thread_count
+from .base import searching_with
+from .replay import Replay
 from .supervised import KNeighborsClassifier, KNeighborsRegressor, cast_ballots
 
 _GRID = ("n_neighbors", "p", "weights")
@@ -74,7 +74,7 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
             if not values or (name != "weights" and None in values):
                 raise ValueError(f"{name} must list at least one value, and not None.")
             for value in values:
-                self._make(**{name: value})._validate_params()
+                check_params(self._make(**{name: value}))
         if max(grid["n_neighbors"]) > most:
             raise ValueError(
                 f"n_neighbors goes up to {max(grid['n_neighbors'])}, but a fold trains on only "
@@ -83,23 +83,25 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         return grid
 
     def _score_fold(
-        self, model: Any, X: Array, y: Array, known: Neighbors, grid: dict[str, list[Any]]
+        self, model: Any, taught: Array, X: Array, y: Array, grid: dict[str, list[Any]]
     ) -> Iterator[Any]:
-        """Yield, for each of the weights, the score of each k."""
+        """Yield, for each of the weights, the score of each k. `taught` holds the model's y."""
         scorer = check_scoring(model, self.scoring)
+        replay = Replay(model, X, max(grid["n_neighbors"]), leaves_one_out=self.cv is None)
         for weights in grid["weights"]:
             counts_hits = is_classifier(model) and self.scoring in (None, "accuracy")
             if counts_hits and y.ndim == 1 and not callable(weights):  # one walk serves every k
                 ks, places = np.unique(grid["n_neighbors"], return_inverse=True)
-                ballots, n_threads = cast_ballots(known, weights), thread_count(self.n_jobs)
+                ballots, n_threads = cast_ballots(replay.known, weights), thread_count(self.n_jobs)
                 classes, ks = model.classes_, ks.astype(np.int64)
-                winners = elect(ballots, model._y, len(classes), ks, model.tie_break, n_threads)
+                codes = label_codes(classes, taught).astype(np.int32)
+                winners = elect(ballots, codes, len(classes), ks, model.tie_break, n_threads)
                 truth = np.minimum(np.searchsorted(classes, y), len(classes) - 1)
                 truth[classes[truth] != y] = -1  # a class that this fold never saw
                 yield (winners == truth[:, np.newaxis]).mean(axis=0)[places]
             else:
                 yield [
-                    scorer(replaying(model, X, known, n_neighbors=k, weights=weights), X, y)
+                    scorer(searching_with(model, replay, n_neighbors=k, weights=weights), X, y)
                     for k in grid["n_neighbors"]
                 ]
 
@@ -133,15 +135,28 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         scores = np.empty((*map(len, grid.values()), len(folds)))
         for fold, (train, test) in enumerate(folds):
             for place, p in enumerate(grid["p"]):
-                model, held_out = self._make(p=p).fit(rows[train], targets[train]), rows[test]
-                queries = None if self.cv is None else held_out
-                known = Neighbors(*model.kneighbors(queries, max(grid["n_neighbors"])))
-                by_weights = list(self._score_fold(model, held_out, targets[test], known, grid))
+                model = self._make(p=p).fit(rows[train], targets[train])
+                by_weights = list(
+                    self._score_fold(model, targets[train], rows[test], targets[test], grid)
+                )
                 scores[:, place, :, fold] = np.transpose(by_weights)
 
         self._record(list(ParameterGrid(grid)), scores.reshape(-1, len(folds)))
         self.best_estimator_ = self._make(**self.best_params_).fit(X, targets)
         return self
+
+    def get_metadata_routing(self) -> Any:
+        """Ask for `groups` on behalf of a splitter that asks for them, as ``GridSearchCV`` does.
+
+        Returns
+        -------
+        MetadataRequest
+        """
+        request = get_routing_for_object(super().get_metadata_routing())  # a copy
+        if request.fit.requests["groups"] is None:
+            wanted = get_routing_for_object(self.cv).split.requests.get("groups")
+            request.fit.add_request(param="groups", alias=wanted)
+        return request
 
     def _record(self, settings: list[dict[str, Any]], scores: Array) -> None:
         means = scores.mean(axis=1)

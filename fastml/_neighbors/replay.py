@@ -1,36 +1,44 @@
-"""Lets a fitted model vote on neighbours that were found earlier, or elsewhere."""
+"""Lets a fitted model vote on neighbours that were found earlier."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ..kernels._arrays import Array
-from ..kernels._neighbors.selection import Neighbors
+from ..kernels._neighbors import Neighbors
+from ..kernels._runtime import Array
 
 
-class _Replay:
-    """Stands in for an index: it knows the answer for one matrix, and passes on any other."""
+class Replay:
+    """Stands in for a model's index, and searches for the `held_out` rows only once.
 
-    def __init__(self, index: Any, queries: Array, known: Neighbors) -> None:
-        self._index, self._queries, self._known = index, queries, known
+    With `leaves_one_out`, those are the training rows, each left out of its own answer.
+    """
+
+    def __init__(self, model: Any, held_out: Array, depth: int, leaves_one_out: bool) -> None:
+        self._model, self._held_out, self._leaves_one_out = model, held_out, leaves_one_out
+        self.known = Neighbors(*model.kneighbors(None if leaves_one_out else held_out, depth))
 
     def nearest(self, queries: Array | None, k: int, n_threads: int) -> Neighbors:
-        if queries is not self._queries or k > self._known.indices.shape[1]:
-            return self._index.nearest(queries, k, n_threads)
-        return Neighbors(*(np.array(lists[:, :k], order="C") for lists in self._known))
+        """Find the k nearest rows to each query."""
+        if queries is not None:
+            is_held_out = queries is self._held_out or np.array_equal(queries, self._held_out)
+            if is_held_out and k <= self.known.indices.shape[1]:
+                return Neighbors(*(np.array(lists[:, :k], order="C") for lists in self.known))
+            if self._leaves_one_out and not is_held_out:
+                raise ValueError(
+                    "With leave-one-out (cv=None), the scorer must predict on X as it was given. "
+                    "For changed, reordered or selected rows it cannot be told which training "
+                    "row to leave out, and each would find itself. Pass cv=5, or LeaveOneOut()."
+                )
+        return Neighbors(*self._model.kneighbors(None if self._leaves_one_out else queries, k))
 
     def nearest_indices(self, queries: Array | None, k: int, n_threads: int) -> Array:
+        """Find the k nearest rows to each query, without their distances."""
         return self.nearest(queries, k, n_threads).indices
 
     def stream(
         self, queries: Array | None, k: int, n_threads: int
     ) -> Iterator[tuple[slice, Neighbors]]:
+        """Yield the queries, as one chunk, with their k nearest rows."""
         yield slice(None), self.nearest(queries, k, n_threads)
-
-
-def replaying(model: Any, queries: Array, known: Neighbors, **params: Any) -> Any:
-    """Give a shallow copy of `model`, with new `params`, that need not search for `queries`."""
-    twin = object.__new__(type(model))
-    vars(twin).update(vars(model), _index=_Replay(model._index, queries, known), **params)
-    return twin

@@ -9,22 +9,33 @@ from sklearn.utils._param_validation import StrOptions
 
 from .._base import fitting, require
 from .._validation import encode_labels, numeric_targets, targets_for, without_column_axis
-from ..kernels._arrays import Array, as_indices, as_weights, check_fits, plain
-from ..kernels._neighbors.selection import Neighbors
-from ..kernels._neighbors.voting import UNIFORM, Ballots, average, elect, inverse_distances, share
-from ..kernels._threads import thread_count
+from ..kernels._neighbors import (
+    Ballots,
+    Neighbors,
+    average,
+    elect,
+    inverse_distances,
+    share,
+    weighted_ballots,
+)
+from ..kernels._runtime import Array, as_indices, as_weights, check_fits, plain, thread_count
 from .base import NeighborsBase, with_search_docs
 
 Weights = str | Callable[[Array], Array] | None
 
 
 def _custom_weights(function: Callable[[Array], Array], distances: Array) -> Array:
-    weights = np.array(function(distances), np.float64)
-    if weights.shape == distances.shape:  # as with "distance", infinite weights outvote the rest
-        infinite = np.isposinf(weights)
-        rows = infinite.any(axis=1)
-        weights[rows] = infinite[rows]
-    weights = as_weights(weights, "The result of the weights function", distances.shape)
+    name, result = "The result of the weights function", function(distances)
+    try:
+        weights = np.broadcast_to(result, distances.shape).astype(np.float64, order="C")
+    except ValueError as error:
+        raise ValueError(
+            f"{name} must be numbers that broadcast to shape {distances.shape}: {error}"
+        ) from error
+    infinite = np.isposinf(weights)  # as with "distance", such weights outvote the rest
+    rows = infinite.any(axis=1)
+    weights[rows] = infinite[rows]
+    weights = as_weights(weights, name, distances.shape)
     if not weights.any(axis=1).all():
         raise ValueError(
             "All neighbors of some sample is getting zero weights. Change the weights function."
@@ -35,11 +46,11 @@ def _custom_weights(function: Callable[[Array], Array], distances: Array) -> Arr
 def cast_ballots(neighbors: Neighbors, weights: Weights) -> Ballots:
     """Weigh each neighbour's vote."""
     if callable(weights):
-        return Ballots(neighbors.indices, _custom_weights(weights, neighbors.distances))
+        return weighted_ballots(neighbors.indices, _custom_weights(weights, neighbors.distances))
     if weights == "distance":
         return Ballots(neighbors.indices, inverse_distances(neighbors.distances))
     if weights in ("uniform", None):
-        return Ballots(neighbors.indices, UNIFORM)
+        return Ballots(neighbors.indices)
     raise ValueError(f'weights must be "uniform", "distance" or a function, got {weights!r}.')
 
 

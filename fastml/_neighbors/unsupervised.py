@@ -9,9 +9,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from .._base import fitting
-from ..kernels._arrays import Array
-from ..kernels._neighbors.index import Ragged
-from ..kernels._threads import thread_count
+from ..kernels._neighbors import Ragged
+from ..kernels._runtime import Array, thread_count
 from .base import NeighborsBase, check_mode, graph, with_search_docs
 
 

@@ -6,7 +6,7 @@
 - `sinks`: writing results.
 """
 
-from .._extras import needs_extra
+from .._host.extras import needs_extra
 
 with needs_extra("tables"):
     import pyarrow  # noqa: F401

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..kernels._arrays import Array
+from ..kernels._runtime import Array
 from .source import MAX_COLUMNS, Batch, Source
 
 _CELLS_PER_BATCH = 1 << 21

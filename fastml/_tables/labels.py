@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..kernels._arrays import Array
+from ..kernels._runtime import Array
 from .numbers import decoded, is_text
 from .source import Batch, quoted
 

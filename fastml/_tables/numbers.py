@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..kernels._arrays import Array
+from ..kernels._runtime import Array
 from .source import Batch, Source, quoted
 
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "?"])

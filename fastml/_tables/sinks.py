@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from .._atomic import replacing
-from ..kernels._arrays import Array
+from .._host.atomic import replacing
+from ..kernels._runtime import Array
 from .numbers import decoded
 
 Write = Callable[[list[Any]], None]

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..kernels._arrays import Array
+from ..kernels._runtime import Array
 
 MAX_COLUMNS = 20_000
 

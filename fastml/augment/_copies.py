@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._learners import MAX_SEED
-from ..kernels._arrays import Array, as_real
+from ..kernels._runtime import Array, as_real
 from ._transforms import Transform
 
 

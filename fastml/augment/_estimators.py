@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from .._base import Estimator, documented, fitting
 from .._learners import adopt_input_tags
 from .._validation import dense_rows, targets_for
-from ..kernels._arrays import Array, check_fits
+from ..kernels._runtime import Array, check_fits
 from ._copies import augmented_copies, like
 from ._transforms import Transform
 

@@ -8,7 +8,7 @@ from sklearn.metrics import mean_squared_error, zero_one_loss
 
 from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import encode_labels, targets_for
-from ..kernels._arrays import as_matrix
+from ..kernels._runtime import as_matrix
 from ._copies import augmented_copies, like
 from ._transforms import Transform
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels._arrays import Array, as_real, lossless_float
+from ..kernels._runtime import Array, as_real, lossless_float
 
 Transform = Callable[[Array, np.random.Generator], Array]
 

@@ -2,8 +2,7 @@
 
 import math
 
-from .._arrays import Array
-from .._jit import jit
+from .._runtime import Array, jit
 
 ERROR, GINI, CONFIDENCE, MULTILABEL = range(4)
 

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from .._arrays import Array, ceil_div, plain
-from .._jit import jit
-from .._threads import Parallel, claim, worth_waking
+from .._runtime import Array, Parallel, ceil_div, claim, jit, plain, worth_waking
 
 _ROWS_PER_TASK = 256
 

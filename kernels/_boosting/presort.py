@@ -5,9 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import MAX_ROWS, Array, lossless_float
-from .._jit import jit, signed
-from .._threads import Parallel, claim, on_threads, worth_waking
+from .._runtime import (
+    MAX_ROWS,
+    Array,
+    Parallel,
+    claim,
+    jit,
+    lossless_float,
+    on_threads,
+    signed,
+    worth_waking,
+)
 
 MAX_BINS = 255  # and one more for missing values, so that a bin's number fits a byte
 NEW_VALUE = 1 << 31  # set in `order` where a row's value differs from the one before

@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Array
-from .._jit import jit, signed, unsigned
-from .._threads import paced
+from .._runtime import Array, jit, paced, signed, unsigned
 from .criteria import CONFIDENCE, MULTILABEL
 from .presort import ROW, Presorted
 from .rules import OWN, Rule, play_discrete, play_real, tally_cells
@@ -140,9 +138,9 @@ def boost_stumps(
     criterion: int,
     n_rounds: int,
     n_threads: int,
-    advance: Callable[[int], object] = int,
+    on_progress: Callable[[int], object] = lambda n_played: None,
 ) -> Stumps:
-    """Boost on ``X[rows]``, presorted as `table`, telling `advance` of the rounds played."""
+    """Boost on ``X[rows]``, presorted as `table`, telling `on_progress` of the rounds played."""
     job = prepare_search(table, rule.labels, rule.n_classes, rule.weights, criterion, n_threads)
     log = _Log(
         np.empty((n_rounds, 3), np.int64),
@@ -155,7 +153,7 @@ def boost_stumps(
     for chunk in paced(n_rounds, 10**7 // (len(table.order) * rule.weights.size), n_rounds):
         reached = _play(job, rule, log, chunk.start, chunk.stop)
         n_played = min(reached + 1, chunk.stop)
-        advance(n_played - chunk.start)
+        on_progress(n_played - chunk.start)
         if reached < chunk.stop:
             break
     splits, missing_left, sides, outcomes = (array[:n_played].copy() for array in log[:4])

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Array
-from .._jit import jit
-from .._simd import convert, fold_sum, load, splat
+from .._runtime import Array, jit
+from .._runtime.simd import convert, fold_sum, load, splat
 from .stump_search import TOLERANCE
 
 OTHER, OWN = 0, 1

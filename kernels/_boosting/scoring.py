@@ -6,18 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import (
+from .._runtime import (
     CHUNK_BYTES,
     Array,
+    Parallel,
     aligned_zeros,
     ceil_div,
     check_finite,
+    claim,
+    jit,
     lossless_float,
+    paced,
     plain,
+    unsigned,
+    worth_waking,
 )
-from .._jit import jit, unsigned
-from .._simd import convert, exceeds, load, prefetch, splat, store
-from .._threads import Parallel, claim, paced, worth_waking
+from .._runtime.simd import convert, exceeds, load, prefetch, splat, store
 
 _BLOCK = 64  # rows, whose values of one feature fill a vector
 _BLOCKS_PER_TASK = 32

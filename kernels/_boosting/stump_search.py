@@ -9,11 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, ceil_div
-from .._jit import jit, signed, unsigned
-from .._threads import Parallel, claim, worth_waking
-from .criteria import MULTILABEL, lower_bound, split_cost, two_class_cost
-from .presort import NEW_VALUE, ROW, Presorted
+from .._runtime import Array, Parallel, ceil_div, claim, jit, signed, unsigned, worth_waking
+from .criteria import ERROR, MULTILABEL, lower_bound, split_cost, two_class_cost
+from .presort import NEW_VALUE, ROW, Presorted, presort
 from .tallies import (
     GROUP,
     HISTOGRAM_WIDTH,
@@ -223,3 +221,9 @@ def prepare_search(
     )
     to_beat, results = np.full(1, math.inf), np.empty((3, n_features))
     return Search(criterion, table, rows, features, n_dense, groups, spaces, to_beat, results)
+
+
+def compile_search() -> None:
+    """Run the threaded search once, which a small fit or a machine of one core never does."""
+    table, labels = presort(np.eye(2), None, 1), np.arange(2, dtype=np.uint32)
+    search(1, 1, prepare_search(table, labels, 2, np.full((2, 1), 0.5), ERROR, 1))

@@ -13,3 +13,12 @@ long a search takes, never its answer.
 - `costs`, `planner`, `index`: price and choose a screen, and stream queries through it.
 - `voting`, `resampled`: turn lists of neighbours into predictions.
 """
+
+from .index import Index, Ragged
+from .metrics import Metric, make_metric
+from .packing import scattered
+from .pairwise import pairwise
+from .planner import every_screen
+from .predict.resampled import walk
+from .predict.voting import Ballots, average, elect, inverse_distances, share, weighted_ballots
+from .selection import Neighbors, empty_found

@@ -7,10 +7,8 @@ import math
 
 import numpy as np
 
-from .._arrays import Array, ceil_div
-from .._jit import jit, signed
-from .._simd import load_panel, splat, store
-from .._threads import Parallel, claim, worth_waking
+from .._runtime import Array, Parallel, ceil_div, claim, jit, signed, worth_waking
+from .._runtime.simd import load_panel, splat, store
 from .packing import Frame, identity_frame, in_order, pack, scattered
 from .terms import PRODUCT
 from .tile import TILE, panel_width, totals

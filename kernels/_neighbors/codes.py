@@ -12,9 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, aligned_zeros, ceil_div
-from .._jit import jit
-from .._threads import Parallel, claim, worth_waking
+from .._runtime import Array, Parallel, aligned_zeros, ceil_div, claim, jit, worth_waking
 from . import costs
 from .metrics import Metric
 from .packing import Frame, in_order, scattered

@@ -5,7 +5,7 @@ They were measured with AVX2. Only their ratios matter, and never to an answer.
 
 import math
 
-from .._simd import HAS_BYTE_DISTANCE, VECTOR_BITS
+from .._runtime.simd import HAS_BYTE_DISTANCE, VECTOR_BITS
 from .metrics import Metric
 from .terms import ABSOLUTE, CUBE, HIGHER, LARGEST, POWER, PRODUCT, SQUARE
 

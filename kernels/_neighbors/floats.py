@@ -25,7 +25,7 @@ import math
 
 import numpy as np
 
-from .._arrays import Array
+from .._runtime import Array
 from . import costs
 from .metrics import Metric
 from .packing import Frame, in_order, pack, scattered

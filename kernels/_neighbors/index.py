@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import CHUNK_BYTES, MAX_ROWS, Array, check_fits, lossless_float, plain
-from .._threads import paced
+from .._runtime import CHUNK_BYTES, MAX_ROWS, Array, check_fits, lossless_float, paced, plain
 from .metrics import Metric
 from .planner import Planner
 from .selection import NO_RADII, Found, Neighbors, empty_found

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Array, as_weights
-from .._jit import jit
-from .._simd import convert, fold_max, fold_sum, load, maximum, splat
+from .._runtime import Array, as_weights, jit
+from .._runtime.simd import convert, fold_max, fold_sum, load, maximum, splat
 
 _LANES = 8
 _MAX_MULTIPLIED_POWER = 64

@@ -6,9 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._arrays import Array, aligned_zeros, ceil_div
-from .._jit import jit
-from .._threads import Parallel, claim, worth_waking
+from .._runtime import Array, Parallel, aligned_zeros, ceil_div, claim, jit, worth_waking
 from .metrics import Metric, peak_and_length
 
 _PANELS_PER_TASK = 32

@@ -2,9 +2,18 @@
 
 import numpy as np
 
-from .._arrays import CHUNK_BYTES, Array, ceil_div, check_fits, plain
-from .._jit import jit
-from .._threads import Parallel, claim, paced, worth_waking
+from .._runtime import (
+    CHUNK_BYTES,
+    Array,
+    Parallel,
+    ceil_div,
+    check_fits,
+    claim,
+    jit,
+    paced,
+    plain,
+    worth_waking,
+)
 from .metrics import minkowski
 
 _ROWS_PER_TASK = 16

@@ -14,7 +14,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from .._arrays import Array, plain
+from .._runtime import Array, plain
 from . import costs
 from .axes import principal_axes
 from .codes import MAX_FEATURES, CodeScan, fit_grid

@@ -20,8 +20,7 @@ import math
 
 import numpy as np
 
-from .._arrays import CHUNK_BYTES, Array, aligned_zeros
-from .._threads import paced
+from .._runtime import CHUNK_BYTES, Array, aligned_zeros, paced
 from . import costs
 from .axes import as_panels, products, skew
 from .floats import Rounding, pack_queries

@@ -6,10 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import CHUNK_BYTES, Array, aligned_zeros, ceil_div
-from .._jit import jit
-from .._simd import at_most, load_panel, lowest_bit
-from .._threads import Parallel, claim, worth_waking
+from .._runtime import (
+    CHUNK_BYTES,
+    Array,
+    Parallel,
+    aligned_zeros,
+    ceil_div,
+    claim,
+    jit,
+    worth_waking,
+)
+from .._runtime.simd import at_most, load_panel, lowest_bit
 from . import costs
 from .screen import Screen
 from .selection import Found, empty_found, merge

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from .._arrays import Array
+from .._runtime import Array
 from .metrics import Metric
 from .selection import Found, empty_found
 

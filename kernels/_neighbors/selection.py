@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Array
-from .._jit import jit
+from .._runtime import Array, jit
 
 NO_ROW = np.iinfo(np.int64).max  # loses every tie, even at an infinite distance
 NO_RADII = np.empty(0)

@@ -16,9 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Array
-from .._jit import jit, signed
-from .._simd import load, maximum, minimum, prefetch, store
+from .._runtime import Array, jit, signed
+from .._runtime.simd import load, maximum, minimum, prefetch, store
 from .metrics import Metric, distance
 from .selection import Found, clear, finish, reach, record
 

@@ -7,8 +7,8 @@ import numpy as np
 from numba.core import types
 from numba.extending import overload
 
-from .._jit import jit
-from .._simd import (
+from .._runtime import jit
+from .._runtime.simd import (
     byte_distance,
     convert,
     from_exponent,

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array
-from .._jit import jit, signed, unsigned
-from .._simd import PANEL_BYTES, at_most, convert, load_panel, narrow_min, splat, store
+from .._runtime import Array, jit, signed, unsigned
+from .._runtime.simd import PANEL_BYTES, at_most, convert, load_panel, narrow_min, splat, store
 from .terms import ABSOLUTE, CUBE, HIGHER, LARGEST, POWER, PRODUCT, SQUARE, add_feature
 
 TILE = 6  # queries; with two registers of rows and one of query, 15 of AVX2's 16 are in use

@@ -14,10 +14,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, aligned_zeros, ceil_div
-from .._jit import jit, signed, unsigned
-from .._simd import convert, fold_min, load, maximum, prefetch, sort_keys, splat, store
-from .._threads import Parallel, claim, worth_waking
+from .._runtime import (
+    Array,
+    Parallel,
+    aligned_zeros,
+    ceil_div,
+    claim,
+    jit,
+    signed,
+    unsigned,
+    worth_waking,
+)
+from .._runtime.simd import convert, fold_min, load, maximum, prefetch, sort_keys, splat, store
 from . import costs
 from .metrics import Metric, minkowski
 from .packing import Frame

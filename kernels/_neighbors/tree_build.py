@@ -10,10 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, aligned_zeros, ceil_div
-from .._jit import jit, signed, unsigned
-from .._simd import fold_max, fold_min, load
-from .._threads import Parallel, claim, worth_waking
+from .._runtime import (
+    Array,
+    Parallel,
+    aligned_zeros,
+    ceil_div,
+    claim,
+    jit,
+    signed,
+    unsigned,
+    worth_waking,
+)
+from .._runtime.simd import fold_max, fold_min, load
 from .packing import identity_frame, in_order, pack
 
 FAN = 16

@@ -1,3 +1,5 @@
+import pickle
+
 import numba
 import numpy as np
 import pytest
@@ -43,6 +45,24 @@ def test_extreme_powers_and_unsigned_input():
     assert kernels.minkowski_distances(np.uint8([[10]]), np.uint8([[30]])) == 20
     for dtype, value in ((np.uint8, 200), (np.int8, -100), (np.int64, 2**40), (np.uint32, 2**31)):
         assert kernels.minkowski(np.zeros(9, dtype), np.full(9, value, dtype), 2) == 3 * abs(value)
+
+
+def test_booleans_count_as_numbers():
+    bits = np.arange(27) % 3 == 0
+    assert kernels.minkowski(bits, np.zeros(27, bool)) == 3
+    assert kernels.minkowski(bits[::2], np.ones(14), 1) == 9
+    assert kernels.top_k(bits, 2)[1].tolist() == [1, 2]
+
+
+def test_huge_weights_still_elect_the_heavier_label():
+    assert kernels.vote([0, 1], [[0, 0, 1, 1, 1]], np.full((1, 5), 1e308)) == 1
+
+
+def test_a_split_is_a_stump_and_a_named_tuple():
+    split = kernels.best_stump([[1], [2], [3]], [0, 0, 1])
+    assert split == (0, 2.5, 0, 1, True, 0.0) == pickle.loads(pickle.dumps(split))
+    assert split._replace(threshold=1.5).predict([[2]]) == 1
+    assert len({split, kernels.StumpSplit(**split._asdict())}) == 1
 
 
 def test_helpers_inside_a_users_own_kernel(rng):
@@ -116,6 +136,9 @@ X = np.zeros((3, 2))
         (lambda: kernels.minkowski_distances(np.zeros((4_000_000, 1), np.uint8)), "GB of memory"),
         (lambda: kernels.minkowski(X[0], X[0], -1.0), "p must be"),
         (lambda: kernels.minkowski(X[0], X[0] + np.nan, 1.0), "NaN"),
+        (lambda: kernels.minkowski(X[0], X[0] + 1j, 1.0), "real numbers"),
+        (lambda: kernels.minkowski(X, X, 1.0), "1D"),
+        (lambda: kernels.top_k(X[0] + 1j, 1), "real numbers"),
         (lambda: kernels.top_k(X[0], 3), "k from 1"),
         (lambda: kernels.top_k(X[0] + np.nan, 1), "NaN"),
         (lambda: kernels.kneighbors(X, X, 4), "from 1 to 3"),

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastml.kernels._neighbors.terms import UNDERFLOW, approximate_power
-from fastml.kernels._simd import (
+from fastml.kernels._runtime.simd import (
     PANEL_BYTES,
     byte_distance,
     fold_min,

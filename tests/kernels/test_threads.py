@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fastml.kernels import minkowski_distances
-from fastml.kernels._threads import one_thread, paced, thread_count
+from fastml.kernels._runtime import one_thread, paced, thread_count
 
 
 def test_thread_count():

@@ -1,7 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut
+from sklearn.exceptions import UnsetMetadataPassedError
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, cross_val_score
 
 from fastml import (
     KNeighborsClassifier,
@@ -9,6 +13,7 @@ from fastml import (
     KNeighborsRegressor,
     KNeighborsRegressorCV,
 )
+from tests import naive
 
 GRID = {"n_neighbors": [7, 1, 4], "p": [1, 2], "weights": ["uniform", "distance"]}
 
@@ -75,3 +80,49 @@ def test_groups_reach_the_splitter(rng):
 def test_bad_grids(params, message):
     with pytest.raises(ValueError, match=message):
         KNeighborsClassifierCV(**params).fit(np.eye(4), [0, 1, 0, 1])
+
+
+def on_a_copy(model, X, y):
+    return model.score(X.copy(), y)
+
+
+def on_a_list(model, X, y):
+    return model.score(X.tolist(), y)
+
+
+def by_deeper_lists(model, X, y):
+    return np.mean(y[model.kneighbors(X, 3)[1][:, 0]] == y)
+
+
+@pytest.mark.parametrize("scoring", [on_a_copy, on_a_list, by_deeper_lists])
+def test_no_row_finds_itself_whatever_object_holds_it(scoring, rng):
+    X, y = rng.normal(size=(400, 3)), rng.integers(2, size=400)
+    distances = naive.minkowski(X, X) + np.diag(np.full(400, np.inf))
+    expected = np.mean(y[distances.argmin(axis=1)] == y)
+    assert KNeighborsClassifierCV([1], scoring=scoring).fit(X, y).best_score_ == expected < 0.6
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        lambda model, X, y: model.score(X[::2], y[::2]),
+        lambda model, X, y: model.score(X[::-1], y[::-1]),
+        lambda model, X, y: model.score(X.astype(np.float32), y),
+    ],
+    ids=["subset", "reordered", "rounded"],
+)
+def test_leave_one_out_refuses_rows_that_it_cannot_place(scoring, rng):
+    X, y = rng.normal(size=(40, 3)), rng.integers(2, size=40)
+    with pytest.raises(ValueError, match="which training row to leave out"):
+        KNeighborsClassifierCV([1], scoring=scoring).fit(X, y)
+
+
+def test_groups_are_routed_to_a_splitter_that_asks(rng):
+    X, y, groups = rng.normal(size=(60, 2)), rng.normal(size=60), np.arange(60) % 6
+    ours = KNeighborsRegressorCV([1, 3], cv=GroupKFold(2))
+    theirs = GridSearchCV(KNeighborsRegressor(), {"n_neighbors": [1, 3]}, cv=GroupKFold(2))
+    with sklearn.config_context(enable_metadata_routing=True):
+        score = partial(cross_val_score, X=X, y=y, params={"groups": groups})
+        assert_allclose(score(ours, cv=GroupKFold(3)), score(theirs, cv=GroupKFold(3)))
+        with pytest.raises(UnsetMetadataPassedError):
+            score(KNeighborsRegressorCV(cv=KFold(2)), cv=GroupKFold(3))

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastml import NearestNeighbors
-from fastml.kernels._simd import HAS_BYTE_DISTANCE
+from fastml.kernels._runtime.simd import HAS_BYTE_DISTANCE
 from tests.datasets import HARD
 
 

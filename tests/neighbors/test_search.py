@@ -138,7 +138,7 @@ def read_only(X):
     return X
 
 
-FRAMES = [pd.DataFrame, pl.DataFrame, pa.table]
+FRAMES = [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch]
 
 
 @pytest.mark.parametrize(

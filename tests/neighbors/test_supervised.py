@@ -85,7 +85,7 @@ def test_bad_labels(y, message):
 
 @pytest.mark.parametrize(
     ("weights", "message"),
-    [(lambda d: d[:, :1], "shape"), (np.negative, "negative"), (np.zeros_like, "zero")],
+    [(lambda d: np.ones(9), "shape"), (np.negative, "negative"), (np.zeros_like, "zero")],
 )
 def test_bad_weight_functions(weights, message):
     with pytest.raises(ValueError, match=message):
@@ -121,3 +121,27 @@ def test_fashion_mnist_reference_accuracies(p, expected):
     )
     scores = [np.mean(vote(y, indices[:, :k]) == y_test) for k in (1, 5, 9)]
     assert scores == pytest.approx(expected, abs=0.00051)
+
+
+@pytest.mark.parametrize("result", [[[3.0, 1.0]], [3.0, 1.0], [[1.5e308, 0.5e308]]], ids=str)
+def test_a_weights_function_is_broadcast(result):
+    params = {"n_neighbors": 2, "weights": lambda distances: np.array(result)}
+    X, y, queries = [[0], [1]], [0, 4], [[0.1], [0.9], [2]]
+    assert_allclose(KNeighborsRegressor(**params).fit(X, y).predict(queries), [1, 3, 3])
+    shares = KNeighborsClassifier(**params).fit(X, y).predict_proba(queries)
+    assert_allclose(shares[:, 1], [0.25, 0.75, 0.75])
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance", np.reciprocal])
+@pytest.mark.parametrize(
+    ("gap", "targets", "mean"),
+    [
+        (1, [1.7e308, 1.7e308], 1.7e308),
+        (1e-90, [1.5e308, -0.5e308], 0.5e308),
+        (1e90, [1e-300, 3e-300], 2e-300),
+        (1, [1, -1], 0),
+    ],
+)
+def test_a_mean_neither_overflows_nor_underflows(weights, gap, targets, mean):
+    model = KNeighborsRegressor(2, weights=weights).fit([[-gap], [gap]], targets)
+    assert_allclose(model.predict([[0]]), [mean], rtol=1e-15)

@@ -53,7 +53,7 @@ def _shuffle(builder: Any, value: Any, lanes: Any, other: Any = None) -> Any:
     return builder.shuffle_vector(value, value if other is None else other, mask)
 
 
-def _spread(context: Any, builder: Any, value: Any, source: Any, vector: Vector) -> Any:
+def _broadcast(context: Any, builder: Any, value: Any, source: Any, vector: Vector) -> Any:
     """Broadcast a scalar; pass a vector through."""
     if isinstance(source, Vector):
         return value
@@ -139,14 +139,14 @@ def splat(typing: Any, value: Any, like: Any) -> Any:
         return None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _spread(context, builder, values[0], value, vector)
+        return _broadcast(context, builder, values[0], value, vector)
 
     return vector(value, like), generate
 
 
 def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     vector, pairs = signature.args[0], zip(values, signature.args, strict=True)
-    return [_spread(context, builder, value, source, vector) for value, source in pairs]
+    return [_broadcast(context, builder, value, source, vector) for value, source in pairs]
 
 
 def _define_operator(function: Any, instruction: str) -> None:

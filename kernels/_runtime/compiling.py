@@ -20,7 +20,7 @@ def _fingerprint() -> str:
     """Hash what shapes the compiled code and Numba's cache does not see."""
     settings = (numba.config.BOUNDSCHECK, os.environ.get("FASTML_VECTOR_BITS"))
     digest = hashlib.sha256(repr(settings).encode())
-    for source in sorted(Path(__file__).parent.rglob("*.py")):
+    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:10]
 

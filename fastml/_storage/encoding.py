@@ -15,12 +15,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from ._base import Estimator, require
-from ._boosting.classifier import AdaBoostClassifier
-from ._neighbors.cv import KNeighborsClassifierCV, KNeighborsRegressorCV
-from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
-from ._neighbors.unsupervised import KNeighborsTransformer, NearestNeighbors
-from .kernels._arrays import Array
+from .._base import VERSION_KEY, Estimator, check_params, learned_names, require
+from .._boosting.classifier import AdaBoostClassifier
+from .._neighbors.cv import KNeighborsClassifierCV, KNeighborsRegressorCV
+from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
+from .._neighbors.unsupervised import KNeighborsTransformer, NearestNeighbors
+from ..kernels._runtime import Array
 
 _OURS = (
     AdaBoostClassifier,
@@ -59,10 +59,8 @@ _FROM_TEXT: dict[str, Any] = {
 
 
 def _learned_names(kind: Any) -> tuple[str, ...]:
-    own = (
-        ("mean_", "var_", "scale_", "n_samples_seen_") if kind is StandardScaler else kind._learned
-    )
-    return (*own, "n_features_in_")
+    of_scaler = "mean_", "var_", "scale_", "n_samples_seen_"
+    return (*(of_scaler if kind is StandardScaler else learned_names(kind)), "n_features_in_")
 
 
 def _refusal(what: object) -> TypeError:
@@ -148,8 +146,8 @@ class Encoder:
 class Decoder:
     """Rebuilds what an `Encoder` described, from a fixed list of classes."""
 
-    def __init__(self, arrays: list[Array]) -> None:
-        self._arrays = arrays
+    def __init__(self, arrays: list[Array], version: int) -> None:
+        self._arrays, self._version = arrays, version
 
     def decode(self, value: Any) -> Any:
         """Give the object that a JSON value stands for."""
@@ -187,7 +185,7 @@ class Decoder:
 
     def _model(self, kind: Any, body: dict[str, Any]) -> Any:
         model, learned = kind(**self._fields(body["params"])), self._fields(body["learned"])
-        model._validate_params()
+        check_params(model)
         expected = set(_learned_names(kind))
         require(
             set(learned) - {"feature_names_in_"} == expected, f"it should hold {sorted(expected)}"
@@ -198,11 +196,11 @@ class Decoder:
             names = learned["feature_names_in_"]
             are_text = all(isinstance(name, str) for name in names)
             require(are_text and names.shape == (width,), "it lacks a name for each column")
-        vars(model).update(learned)
         if isinstance(model, Estimator):
             require(learned.get("estimator_") is None, "it holds a foreign learner")
-            model._rebuild()
+            model.__setstate__({**learned, VERSION_KEY: self._version})
         else:
+            vars(model).update(learned)
             _check_scaler(model)
         return model
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ._atomic import replacing
-from ._base import FORMAT_VERSION, check_format, require
-from ._encoding import Decoder, Encoder, check_storable
-from .kernels._arrays import Array
+from .._base import FORMAT_VERSION, check_format, require
+from .._host.atomic import replacing
+from ..kernels._runtime import Array
+from .encoding import Decoder, Encoder, check_storable
 
 _HEADER = "model.json"
 _FORMAT = "fastml-model"
@@ -66,7 +66,7 @@ def _read(archive: zipfile.ZipFile, file_size: int) -> Any:
         raise ValueError("it is not a fastml model.")
     check_format(header["version"])
     arrays = [_read_array(archive, f"{number}.npy") for number in range(header["n_arrays"])]
-    model = Decoder(arrays).decode(header["model"])
+    model = Decoder(arrays, header["version"]).decode(header["model"])
     check_storable(model)
     return model
 

@@ -1,7 +1,7 @@
 """Turns lists of neighbours into predictions.
 
-`weights` has the shape of `indices`, or is `UNIFORM`. `ks` lists, in rising order, the numbers of
-neighbours to predict with, so that one walk along a list serves every k.
+`weights` has the shape of `indices`, or is empty if all count alike. `ks` lists, in rising order,
+the numbers of neighbours to predict with, so that one walk along a list serves every k.
 """
 
 import math
@@ -9,19 +9,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, ceil_div
-from .._jit import jit
-from .._threads import Parallel, claim, worth_waking
+from ..._runtime import Array, Parallel, ceil_div, claim, jit, worth_waking
 
-UNIFORM = np.empty((0, 0))
+_UNIFORM = np.empty((0, 0))
 _QUERIES_PER_TASK = 1024
+_SAFE_SUM = 1e-280  # a sum above this has lost nothing that matters to underflow
 
 
 class Ballots(NamedTuple):
     """Who votes for each query, nearest first, and with what weight."""
 
     indices: Array  # (n_queries, k)
-    weights: Array
+    weights: Array = _UNIFORM
+
+
+def weighted_ballots(indices: Array, weights: Array) -> Ballots:
+    """Bring each query's finite weights near 1, by a power of two, so that no sum overflows."""
+    exponents = np.frexp(weights.max(axis=1, keepdims=True))[1]
+    with np.errstate(under="ignore"):
+        return Ballots(indices, np.ldexp(weights, -exponents))
 
 
 @jit(inline=True)
@@ -118,6 +124,23 @@ def share(ballots: Ballots, labels: Array, n_threads: int, out: Array) -> None:
     _run(_share, ballots, n_threads, labels, out)
 
 
+@jit(internal=True)
+def _rescaled_mean(ballots: Ballots, query: int, k: int, targets: Array) -> float:
+    """Average in units of the largest target, where products overflow or underflow."""
+    voters, peak = ballots.indices[query], 0.0
+    for i in range(k):
+        if _weight(ballots, query, i) > 0:
+            peak = max(peak, abs(targets[voters[i]]))
+    if peak == 0:
+        return 0.0
+    unit, weighted, total = math.ldexp(0.5, math.frexp(peak)[1]), 0.0, 0.0
+    for i in range(k):
+        weight = _weight(ballots, query, i)
+        if weight > 0:
+            weighted, total = weighted + weight * (targets[voters[i]] / unit), total + weight
+    return min(max(weighted / total * unit, -peak), peak)
+
+
 @Parallel
 @jit()
 def _average(
@@ -132,7 +155,10 @@ def _average(
                     weighted += weight * targets[ballots.indices[query, i], output]
                     total += weight
                     if i + 1 == ks[column]:
-                        out[query, column, output] = weighted / total
+                        mean = weighted / total
+                        if not (abs(weighted) > _SAFE_SUM and math.isfinite(mean)):
+                            mean = _rescaled_mean(ballots, query, i + 1, targets[:, output])
+                        out[query, column, output] = mean
                         column += 1
 
 

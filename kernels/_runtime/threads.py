@@ -25,8 +25,8 @@ from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from ._arrays import Array
-from ._jit import jit
+from .arrays import Array
+from .compiling import jit
 
 _WORD = ir.IntType(64)
 _THUNK = ir.FunctionType(ir.VoidType(), [_WORD, _WORD])

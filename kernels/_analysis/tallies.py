@@ -1,7 +1,6 @@
 """Counts the classes predicted for each point over many rounds."""
 
-from ._arrays import Array
-from ._jit import jit
+from .._runtime import Array, jit
 
 
 @jit()

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from .._arrays import Array
-from .._jit import jit, unsigned
-from .selection import Neighbors
+from ..._runtime import Array, jit, unsigned
+from ..selection import Neighbors
 
 
 @jit()

@@ -1,0 +1,1 @@
+"""Manners towards the host: whole files, quiet progress bars and missing extras."""

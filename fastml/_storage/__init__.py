@@ -1,0 +1,1 @@
+"""Saved models: `encoding` describes a model, and `files` writes and reads it."""

@@ -1,0 +1,3 @@
+"""Running totals for the bias-variance decomposition."""
+
+from .tallies import tally_rounds

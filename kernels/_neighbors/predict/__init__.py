@@ -1,0 +1,1 @@
+"""Turns lists of neighbours into predictions."""

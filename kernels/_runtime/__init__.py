@@ -1,0 +1,36 @@
+"""What all kernels stand on.
+
+- `arrays`: checks and allocates, so that kernels only see what they can handle.
+- `compiling`: the one decorator that compiles.
+- `threads`: runs a serial kernel on many threads.
+- `simd`: vectors, which kernels import from there.
+"""
+
+from .arrays import (
+    CHUNK_BYTES,
+    MAX_ROWS,
+    Array,
+    aligned_zeros,
+    as_indices,
+    as_matrix,
+    as_real,
+    as_weights,
+    ceil_div,
+    check_finite,
+    check_fits,
+    lossless_float,
+    plain,
+)
+from .compiling import cache_folder, jit, signed, unsigned
+from .simd import VECTOR_BITS
+from .threads import (
+    Parallel,
+    claim,
+    compiling_launchers,
+    on_threads,
+    one_thread,
+    paced,
+    thread_count,
+    threading_layer,
+    worth_waking,
+)

@@ -1,0 +1,44 @@
+"""The rules of docs/design.md that a program can check."""
+
+import ast
+from collections import Counter
+
+import pytest
+
+from tests.processes import ROOT
+
+LAYER = [file for file in ROOT.glob("fastml/**/*.py") if "kernels" not in file.parts[-4:]]
+SOURCES = [*LAYER, *ROOT.glob("kernels/**/*.py")]
+# Public in spite of the underscore: named tuples' methods, and Dask's description of a frame.
+DOCUMENTED = {"_replace", "_asdict", "_meta"}
+
+
+def nodes(file, kind):
+    return [node for node in ast.walk(ast.parse(file.read_text("utf-8"))) if isinstance(node, kind)]
+
+
+def is_own(node):
+    """Say whether an attribute is read from `self`, from `super()` or from a class by name."""
+    name = ast.unparse(node.value)
+    return name in ("self", "super()") or name.lstrip("_")[0].isupper()
+
+
+def test_the_python_layer_reaches_kernels_through_facades():
+    modules = {node.module or "" for file in LAYER for node in nodes(file, ast.ImportFrom)}
+    reached = {module for module in modules if module.startswith("kernels.")}
+    assert reached == {f"kernels.{file.parent.name}" for file in ROOT.glob("kernels/*/__init__.py")}
+
+
+@pytest.mark.parametrize("file", SOURCES, ids=lambda file: str(file.relative_to(ROOT)))
+def test_private_attributes_stay_in_their_module(file):
+    private = [
+        node
+        for node in nodes(file, ast.Attribute)
+        if node.attr.startswith("_") and not node.attr.endswith("__")
+    ]
+    own = {node.attr for node in private if is_own(node)}
+    assert {node.attr for node in private} <= own | DOCUMENTED
+
+
+def test_no_folder_has_more_than_a_dozen_files():
+    assert max(Counter(file.parent for file in SOURCES).values()) <= 12
