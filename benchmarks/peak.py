@@ -6,22 +6,21 @@ NumPy's matrix product is no measure of it where its BLAS uses narrower vectors 
 import numba
 import numpy as np
 
-from fastml.kernels._neighbors.tile import panel_width
-from fastml.kernels._runtime.simd import fold_sum, load_panel, multiply_add
+from fastml.kernels._neighbors.scan.packing import WIDTH
+from fastml.kernels._runtime.simd import fold_sum, load, multiply_add
 
-LANES = panel_width(np.float32)
 N_CHAINS = 6  # twelve registers, enough to hide the instruction's latency
-FLOPS_PER_STEP = 2 * N_CHAINS * LANES
+FLOPS_PER_STEP = 2 * N_CHAINS * WIDTH
 
 
 @numba.njit
 def _count(ones, n_steps):
-    one = load_panel(ones, 0)
+    one = load(ones, 0, WIDTH)
     a, b, c, d, e, f = one, one * 2, one * 3, one * 4, one * 5, one * 6
     for _ in range(n_steps):
         a, b, c = multiply_add(a, one, one), multiply_add(b, one, one), multiply_add(c, one, one)
         d, e, f = multiply_add(d, one, one), multiply_add(e, one, one), multiply_add(f, one, one)
-    return fold_sum(a + b + c + d + e + f - one * 21) / (N_CHAINS * LANES)
+    return fold_sum(a + b + c + d + e + f - one * 21) / (N_CHAINS * WIDTH)
 
 
 @numba.njit(parallel=True)
@@ -34,4 +33,4 @@ def _count_in_parallel(ones, n_tasks, n_steps):
 
 def count_steps(n_tasks, n_steps):
     """Count to `n_steps` in every lane, `n_tasks` times over, and give the steps taken."""
-    return _count_in_parallel(np.ones(LANES, np.float32), n_tasks, n_steps)
+    return _count_in_parallel(np.ones(WIDTH, np.float32), n_tasks, n_steps)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from functools import wraps
-from inspect import cleandoc
+from inspect import cleandoc, signature
 from typing import Any, ClassVar, TypeVar, cast
 
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_KEY = "_fastml_format"
 
 Class = TypeVar("Class", bound=type)
@@ -84,6 +84,10 @@ class Estimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state.get(VERSION_KEY))
         self.__dict__.update({name: value for name, value in state.items() if name != VERSION_KEY})
+        if state[VERSION_KEY] < FORMAT_VERSION:  # a newer parameter's default is the old behaviour
+            for name, parameter in signature(type(self)).parameters.items():
+                if parameter.default is not parameter.empty:
+                    self.__dict__.setdefault(name, parameter.default)
         if self.__sklearn_is_fitted__():
             self._rebuild()
 

@@ -1,7 +1,6 @@
 """Fills Numba's cache ahead of time."""
 
 from collections.abc import Iterator
-from itertools import chain
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from ._boosting.classifier import AdaBoostClassifier
 from ._host.progress import Progress
 from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .kernels._boosting import compile_search, weighted_median
-from .kernels._neighbors import empty_found, every_screen, make_metric
+from .kernels._neighbors import Segment, empty_found, make_metric, merge
 from .kernels._runtime import compiling_launchers
 
 
@@ -19,14 +18,20 @@ def _steps() -> Iterator[None]:
     """Run every kernel on a little data, pausing between them."""
     rng = np.random.default_rng(0)
     y = np.arange(600) % 2
+    found = empty_found(len(y), 1)
     for dtype in (np.float32, np.float64):
         X = rng.random((len(y), 64)).astype(dtype)
-        for screen in chain(*(every_screen(X, make_metric(64, p)) for p in (1, 2))):
-            screen.search(X.astype(np.float64), empty_found(len(X), 1), 1)
-            yield
+        for p in (1, 2):
+            segment = Segment(X, make_metric("minkowski", X.shape[1], p)).surveyed()
+            for offer in segment.offers():
+                offer.build(segment, 1).search(X, found, 1)
+                yield
         for learner in (None, KNeighborsClassifier()):
             AdaBoostClassifier(learner, n_estimators=2, random_state=0).fit(X, y).predict(X)
         yield
+    merge(empty_found(len(y), 1), [found], [0])
+    Segment(X.round(), segment.metric).surveyed()
+    kernels.Index(X).radius_neighbors(None, 1)
     KNeighborsClassifier(weights="distance").fit(X, y).predict_proba(X)
     for model in (
         KNeighborsClassifier(),

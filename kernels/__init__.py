@@ -10,12 +10,14 @@ compiles nothing and does not import scikit-learn. Each private subpackage is re
 - `_analysis`: running totals for the bias-variance decomposition.
 """
 
-from ._api import best_stump, kneighbors, minkowski_distances, stump_scores, vote
+from ._api import best_stump, minkowski_distances, stump_scores, vote
 from ._boosting import StumpSplit
 from ._compiled_api import minkowski, top_k
 from ._neighbors import Neighbors
+from ._search_api import Index, kneighbors
 
 __all__ = [
+    "Index",
     "Neighbors",
     "StumpSplit",
     "best_stump",

@@ -1,13 +1,12 @@
 """The public array functions: each checks its arguments, then runs kernels."""
 
 import math
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ._boosting import ERROR, GINI, Ensemble, StumpSplit, boost_stumps, make_rule, presort
-from ._neighbors import Ballots, Index, Neighbors, elect, make_metric, pairwise, weighted_ballots
+from ._neighbors import Ballots, elect, make_metric, pairwise, weighted_ballots
 from ._runtime import (
     Array,
     as_indices,
@@ -18,18 +17,12 @@ from ._runtime import (
     plain,
     thread_count,
 )
+from ._search_api import matrix_like
 
 
 def _check_choice(name: str, value: object, *choices: str) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {choices}, got {value!r}.")
-
-
-def _matrix_like(X: Array, values: ArrayLike, name: str) -> Array:
-    other = as_matrix(values, name)
-    if other.shape[1] != X.shape[1]:
-        raise ValueError(f"X has {X.shape[1]} columns, but {name} has {other.shape[1]}.")
-    return other
 
 
 def minkowski_distances(
@@ -58,54 +51,9 @@ def minkowski_distances(
     array([[7., 2.]])
     """
     rows = as_matrix(X, "X")
-    others = rows if Y is None else _matrix_like(rows, Y, "Y")
-    return pairwise(rows, others, make_metric(rows.shape[1], p).p, thread_count(n_jobs))
-
-
-def kneighbors(
-    X: ArrayLike,
-    queries: ArrayLike | None,
-    k: int,
-    *,
-    p: float = 2,
-    metric: str = "minkowski",
-    n_jobs: int | None = None,
-) -> Neighbors:
-    """Find the k rows of `X` nearest to each query.
-
-    To search the same rows again and again, `fastml.NearestNeighbors` prepares them only once.
-
-    Parameters
-    ----------
-    X : array-like of shape (n_rows, n_features)
-    queries : array-like of shape (n_queries, n_features) or None
-        With None, each row of `X` is a query and is left out of its own answer.
-    k : int
-    p : float, default=2
-        Greater than 0; infinity is allowed.
-    metric : {"minkowski", "cosine"}, default="minkowski"
-    n_jobs : int, optional
-        Threads to use. By default, all that Numba may use.
-
-    Returns
-    -------
-    Neighbors
-        Distances and indices, ordered by (distance, row index).
-
-    Examples
-    --------
-    >>> kneighbors([[0], [2], [5]], [[4]], 2)
-    Neighbors(distances=array([[1., 2.]]), indices=array([[2, 1]]))
-    """
-    _check_choice("metric", metric, "minkowski", "cosine")
-    rows = as_matrix(X, "X")
-    points = None if queries is None else _matrix_like(rows, queries, "queries")
-    most = len(rows) - (points is None)
-    if not isinstance(k, Integral) or not 1 <= k <= most:
-        raise ValueError(f"k must be an integer from 1 to {most}, got {k!r}.")
-    n_threads = thread_count(n_jobs)
-    index = Index(rows, make_metric(rows.shape[1], p, cosine=metric == "cosine"), "auto", n_threads)
-    return index.nearest(points, int(k), n_threads)
+    others = rows if Y is None else matrix_like(rows, Y, "Y")
+    metric = make_metric("minkowski", rows.shape[1], p)
+    return pairwise(rows, others, metric.formula, thread_count(n_jobs))
 
 
 def vote(

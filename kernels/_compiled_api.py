@@ -6,8 +6,7 @@ import numpy as np
 from numba.core import types
 from numba.extending import overload
 
-from ._neighbors import metrics
-from ._neighbors.selection import clear, finish, offer
+from ._neighbors import Found, clear, finish, minkowski_distance, record
 from ._runtime import Array, jit
 
 _NO_WEIGHTS = np.empty(0)
@@ -63,7 +62,7 @@ def minkowski(a: Array, b: Array, p: float = 2.0) -> float:
         finite &= math.isfinite(np.float64(x[j])) & math.isfinite(np.float64(y[j]))
     if not finite:
         raise ValueError("a and b must not contain NaN or infinity.")
-    return metrics.minkowski(x, y, np.float64(p), _NO_WEIGHTS)
+    return minkowski_distance(x, y, np.float64(p), _NO_WEIGHTS)
 
 
 @jit(allocates=True)
@@ -90,12 +89,13 @@ def top_k(values: Array, k: int) -> tuple[Array, Array]:
     numbers = _real_vector(values)
     if not 1 <= k <= numbers.size:
         raise ValueError("values must be a 1D array, and k from 1 to its length.")
-    smallest, indices = np.empty(k), np.empty(k, np.int64)
-    clear(smallest, indices)
+    found = Found(np.empty((1, k)), np.empty((1, k), np.int64), np.empty(1, np.int64), np.empty(0))
+    clear(found, 0)
     for i in range(numbers.size):
         value = np.float64(numbers[i])
         if math.isnan(value):
             raise ValueError("values must not contain NaN.")
-        offer(smallest, indices, value, i)
-    finish(smallest, indices)
-    return smallest, indices
+        if value <= found.distances[0, k - 1]:
+            record(found, 0, value, i)
+    finish(found, 0)
+    return found.distances[0], found.indices[0]

@@ -1,19 +1,24 @@
 """Forces a screen, which users cannot do and auto does only where it pays."""
 
-import numpy as np
-
-from fastml.kernels._neighbors.metrics import make_metric
-from fastml.kernels._neighbors.planner import every_screen
-from fastml.kernels._neighbors.selection import empty_found
+from fastml.kernels._neighbors import NO_RADII, Segment, empty_found, make_metric
 
 
-def named(word, rows, p=2):
-    return next(
-        s for s in every_screen(rows, make_metric(rows.shape[1], p)) if word in s.description
+def every_screen(rows, p=2, w=None, metric="minkowski", n_threads=1):
+    """Give each screen that applies to some rows by name, whether or not it would pay."""
+    segment = Segment(rows, make_metric(metric, rows.shape[1], p, w)).surveyed()
+    return {offer.name: offer.build(segment, n_threads) for offer in segment.offers()}
+
+
+def named(word, rows, p=2, metric="minkowski"):
+    segment = Segment(rows, make_metric(metric, rows.shape[1], p)).surveyed()
+    screen = next(offer for offer in segment.offers() if offer.name.endswith(word)).build(
+        segment, 1
     )
+    screen.keep(1)
+    return screen
 
 
-def search(screen, queries, k, n_threads=1, radii=np.empty(0)):  # noqa: B008
+def search(screen, queries, k, n_threads=1, radii=NO_RADII):
     found = empty_found(len(queries), k, radii)
-    screen.search(np.array(queries, np.float64), found, n_threads)
+    screen.search(queries, found, n_threads)
     return found

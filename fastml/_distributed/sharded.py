@@ -12,13 +12,20 @@ from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 
 from .._base import Estimator, documented, fitting
 from .._neighbors.base import checked_k
-from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor, Weights, cast_ballots
+from .._neighbors.supervised import (
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    Weights,
+    cast_ballots,
+    check_weights,
+)
 from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import label_codes
 from ..kernels._neighbors import Ballots, Neighbors, average, elect, share
 from ..kernels._runtime import Array, as_matrix
-from .shards import Candidates, Shard, classes_of, merge, search
+from .shards import Candidates, Shard, best_of
 
+_SEARCH_PARAMS = ("n_neighbors", "algorithm", "metric", "p", "metric_params", "copy")
 _FAN_IN = 8
 _QUERIES_PER_TASK = 50_000
 
@@ -89,10 +96,9 @@ class _Sharded(Estimator):
             raise ValueError(
                 f"y must have an entry for each row of X, got shapes {X.shape} and {y.shape}."
             )
-        params = {
-            name: getattr(self, name) for name in ("algorithm", "metric", "p", "metric_params")
-        }
+        params = {name: getattr(self, name) for name in _SEARCH_PARAMS}
         NearestNeighbors(**params).fit(np.zeros((1, X.shape[1])))  # refuses a bad metric at once
+        check_weights(self.weights, self.metric)
         pairs = zip(_blocks(X, X.chunks[0]), _blocks(y, X.chunks[0]), strict=True)
         shards = dask.persist(
             *(
@@ -100,11 +106,17 @@ class _Sharded(Estimator):
                 for (rows, start, _), (targets, _, _) in pairs
             )
         )
-        classes = dask.compute(*map(dask.delayed(classes_of), shards))
+        classes = dask.compute(*map(dask.delayed(Shard.get_classes), shards))
         if classifies:
             self.classes_ = reduce(np.union1d, classes)
         self._shards, self._target_shape = shards, y.shape[1:]
         self.n_samples_fit_, self.n_features_in_ = X.shape
+        return self
+
+    def prepare(self) -> Self:
+        """Build the fastest way to search each shard now, and wait until all are done."""
+        self._check_fitted()
+        dask.compute(*map(dask.delayed(Shard.prepare), self._shards))
         return self
 
     def _candidates(self, X: Any, n_neighbors: int | None) -> list[tuple[Any, int]]:
@@ -122,16 +134,17 @@ class _Sharded(Estimator):
             )
         chunks = []
         for queries, start, size in _blocks(X, X.chunks[0]):
-            lists = [dask.delayed(search)(shard, queries, start, k) for shard in self._shards]
+            lists = [dask.delayed(Shard.search)(shard, queries, start, k) for shard in self._shards]
             while len(lists) > 1:
                 starts = range(0, len(lists), _FAN_IN)
-                lists = [dask.delayed(merge)(k, *lists[i : i + _FAN_IN]) for i in starts]
+                lists = [dask.delayed(best_of)(k, *lists[i : i + _FAN_IN]) for i in starts]
             chunks.append((lists[0], size))
         return chunks
 
     def _apply(
         self, X: Any, function: Callable[[Candidates], Array], shape: tuple[int, ...], dtype: Any
     ) -> Any:
+        check_weights(self.weights, self.metric)
         result = _assemble(self._candidates(X, None), function, shape, dtype)
         return result if isinstance(X, da.Array) else result.compute()
 

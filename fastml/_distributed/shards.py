@@ -6,6 +6,7 @@ import numpy as np
 
 from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import encode_labels, numeric_targets
+from ..kernels._neighbors import NO_RADII, Found, empty_found, merge
 from ..kernels._runtime import Array, as_real, check_finite, one_thread
 
 
@@ -30,34 +31,44 @@ class Shard:
         self, X: Any, y: Array, first_row: int, params: dict[str, Any], classifies: bool
     ) -> None:
         self._first_row = first_row
-        self.classes = encode_labels(y)[0] if classifies else None
+        self._classes = encode_labels(y)[0] if classifies else None
         self._y = np.array(y) if classifies else numeric_targets(y)
+        rows = _checked(X, first_row)
+        self._n_bytes = 2 * rows.nbytes
         with one_thread():
-            self._search = NearestNeighbors(**params).fit(_checked(X, first_row))
+            self._search = NearestNeighbors(**params).fit(rows)
 
     def __sizeof__(self) -> int:
         """Tell Dask what moving a shard would cost, so that it moves the queries."""
-        return int(2 * self._search._fit_X.nbytes + self._y.nbytes)
+        return int(self._n_bytes + self._y.nbytes)
+
+    def get_classes(self) -> Array | None:
+        """Give the classes in the shard, if it has any."""
+        return self._classes
+
+    def prepare(self) -> None:
+        """Build the fastest way to search."""
+        with one_thread():
+            self._search.prepare()
+
+    def search(self, queries: Any, first_query: int, k: int) -> Candidates:
+        """Find each query's k nearest rows, or all the rows if there are fewer."""
+        with one_thread():
+            distances, indices = self._search.kneighbors(
+                _checked(queries, first_query), min(k, len(self._y))
+            )
+        return Candidates(distances, indices + self._first_row, self._y[indices])
 
 
-def classes_of(shard: Shard) -> Array | None:
-    """Give the classes in a shard, if it has any."""
-    return shard.classes
-
-
-def search(shard: Shard, queries: Any, first_query: int, k: int) -> Candidates:
-    """Find each query's k nearest rows in a shard, or all of its rows if it has fewer."""
-    with one_thread():
-        distances, indices = shard._search.kneighbors(
-            _checked(queries, first_query), min(k, len(shard._y))
-        )
-    return Candidates(distances, indices + shard._first_row, shard._y[indices])
-
-
-def merge(k: int, *lists: Candidates) -> Candidates:
+def best_of(k: int, *lists: Candidates) -> Candidates:
     """Keep the k best of some lists, which come in the order of their shards."""
-    joined = [np.concatenate(parts, axis=1) for parts in zip(*lists, strict=True)]
-    # Tied rows already stand in rising order, which a stable sort keeps.
-    best = np.argsort(joined[0], axis=1, kind="stable")[:, :k]
-    queries = np.arange(len(best))[:, np.newaxis]
-    return Candidates(*(values[queries, best] for values in joined))
+    distances, indices, targets = (
+        np.concatenate(parts, axis=1) for parts in zip(*lists, strict=True)
+    )
+    n_queries, n_places = indices.shape
+    # Among tied rows the places rise as the row numbers do, so places can stand for them.
+    places = np.tile(np.arange(n_places), (n_queries, 1))
+    best = empty_found(n_queries, min(k, n_places))
+    merge(best, [Found(distances, places, np.full(n_queries, n_places), NO_RADII)], [0])
+    chosen = np.arange(n_queries)[:, np.newaxis], best.indices
+    return Candidates(best.distances, indices[chosen], targets[chosen])

@@ -3,7 +3,7 @@
 import math
 import warnings
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix
@@ -11,9 +11,9 @@ from sklearn import get_config
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from .._base import Estimator, documented, require
-from .._validation import finite_rows
-from ..kernels._neighbors import Index, Metric, make_metric
-from ..kernels._runtime import Array, as_matrix, lossless_float, thread_count
+from .._validation import dense_rows, finite_rows
+from ..kernels._neighbors import SegmentedIndex, checked_rows, make_metric
+from ..kernels._runtime import Array, as_table, thread_count
 
 _P_OF_METRIC = {
     "euclidean": 2,
@@ -23,9 +23,9 @@ _P_OF_METRIC = {
     "l1": 1,
     "chebyshev": math.inf,
     "infinity": math.inf,
-    "cosine": 2,
 }
 _MINKOWSKI = ("minkowski", "p")
+_OF_ANGLES = ("cosine", "inner_product")
 _NAME_OF_P = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 _PARAMETERS = """
@@ -36,11 +36,15 @@ _PARAMETERS = """
     p : float, default=2
         The Minkowski power: greater than 0, or infinity.
     metric : str, default="minkowski"
-        "minkowski", "euclidean", "manhattan", "chebyshev", an alias of one, or "cosine".
+        "minkowski", "euclidean", "manhattan", "chebyshev", an alias of one, "cosine", or
+        "inner_product", whose distance is minus the product.
     metric_params : dict, optional
         ``{"w": weights}`` gives each feature a non-negative weight.
     n_jobs : int, optional
-        Threads to use. By default, all that Numba may use."""
+        Threads to use. By default, all that Numba may use.
+    copy : bool, default=True
+        With False, `fit` borrows a C-contiguous array or memory map of floats or 8-bit integers,
+        which must not be written to afterwards."""
 
 _ATTRIBUTES = """
     effective_metric_ : str
@@ -90,9 +94,10 @@ class NeighborsBase(Estimator):
         "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
         "leaf_size": [Interval(Integral, 1, None, closed="left")],
         "p": [Interval(Real, 0, None, closed="right"), None],
-        "metric": [StrOptions({*_P_OF_METRIC, *_MINKOWSKI})],
+        "metric": [StrOptions({*_P_OF_METRIC, *_MINKOWSKI, *_OF_ANGLES})],
         "metric_params": [dict, None],
         "n_jobs": [Integral, None],
+        "copy": ["boolean"],
     }
     _learned: ClassVar[tuple[str, ...]] = (
         "n_samples_fit_",
@@ -117,17 +122,12 @@ class NeighborsBase(Estimator):
         if w is not None:
             params["w"] = np.array(w)
         if name in _MINKOWSKI:
-            make_metric(1, p)
+            make_metric("minkowski", 1, p)
             if w is None and p in _NAME_OF_P:
                 name, params = _NAME_OF_P[p], {}
             else:
                 params = {"p": p, "w": params.get("w")}
         self.effective_metric_, self.effective_metric_params_ = name, params
-
-    def _kernel_metric(self) -> Metric:
-        name, params = self.effective_metric_, self.effective_metric_params_
-        p = params["p"] if name in _MINKOWSKI else _P_OF_METRIC[name]
-        return make_metric(self.n_features_in_, p, params.get("w"), cosine=name == "cosine")
 
     def _training_rows(self, X: Any) -> Array:
         """Check the training table; like scikit-learn, take a fitted model or tree for its rows."""
@@ -135,25 +135,27 @@ class NeighborsBase(Estimator):
             X = X._fit_X
         elif hasattr(type(X), "query_radius"):
             X = np.asarray(X.data)
-        return finite_rows(self, X, reset=True)
+        return dense_rows(self, X, reset=True)
 
     def _fit_rows(self, rows: Array) -> None:
         self._settle_metric()
-        self._fit_X = np.array(rows, lossless_float(rows.dtype), order="C")
         self.n_samples_fit_ = len(rows)
-        self._build_index()
+        self._build_index(rows, "X", self.copy)
 
-    def _build_index(self) -> None:
-        self._index = Index(
-            self._fit_X, self._kernel_metric(), self.algorithm, thread_count(self.n_jobs)
-        )
-        self._fit_X = self._index.rows
+    def _build_index(self, rows: Array, name: str, copy: bool) -> None:
+        kind, params = self.effective_metric_, self.effective_metric_params_
+        p = params["p"] if kind in _MINKOWSKI else 2 if kind in _OF_ANGLES else _P_OF_METRIC[kind]
+        family = kind if kind in _OF_ANGLES else "minkowski"
+        metric = make_metric(family, self.n_features_in_, p, params.get("w"))
+        n_threads = thread_count(self.n_jobs)
+        self._fit_X = checked_rows(rows, name, n_threads, copy=copy)
+        self._index = SegmentedIndex(self._fit_X, metric, self.algorithm, n_threads)
 
     def _rebuild(self) -> None:
-        self._fit_X = as_matrix(self._fit_X, "The stored training set")
-        shape = self.n_samples_fit_, self.n_features_in_
-        require(self._fit_X.shape == shape, f"its training set is not of shape {shape}")
-        self._build_index()
+        name, shape = "The stored training set", (self.n_samples_fit_, self.n_features_in_)
+        rows = as_table(self._fit_X, name)
+        require(rows.shape == shape, f"its training set is not of shape {shape}")
+        self._build_index(rows, name, copy=False)
 
     def _queries(self, X: Any) -> Array | None:
         self._check_fitted()
@@ -207,11 +209,25 @@ class NeighborsBase(Estimator):
         sparse CSR matrix of shape (n_queries, n_samples_fit_)
         """
         check_mode(mode)
-        distances, indices = self.kneighbors(X, n_neighbors)
+        return self._as_graph(*self.kneighbors(X, n_neighbors), mode)
+
+    def _as_graph(self, distances: Array, indices: Array, mode: str) -> Any:
         if mode == "connectivity":
             distances[:] = 1
         starts = np.arange(0, indices.size + 1, indices.shape[1])
         return graph(distances.ravel(), indices.ravel(), starts, self.n_samples_fit_)
+
+    def prepare(self) -> Self:
+        """Build the fastest way to search now, so that no later call waits for it.
+
+        Returns
+        -------
+        self
+        """
+        self._check_fitted()
+        k = min(self.n_neighbors or 1, self.n_samples_fit_)
+        self._index.prepare(checked_k(k, self.n_samples_fit_), thread_count(self.n_jobs))
+        return self
 
     def describe_search(self) -> str:
         """Say how the model searches at present.

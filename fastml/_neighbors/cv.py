@@ -17,7 +17,7 @@ from ..kernels._neighbors import elect
 from ..kernels._runtime import Array, thread_count
 from .base import searching_with
 from .replay import Replay
-from .supervised import KNeighborsClassifier, KNeighborsRegressor, cast_ballots
+from .supervised import KNeighborsClassifier, KNeighborsRegressor, cast_ballots, check_weights
 
 _GRID = ("n_neighbors", "p", "weights")
 _DEFAULT_MAX_K = 30
@@ -31,7 +31,7 @@ _PARAMETERS = """
         As in scikit-learn. By default, exact leave-one-out, scored over all rows at once.
     scoring : str or callable, optional
         As in scikit-learn. By default, the estimator's `score`.
-    algorithm, metric, metric_params, n_jobs
+    algorithm, metric, metric_params, n_jobs, copy
         As in `NearestNeighbors`."""
 
 _ATTRIBUTES = """
@@ -75,6 +75,8 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
                 raise ValueError(f"{name} must list at least one value, and not None.")
             for value in values:
                 check_params(self._make(**{name: value}))
+        for weights in grid["weights"]:
+            check_weights(weights, self.metric)
         if max(grid["n_neighbors"]) > most:
             raise ValueError(
                 f"n_neighbors goes up to {max(grid['n_neighbors'])}, but a fold trains on only "
@@ -194,6 +196,11 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         """
         return self._best.predict(X)
 
+    def prepare(self) -> Self:
+        """Prepare `best_estimator_`, as `NearestNeighbors.prepare` does."""
+        self._best.prepare()
+        return self
+
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
@@ -237,10 +244,11 @@ class KNeighborsClassifierCV(ClassifierMixin, _NeighborsCV):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         tie_break: str = "lowest",
+        copy: bool = True,
     ) -> None:
         self.n_neighbors, self.p, self.weights = n_neighbors, p, weights
         self.cv, self.scoring, self.tie_break = cv, scoring, tie_break
-        self.algorithm, self.n_jobs = algorithm, n_jobs
+        self.algorithm, self.n_jobs, self.copy = algorithm, n_jobs, copy
         self.metric, self.metric_params = metric, metric_params
 
     @property
@@ -294,8 +302,9 @@ class KNeighborsRegressorCV(RegressorMixin, _NeighborsCV):
         metric: str = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        copy: bool = True,
     ) -> None:
         self.n_neighbors, self.p, self.weights = n_neighbors, p, weights
         self.cv, self.scoring = cv, scoring
-        self.algorithm, self.n_jobs = algorithm, n_jobs
+        self.algorithm, self.n_jobs, self.copy = algorithm, n_jobs, copy
         self.metric, self.metric_params = metric, metric_params

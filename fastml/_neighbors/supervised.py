@@ -43,6 +43,15 @@ def _custom_weights(function: Callable[[Array], Array], distances: Array) -> Arr
     return weights
 
 
+def check_weights(weights: Weights, metric: str) -> None:
+    """Refuse to weigh by the inverse of a distance that may be negative."""
+    if weights == "distance" and metric == "inner_product":
+        raise ValueError(
+            'weights="distance" does not fit metric="inner_product", whose distances may be '
+            'negative. Use "uniform" or a function, or metric="cosine".'
+        )
+
+
 def cast_ballots(neighbors: Neighbors, weights: Weights) -> Ballots:
     """Weigh each neighbour's vote."""
     if callable(weights):
@@ -60,9 +69,14 @@ class _Voting(MultiOutputMixin, NeighborsBase):
         "weights": [StrOptions({"uniform", "distance"}), callable, None],
     }
 
+    def _training_rows(self, X: Any) -> Array:
+        check_weights(self.weights, self.metric)
+        return super()._training_rows(X)
+
     def _poll(self, X: Any) -> tuple[int, int, Iterator[tuple[slice, Ballots]]]:
         """Check the queries; give their number, the threads, and their ballots in chunks."""
         queries = self._queries(X)
+        check_weights(self.weights, self.effective_metric_)
         k, n_threads = self._checked_k(None, X is None), thread_count(self.n_jobs)
         chunks = self._index.stream(queries, k, n_threads)
         if callable(self.weights):  # it may look across rows, so it must see them all at once
@@ -117,14 +131,16 @@ class KNeighborsClassifier(ClassifierMixin, _Voting):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         tie_break: str = "lowest",
+        copy: bool = True,
     ) -> None:
         self.n_neighbors, self.weights, self.tie_break = n_neighbors, weights, tie_break
         self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
         self.metric, self.p, self.metric_params = metric, p, metric_params
+        self.copy = copy
 
     @fitting
     def fit(self, X: Any, y: Any) -> Self:
-        """Copy and index the training set.
+        """Check and hold the training set.
 
         Parameters
         ----------
@@ -246,14 +262,16 @@ class KNeighborsRegressor(RegressorMixin, _Voting):
         metric: str = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        copy: bool = True,
     ) -> None:
         self.n_neighbors, self.weights = n_neighbors, weights
         self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
         self.metric, self.p, self.metric_params = metric, p, metric_params
+        self.copy = copy
 
     @fitting
     def fit(self, X: Any, y: Any) -> Self:
-        """Copy and index the training set.
+        """Check and hold the training set.
 
         Parameters
         ----------

@@ -1,21 +1,15 @@
 """Neighbour search without targets."""
 
-from itertools import pairwise
 from numbers import Real
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from .._base import fitting
 from ..kernels._neighbors import Ragged
-from ..kernels._runtime import Array, thread_count
+from ..kernels._runtime import thread_count
 from .base import NeighborsBase, check_mode, graph, with_search_docs
-
-
-def _split(values: Array, starts: Array) -> Array:
-    return np.fromiter((values[a:b] for a, b in pairwise(starts.tolist())), object)
 
 
 @with_search_docs
@@ -39,10 +33,11 @@ class NearestNeighbors(NeighborsBase):
     (array([[1.]]), array([[1]]))
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **NeighborsBase._parameter_constraints,
-        "radius": [Interval(Real, 0, None, closed="both"), None],
-    }
+    @property
+    def _parameter_constraints(self) -> dict[str, Any]:  # type: ignore[override]
+        least = None if self.metric == "inner_product" else 0
+        radii = [Interval(Real, least, None, closed="both"), None]
+        return {**NeighborsBase._parameter_constraints, "radius": radii}
 
     def __init__(
         self,
@@ -55,14 +50,16 @@ class NearestNeighbors(NeighborsBase):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        copy: bool = True,
     ) -> None:
         self.n_neighbors, self.radius = n_neighbors, radius
         self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
         self.metric, self.p, self.metric_params = metric, p, metric_params
+        self.copy = copy
 
     @fitting
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Copy and index the rows of `X`.
+        """Check and hold the rows of `X`.
 
         Parameters
         ----------
@@ -76,13 +73,9 @@ class NearestNeighbors(NeighborsBase):
         self._fit_rows(self._training_rows(X))
         return self
 
-    def _within(self, X: Any, radius: Any) -> Ragged:
-        queries = self._queries(X)
-        n_queries = self.n_samples_fit_ if queries is None else len(queries)
-        radii = np.asarray(self.radius if radius is None else radius, np.float64)
-        if radii.shape not in ((), (n_queries,)) or not (radii >= 0).all():
-            raise ValueError("radius must be a number that is not negative, or one for each query.")
-        return self._index.within(queries, np.full(n_queries, radii), thread_count(self.n_jobs))
+    def _within(self, X: Any, radius: Any, by_row: bool) -> Ragged:
+        queries, radius = self._queries(X), self.radius if radius is None else radius
+        return self._index.within(queries, radius, by_row, thread_count(self.n_jobs))
 
     def radius_neighbors(
         self,
@@ -111,14 +104,8 @@ class NearestNeighbors(NeighborsBase):
         """
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
-        distances, indices, starts = self._within(X, radius)
-        if not sort_results:
-            by_row = graph(distances, indices, starts, self.n_samples_fit_)
-            by_row.sort_indices()
-            distances, indices = by_row.data, by_row.indices.astype(np.int64, copy=False)
-        if return_distance:
-            return _split(distances, starts), _split(indices, starts)
-        return _split(indices, starts)
+        distances, indices = self._within(X, radius, by_row=not sort_results).split()
+        return (distances, indices) if return_distance else indices
 
     def radius_neighbors_graph(
         self,
@@ -145,7 +132,7 @@ class NearestNeighbors(NeighborsBase):
         sparse CSR matrix of shape (n_queries, n_samples_fit_)
         """
         check_mode(mode)
-        distances, indices, starts = self._within(X, radius)
+        distances, indices, starts = self._within(X, radius, by_row=False)
         if mode == "connectivity":
             distances[:] = 1
         return graph(distances, indices, starts, self.n_samples_fit_)
@@ -191,10 +178,12 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        copy: bool = True,
     ) -> None:
         self.mode, self.n_neighbors = mode, n_neighbors
         self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
         self.metric, self.p, self.metric_params = metric, p, metric_params
+        self.copy = copy
 
     fit = NearestNeighbors.fit
 
@@ -214,3 +203,20 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
         sparse CSR matrix of shape (n_queries, n_samples_fit_)
         """
         return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and give the graph among the rows of `X`, computing each pair once.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        sparse CSR matrix of shape (n_samples, n_samples)
+        """
+        self.fit(X)
+        k = self._checked_k(self.n_neighbors + (self.mode == "distance"), False)
+        lists = self._index.nearest(self._fit_X, k, thread_count(self.n_jobs))
+        return self._as_graph(*lists, self.mode)

@@ -1,24 +1,25 @@
 """Exact neighbour search: screen, confirm, select.
 
-A *screen* discards rows with cheap arithmetic whose error is bounded. `metrics` *confirms* the
-survivors in float64, and `selection` keeps the best by (distance, row). A screen can change how
-long a search takes, never its answer.
+A *screen* discards rows with cheap arithmetic whose error is bounded. The survivors are *confirmed*
+in float64, and *selected* by (distance, row). A screen can change how long a search takes, never
+its answer.
 
-- `metrics`, `pairwise`: the definition of distance, and full matrices of it.
-- `terms`, `packing`, `tile`, `shortlist`, `scan`: the vectorised scan over packed rows.
-- `screen`: what each way of discarding rows offers.
-- `floats`, `projection`, `codes`: what a scan can run on, each with its error bound.
-- `axes`: the principal axes for `projection`.
-- `tree_build`, `tree`: a KD-tree, which discards whole boxes of rows.
-- `costs`, `planner`, `index`: price and choose a screen, and stream queries through it.
-- `voting`, `resampled`: turn lists of neighbours into predictions.
+- `index`, `radius`: stream queries through a list of segments.
+- `segment`, `metrics`: the rows, and what distance means among them.
+- `screen`, `costs`, `trial`, `planner`: what screens offer, and the choice among them.
+- `scan` and its `codings`, `tree`: the screens.
+- `exact`: the definition of distance.
+- `selection`, `sorting`: the lists of the best rows.
+- `predict`: turns those lists into predictions.
 """
 
-from .index import Index, Ragged
+from .exact.distance import minkowski as minkowski_distance
+from .exact.pairwise import pairwise
+from .exact.rows import checked_rows, is_borrowable
+from .index import SegmentedIndex
 from .metrics import Metric, make_metric
-from .packing import scattered
-from .pairwise import pairwise
-from .planner import every_screen
 from .predict.resampled import walk
 from .predict.voting import Ballots, average, elect, inverse_distances, share, weighted_ballots
-from .selection import Neighbors, empty_found
+from .radius import Ragged
+from .segment import Segment, scattered
+from .selection import NO_RADII, Found, Neighbors, clear, empty_found, finish, merge, record

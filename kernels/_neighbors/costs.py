@@ -1,84 +1,106 @@
 """Rough prices, in nanoseconds on one core, by which screens are compared.
 
-They were measured with AVX2. Only their ratios matter, and never to an answer.
+Only their ratios matter, and never to an answer. ``python -m benchmarks.sweep`` checks them.
 """
 
 import math
 
-from .._runtime.simd import HAS_BYTE_DISTANCE, VECTOR_BITS
-from .metrics import Metric
-from .terms import ABSOLUTE, CUBE, HIGHER, LARGEST, POWER, PRODUCT, SQUARE
+from .._runtime import VECTOR_BITS
+from .._runtime.byte_ops import ARITHMETIC, HAS_BYTE_DISTANCE, HAS_BYTE_PRODUCTS
+from .scan import terms
 
-LOOKING = 5e5  # the fixed cost of trying a screen on a sample, during which other threads idle
+SAFE_STEP = 2.5e7  # work that one kernel call may do without keeping Ctrl-C waiting
+STARTING_SCAN = 2.5e5  # the Python around a search
+LOOSENESS = 1.5  # how many more rows pass a limit that is still falling than the final one
+STARTING_TREE = 3e4
 
 _CACHE_BYTES = 24e6
 _VECTOR = 256 / VECTOR_BITS
+_BYTE_PRODUCT = 0.06 if not HAS_BYTE_PRODUCTS else 0.015 if ARITHMETIC.total_bits == 16 else 0.008
 _PER_FEATURE = {
-    PRODUCT: 0.024,
-    HIGHER: 0.034,
-    SQUARE: 0.04,
-    ABSOLUTE: 0.05,
-    LARGEST: 0.045,
-    CUBE: 0.065,
-    POWER: 0.45,
+    terms.BYTE_PRODUCTS: _BYTE_PRODUCT,
+    terms.BYTE_GAPS: 0.015 if HAS_BYTE_DISTANCE else 0.055,
+    terms.PRODUCT: 0.032,
+    terms.HIGHER: 0.055,
+    terms.SQUARE: 0.06,
+    terms.ABSOLUTE: 0.08,
+    terms.LARGEST: 0.07,
+    terms.CUBE: 0.1,
+    terms.POWER: 0.65,
 }
+_PER_ROW = {terms.BYTE_PRODUCTS: 0.35, terms.BYTE_GAPS: 0.3}
 
 
 def scanning(term: int, n_rows: int, n_features: float) -> float:
-    """Price one query's pass over float32 panels."""
-    return n_rows * (n_features * _PER_FEATURE[term] + 0.06) * _VECTOR
+    """Price one query's pass over the panels."""
+    return n_rows * (n_features * _PER_FEATURE[term] + _PER_ROW.get(term, 0.12)) * _VECTOR
 
 
-def scanning_codes(n_rows: int, n_features: int) -> float:
-    """Price one query's pass over 8-bit codes."""
-    per_word = 0.08 if HAS_BYTE_DISTANCE else 0.3
-    return n_rows * (math.ceil(n_features / 8) * per_word + 0.15) * _VECTOR
+def reading(n_bytes: int) -> float:
+    """Price one pass over rows in memory."""
+    return 0.12 * n_bytes
 
 
-def n_displaced(n_rows: int, k: int) -> float:
-    """Count the rows that are among the k nearest for a while, in a scan of scattered rows."""
-    return k * math.log(max(n_rows / k, 1))
+def surveying(n_rows: int, n_features: int) -> float:
+    """Price fitting a frame, and looking for ties in a sample."""
+    return 5e5 + n_features * (3e3 + 15 * math.sqrt(n_rows))
 
 
-def selecting(n_rows: int, k: int) -> float:
-    """Price the rows that enter a scan's shortlist as its limit falls."""
-    return 40 * (k + n_displaced(n_rows, k))
+def packing(n_rows: int, n_features: int) -> float:
+    """Price packing rows."""
+    return n_rows * (40 + 0.9 * n_features)
 
 
-def confirming(metric: Metric, n_features: int) -> float:
-    """Price one exact distance to a row that is not in the cache."""
-    needs_pow = metric.p != math.inf and metric.p % 1 != 0
-    return 30 + n_features * (15 if needs_pow else 0.7)
+def comparing(p: float, n_features: int) -> float:
+    """Price one exact distance to a row that is in the cache."""
+    needs_pow = p != math.inf and (p % 1 != 0 or p > 64)
+    return 5 + n_features * (20 if needs_pow else 0.2 if p <= 3 or p == math.inf else 0.6)
 
 
-def searching_tree(term: int, n_rows: int, n_features: int, n_boxes: float, k: int) -> float:
-    """Price one query that opens `n_boxes` nodes and leaves."""
-    opening = 35 + n_features * (3.5 + 16 * _PER_FEATURE[term]) * _VECTOR
+def confirming(p: float, n_features: int) -> float:
+    """Price one exact distance to a row that is not."""
+    return 25 + 0.5 * n_features + comparing(p, n_features)
+
+
+def hitting(n_fine_bytes: int) -> float:
+    """Price a row that gets past the tile, with its second check if there is one."""
+    return 20 + 0.12 * n_fine_bytes
+
+
+def selecting(n_rows: int, k: int, p: float, n_features: int) -> float:
+    """Price what even a perfect scan must do: note each row that is among the k nearest so far."""
+    n_displaced = k * math.log(max(n_rows / k, 1))
+    return (2 * k + n_displaced) * hitting(0) + min(k, n_rows) * confirming(p, n_features)
+
+
+def opening(term: int, n_rows: int, n_features: int) -> float:
+    """Price opening one node or leaf of a tree."""
     uncached = min(4 * n_rows * n_features / _CACHE_BYTES, 1)
-    opening *= 0.75 + 1.1 * uncached
-    return n_boxes * opening + k * math.log2(n_boxes + 1) * (25 + 0.7 * n_features)
+    return (45 + n_features * (5 + 16 * _PER_FEATURE[term]) * _VECTOR) * (0.75 + 1.1 * uncached)
+
+
+def listing(p: float, n_features: int) -> float:
+    """Price confirming a row in a leaf."""
+    return 20 + 0.7 * n_features + comparing(p, n_features)
 
 
 def building_tree(n_rows: int, n_features: int) -> float:
     """Price building a tree."""
-    return 1e6 + n_rows * (15 * math.log2(n_rows / 16 + 2) + 8 * n_features)
+    return 5e5 + n_rows * (18 * math.log2(n_rows / 16 + 2) + 10 * n_features)
 
 
 def fitting_grid(n_features: int) -> float:
-    """Price choosing the grid for codes."""
-    return 5e5 + 6e4 * n_features
+    """Price choosing the grid for codes of gaps."""
+    return 5e5 + 1e4 * n_features
 
 
-def building_codes(n_rows: int, n_features: int) -> float:
-    """Price coding the rows."""
-    return 1.5 * n_rows * n_features
-
-
-def finding_axes(n_features: int, n_axes: int) -> float:
+def finding_axes(n_features: int, n_axes: int, n_sampled: int) -> float:
     """Price finding principal axes."""
-    return 1e6 + n_features * (2e4 + 900 * n_axes)
+    rotating = 4 * scanning(terms.PRODUCT, n_sampled * n_axes, n_features)
+    return 1e6 + rotating + n_features * (12 * n_sampled + 1.5 * n_axes**2)
 
 
-def building_projection(n_rows: int, n_features: int, n_components: int) -> float:
-    """Price rotating the rows onto the leading axes, and ordering them."""
-    return n_rows * (500 + n_features * (3 + n_components * 0.07 * _VECTOR))
+def projecting(n_rows: int, n_features: int, n_axes: int) -> float:
+    """Price rotating rows onto the leading axes, and coding them twice."""
+    rotating = scanning(terms.PRODUCT, n_rows * n_axes, n_features)
+    return rotating + 2 * packing(n_rows, n_features) + 2 * packing(n_rows, n_axes)

@@ -1,164 +1,170 @@
-"""Holds training rows, and streams queries through their screen in bounded chunks."""
+"""Holds training rows as segments, and streams queries through them in bounded chunks."""
 
-import os
-import threading
-import weakref
 from collections.abc import Iterator
-from typing import NamedTuple
+from contextlib import contextmanager
 
 import numpy as np
 
-from .._runtime import CHUNK_BYTES, MAX_ROWS, Array, check_fits, lossless_float, paced, plain
+from .._runtime import CHUNK_BYTES, MAX_ROWS, Array, ceil_div, check_finite, check_fits
+from .exact.rows import NotFiniteError
 from .metrics import Metric
-from .planner import Planner
-from .selection import NO_RADII, Found, Neighbors, empty_found
+from .planner import Batch, Planner
+from .radius import Gatherer, Ragged
+from .scan.shortlist import slot_bytes
+from .segment import Segment
+from .selection import NO_RADII, Found, Neighbors, empty_found, merge
 
-# Hard data can take a hundred times the estimate, and Ctrl-C must still get through.
-_FIRST_CHUNK_NANOSECONDS = 1e7
-_FIRST_LIST_LENGTH = 32
-
-_indexes: "weakref.WeakSet[Index]" = weakref.WeakSet()
-
-
-def _unlock_after_fork() -> None:
-    for index in _indexes:
-        index._lock = threading.Lock()
+_CHUNK_BYTES = 3 * CHUNK_BYTES
+_FIRST_LISTS = 48  # of a radius search, which show how long the others will be
+_MIN_LENGTH = 32
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_unlock_after_fork)
+class SegmentedIndex:
+    """Exact search over `rows`, a borrowable matrix that the caller must no longer write to.
 
-
-class Ragged(NamedTuple):
-    """Lists of unequal length: query i owns ``starts[i]:starts[i + 1]``."""
-
-    distances: Array
-    indices: Array
-    starts: Array
-
-
-class Index:
-    """Exact search over `rows`, a finite matrix that the caller must no longer write to.
-
-    Queries are finite matrices of the same width. None stands for the rows themselves, each
-    left out of its own answer.
+    Queries are finite matrices of the same width. None stands for the rows themselves, each left
+    out of its own answer. The rows need not have been checked: the first search does that in
+    passing.
     """
 
     def __init__(self, rows: Array, metric: Metric, algorithm: str, n_threads: int) -> None:
-        if len(rows) > MAX_ROWS:
-            raise ValueError(f"At most {MAX_ROWS:,} training rows are supported.")
-        self.rows, self.metric = plain(rows, lossless_float(rows.dtype)), metric
-        self._planner = Planner(self.rows, metric, algorithm, n_threads)
-        self._lock = threading.Lock()
-        _indexes.add(self)
+        self.rows, self.metric = rows, metric
+        self._first_rows = range(0, len(rows), MAX_ROWS)
+        segments = [Segment(rows[first : first + MAX_ROWS], metric) for first in self._first_rows]
+        with self._naming_faults():
+            self._planners = [Planner(segment, algorithm, n_threads) for segment in segments]
+
+    @contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except NotFiniteError:
+            self._refuse_rows()
+
+    def _refuse_rows(self) -> None:
+        check_finite(self.rows, "X")
+        raise ValueError("The borrowed training rows have changed. Fit again, or use copy=True.")
 
     @property
     def description(self) -> str:
         """Name the screen in use."""
-        return self._planner.screen.description
+        return self._planners[0].description
 
-    def _search(
-        self,
-        queries: Array,
-        k: int,
-        n_threads: int,
-        radii: Array = NO_RADII,
-        out: Neighbors | None = None,
-    ) -> Iterator[tuple[slice, Found]]:
-        with self._lock:
-            screen = self._planner.choose(queries, k, n_threads)
-        n_rows, n_features = self.rows.shape
-        first = int(n_threads * _FIRST_CHUNK_NANOSECONDS / screen.cost(k, n_rows, k))
-        for chunk in paced(len(queries), first, CHUNK_BYTES // (16 * k + 12 * n_features + 64)):
-            found = empty_found(chunk.stop - chunk.start, k, radii[chunk])
-            if out is not None:
-                found = Found(out.distances[chunk], out.indices[chunk], *found[2:])
-            screen.search(plain(queries[chunk], np.float64), found, n_threads)
-            yield chunk, found
-            with self._lock:
-                screen = self._planner.review(screen, found, queries[chunk.stop :], n_threads)
+    def prepare(self, k: int, n_threads: int) -> None:
+        """Build the best screen for queries like the rows."""
+        with self._naming_faults():
+            for planner in self._planners:
+                planner.prepare(k, n_threads)
+
+    def _search(self, queries: Array, radii: Array, found: Found, n_threads: int) -> None:
+        """Fill the lists of the first queries; the others are yet to come."""
+        size, k = found.indices.shape
+        batch = Batch(queries, size, 1 if radii.size else k, radii, n_threads)
+        with self._naming_faults():
+            if len(self._planners) == 1:
+                self._planners[0].search(batch, found)
+            else:
+                parts = [empty_found(size, k, found.radii) for _ in self._planners]
+                for planner, part in zip(self._planners, parts, strict=True):
+                    planner.search(batch, part)
+                merge(found, parts, self._first_rows)
+        if not radii.size and found.counts.min() < k:  # only NaN leaves a list short
+            self._refuse_rows()
+
+    def _n_lists(self, length: int, k: int) -> int:
+        return max(
+            _CHUNK_BYTES
+            // (16 * length + slot_bytes(k, self.rows.shape[1]) + 12 * self.rows.shape[1]),
+            1,
+        )
+
+    def _chunks(self, n_queries: int, k: int) -> Iterator[slice]:
+        size = ceil_div(n_queries, ceil_div(n_queries, self._n_lists(k, k)))
+        return (slice(start, min(start + size, n_queries)) for start in range(0, n_queries, size))
+
+    def _allocate(self, n_queries: int, k: int) -> Found:
+        check_fits(16 * n_queries * k, f"Listing {k:,} neighbours of {n_queries:,} rows")
+        return empty_found(n_queries, k)
+
+    def nearest(self, queries: Array | None, k: int, n_threads: int) -> Neighbors:
+        """Find the k nearest rows to each query."""
+        if queries is None:
+            return _without_self(self.nearest(self.rows, k + 1, n_threads), 0)
+        out = self._allocate(len(queries), k)
+        if not (queries is self.rows and self._join(out, n_threads)):
+            for chunk in self._chunks(len(queries), k):
+                found = Found(*(array[chunk] for array in out))
+                self._search(queries[chunk.start :], NO_RADII, found, n_threads)
+        return Neighbors(out.distances, out.indices)
+
+    def _join(self, found: Found, n_threads: int) -> bool:
+        """Search the rows among themselves by computing each pair once, if that can be done."""
+        batch = Batch(self.rows, len(self.rows), found.indices.shape[1], NO_RADII, n_threads)
+        with self._naming_faults():
+            is_done = len(self._planners) == 1 and self._planners[0].join(batch, found)
+        return is_done and found.counts.min() == batch.k
 
     def stream(
         self, queries: Array | None, k: int, n_threads: int
     ) -> Iterator[tuple[slice, Neighbors]]:
         """Yield each chunk of the queries with its k nearest rows."""
-        if queries is not None:
-            for chunk, found in self._search(queries, k, n_threads):
-                yield chunk, Neighbors(found.distances, found.indices)
+        if queries is None and 16 * len(self.rows) * (k + 1) <= 2 * CHUNK_BYTES:
+            yield slice(None), self.nearest(None, k, n_threads)
             return
-        for chunk, found in self._search(self.rows, k + 1, n_threads):
-            others = found.indices != np.arange(chunk.start, chunk.stop)[:, np.newaxis]
-            others[others.all(axis=1), -1] = False  # its earlier copies crowded the row out
-            yield chunk, Neighbors(*(lists[others].reshape(-1, k) for lists in found[:2]))
-
-    def nearest(self, queries: Array | None, k: int, n_threads: int) -> Neighbors:
-        """Find the k nearest rows to each query."""
-        out = Neighbors(*(self._allocate(queries, k, dtype) for dtype in (np.float64, np.int64)))
-        if queries is None:
-            for chunk, neighbors in self.stream(None, k, n_threads):
-                out.distances[chunk], out.indices[chunk] = neighbors
-        else:
-            for _ in self._search(queries, k, n_threads, out=out):
-                pass
-        return out
+        points, length = (self.rows, k + 1) if queries is None else (queries, k)
+        for chunk in self._chunks(len(points), length):
+            found = empty_found(chunk.stop - chunk.start, length)
+            self._search(points[chunk.start :], NO_RADII, found, n_threads)
+            lists = Neighbors(found.distances, found.indices)
+            yield chunk, _without_self(lists, chunk.start) if queries is None else lists
 
     def nearest_indices(self, queries: Array | None, k: int, n_threads: int) -> Array:
         """Find the k nearest rows to each query, without keeping their distances."""
-        out = self._allocate(queries, k, np.int64)
+        out = self._allocate(len(self.rows if queries is None else queries), k).indices
         for chunk, neighbors in self.stream(queries, k, n_threads):
             out[chunk] = neighbors.indices
         return out
 
-    def _allocate(self, queries: Array | None, k: int, dtype: type) -> Array:
-        n_queries = len(self.rows if queries is None else queries)
-        check_fits(16 * n_queries * k, f"Listing {k:,} neighbours of {n_queries:,} rows")
-        return np.empty((n_queries, k), dtype)
+    def within(self, queries: Array | None, radius: object, by_row: bool, n_threads: int) -> Ragged:
+        """Find the rows within a radius, or one for each query, by row or by (distance, row).
 
-    def within(self, queries: Array | None, radii: Array, n_threads: int) -> Ragged:
-        """Find the rows within each query's radius, ordered by (distance, row).
-
-        A first search counts them and keeps the short lists. Queries with more are searched again.
+        Each chunk gets lists twice as long as the last one needed. A query that outgrows its list
+        is searched again.
         """
         points = self.rows if queries is None else queries
-        counts, short_lists = np.empty(len(points), np.int64), []
-        k = min(_FIRST_LIST_LENGTH, len(self.rows))
-        n_found = 0
-        for chunk, found in self._search(points, k, n_threads, radii):
-            counts[chunk] = found.n_within
-            n_found += int(found.n_within.sum())
-            check_fits(16 * n_found, f"Listing over {n_found:,} rows within the radius")
-            short_lists.append(_complete_lists(np.arange(chunk.start, chunk.stop), found))
-
-        starts = np.concatenate([[0], np.cumsum(counts)])
-        out = Ragged(np.empty(n_found), np.empty(n_found, np.int64), starts)
-        while short_lists:
-            _place(out, *short_lists.pop())
-        while k < counts.max():
-            (again,) = np.nonzero((counts > k) & (counts <= 4 * k))
-            k *= 4
-            if again.size:
-                longest = int(counts[again].max())
-                for chunk, found in self._search(points[again], longest, n_threads, radii[again]):
-                    _place(out, *_complete_lists(again[chunk], found))
-        return _without_self(out) if queries is None else out
-
-
-def _complete_lists(queries: Array, found: Found) -> tuple[Array, Array, Array]:
-    """Give the queries whose lists hold all that is within the radius, and the joined lists."""
-    k = found.indices.shape[1]
-    complete = found.n_within <= k
-    filled = np.arange(k) < (found.n_within * complete)[:, np.newaxis]
-    return queries[complete], found.distances[filled], found.indices[filled]
+        radii = np.asarray(radius, np.float64)
+        if radii.shape not in ((), (len(points),)) or not (radii >= self.metric.least).all():
+            kind = "a number" + (" that is not negative" if self.metric.least == 0 else "")
+            raise ValueError(f"radius must be {kind}, or one for each query.")
+        radii = np.full(len(points), radii)
+        gatherer, n_rows = Gatherer(len(points), by_row, n_threads), len(self.rows)
+        start, length = 0, min(_CHUNK_BYTES // (16 * _FIRST_LISTS), n_rows)
+        while start < len(points):
+            size = min(self._n_lists(length, 0), len(points) - start)
+            chunk = slice(start, start + size)
+            found = empty_found(size, length, radii[chunk])
+            self._search(points[start:], radii[start:], found, n_threads)
+            counts, numbers = found.counts, np.arange(start, chunk.stop)
+            gatherer.reserve(chunk, counts)
+            gatherer.take(found, numbers)
+            again, longest = numbers[counts > length], int(counts.max())
+            step = self._n_lists(longest, 0)
+            for some in (again[first : first + step] for first in range(0, len(again), step)):
+                found = empty_found(len(some), longest, radii[some])
+                self._search(points[some], found.radii, found, n_threads)
+                gatherer.take(found, some)
+            start, length = chunk.stop, min(max(2 * longest, _MIN_LENGTH), n_rows)
+        return gatherer.result(omits_self=queries is None)
 
 
-def _place(out: Ragged, queries: Array, distances: Array, indices: Array) -> None:
-    stops = out.starts[queries + 1]
-    counts = stops - out.starts[queries]
-    places = np.repeat(stops - np.cumsum(counts), counts) + np.arange(len(indices))
-    out.distances[places], out.indices[places] = distances, indices
-
-
-def _without_self(lists: Ragged) -> Ragged:
-    others = lists.indices != np.repeat(np.arange(len(lists.starts) - 1), np.diff(lists.starts))
-    starts = lists.starts - np.searchsorted(np.flatnonzero(~others), lists.starts)
-    return Ragged(lists.distances[others], lists.indices[others], starts)
+def _without_self(lists: Neighbors, first_row: int) -> Neighbors:
+    """Take each row out of its own list, in place."""
+    n_lists, k = lists.indices.shape
+    step = ceil_div(CHUNK_BYTES, 64 * k)
+    for start in range(0, n_lists, step):
+        stop = min(start + step, n_lists)
+        others = lists.indices[start:stop] != first_row + np.arange(start, stop)[:, np.newaxis]
+        others[others.all(axis=1), -1] = False  # nearer rows, or earlier copies, crowded it out
+        for array in lists:
+            array.ravel()[start * (k - 1) : stop * (k - 1)] = array[start:stop][others]
+    return Neighbors(*(array.ravel()[: n_lists * (k - 1)].reshape(-1, k - 1) for array in lists))

@@ -1,193 +1,129 @@
-"""The definition of distance. Every distance that fastml returns comes from `distance`.
-
-Features are summed in float64 in eight interleaved lanes, which are folded in halves, and the
-last ``n_features % 8`` are then added one by one. Nothing is fused or reordered, so the result is
-the same for every vector width.
-"""
+"""The metrics. Each gives its exact distance, its frame, and the screens that suit it."""
 
 import math
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._runtime import Array, as_weights, jit
-from .._runtime.simd import convert, fold_max, fold_sum, load, maximum, splat
+from .._runtime import Array, as_weights
+from .codings.byte_gaps import ByteGapScan
+from .codings.byte_products import ByteProductScan
+from .codings.floats import MaximumScan, ProductScan
+from .codings.gaps import GapScan
+from .codings.projection import ProjectedScan
+from .exact import distance
+from .exact.direct import Direct
+from .scan.frame import Frame, fit_frame, identity_frame, padded, rounding_of
+from .scan.terms import term_for
+from .screen import Screen
+from .tree.search import TreeScreen
 
-_LANES = 8
-_MAX_MULTIPLIED_POWER = 64
-# A sum of powers above this has lost nothing that matters to underflow.
-_SAFE_SUM = 1e-280
-# Below this, 1 - cos has cancelled too many digits.
-_NEARLY_PARALLEL = 1e-3
+_NO_WEIGHTS = np.empty(0)
+_PLAIN_KINDS = {1: distance.MANHATTAN, 2: distance.EUCLIDEAN, math.inf: distance.CHEBYSHEV}
+_ON_PRODUCTS = (ProjectedScan, ByteProductScan, ProductScan)
 
 
-class Metric(NamedTuple):
-    """A validated Minkowski or cosine metric, as kernels take it."""
+class Metric:
+    """Minkowski distance, of any power."""
 
-    p: float
-    weights: Array  # one for each feature, or empty
-    cosine: bool
+    # From the most daring to the surest: each falls back on those after it.
+    screens: ClassVar[tuple[type[Screen], ...]] = (TreeScreen, GapScan, Direct)
+    least: ClassVar[float] = 0.0  # no distance is below this
+
+    def __init__(self, p: float = 2.0, weights: Array = _NO_WEIGHTS) -> None:
+        self.p = p
+        self.formula = distance.Formula(self._kind(weights), p, weights)
+
+    def _kind(self, weights: Array) -> int:
+        return distance.MINKOWSKI if weights.size else _PLAIN_KINDS.get(self.p, distance.MINKOWSKI)
+
+    def frame(self, sample: Array) -> Frame | None:
+        """Say how to prepare rows like a float64 sample for screening, if they can be."""
+        weights = self.formula.weights if self.formula.weights.size else np.ones(sample.shape[1])
+        with np.errstate(all="ignore"):
+            roots = weights if self.p == math.inf else weights ** (1 / self.p)
+        if (roots[weights > 0] == 0).any():
+            return None
+        return fit_frame(sample, roots, self.p, term_for(self.p)[1])
+
+
+class _Euclidean(Metric):
+    screens = (TreeScreen, *_ON_PRODUCTS, GapScan, Direct)
+
+
+class _Manhattan(Metric):
+    screens = (TreeScreen, ByteGapScan, MaximumScan, GapScan, Direct)
+
+
+class _Cosine(Metric):
+    """Half the squared Euclidean distance between unit vectors."""
+
+    screens = (*_ON_PRODUCTS, GapScan, Direct)
+
+    def _kind(self, weights: Array) -> int:
+        return distance.COSINE
+
+    def frame(self, sample: Array) -> Frame:
+        with np.errstate(under="ignore"):
+            peaks = np.abs(sample).max(axis=1, keepdims=True)
+            units = sample / np.where(peaks > 0, peaks, 1)
+            units /= np.maximum(np.linalg.norm(units, axis=1, keepdims=True), 1)
+            centre = padded(units.mean(axis=0))
+        # Unit vectors are off by some s, and (a + s)^2 <= (1 + t) a^2 + (1 + 1/t) s^2. The
+        # distance, where it comes from 1 - cos, is off by s too, and is not small.
+        error, t = rounding_of(sample.shape[1]), 1e-6
+        growth, floor = 1 + 2 * t + 2 * error / distance.NEARLY_PARALLEL, 4 * error**2 / t
+        return identity_frame(sample.shape[1])._replace(
+            centre=centre, scale=2.0, reach_power=1.0, growth=growth, floor=floor, unit=True
+        )
+
+
+class _InnerProduct(Metric):
+    """Minus the product. Around a centre c, that is ``-q.x - c.q - c.x - c.c``."""
+
+    screens = (*_ON_PRODUCTS, Direct)
+    least = -math.inf
+
+    def _kind(self, weights: Array) -> int:
+        return distance.INNER_PRODUCT
+
+    def frame(self, sample: Array) -> Frame | None:
+        frame = super().frame(sample)
+        # Within these, products of rows that are not clipped neither overflow nor vanish.
+        if frame is None or not 1e-100 < frame.scale < 1e100:
+            return None
+        with np.errstate(over="ignore", under="ignore"):
+            squares = float(np.square(frame.centre * frame.factors).sum())
+        if not squares < frame.edge**2:
+            return None
+        floor, scale = rounding_of(sample.shape[1]) * squares, 2 * frame.scale**2
+        return frame._replace(
+            scale=scale, reach_power=1.0, growth=1.0, floor=floor, is_product=True, shift=-squares
+        )
+
+
+_BY_POWER = {1: _Manhattan, 2: _Euclidean}
+_UNWEIGHTED = {"cosine": _Cosine, "inner_product": _InnerProduct}
+METRICS = ("minkowski", *_UNWEIGHTED)
 
 
 def make_metric(
-    n_features: int, p: float = 2, weights: ArrayLike | None = None, *, cosine: bool = False
+    name: str, n_features: int, p: float = 2, weights: ArrayLike | None = None
 ) -> Metric:
     """Validate the arguments of a metric."""
+    if name not in METRICS:
+        raise ValueError(f"metric must be one of {METRICS}, got {name!r}.")
     if not isinstance(p, Real) or not float(p) > 0:
         raise ValueError(f"p must be greater than 0 (infinity is allowed), got {p!r}.")
-    if weights is None:
-        return Metric(2.0 if cosine else float(p), np.empty(0), cosine)
-    if cosine:
-        raise ValueError("The cosine metric takes no feature weights.")
-    checked = as_weights(weights, "The feature weights w", (n_features,))
-    # In the limit of large p, a weight only says whether its feature counts.
-    return Metric(float(p), np.sign(checked) if p == math.inf else checked.copy(), False)
-
-
-@jit(inline=True)
-def _integer_power(base: Any, exponent: int) -> Any:
-    result = base
-    exponent -= 1
-    while exponent:
-        if exponent & 1:
-            result = result * base
-        base = base * base
-        exponent >>= 1
-    return result
-
-
-@jit(inline=True)
-def _is_multiplied(p: float) -> bool:
-    return p <= _MAX_MULTIPLIED_POWER and p == math.floor(p)
-
-
-@jit(inline=True)
-def _lanes(row: Array, start: int) -> Any:
-    return convert(load(row, start, _LANES), np.float64)
-
-
-@jit(inline=True)
-def _power_sum(a: Array, b: Array, p: float, weights: Array) -> float:
-    """Sum ``w * |a - b| ** p`` over the features."""
-    multiplied = _is_multiplied(p)
-    n_vectorised = a.size // _LANES * _LANES if multiplied else 0
-    total = 0.0
-    if n_vectorised:
-        totals = splat(0.0, _LANES)
-        for j in range(0, n_vectorised, _LANES):
-            terms = _integer_power(abs(_lanes(a, j) - _lanes(b, j)), int(p))
-            totals = totals + (terms * _lanes(weights, j) if weights.size else terms)
-        total = fold_sum(totals)
-    for j in range(n_vectorised, a.size):
-        gap = abs(np.float64(a[j]) - np.float64(b[j]))
-        term = _integer_power(gap, int(p)) if multiplied else gap**p
-        total += term * weights[j] if weights.size else term
-    return total
-
-
-@jit(inline=True)
-def _largest_gap(a: Array, b: Array, weights: Array) -> float:
-    n_vectorised = 0 if weights.size else a.size // _LANES * _LANES
-    gaps = splat(0.0, _LANES)
-    for j in range(0, n_vectorised, _LANES):
-        gaps = maximum(abs(_lanes(a, j) - _lanes(b, j)), gaps)
-    largest = fold_max(gaps)
-    for j in range(n_vectorised, a.size):
-        if weights.size == 0 or weights[j] > 0:
-            largest = max(largest, abs(np.float64(a[j]) - np.float64(b[j])))
-    return largest
-
-
-@jit(inline=True)
-def _root(total: float, p: float) -> float:
-    return total if p == 1 else math.sqrt(total) if p == 2 else total ** (1 / p)
-
-
-@jit(internal=True)
-def _rescaled_minkowski(a: Array, b: Array, p: float, weights: Array) -> float:
-    """Divide by the largest gap first, so that no power overflows and the largest survives."""
-    unit = _largest_gap(a, b, weights)
-    if unit == 0 or unit == math.inf:
-        return unit
-    if p <= _MAX_MULTIPLIED_POWER:
-        # Dividing by a power of two is exact, which keeps ties tied.
-        unit = math.ldexp(0.5, math.frexp(unit)[1])
-    total = 0.0
-    for j in range(a.size):
-        weight = weights[j] if weights.size else 1.0
-        if weight > 0:
-            total += weight * (abs(np.float64(a[j]) - np.float64(b[j])) / unit) ** p
-    return unit * _root(total, p)
-
-
-@jit(inline=True)
-def minkowski(a: Array, b: Array, p: float, weights: Array) -> float:
-    """Give the weighted Minkowski distance between two rows of equal length."""
-    if p == math.inf:
-        return _largest_gap(a, b, weights)
-    # Constant exponents let LLVM unroll the power in the common cases.
-    if p == 2:
-        total = _power_sum(a, b, 2.0, weights)
-    elif p == 1:
-        total = _power_sum(a, b, 1.0, weights)
-    elif p == 3:
-        total = _power_sum(a, b, 3.0, weights)
-    else:
-        total = _power_sum(a, b, p, weights)
-    if _SAFE_SUM < total < math.inf:
-        return _root(total, p)
-    return _rescaled_minkowski(a, b, p, weights)
-
-
-@jit(inline=True)
-def peak_and_length(row: Array) -> tuple[float, float]:
-    """Give a row's largest magnitude and its length in that unit, neither of which overflows."""
-    peak = 0.0
-    for value in row:
-        peak = max(peak, abs(np.float64(value)))
-    squares = 0.0
-    if peak > 0:
-        for value in row:
-            squares += (value / peak) * (value / peak)
-    return peak, math.sqrt(squares)
-
-
-@jit(internal=True)
-def _half_squared_chord(a: Array, b: Array) -> float:
-    """Give 1 - cos from the differences of the unit vectors, which do not cancel."""
-    a_peak, a_length = peak_and_length(a)
-    b_peak, b_length = peak_and_length(b)
-    if a_peak == 0 or b_peak == 0:
-        return 1.0
-    total = 0.0
-    for j in range(a.size):
-        gap = a[j] / a_peak / a_length - b[j] / b_peak / b_length
-        total += gap * gap
-    return min(total / 2, 2.0)
-
-
-@jit(internal=True)
-def _cosine(a: Array, b: Array) -> float:
-    n_vectorised = a.size // _LANES * _LANES
-    ab_lanes = aa_lanes = bb_lanes = splat(0.0, _LANES)
-    for j in range(0, n_vectorised, _LANES):
-        x, y = _lanes(a, j), _lanes(b, j)
-        ab_lanes, aa_lanes, bb_lanes = ab_lanes + x * y, aa_lanes + x * x, bb_lanes + y * y
-    ab, aa, bb = fold_sum(ab_lanes), fold_sum(aa_lanes), fold_sum(bb_lanes)
-    for j in range(n_vectorised, a.size):
-        u, v = np.float64(a[j]), np.float64(b[j])
-        ab, aa, bb = ab + u * v, aa + u * u, bb + v * v
-    if 1e-130 < aa < 1e130 and 1e-130 < bb < 1e130:
-        # On small integers the quotient is the first rounding, so equal angles tie exactly.
-        result = 1 - math.copysign(min(math.sqrt(ab * ab / (aa * bb)), 1.0), ab)
-        if result > _NEARLY_PARALLEL:
-            return result
-    return _half_squared_chord(a, b)
-
-
-@jit(internal=True)
-def distance(a: Array, b: Array, metric: Metric) -> float:
-    """Give the distance between two rows of equal length."""
-    return _cosine(a, b) if metric.cosine else minkowski(a, b, metric.p, metric.weights)
+    if name in _UNWEIGHTED:
+        if weights is not None:
+            raise ValueError(f"The {name} metric takes no feature weights.")
+        return _UNWEIGHTED[name]()
+    checked = _NO_WEIGHTS
+    if weights is not None:
+        checked = as_weights(weights, "The feature weights w", (n_features,))
+        # In the limit of large p, a weight only says whether its feature counts.
+        checked = np.sign(checked) if p == math.inf else checked.copy()
+    return _BY_POWER.get(p, Metric)(float(p), checked)

@@ -1,214 +1,259 @@
-"""Chooses the screen for ``algorithm="auto"``, as one decides between renting and buying.
+"""Chooses among a segment's screens, as one decides between renting and buying.
 
-A model starts with the full scan, which costs little to prepare. Another screen is looked at only
-once the queries so far, with the batch in hand, cost more than building it would, and far more
-than the look. The look runs a few queries through that screen on a sample of the rows. It is built
-if it would have paid for itself by then. So a one-off prediction does not wait for a screen that
-it cannot use.
+Each screen offers itself at a price, and the planner only compares. It moves to a screen once that
+would have paid for itself over the queries so far, the batch in hand included. So a few queries
+wait for nothing to be built, and a large batch gets what pays within it.
+
+A search may cost only so much more than its fallback would. Beyond that it is given up, and its
+screen is set aside for a while.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cache, partial
+import os
+import threading
+import weakref
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-import numpy as np
-
-from .._runtime import Array, plain
+from .._runtime import CHUNK_BYTES, Array
 from . import costs
-from .axes import principal_axes
-from .codes import MAX_FEATURES, CodeScan, fit_grid
-from .floats import FloatScan
-from .metrics import Metric
-from .packing import Frame, fit_frame, scattered
-from .projection import ProjectedScan
-from .screen import Screen
-from .selection import Found, empty_found
-from .terms import EXPANSIONS, term_for
-from .tree import TreeScreen
+from .exact.direct import Direct
+from .screen import UNLIMITED, Allowance, Offer, Screen
+from .segment import Segment
+from .selection import NO_RADII, Found
+from .tree.search import TREE
+from .trial import Trial, sampled_share
 
-_N_PROBES = 24
-_SAMPLE_SHARE = 24
-_MIN_SAMPLE = 1024
-_PATIENCE = 1.5  # how many times a screen's price is spent before it is looked at
-_CURIOSITY = 0.04  # the share of the time spent so far that a look may take
-_MIN_GAIN = 0.9
-_FAILURE = 1.5  # times the full scan's cost
-_TREE_ALWAYS_WINS = 4  # features
-_COMPONENTS = (15, 31, 63, 127)  # with the residual, whole numbers of cache lines
+_TRIAL_SHARE = 0.08  # of the time spent so far, the most that one trial may take
+_MIN_GAIN = 0.1  # as a share of the present cost, below which a move is not worth its risk
+_SUSPENSION = 10  # batches, for which a screen that failed is set aside
+_MEMORY = 50  # queries, which what was known of a screen counts as beside what is seen
+_BATCH = 256  # queries, for which `prepare` chooses
+
+_planners: "weakref.WeakSet[Planner]" = weakref.WeakSet()
+
+
+class Batch(NamedTuple):
+    """Queries that wait for an answer. The first `size` of them are searched together."""
+
+    queries: Array
+    size: int
+    k: int
+    radii: Array
+    n_threads: int
 
 
 @dataclass(eq=False)
-class _Option:
-    """A screen that could be built."""
+class _Candidate:
+    """An offer, and what has been learned about it."""
 
-    make: Callable[[Array, int], Screen]  # from rows and a number of threads
-    price: float  # of building it
-    setup: float = 0  # the part of that price which a look pays in full
-    least_cost: float = 0  # of a query, on the kindest data
-    cost: float | None = None  # of a query, once looked at
+    offer: Offer
+    excess: float | None  # of a query over the offer and a perfect selection; None until tried
+    screen: Screen | None = None
+    suspended_until: float = 0
+
+    @property
+    def price(self) -> float:
+        return 0 if self.screen and self.screen.is_kept else self.offer.price
+
+
+def _candidates(offers: Iterable[Offer]) -> list[_Candidate]:
+    return [_Candidate(offer, 0.0 if offer.look is None else None) for offer in offers]
 
 
 class Planner:
-    """Holds a model's screens. Not thread-safe: the index calls it under a lock."""
+    """Holds a segment and the screens that it has earned."""
 
-    def __init__(self, rows: Array, metric: Metric, algorithm: str, n_threads: int) -> None:
-        self._rows, self._metric = rows, metric
-        frame = fit_frame(rows, metric, term_for(metric.p)[1], n_threads)
-        self._tree = _tree(rows, metric, frame)
-        self._options: list[_Option] = []
-        self._n_queries = 0
-        self._n_sampled = min(max(len(rows) // _SAMPLE_SHARE, _MIN_SAMPLE), len(rows))
-        # The full scan stays beside a screen that leans on the data, for queries unlike it.
-        self._fallback: Screen
-        if algorithm == "kd_tree" and self._tree:
-            self._fallback = self._tree.make(rows, n_threads)
-        else:
-            self._fallback = scan = FloatScan(rows, metric, frame, n_threads)
-            if algorithm not in ("brute", "kd_tree"):
-                self._options = [self._tree] if self._tree else []
-                self._options += _scans(rows, metric, frame, scan, n_threads)
-        self.screen = self._fallback
-        self._cost: float | None = None
+    def __init__(self, segment: Segment, algorithm: str, n_threads: int) -> None:
+        self._segment, self._algorithm, self._is_surveyed = segment, algorithm, False
+        self._candidates = _candidates(Direct.offers(segment))
+        (self._current,) = self._candidates
+        self._clock = self._moved_at = 0.0  # in the prices of all searches so far
+        self._may_keep, self._is_settled = False, False
+        self._plan: tuple[float, range, _Candidate | None] = 0.0, range(0), None
+        self.unlock()
+        _planners.add(self)
+        if algorithm == "kd_tree":
+            self._survey()
+            for candidate in self._candidates:
+                if candidate.offer.name == TREE:
+                    candidate.excess, self._is_settled = 0.0, True
+                    self._move_to(candidate, True, n_threads)
 
-    def choose(self, queries: Array, k: int, n_threads: int) -> Screen:
-        """Give the screen for a batch, building a better one first if that now pays."""
-        self._n_queries += len(queries)
-        if self._options:
-            self._upgrade(queries, k, n_threads)
-        return self.screen
+    def unlock(self) -> None:
+        """Start with a new lock, since a forked child lacks the thread that held the old one."""
+        self._lock = threading.Lock()
 
-    def review(self, screen: Screen, found: Found, rest: Array, n_threads: int) -> Screen:
-        """Give the screen for the `rest` of a batch, seeing how `screen` did on a part of it."""
-        n_rows, k = len(self._rows), found.indices.shape[1]
-        if found.effort.sum() < 2 * found.indices.size:  # the usual case, settled without pricing
-            return screen
-        cost = screen.cost(found.effort.mean(), n_rows, k)
-        scanning = self._fallback.cost(max(k, found.n_within.mean()), n_rows, k)
-        if cost < _FAILURE * scanning:
-            return screen
-        if screen is not self._fallback:  # unless it was chosen because the scan is worse still
-            return self._fallback if (self._cost or 0) < scanning else screen
-        if screen is self.screen and self._options:  # time is being spent faster than was thought
-            self._cost = cost
-            if len(rest):
-                self._upgrade(rest, k, n_threads)
-            return self.screen
-        return screen
+    @property
+    def description(self) -> str:
+        """Name the screen in use."""
+        return self._current.offer.name
 
-    def _upgrade(self, queries: Array, k: int, n_threads: int) -> None:
-        cost = self._cost or self.screen.cost(k, len(self._rows), k)
-        due = [option for option in self._options if self._is_due(option, cost, n_threads)]
-        if due:
-            cost = self._cost = self._look(due, queries, k, n_threads) or cost
+    def search(self, batch: Batch, found: Found) -> None:
+        """Fill a list for each of the first queries of a batch."""
+        queries, cost = batch.queries[: batch.size], math.inf
+        while cost == math.inf:
+            with self._lock:
+                candidate, screen, allowance = self._choose(batch)
+            cost = screen.search(queries, found, batch.n_threads, allowance)
+            with self._lock:
+                self._learn(candidate, batch, cost)
+        # A first call, which may be the only one, holds no large copy of the rows.
+        is_small = self._segment.matrix.nbytes <= CHUNK_BYTES
+        self._may_keep |= is_small or batch.size == len(batch.queries)
 
-        def saving(option: _Option) -> float:
-            return self._n_queries * (_MIN_GAIN * cost - (option.cost or math.inf)) - option.price
-
-        best = max(self._options, key=saving)
-        if saving(best) > 0:
-            self.screen, self._cost = best.make(self._rows, n_threads), best.cost
-            self._n_queries = len(queries)
-            if best is self._tree:  # there is no memory for both
-                self._fallback, self._options = self.screen, []
-        to_beat = _MIN_GAIN * (self._cost or cost)
-        self._options = [option for option in self._options if (option.cost or 0) < to_beat]
-
-    def _needs_no_look(self, option: _Option) -> bool:
-        return option is self._tree and self._rows.shape[1] <= _TREE_ALWAYS_WINS
-
-    def _is_due(self, option: _Option, query_cost: float, n_threads: int) -> bool:
-        spent = self._n_queries * query_cost
-        if option.cost is not None or spent < _PATIENCE * option.price:
+    def join(self, batch: Batch, found: Found) -> bool:
+        """Do as `search` for the rows themselves, each pair once; say whether the screen could."""
+        with self._lock:
+            candidate, screen, allowance = self._choose(batch)
+        if not screen.can_join(batch.n_threads):
             return False
-        if option.least_cost >= _MIN_GAIN * query_cost:
-            return False
-        trial = option.setup + (option.price - option.setup) * self._n_sampled / len(self._rows)
-        looking = trial + n_threads * costs.LOOKING + _N_PROBES * query_cost
-        return looking < _CURIOSITY * spent or self._needs_no_look(option)
+        cost = screen.join(found, batch.n_threads, allowance)
+        with self._lock:
+            self._learn(candidate, batch, cost)
+        return cost < math.inf
 
-    def _look(self, due: list[_Option], queries: Array, k: int, n_threads: int) -> float | None:
-        """Estimate what a query costs with each option; return what it costs now, if measured."""
-        n_rows, n_features = self._rows.shape
-        if self._tree and any(map(self._needs_no_look, due)):
-            term = term_for(self._metric.p)[0]
-            self._tree.cost = costs.searching_tree(term, n_rows, n_features, 16, k)
-            self._options = [self._tree]
-            return None
+    def prepare(self, k: int, n_threads: int) -> None:
+        """Build the best screen whatever its price, and no other from then on."""
+        with self._lock:
+            if self._is_settled:
+                return
+            self._survey()
+            batch = Batch(self._segment.matrix[:0], _BATCH, k, NO_RADII, n_threads)
+            self._try(batch, math.inf)
+            best = min(self._usable(), key=lambda candidate: self._cost(candidate, batch))
+            self._move_to(best, True, n_threads)
+            self._is_settled, self._plan = True, (0.0, range(0), None)
 
-        picked = scattered(n_rows, self._n_sampled + _N_PROBES)
-        sample = self._rows[picked[-max(len(picked) - _N_PROBES, 1) :]]
-        if len(queries) >= _N_PROBES:
-            probes = plain(queries[scattered(len(queries), _N_PROBES)], np.float64)
-        else:  # training rows stand in; each finds itself too
-            probes, k = plain(self._rows[picked[:_N_PROBES]], np.float64), min(k + 1, n_rows)
-        nearest = empty_found(len(probes), k)
-        self.screen.search(probes, nearest, n_threads)
-        radii = nearest.distances[:, -1].copy()
-        for option in due:
-            trial = option.make(sample, n_threads)
-            option.cost = trial.cost(trial.forecast(probes, radii, n_rows, k), n_rows, k)
-        return self.screen.cost(nearest.effort.mean(), n_rows, k)
+    def _survey(self) -> None:
+        if not self._is_surveyed:
+            self._segment = self._segment.surveyed()
+            found = _candidates(self._segment.offers())
+            allowed = [c for c in found if self._algorithm != "brute" or c.offer.name != TREE]
+            self._candidates, self._current, self._is_surveyed = allowed, allowed[-1], True
+
+    def _usable(self) -> list[_Candidate]:
+        return [
+            c for c in self._candidates if c.excess is not None and c.suspended_until <= self._clock
+        ]
+
+    def _selecting(self, batch: Batch) -> float:
+        segment = self._segment
+        return costs.selecting(segment.n_distinct, batch.k, segment.metric.p, segment.n_features)
+
+    def _cost(self, candidate: _Candidate, batch: Batch) -> float:
+        """Price the search of one chunk, apart from building what lasts."""
+        offer, query = candidate.offer, max(self._selecting(batch) + (candidate.excess or 0), 0)
+        return (
+            offer.overhead
+            + batch.size * (offer.query + query)
+            + (0 if offer.lasts else offer.price)
+        )
+
+    def _bill(self, candidate: _Candidate, batch: Batch, n_chunks: float) -> float:
+        return n_chunks * self._cost(candidate, batch) + (
+            candidate.price if candidate.offer.lasts else 0
+        )
+
+    def _try(self, batch: Batch, n_chunks: float) -> None:
+        """Give a trial to each screen that could repay it, and its price, on the kindest data."""
+        trial, share = None, sampled_share(self._segment)
+        for candidate in self._candidates:
+            offer = candidate.offer
+            if offer.look is None or candidate.excess is not None:
+                continue
+            best = min(
+                self._usable(), key=lambda other: self._bill(other, batch, min(n_chunks, 1e9))
+            )
+            spent, kindest = n_chunks * self._cost(best, batch), self._cost(candidate, batch)
+            gain = n_chunks * ((1 - _MIN_GAIN) * self._cost(best, batch) - kindest)
+            fee = offer.look + share * offer.price + batch.n_threads * 4 * costs.STARTING_SCAN
+            if gain + best.price > offer.price + fee and fee <= _TRIAL_SHARE * spent:
+                trial = trial or Trial(
+                    self._segment, batch.queries, batch.k, batch.radii, batch.n_threads
+                )
+                candidate.excess = trial.forecast(offer) - self._selecting(batch)
+
+    def _move_to(self, candidate: _Candidate, keeps: bool, n_threads: int) -> None:
+        keeps = keeps and candidate.offer.lasts
+        if candidate.price and (keeps or candidate.offer.look is not None):
+            for other in self._candidates:  # there is memory for one
+                if other.offer.price and other is not candidate:
+                    other.screen = None
+        candidate.screen = candidate.screen or candidate.offer.build(self._segment, n_threads)
+        if keeps:
+            candidate.screen.keep(n_threads)
+        if candidate is not self._current:
+            self._current, self._moved_at = candidate, self._clock
+
+    def _replan(self, batch: Batch) -> None:
+        n_ahead = len(batch.queries) / batch.size
+        spent = self._clock + n_ahead * self._cost(self._current, batch)
+        segment = self._segment
+        if spent > 2 * costs.surveying(*segment.matrix.shape) + 2 * costs.reading(
+            segment.matrix.nbytes
+        ):
+            self._survey()
+        n_chunks = n_ahead
+        if not self._is_settled:
+            n_chunks += (self._clock - self._moved_at) / self._cost(self._current, batch)
+            self._try(batch, n_chunks)
+
+        def bill(candidate: _Candidate) -> float:
+            favour = 1 - _MIN_GAIN if candidate is self._current else 1
+            return favour * self._bill(candidate, batch, n_chunks)
+
+        usable = self._usable()
+        if self._is_settled:  # only what is built, and scans that need nothing built
+            usable = [
+                c for c in usable if c.screen or (c.offer.name != TREE and c.offer.look is None)
+            ]
+        best = min(usable, key=bill)
+        try:
+            self._move_to(best, self._may_keep and not self._is_settled, batch.n_threads)
+        except MemoryError:  # such as for a mapped file that is larger than memory
+            if best is self._candidates[-1]:
+                raise
+            best.offer = replace(best.offer, lasts=False)
+            best.suspended_until = 0 if best.screen else math.inf
+            return self._replan(batch)
+        surer = [c for c in usable[usable.index(best) + 1 :] if c.offer.look is None]
+        fallback = min(surer, key=lambda other: self._bill(other, batch, 1), default=None)
+        sizes = range(batch.size // 2 + 1, 2 * batch.size) if not best.price else range(0)
+        self._plan = 1.25 * self._clock, sizes, fallback
+
+    def _choose(self, batch: Batch) -> tuple[_Candidate, Screen, Allowance]:
+        valid_until, sizes, _ = self._plan
+        if self._clock >= valid_until or len(batch.queries) not in sizes:
+            self._replan(batch)
+        current, fallback = self._current, self._plan[2]
+        assert current.screen is not None
+        if fallback is None:
+            return current, current.screen, UNLIMITED
+        expected = batch.size * (self._selecting(batch) + max(current.excess or 0, 0))
+        gain = max(self._bill(fallback, batch, 1) - self._cost(current, batch), 0)
+        return current, current.screen, Allowance(2 * expected + gain / 2, expected + gain)
+
+    def _learn(self, candidate: _Candidate, batch: Batch, cost: float) -> None:
+        if cost == math.inf:
+            fallback = self._plan[2] or self._candidates[-1]
+            candidate.suspended_until = self._clock + _SUSPENSION * self._bill(fallback, batch, 1)
+            self._plan = 0.0, range(0), None
+            return
+        if cost:
+            seen, weight = (
+                cost / batch.size - self._selecting(batch),
+                batch.size / (batch.size + _MEMORY),
+            )
+            candidate.excess = weight * seen + (1 - weight) * (candidate.excess or 0)
+        self._clock += self._cost(candidate, batch)
 
 
-def every_screen(rows: Array, metric: Metric, n_threads: int = 1) -> Iterator[Screen]:
-    """Build each screen that could be chosen for some rows, whether or not it would pay."""
-    frame = fit_frame(rows, metric, term_for(metric.p)[1], n_threads)
-    scan = FloatScan(rows, metric, frame, n_threads)
-    yield scan
-    options = _tree(rows, metric, frame), *_scans(rows, metric, frame, scan, n_threads)
-    for option in filter(None, options):
-        yield option.make(rows, n_threads)
+def _unlock_after_fork() -> None:
+    for planner in _planners:
+        planner.unlock()
 
 
-def _tree(rows: Array, metric: Metric, frame: Frame) -> _Option | None:
-    if frame.scale == 0 or metric.cosine:
-        return None
-    price = costs.building_tree(*rows.shape)
-    return _Option(lambda some, n_threads: TreeScreen(some, metric, frame, n_threads), price)
-
-
-def _scans(
-    rows: Array, metric: Metric, frame: Frame, scan: FloatScan, n_threads: int
-) -> list[_Option]:
-    """List the other scans that suit a metric and a shape."""
-    term = term_for(metric.p)[0]
-    if frame.scale == 0 or term not in EXPANSIONS:
-        return []
-
-    def subtracting(some: Array, n_threads: int) -> Screen:
-        expanding = scan if some is rows else FloatScan(some, metric, frame, n_threads)
-        return expanding.by_differences()
-
-    by_differences = _Option(
-        subtracting, costs.LOOKING, least_cost=costs.scanning(term, *rows.shape)
-    )
-    if metric.p == 1:
-        return [by_differences, *_codes(rows, metric, frame)]
-    return [by_differences, *_projections(rows, metric, frame, n_threads)]
-
-
-def _codes(rows: Array, metric: Metric, frame: Frame) -> Iterator[_Option]:
-    n_rows, n_features = rows.shape
-    grid = cache(lambda: fit_grid(rows, frame))
-
-    def coded(rows: Array, n_threads: int) -> Screen:
-        return CodeScan(rows, metric, grid(), n_threads)
-
-    if 8 <= n_features < MAX_FEATURES:
-        setup = costs.fitting_grid(n_features)
-        yield _Option(coded, setup + costs.building_codes(n_rows, n_features), setup)
-
-
-def _projections(rows: Array, metric: Metric, frame: Frame, n_threads: int) -> Iterator[_Option]:
-    n_rows, n_features = rows.shape
-    counts = [count for count in _COMPONENTS if 3 * (count + 1) <= n_features]
-    axes = cache(lambda: principal_axes(rows, frame, counts[-1], n_threads))
-
-    def projected(count: int, rows: Array, n_threads: int) -> Screen:
-        return ProjectedScan(rows, metric, frame, axes()[:count], n_threads)
-
-    for count in counts:
-        setup = costs.finding_axes(n_features, counts[-1])
-        price = setup + costs.building_projection(n_rows, n_features, count)
-        yield _Option(partial(projected, count), price, setup)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_after_fork)

@@ -1,20 +1,22 @@
 """Keeps the k best of a stream of (distance, row) pairs.
 
-A list is a pair of arrays of length k whose last entry is always the worst one kept. Short lists
-are held sorted. Long ones are held as a heap that grows from the end, so that k = n costs
-O(n log n).
+A list is a pair of arrays of length k. Until it is full its last entry is infinitely far, and from
+then on the worst one kept. Short lists are held sorted. Long ones are filled, then held as a heap
+that grows from the end, and sorted last. With a radius, a list only takes what comes.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from .._runtime import Array, jit
+from .sorting import insert, precedes, sort
 
 NO_ROW = np.iinfo(np.int64).max  # loses every tie, even at an infinite distance
 NO_RADII = np.empty(0)
-_MAX_SORTED = 128
+_MAX_SORTED = 64
 
 
 class Neighbors(NamedTuple):
@@ -24,6 +26,7 @@ class Neighbors(NamedTuple):
     ----------
     distances : ndarray of shape (n_queries, k)
     indices : ndarray of shape (n_queries, k)
+        From a radius search, each is of shape (n_queries,) and holds an array for each query.
     """
 
     distances: Array
@@ -31,44 +34,42 @@ class Neighbors(NamedTuple):
 
 
 class Found(NamedTuple):
-    """What a search writes: a list for each query, and what it had to look at."""
+    """What a search writes: a list for each query."""
 
     distances: Array  # (n_lists, k)
     indices: Array  # (n_lists, k)
-    radii: Array  # (n_lists,) to keep only the rows within them, or empty
-    n_within: Array  # (n_lists,) rows within the radius, kept or not
-    effort: Array  # (n_lists,) rows confirmed by a scan, or boxes opened in a tree
+    counts: Array  # (n_lists,) rows held; with a radius, all within it, even if they did not fit
+    radii: Array  # (n_lists,) or empty
 
 
 def empty_found(n_lists: int, k: int, radii: Array = NO_RADII) -> Found:
-    """Allocate lists for a search to fill."""
-    counts = np.zeros((2, n_lists), np.int64)
-    return Found(np.empty((n_lists, k)), np.empty((n_lists, k), np.int64), radii, *counts)
+    """Allocate lists for a search to clear and fill."""
+    lists = np.empty((n_lists, k)), np.empty((n_lists, k), np.int64)
+    return Found(*lists, np.zeros(n_lists, np.int64), radii)
+
+
+def clear_all(found: Found) -> None:
+    """Empty every list."""
+    found.distances[:, -1], found.indices[:, -1], found.counts[:] = math.inf, NO_ROW, 0
 
 
 @jit(inline=True)
-def _precedes(distance: float, row: int, other_distance: float, other_row: int) -> bool:
-    return distance < other_distance or (distance == other_distance and row < other_row)
-
-
-@jit(inline=True)
-def clear(distances: Array, indices: Array) -> None:
-    """Empty a list."""
-    for i in range(distances.size):
-        distances[i], indices[i] = math.inf, NO_ROW
+def clear(found: Found, at: int) -> None:
+    """Empty one list."""
+    found.distances[at, -1], found.indices[at, -1], found.counts[at] = math.inf, NO_ROW, 0
 
 
 @jit(internal=True)
-def _replace_root(distances: Array, indices: Array, size: int, distance: float, row: int) -> None:
-    """Sift a pair down the heap held in the last `size` places; node i is i from the end."""
-    end, node = distances.size, 1
-    while 2 * node <= size:
+def _sift(distances: Array, indices: Array, node: int, distance: float, row: int) -> None:
+    """Sift a pair down from a node of the heap. Node i is i from the end."""
+    end = distances.size
+    while 2 * node <= end:
         child = end - 2 * node
-        if 2 * node < size and _precedes(
+        if child > 0 and precedes(
             distances[child], indices[child], distances[child - 1], indices[child - 1]
         ):
             child -= 1
-        if not _precedes(distance, row, distances[child], indices[child]):
+        if not precedes(distance, row, distances[child], indices[child]):
             break
         distances[end - node], indices[end - node] = distances[child], indices[child]
         node = end - child
@@ -76,45 +77,27 @@ def _replace_root(distances: Array, indices: Array, size: int, distance: float, 
 
 
 @jit(inline=True)
-def offer(distances: Array, indices: Array, distance: float, row: int) -> bool:
-    """Keep a pair if it precedes the worst one kept, and say whether it did."""
-    i = distances.size - 1
-    if not _precedes(distance, row, distances[i], indices[i]):
-        return False
-    if distances.size > _MAX_SORTED:
-        _replace_root(distances, indices, distances.size, distance, row)
-        return True
-    while i > 0 and _precedes(distance, row, distances[i - 1], indices[i - 1]):
-        distances[i], indices[i] = distances[i - 1], indices[i - 1]
-        i -= 1
-    distances[i], indices[i] = distance, row
-    return True
-
-
-@jit(internal=True)
-def finish(distances: Array, indices: Array) -> None:
-    """Leave a list sorted."""
+def record(found: Found, at: int, distance: float, row: int) -> bool:
+    """Hand a confirmed row to the list `at`, and say whether it counted."""
+    distances, indices, count = found.distances[at], found.indices[at], found.counts[at]
     k = distances.size
-    if k <= _MAX_SORTED:
-        return
-    for i in range(k - 1):  # heapsort, which leaves the worst first
-        distance, row = distances[i], indices[i]
-        distances[i], indices[i] = distances[k - 1], indices[k - 1]
-        _replace_root(distances, indices, k - 1 - i, distance, row)
-    for i in range(k // 2):
-        j = k - 1 - i
-        distances[i], distances[j] = distances[j], distances[i]
-        indices[i], indices[j] = indices[j], indices[i]
-
-
-@jit(inline=True)
-def record(found: Found, at: int, distance: float, row: int) -> None:
-    """Hand a confirmed row to the list `at`."""
     if found.radii.size:
-        if distance > found.radii[at]:
-            return
-        found.n_within[at] += 1
-    offer(found.distances[at], found.indices[at], distance, row)
+        if not distance <= found.radii[at]:
+            return False
+        distances[min(count, k - 1)], indices[min(count, k - 1)] = distance, row
+        found.counts[at] = count + 1
+        return True
+    if not precedes(distance, row, distances[k - 1], indices[k - 1]):
+        return False
+    found.counts[at] = min(count + 1, k)
+    if k <= _MAX_SORTED:
+        insert(distances, indices, min(count, k - 1), distance, row)
+        return True
+    distances[min(count, k - 1)], indices[min(count, k - 1)] = distance, row
+    if count >= k - 1:
+        for node in range(1 if count == k else k // 2, 0, -1):
+            _sift(distances, indices, node, distances[k - node], indices[k - node])
+    return True
 
 
 @jit(inline=True)
@@ -123,8 +106,43 @@ def reach(found: Found, at: int) -> float:
     return found.radii[at] if found.radii.size else found.distances[at, -1]
 
 
-def merge(distances: Array, indices: Array, k: int) -> Neighbors:
-    """Select the k best from each row of candidates, such as several lists side by side."""
-    best = np.lexsort((indices, distances))[:, :k]
-    queries = np.arange(len(best))[:, np.newaxis]
-    return Neighbors(distances[queries, best], indices[queries, best])
+@jit(inline=True)
+def finish(found: Found, at: int) -> None:
+    """Leave a list of the k nearest sorted."""
+    if found.distances.shape[1] > _MAX_SORTED and found.radii.size == 0:
+        sort(found.distances[at, : found.counts[at]], found.indices[at, : found.counts[at]])
+
+
+@jit()
+def _absorb(found: Found, part: Found, first_row: int, is_last: bool) -> None:
+    for at in range(found.counts.size):
+        n_held = min(part.counts[at], part.indices.shape[1])
+        for i in range(n_held):
+            record(found, at, part.distances[at, i], part.indices[at, i] + first_row)
+        found.counts[at] += part.counts[at] - n_held
+        if is_last:
+            finish(found, at)
+
+
+def merge(found: Found, parts: Sequence[Found], first_rows: Sequence[int]) -> None:
+    """Fill lists from those that threads, segments or shards found among rows of their own."""
+    clear_all(found)
+    for i, (part, first_row) in enumerate(zip(parts, first_rows, strict=True), 1):
+        _absorb(found, part, first_row, i == len(parts))
+
+
+def split(found: Found, n_parts: int) -> Found:
+    """Give lists for threads that share out the rows: those of each part, one after another."""
+    if n_parts == 1:
+        return found
+    n_lists, k = found.indices.shape
+    return empty_found(n_parts * n_lists, k, np.tile(found.radii, n_parts))
+
+
+def gather_parts(found: Found, parts: Found) -> None:
+    """Undo `split`."""
+    if parts is not found:
+        size = len(found.counts)
+        starts = range(0, len(parts.counts), size)
+        pieces = [Found(*(array[start : start + size] for array in parts)) for start in starts]
+        merge(found, pieces, [0] * len(pieces))

@@ -3,17 +3,20 @@
 - `arrays`: checks and allocates, so that kernels only see what they can handle.
 - `compiling`: the one decorator that compiles.
 - `threads`: runs a serial kernel on many threads.
-- `simd`: vectors, which kernels import from there.
+- `cpu`: what the CPU can do.
+- `simd`, `float_bits`, `byte_ops`: vectors, which kernels import from those modules.
 """
 
 from .arrays import (
     CHUNK_BYTES,
     MAX_ROWS,
     Array,
+    aligned_empty,
     aligned_zeros,
     as_indices,
     as_matrix,
     as_real,
+    as_table,
     as_weights,
     ceil_div,
     check_finite,
@@ -22,7 +25,7 @@ from .arrays import (
     plain,
 )
 from .compiling import cache_folder, jit, signed, unsigned
-from .simd import VECTOR_BITS
+from .cpu import VECTOR_BITS
 from .threads import (
     Parallel,
     claim,

@@ -29,11 +29,17 @@ def as_real(values: ArrayLike, name: str, ndim: int) -> Array:
     return array
 
 
-def as_matrix(values: ArrayLike, name: str, *, allow_nan: bool = False) -> Array:
-    """View `values` as a non-empty table of finite numbers."""
+def as_table(values: ArrayLike, name: str) -> Array:
+    """View `values` as a non-empty table of real numbers."""
     matrix = as_real(values, name, 2)
     if matrix.size == 0:
         raise ValueError(f"{name} needs at least one row and one column, got shape {matrix.shape}.")
+    return matrix
+
+
+def as_matrix(values: ArrayLike, name: str, *, allow_nan: bool = False) -> Array:
+    """View `values` as a non-empty table of finite numbers."""
+    matrix = as_table(values, name)
     check_finite(matrix, name, allow_nan=allow_nan)
     return matrix
 
@@ -96,12 +102,19 @@ def check_fits(n_bytes: int, what: str) -> None:
             )
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Allocate zeros that start on a cache line, so that no vector load straddles two."""
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Allocate an array that starts on a cache line, so that no vector load straddles two."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
+    raw = np.empty(n_bytes + _CACHE_LINE, np.uint8)
     skip = -raw.__array_interface__["data"][0] % _CACHE_LINE
     return raw[skip : skip + n_bytes].view(dtype).reshape(shape)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Do as `aligned_empty`, and fill the array with zeros."""
+    array = aligned_empty(shape, dtype)
+    array.fill(0)
+    return array
 
 
 def ceil_div(total: int, size: int) -> int:

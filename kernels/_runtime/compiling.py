@@ -1,7 +1,6 @@
 """The one decorator that compiles kernels, and so owns Numba's options."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+
+from .cpu import FORCED_TWIN, VECTOR_BITS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,7 +19,7 @@ signed: Any = np.int64  # also keeps Numba from compiling a callee anew for a co
 
 def _fingerprint() -> str:
     """Hash what shapes the compiled code and Numba's cache does not see."""
-    settings = (numba.config.BOUNDSCHECK, os.environ.get("FASTML_VECTOR_BITS"))
+    settings = (numba.config.BOUNDSCHECK, VECTOR_BITS, FORCED_TWIN)
     digest = hashlib.sha256(repr(settings).encode())
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())

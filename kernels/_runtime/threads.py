@@ -33,7 +33,7 @@ _THUNK = ir.FunctionType(ir.VoidType(), [_WORD, _WORD])
 
 # Waking a thread costs about as much as this many simple operations.
 _WORK_PER_THREAD = 50_000
-_SECONDS_PER_CHUNK = 0.2
+_SECONDS_PER_CHUNK = 0.15
 
 
 def _running_layer() -> str | None:

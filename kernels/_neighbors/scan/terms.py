@@ -7,24 +7,15 @@ import numpy as np
 from numba.core import types
 from numba.extending import overload
 
-from .._runtime import jit
-from .._runtime.simd import (
-    byte_distance,
-    convert,
-    from_exponent,
-    maximum,
-    minimum,
-    multiply_add,
-    splat,
-    split_float,
-)
+from ..._runtime import jit
+from ..._runtime.byte_ops import add_byte_products, byte_distance
+from ..._runtime.float_bits import from_exponent, split_float
+from ..._runtime.simd import convert, load_like, maximum, minimum, multiply_add, splat
 
 ABSOLUTE, SQUARE, CUBE, POWER, LARGEST = range(5)  # functions of the gap between row and query
 PRODUCT = 5  # minus the product of row and query: Euclidean distance at one operation a feature
 HIGHER = 6  # the higher of row and query: Manhattan distance at two
-
-# These split a distance into a part for the row, one for the query, and a cheap sum over both.
-EXPANSIONS = {SQUARE: PRODUCT, ABSOLUTE: HIGHER}
+BYTE_GAPS, BYTE_PRODUCTS = 7, 8
 
 # Higher powers leave float32 too little range. The largest gap bounds them from below.
 _MAX_POWER = 24
@@ -84,20 +75,21 @@ def add_gap(term: int, power: float, total: Any, gap: Any) -> Any:
     return total + approximate_power(abs(gap), power)
 
 
-def add_feature(term: int, power: float, total: Any, rows: Any, query: Any) -> Any:
-    """Add one feature of a vector of rows, and of one query, to the totals. Compiled code only."""
+def add_word(term: int, power: float, total: Any, rows: Any, tile: Any, place: int) -> Any:
+    """Add one word of a vector of rows, and one of a tile, to the totals. Compiled code only."""
     raise NotImplementedError
 
 
-@overload(add_feature, jit_options={"forceinline": True})
-def _add_feature(term, power, total, rows, query):  # type: ignore[no-untyped-def]
-    def add_codes(term, power, total, rows, query):  # type: ignore[no-untyped-def]
-        return total + byte_distance(rows, splat(query, rows))
+@overload(add_word, jit_options={"forceinline": True, "_nrt": False})
+def _add_word(term, power, total, rows, tile, place):  # type: ignore[no-untyped-def]
+    def add_gaps(term, power, total, rows, tile, place):  # type: ignore[no-untyped-def]
+        return total + byte_distance(rows, splat(load_like(tile, place, np.int64(0)), rows))
 
-    def add_product(term, power, total, rows, query):  # type: ignore[no-untyped-def]
-        return multiply_add(-rows, query, total)
+    def add_products(term, power, total, rows, tile, place):  # type: ignore[no-untyped-def]
+        return add_byte_products(total, rows, splat(load_like(tile, place, np.int32(0)), rows))
 
-    def add_any_term(term, power, total, rows, query):  # type: ignore[no-untyped-def]
+    def add_float(term, power, total, rows, tile, place):  # type: ignore[no-untyped-def]
+        query = load_like(tile, place, np.float32(0))
         if term == PRODUCT:
             return multiply_add(-rows, query, total)
         # For these two, `power` is 1. Multiplying by it moves work off the CPU's busy adders.
@@ -106,4 +98,4 @@ def _add_feature(term, power, total, rows, query):  # type: ignore[no-untyped-de
         gaps = multiply_add(rows, -power, query) if term == LARGEST else rows - query
         return add_gap(term, power, total, gaps)
 
-    return {types.int64: add_codes, types.float64: add_product, types.float32: add_any_term}[query]
+    return {types.int64: add_gaps, types.int32: add_products, types.float32: add_float}[total.dtype]

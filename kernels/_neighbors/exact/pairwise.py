@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._runtime import (
+from ..._runtime import (
     CHUNK_BYTES,
     Array,
     Parallel,
@@ -14,24 +14,18 @@ from .._runtime import (
     plain,
     worth_waking,
 )
-from .metrics import minkowski
+from .distance import Formula, distances
 
 _ROWS_PER_TASK = 16
 _CELLS_IN_L1 = 2048
 _CELLS_PER_TASK = 1 << 16
 
 
-@jit(inline=True)
-def _fill_block(X: Array, Y: Array, p: float, out: Array, left: int) -> None:
-    no_weights = X[0, :0]
-    for i in range(len(X)):
-        for j in range(len(Y)):
-            out[i, left + j] = minkowski(X[i], Y[j], p, no_weights)
-
-
 @Parallel
 @jit()
-def _fill(worker: int, queue: Array, X: Array, Y: Array, p: float, span: int, out: Array) -> None:
+def _fill(
+    worker: int, queue: Array, X: Array, Y: Array, formula: Formula, span: int, out: Array
+) -> None:
     n_spans = (len(Y) + span - 1) // span
     step = max(1, _CELLS_IN_L1 // X.shape[1])
     for task in claim(queue):
@@ -40,17 +34,12 @@ def _fill(worker: int, queue: Array, X: Array, Y: Array, p: float, span: int, ou
         right = min(left + span, len(Y))
         for start in range(left, right, step):
             others = Y[start : min(start + step, right)]
-            # A constant p takes every branch on it out of the loops.
-            if p == 2:
-                _fill_block(rows, others, 2.0, results, start)
-            elif p == 1:
-                _fill_block(rows, others, 1.0, results, start)
-            else:
-                _fill_block(rows, others, p, results, start)
+            for i in range(len(rows)):
+                distances(rows[i], others, formula, results[i, start:])
 
 
-def pairwise(X: Array, Y: Array, p: float, n_threads: int) -> Array:
-    """Give the Minkowski distance from each row of `X` to each row of `Y`."""
+def pairwise(X: Array, Y: Array, formula: Formula, n_threads: int) -> Array:
+    """Give the distance from each row of `X` to each row of `Y`."""
     check_fits(8 * len(X) * len(Y), f"A {len(X):,} x {len(Y):,} distance matrix")
     out = np.empty((len(X), len(Y)))
     Y = plain(Y, np.float64)
@@ -59,5 +48,5 @@ def pairwise(X: Array, Y: Array, p: float, n_threads: int) -> Array:
         rows = plain(X[chunk], np.float64)
         n_tasks = ceil_div(len(rows), _ROWS_PER_TASK) * ceil_div(len(Y), span)
         n_workers = worth_waking(n_threads, len(rows) * Y.size)
-        _fill(n_tasks, n_workers, rows, Y, p, span, out[chunk])
+        _fill(n_tasks, n_workers, rows, Y, formula, span, out[chunk])
     return out

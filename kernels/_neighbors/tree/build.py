@@ -10,19 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime import (
-    Array,
-    Parallel,
-    aligned_zeros,
-    ceil_div,
-    claim,
-    jit,
-    signed,
-    unsigned,
-    worth_waking,
-)
-from .._runtime.simd import fold_max, fold_min, load
-from .packing import identity_frame, in_order, pack
+from ..._runtime import Array, Parallel, aligned_empty, ceil_div, claim, jit, unsigned, worth_waking
+from ..._runtime.simd import fold_max, fold_min, load
+from ..sorting import select
 
 FAN = 16
 _AXIS_SAMPLE = 32
@@ -41,7 +31,6 @@ class Boxes(NamedTuple):
 
     lows: Array  # (n_nodes, n_features, FAN)
     highs: Array
-    points: Array  # (n_nodes, FAN) the lowest row of a child whose rows are all equal, or -1
 
 
 class Tree(NamedTuple):
@@ -66,36 +55,6 @@ def _widest_axis(rows: Array, members: Array, factors: Array) -> int:
         width = (np.float64(high) - low) * factors[j]
         best, widest = (j, width) if width > widest else (best, widest)
     return best
-
-
-@jit(inline=True)
-def _swap(keys: Array, members: Array, i: int, j: int) -> None:
-    a, b = unsigned(i), unsigned(j)  # unsigned indices need no wraparound check
-    keys[a], keys[b] = keys[b], keys[a]
-    members[a], members[b] = members[b], members[a]
-
-
-@jit(inline=True)
-def _select(keys: Array, members: Array, rank: int) -> None:
-    """Quickselect by (key, row), with no branch on the data inside a pass."""
-    low, last, seed = 0, keys.size - 1, signed(members[0])
-    while low < last:
-        seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
-        size = last - low + 1
-        third = size // 3
-        a = low + (seed * (size - 2 * third) >> 31)
-        b, c = a + third, a + 2 * third
-        below_b, below_c = keys[a] < keys[b], keys[a] < keys[c]
-        median = a if below_b != below_c else b if below_b == (keys[b] < keys[c]) else c
-        _swap(keys, members, median, last)
-        pivot, pivot_row, boundary = keys[last], members[last], low
-        for i in range(low, last):
-            key, row = keys[unsigned(i)], members[unsigned(i)]
-            _swap(keys, members, i, boundary)
-            boundary += (key < pivot) | ((key == pivot) & (row < pivot_row))
-        _swap(keys, members, boundary, last)
-        low = boundary + 1 if boundary <= rank else low
-        last = boundary - 1 if boundary >= rank else last
 
 
 @Parallel
@@ -124,7 +83,7 @@ def _split(
                     axis = _widest_axis(rows, members, factors)
                     for i in range(members.size):
                         keys[i] = rows[unsigned(members[i]), axis]
-                    _select(keys, members, half * FAN)
+                    select(keys, members, half * FAN)
                     splits.axes[leaf + half], splits.values[leaf + half] = axis, keys[half * FAN]
 
 
@@ -136,23 +95,28 @@ def _enclose(worker: int, queue: Array, below: Boxes, above: Boxes) -> None:
         for node in range(task * _NODES_PER_TASK, min((task + 1) * _NODES_PER_TASK, n_nodes)):
             for lane in range(FAN):
                 child = min(node * FAN + lane, len(below.lows) - 1)
-                is_point = True
                 for j in range(n_features):
                     low = fold_min(load(below.lows[child, j], 0, FAN))
                     high = fold_max(load(below.highs[child, j], 0, FAN))
                     above.lows[node, j, lane], above.highs[node, j, lane] = low, high
-                    is_point &= low == high
-                lowest = below.points[child, 0] if is_point else -1
-                for row in below.points[child]:
-                    lowest = min(lowest, row)
-                above.points[node, lane] = lowest
+
+
+@Parallel
+@jit()
+def _fill_leaves(worker: int, queue: Array, rows: Array, order: Array, leaves: Array) -> None:
+    for task in claim(queue):
+        for leaf in range(task * _NODES_PER_TASK, min((task + 1) * _NODES_PER_TASK, len(leaves))):
+            for lane in range(FAN):
+                row = rows[unsigned(order[min(leaf * FAN + lane, order.size - 1)])]
+                for j in range(row.size):
+                    leaves[leaf, j, lane] = row[j]
 
 
 def partition(rows: Array, factors: Array, n_threads: int) -> tuple[Array, Splits]:
     """Order the rows into leaves, splitting the axis that is widest after scaling by `factors`."""
     n_rows, n_leaves = len(rows), ceil_div(len(rows), FAN)
     n_workers = worth_waking(n_threads, 50 * n_rows)
-    order, keys = in_order(n_rows), np.empty(n_rows, rows.dtype)
+    order, keys = np.arange(n_rows, dtype=np.int32), np.empty(n_rows, rows.dtype)
     splits = Splits(np.zeros(n_leaves, np.int64), np.zeros(n_leaves))
     size = 1 << (n_leaves - 1).bit_length()
     while size > 1:  # one level at a time, until there are subtrees enough to share out
@@ -171,11 +135,11 @@ def build_tree(rows: Array, order: Array, n_threads: int) -> Tree:
     while len(sizes) == 1 or sizes[-1] > 1:
         sizes.append(ceil_div(sizes[-1], FAN))
 
-    leaves = pack(rows, order, identity_frame(n_features), FAN, rows.dtype, n_threads).panels
+    leaves = aligned_empty((sizes[0], n_features, FAN), rows.dtype)
+    _fill_leaves(ceil_div(len(leaves), _NODES_PER_TASK), n_workers, rows, order, leaves)
     starts = np.cumsum([0, 0, *sizes[1:]])
-    lows, highs = aligned_zeros((2, int(starts[-1]), n_features, FAN), rows.dtype)
-    boxes = Boxes(lows, highs, np.empty((starts[-1], FAN), np.int32))
-    below = Boxes(leaves, leaves, np.pad(order, (0, -n_rows % FAN), "edge").reshape(-1, FAN))
+    boxes = Boxes(*aligned_empty((2, int(starts[-1]), n_features, FAN), rows.dtype))
+    below = Boxes(leaves, leaves)
     for start, stop in pairwise(starts[1:]):
         above = Boxes(*(array[start:stop] for array in boxes))
         _enclose(ceil_div(len(above.lows), _NODES_PER_TASK), n_workers, below, above)

@@ -1,0 +1,160 @@
+"""8-bit codes for Euclidean, cosine and inner-product search: an instruction takes up to 64.
+
+Each row z is rounded to whole multiples z' of a scale of its own. Let ``e = |z - z'|``, which is
+measured, and ``n = |z| + e``, which is at least either length. Then
+
+    |q.x - q'.x'| <= |(q - q').x| + |q'.(x - x')| <= e_q n_x + n_q e_x <= u_q u_x,
+
+by Cauchy-Schwarz twice, with the slack ``u = sqrt(b e^2 + n^2 / b)`` for any b > 0. It is tightest
+where ``b = n / e``. The product of the codes is exact, and the few float32 operations around it are
+covered as in `floats`. So the bound is certain.
+
+Without VNNI or Arm's dot product, the first and second pair of bytes in a word each have a 16-bit
+total. It may wrap on the way, since only its last value is read. That value is the product of two
+vectors of codes, each of which is scaled to a length of at most 181, and so it fits. Wide rows take
+a new pair of totals for each block of 128 features.
+
+Where an instruction takes a row's codes unsigned, they carry a bias. The query's start word for
+each block cancels it.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._runtime import Array, ceil_div, jit
+from ..._runtime.byte_ops import ARITHMETIC
+from ..._runtime.simd import (
+    convert,
+    fold_max,
+    fold_pairs,
+    fold_sum,
+    load,
+    maximum,
+    multiply_add,
+    splat,
+    store,
+)
+from .. import costs
+from ..scan.base import Scan, offer
+from ..scan.frame import LANES, Frame, Placed
+from ..scan.packing import Layout, Marks, encodes
+from ..scan.sweep import FINE_LANES
+from ..scan.terms import BYTE_PRODUCTS, ROUNDING
+from ..scan.tile import BLOCK
+from ..screen import Offer
+from ..segment import Segment
+from .floats import Errors, errors_of, halved_bound, product_marks
+
+MAX_FEATURES = 1 << 16  # so that any sum of products fits 31 bits
+_MIN_FEATURES = 24
+_FEATURES_IN_BLOCK = 4 * BLOCK
+_WRAPS = ARITHMETIC.total_bits == 16
+_BIAS = ARITHMETIC.bias
+_LONGEST = 181 - 4.1  # rounding 64 codes adds at most 4 to their length
+_LEAST_SCALE = 2.0**-45  # below which squares could underflow
+_TYPICAL_PEAK = 2.8  # times a typical cell
+_TYPICAL_ERROR = 12**-0.5  # of rounding to a whole number
+
+
+class Bytes(NamedTuple):
+    """The coding."""
+
+    errors: Errors
+    top: float  # the largest code
+    longest: float  # the greatest length of the codes that share a 16-bit total; or 0
+    bias: int
+    has_starts: bool
+    balance: float  # b
+    padding: int  # features, to a multiple of which a row is filled with zeros
+
+    def layout(self, n_features: int) -> Layout:
+        """Give a word to every four features, and to each block of a query a start word."""
+        n_starts = ceil_div(n_features, _FEATURES_IN_BLOCK) if self.has_starts else 0
+        return Layout(ceil_div(n_features, self.padding) * self.padding // 4 + n_starts, np.int32)
+
+
+def tile_coding(n_features: int, are_queries: bool) -> Bytes:
+    """Give the coding for the tile."""
+    typical = ARITHMETIC.top / _TYPICAL_PEAK
+    if _WRAPS:
+        typical = min(typical, _LONGEST / math.sqrt(min(n_features, _FEATURES_IN_BLOCK) / 2))
+    top, longest, bias = (
+        float(ARITHMETIC.top),
+        _LONGEST if _WRAPS else 0.0,
+        0 if are_queries else _BIAS,
+    )
+    return Bytes(
+        errors_of(n_features), top, longest, bias, are_queries, typical / _TYPICAL_ERROR, 4
+    )
+
+
+def fine_coding(n_features: int) -> Bytes:
+    """Give the coding for a second check: signed codes that use the whole byte."""
+    balance = 127 / _TYPICAL_PEAK / _TYPICAL_ERROR
+    return Bytes(errors_of(n_features), 127.0, 0.0, 0, False, balance, FINE_LANES)
+
+
+@jit(inline=True)
+def _scale(coding: Bytes, point: Array) -> float:
+    peaks, longest = splat(np.float32(0), LANES), np.float32(0)
+    for first in range(0, point.size, _FEATURES_IN_BLOCK):
+        squares = splat(np.float32(0), LANES)
+        for j in range(first, min(first + _FEATURES_IN_BLOCK, point.size), LANES):
+            values = load(point, j, LANES)
+            peaks, squares = maximum(abs(values), peaks), multiply_add(values, values, squares)
+        longest = max(longest, *fold_pairs(squares))
+    scale = max(fold_max(peaks) * (1 / coding.top), _LEAST_SCALE)
+    return max(scale, math.sqrt(longest) * (1 / coding.longest)) if coding.longest else scale
+
+
+@jit(inline=True)
+def _start_word(sums: tuple[float, float]) -> int:
+    first, second = -_BIAS * int(sums[0]), -_BIAS * int(sums[1])
+    return (first & 0xFFFF) | second << 16 if _WRAPS else first + second
+
+
+@encodes(Bytes)
+@jit(inline=True)
+def _encode(coding: Bytes, frame: Frame, point: Array, placed: Placed, words: Array) -> Marks:
+    scale = np.float32(_scale(coding, point))
+    inverse, misses, spot = np.float32(1) / scale, splat(np.float32(0), LANES), 0
+    for first in range(0, point.size, _FEATURES_IN_BLOCK):
+        top, sums = spot // 4, splat(np.float32(0), LANES)
+        spot += 4 if coding.has_starts else 0
+        for j in range(first, min(first + _FEATURES_IN_BLOCK, point.size), LANES):
+            values = load(point, j, LANES) * inverse
+            codes = round(values)
+            misses, sums = multiply_add(values - codes, values - codes, misses), sums + codes
+            store(words, spot, convert(convert(codes, np.int32) + coding.bias, np.int8))
+            spot += LANES
+        if coding.has_starts:
+            words[top] = _start_word(fold_pairs(sums))
+    length = math.sqrt(placed.squares)
+    error = 1.001 * scale * math.sqrt(fold_sum(misses)) + 4 * ROUNDING * length + 1e-15 * scale
+    squared_slack = coding.balance * error**2 + (length + error) ** 2 * (1 / coding.balance + 1e-6)
+    return product_marks(frame, placed, coding.errors, math.sqrt(squared_slack), np.float64(scale))
+
+
+class ByteProductScan(Scan):
+    """A scan of 8-bit codes of every feature."""
+
+    term = BYTE_PRODUCTS
+
+    def __init__(self, segment: Segment, n_threads: int) -> None:
+        super().__init__(segment, n_threads)
+        self.bound = halved_bound(self.frame)
+
+    @classmethod
+    def offers(cls, segment: Segment) -> Iterator[Offer]:
+        """Apply to rows that are wide enough to repay the work around the products."""
+        n_rows, n_features = segment.n_distinct, segment.n_features
+        if segment.frame is not None and _MIN_FEATURES <= n_features <= MAX_FEATURES:
+            query = costs.scanning(BYTE_PRODUCTS, n_rows, n_features)
+            yield offer("scan of 8-bit codes", cls, query, price=costs.packing(n_rows, n_features))
+
+    def coding(self, are_queries: bool) -> Bytes:
+        """Give the coding for the tile."""
+        return tile_coding(self.segment.n_features, are_queries)

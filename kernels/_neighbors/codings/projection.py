@@ -1,0 +1,202 @@
+"""8-bit codes of the leading principal components alone, with a second check on all features.
+
+Let the m axes V lengthen no vector. Then ``M = I - V'V`` is positive semidefinite, and
+
+    q.x = Vq.Vx + q'Mx, where |q'Mx| <= r_q r_x with the residual r = sqrt(|z|^2 - |Vz|^2).
+
+This holds for any such V: good axes only make the residuals small. `byte_products` bounds the
+first product to within two slacks, and by Cauchy-Schwarz the residual joins its slack as one more
+square.
+
+The rotation runs in float32, so the components y are within ``c |z|`` of Vz, where c is sqrt(m)
+times the error g of `floats`. That moves both the first product and the squared residual by at most
+``(2 c + c^2) |q| |x|``, so ``5 c |z|^2`` more covers both, and the rounding of z itself.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cache, partial
+
+import numpy as np
+
+from ..._runtime import Array, aligned_empty, ceil_div, paced
+from .. import costs
+from ..exact.rows import Rows, as_rows
+from ..scan.base import offer
+from ..scan.frame import identity_frame
+from ..scan.packing import SCALE, SLACK, START, WIDTH, Packed, in_lanes, pack
+from ..scan.run import Run
+from ..scan.sweep import Side
+from ..scan.terms import BYTE_PRODUCTS
+from ..scan.tile import TILE
+from ..screen import Offer
+from ..segment import Segment
+from ..selection import empty_found
+from .axes import as_panels, mixed, principal_axes, products
+from .byte_products import MAX_FEATURES, ByteProductScan, Bytes, fine_coding, tile_coding
+from .cells import Cells, panels_for_tiles
+from .floats import Products, errors_of, placed_sample
+
+# The counts in each family are prefixes of one set of axes. They fill the panels of `products`.
+_FAMILIES = ((32, 64, 96), (128, 160, 192), (256, 384, 512))
+_SAMPLE_PER_AXIS = 12
+_MAX_ERROR = 0.1  # as c
+_ROWS_PER_CELL, _MAX_CELLS, _SAMPLE_PER_CELL = 384, 256, 16
+_CELLS_SCOUTED = 2
+_MAX_K_SCOUTED = 64
+_VALUES_PER_CHUNK = 1 << 20
+
+
+def _rotation_error(n_features: int, n_axes: int) -> float:
+    return math.sqrt(n_axes) * errors_of(n_features).single
+
+
+class ProjectedScan(ByteProductScan):
+    """A scan of the leading components. It keeps its panels from the start, cell by cell."""
+
+    is_kept = True
+
+    def __init__(self, axes: Array, segment: Segment, n_threads: int) -> None:
+        super().__init__(segment, n_threads)
+        self._n_axes, self._axes = len(axes), as_panels(mixed(axes, n_threads))
+        self._identity = identity_frame(len(axes))
+        n_cells = max(min(segment.n_distinct // _ROWS_PER_CELL, _MAX_CELLS), 1)
+        _, sample = self._rotate(self.rows, segment.distinct(_SAMPLE_PER_CELL * n_cells), n_threads)
+        self._cells = Cells(sample, n_cells, n_threads)
+
+        distinct = segment.distinct()
+        codes, cells = self._encode(self.rows, distinct, False, n_threads)
+        order = np.argsort(cells, kind="stable")
+        self._cell_starts = np.searchsorted(cells[order], np.arange(n_cells + 1))
+        for whole in np.split(order, [len(order) // WIDTH * WIDTH]):
+            whole.reshape(-1, min(len(whole), WIDTH) or 1).sort()  # the lowest row first
+        self.ids = in_lanes(distinct[order], WIDTH)
+        self.panels = _interleaved(codes, order, self.ids)._replace(offsets=np.empty(0))
+        del codes
+        self.fine = self._finely(self.rows, distinct[order], n_threads)._replace(
+            offsets=np.empty(0)
+        )
+
+    @classmethod
+    def offers(cls, segment: Segment) -> Iterator[Offer]:
+        """Apply with up to half as many components as there are features, if a trial agrees."""
+        n_rows, n_features = segment.n_distinct, segment.n_features
+        if segment.frame is None or n_features > MAX_FEATURES:
+            return
+
+        @cache
+        def axes(n_axes: int, n_threads: int) -> Array:
+            sample = placed_sample(segment, _SAMPLE_PER_AXIS * n_axes, n_threads)
+            return principal_axes(sample, n_axes, n_threads)
+
+        def build(count: int, most: int, rows: Segment, n_threads: int) -> ProjectedScan:
+            return cls(axes(most, n_threads)[:count], rows, n_threads)
+
+        for family in _FAMILIES:
+            counts = [
+                m
+                for m in family
+                if 2 * m <= n_features and _rotation_error(n_features, m) < _MAX_ERROR
+            ]
+            for count in counts:
+                finding = costs.finding_axes(n_features, counts[-1], _SAMPLE_PER_AXIS * counts[-1])
+                yield offer(
+                    f"scan of {count} principal components",
+                    partial(build, count, counts[-1]),
+                    costs.scanning(BYTE_PRODUCTS, n_rows, count)
+                    + costs.projecting(1, n_features, count),
+                    price=costs.projecting(n_rows, n_features, count),
+                    look=finding / len(counts),
+                )
+
+    def coding(self, are_queries: bool) -> Bytes:
+        """Give the coding of the components."""
+        return tile_coding(self._n_axes, are_queries)
+
+    def _rotate(self, rows: Rows, picks: Array, n_threads: int) -> tuple[Packed, Array]:
+        """Give some rows as float32 tiles, and their components."""
+        floats = Products(errors_of(rows.n_features))
+        whole = pack(rows, in_lanes(picks, TILE), self.frame, floats, n_threads)
+        return whole, products(whole.words, self._axes, n_threads)[: len(picks), : self._n_axes]
+
+    def _encode(
+        self, rows: Rows, picks: Array, are_queries: bool, n_threads: int
+    ) -> tuple[Packed, Array]:
+        """Code the components of some rows one by one. For training rows, find their cells too."""
+        coding, error = self.coding(are_queries), _rotation_error(rows.n_features, self._n_axes)
+        n_bytes, cells = 4 * coding.layout(self._n_axes).n_words, np.empty(len(picks), np.uint8)
+        words, marks = (
+            np.empty((len(picks), n_bytes), np.uint8),
+            np.empty((len(picks), 4, 1), np.float32),
+        )
+        offsets, step = (
+            np.empty(len(picks)),
+            ceil_div(_VALUES_PER_CHUNK, rows.n_features + self._n_axes),
+        )
+        for chunk in paced(len(picks), step, step):
+            whole, components = self._rotate(rows, picks[chunk], n_threads)
+            size = len(components)
+            short = pack(
+                as_rows(components), in_lanes(np.arange(size), 1), self._identity, coding, n_threads
+            )
+            of_whole = whole.marks.transpose(1, 0, 2).reshape(4, -1)[:, :size].astype(np.float64)
+            of_short = short.marks[:, :, 0].T.astype(np.float64)
+            # A start is at most half of the squared length.
+            left_out = np.maximum(of_whole[SCALE] ** 2 * (1 + 5 * error) - 2 * of_short[START], 0)
+            of_whole[SLACK] = np.sqrt(of_short[SLACK] ** 2 + left_out + of_whole[SLACK] ** 2)
+            of_whole[SCALE] = of_short[SCALE]
+            words[chunk], marks[chunk, :, 0], offsets[chunk] = (
+                short.words,
+                of_whole.T,
+                whole.offsets[:size],
+            )
+            if not are_queries:
+                cells[chunk] = self._cells.scores(components, n_threads).argmax(axis=1)
+        return Packed(words, marks, offsets, picks), cells
+
+    def _finely(self, rows: Rows, picks: Array, n_threads: int) -> Packed:
+        return pack(rows, in_lanes(picks, 1), self.frame, fine_coding(rows.n_features), n_threads)
+
+    def pack(self, rows: Rows, ids: Array, are_queries: bool, n_threads: int) -> Packed:
+        """Pack the components."""
+        picks = ids[ids >= 0]
+        return _interleaved(
+            self._encode(rows, picks, are_queries, n_threads)[0], np.arange(len(picks)), ids
+        )
+
+    def pack_queries(self, queries: Rows, picks: Array, n_threads: int) -> Side:
+        """Pack some of the queries, and code all their features for the second check."""
+        tiles = super().pack_queries(queries, picks, n_threads).coarse
+        return Side(tiles, self._finely(queries, picks, n_threads))
+
+    def scout(self, queries: Rows, picks: Array, k: int, n_workers: int) -> tuple[Array, Array]:
+        """Put similar queries together, and search the cells nearest to each for a first answer."""
+        if k > _MAX_K_SCOUTED or self._cells.count < 4 * _CELLS_SCOUTED:
+            return super().scout(queries, picks, k, n_workers)
+        scores = self._cells.scores(self._rotate(queries, picks, n_workers)[1], n_workers)
+        wanted = np.empty((len(picks), _CELLS_SCOUTED), np.int64)
+        for cells in wanted.T:
+            cells[:] = scores.argmax(axis=1)
+            scores[np.arange(len(picks)), cells] = -np.inf
+        order = np.lexsort(wanted.T[::-1])
+        picks, wanted, reaches = picks[order], wanted[order], np.empty(len(picks))
+        for chunk in paced(len(picks), 10**9 // self.segment.n_distinct + 1, len(picks)):
+            found = empty_found(chunk.stop - chunk.start, k)
+            run = Run(self, queries, picks[chunk], np.full(1, np.inf), found, n_workers)
+            run.roughly(*panels_for_tiles(wanted[chunk], self._cell_starts))
+            reaches[chunk] = found.distances[:, -1]
+        return picks, reaches
+
+
+def _interleaved(codes: Packed, order: Array, ids: Array) -> Packed:
+    """Lay out rows that were packed one by one, in some order, as the panels of `ids`."""
+    (n_panels, width), lanes = ids.shape, np.resize(order, ids.size).reshape(ids.shape)
+    words = aligned_empty((n_panels, codes.words.shape[1] // 4, width), np.int32)
+    marks = aligned_empty((n_panels, 4, width), np.float32)
+    for start in range(0, n_panels, 256):
+        some = slice(start, start + 256)
+        words[some] = codes.words.view(np.int32)[lanes[some]].transpose(0, 2, 1)
+        marks[some] = codes.marks[lanes[some], :, 0].transpose(0, 2, 1)
+    return Packed(
+        words.view(np.uint8).reshape(n_panels, -1), marks, codes.offsets[lanes.ravel()], ids
+    )

@@ -1,0 +1,233 @@
+"""The definition of distance. Every distance that fastml returns comes from `distance`.
+
+Features are summed in float64 in eight interleaved lanes, which are folded in halves, and the
+last ``n_features % 8`` are then added one by one. Nothing is fused or reordered, so the result is
+the same for every vector width.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._runtime import Array, jit, signed
+from ..._runtime.simd import convert, fold_max, fold_sum, load, maximum, splat
+
+_LANES = 8
+_MAX_MULTIPLIED_POWER = 64
+# A sum of powers above this has lost nothing that matters to underflow.
+_SAFE_SUM = 1e-280
+# Below this, 1 - cos has cancelled too many digits.
+NEARLY_PARALLEL = 1e-3
+
+MINKOWSKI, EUCLIDEAN, MANHATTAN, CHEBYSHEV, COSINE, INNER_PRODUCT = range(6)
+
+
+class Formula(NamedTuple):
+    """A metric's exact distance, as kernels take it. Only MINKOWSKI may have weights."""
+
+    kind: int
+    p: float
+    weights: Array  # one for each feature, or empty
+
+
+@jit(inline=True)
+def _integer_power(base: Any, exponent: int) -> Any:
+    result = base
+    exponent -= 1
+    while exponent:
+        if exponent & 1:
+            result = result * base
+        base = base * base
+        exponent >>= 1
+    return result
+
+
+@jit(inline=True)
+def _is_multiplied(p: float) -> bool:
+    return p <= _MAX_MULTIPLIED_POWER and p == math.floor(p)
+
+
+@jit(inline=True)
+def _lanes(row: Array, start: int) -> Any:
+    return convert(load(row, start, _LANES), np.float64)
+
+
+@jit(inline=True)
+def _power_sum(a: Array, b: Array, p: float, weights: Array) -> float:
+    """Sum ``w * |a - b| ** p`` over the features."""
+    multiplied = _is_multiplied(p)
+    n_vectorised = a.size // _LANES * _LANES if multiplied else 0
+    total = 0.0
+    if n_vectorised:
+        totals = splat(0.0, _LANES)
+        for j in range(0, n_vectorised, _LANES):
+            terms = _integer_power(abs(_lanes(a, j) - _lanes(b, j)), int(p))
+            totals = totals + (terms * _lanes(weights, j) if weights.size else terms)
+        total = fold_sum(totals)
+    for j in range(n_vectorised, a.size):
+        gap = abs(np.float64(a[j]) - np.float64(b[j]))
+        term = _integer_power(gap, int(p)) if multiplied else gap**p
+        total += term * weights[j] if weights.size else term
+    return total
+
+
+@jit(inline=True)
+def _largest_gap(a: Array, b: Array, weights: Array) -> float:
+    n_vectorised = 0 if weights.size else a.size // _LANES * _LANES
+    gaps = splat(0.0, _LANES)
+    for j in range(0, n_vectorised, _LANES):
+        gaps = maximum(abs(_lanes(a, j) - _lanes(b, j)), gaps)
+    largest = fold_max(gaps)
+    for j in range(n_vectorised, a.size):
+        if weights.size == 0 or weights[j] > 0:
+            largest = max(largest, abs(np.float64(a[j]) - np.float64(b[j])))
+    return largest
+
+
+@jit(inline=True)
+def _root(total: float, p: float) -> float:
+    return total if p == 1 else math.sqrt(total) if p == 2 else total ** (1 / p)
+
+
+@jit(internal=True)
+def _rescaled_minkowski(a: Array, b: Array, p: float, weights: Array) -> float:
+    """Divide by the largest gap first, so that no power overflows and the largest survives."""
+    unit = _largest_gap(a, b, weights)
+    if unit == 0 or unit == math.inf:
+        return unit
+    if p <= _MAX_MULTIPLIED_POWER:
+        # Dividing by a power of two is exact, which keeps ties tied.
+        unit = math.ldexp(0.5, math.frexp(unit)[1])
+    total = 0.0
+    for j in range(a.size):
+        weight = weights[j] if weights.size else 1.0
+        if weight > 0:
+            total += weight * (abs(np.float64(a[j]) - np.float64(b[j])) / unit) ** p
+    return unit * _root(total, p)
+
+
+@jit(inline=True)
+def minkowski(a: Array, b: Array, p: float, weights: Array) -> float:
+    """Give the weighted Minkowski distance between two rows of equal length."""
+    if p == math.inf:
+        return _largest_gap(a, b, weights)
+    # Constant exponents let LLVM unroll the power in the common cases.
+    if p == 2:
+        total = _power_sum(a, b, 2.0, weights)
+    elif p == 1:
+        total = _power_sum(a, b, 1.0, weights)
+    elif p == 3:
+        total = _power_sum(a, b, 3.0, weights)
+    else:
+        total = _power_sum(a, b, p, weights)
+    if _SAFE_SUM < total < math.inf:
+        return _root(total, p)
+    return _rescaled_minkowski(a, b, p, weights)
+
+
+@jit(inline=True)
+def peak_and_length(row: Array) -> tuple[float, float]:
+    """Give a row's largest magnitude and its length in that unit, neither of which overflows."""
+    peak = 0.0
+    for value in row:
+        peak = max(peak, abs(np.float64(value)))
+    squares = 0.0
+    if peak > 0:
+        for value in row:
+            squares += (value / peak) * (value / peak)
+    return peak, math.sqrt(squares)
+
+
+@jit(internal=True)
+def _half_squared_chord(a: Array, b: Array) -> float:
+    """Give 1 - cos from the differences of the unit vectors, which do not cancel."""
+    a_peak, a_length = peak_and_length(a)
+    b_peak, b_length = peak_and_length(b)
+    if a_peak == 0 or b_peak == 0:
+        return 1.0
+    total = 0.0
+    for j in range(a.size):
+        gap = a[j] / a_peak / a_length - b[j] / b_peak / b_length
+        total += gap * gap
+    return min(total / 2, 2.0)
+
+
+@jit(internal=True)
+def _cosine(a: Array, b: Array) -> float:
+    n_vectorised = a.size // _LANES * _LANES
+    ab_lanes = aa_lanes = bb_lanes = splat(0.0, _LANES)
+    for j in range(0, n_vectorised, _LANES):
+        x, y = _lanes(a, j), _lanes(b, j)
+        ab_lanes, aa_lanes, bb_lanes = ab_lanes + x * y, aa_lanes + x * x, bb_lanes + y * y
+    ab, aa, bb = fold_sum(ab_lanes), fold_sum(aa_lanes), fold_sum(bb_lanes)
+    for j in range(n_vectorised, a.size):
+        u, v = np.float64(a[j]), np.float64(b[j])
+        ab, aa, bb = ab + u * v, aa + u * u, bb + v * v
+    if 1e-130 < aa < 1e130 and 1e-130 < bb < 1e130:
+        # On small integers the quotient is the first rounding, so equal angles tie exactly.
+        result = 1 - math.copysign(min(math.sqrt(ab * ab / (aa * bb)), 1.0), ab)
+        if result > NEARLY_PARALLEL:
+            return result
+    return _half_squared_chord(a, b)
+
+
+@jit(internal=True)
+def _rescaled_product(a: Array, b: Array) -> float:
+    """Scale each row by a power of two first, so that no product overflows."""
+    a_shift, b_shift = math.frexp(peak_and_length(a)[0])[1], math.frexp(peak_and_length(b)[0])[1]
+    total = 0.0
+    for j in range(a.size):
+        total += math.ldexp(a[j], -a_shift) * math.ldexp(b[j], -b_shift)
+    return math.ldexp(total, a_shift + b_shift)
+
+
+@jit(inline=True)
+def _product(a: Array, b: Array) -> float:
+    n_vectorised, totals = a.size // _LANES * _LANES, splat(0.0, _LANES)
+    for j in range(0, n_vectorised, _LANES):
+        totals = totals + _lanes(a, j) * _lanes(b, j)
+    total = fold_sum(totals)
+    for j in range(n_vectorised, a.size):
+        total += a[j] * b[j]
+    return total if math.isfinite(total) else _rescaled_product(a, b)
+
+
+@jit(internal=True)
+def _any_distance(a: Array, b: Array, formula: Formula) -> float:
+    if formula.kind == COSINE:
+        return _cosine(a, b)
+    if formula.kind == INNER_PRODUCT:
+        return 0.0 - _product(a, b)  # never minus zero
+    return minkowski(a, b, formula.p, formula.weights)
+
+
+@jit(inline=True)
+def distance(a: Array, b: Array, formula: Formula) -> float:
+    """Give the distance between two float64 rows of equal length."""
+    # On short rows a call would cost as much as the sum, so the commonest kinds are inlined.
+    if formula.kind == EUCLIDEAN:
+        return minkowski(a, b, 2.0, a[:0])
+    if formula.kind == MANHATTAN:
+        return minkowski(a, b, 1.0, a[:0])
+    if formula.kind == CHEBYSHEV:
+        return _largest_gap(a, b, a[:0])
+    return _any_distance(a, b, formula)
+
+
+@jit(inline=True)
+def _fill(query: Array, rows: Array, kind: int, formula: Formula, out: Array) -> None:
+    for i in range(len(rows)):
+        out[i] = distance(query, rows[i], Formula(kind, formula.p, formula.weights))
+
+
+@jit(internal=True)
+def distances(query: Array, rows: Array, formula: Formula, out: Array) -> None:
+    """Write the distance to each of some float64 rows."""
+    # A constant kind takes every branch on it out of the loop.
+    if formula.kind == EUCLIDEAN:
+        _fill(query, rows, signed(EUCLIDEAN), formula, out)
+    elif formula.kind == MANHATTAN:
+        _fill(query, rows, signed(MANHATTAN), formula, out)
+    else:
+        _fill(query, rows, formula.kind, formula, out)

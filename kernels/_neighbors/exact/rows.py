@@ -1,0 +1,128 @@
+"""Rows as kernels read them: bytes and the number of a dtype.
+
+So one compiled kernel serves every dtype, read-only arrays and memory maps, with no copy.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._runtime import Array, ceil_div, check_finite, jit, lossless_float, on_threads, paced
+from ..._runtime.float_bits import from_half
+from ..._runtime.simd import convert, fold_sum, load, load_like, prefetch, splat, store
+
+_KINDS = {np.dtype(code): kind for kind, code in enumerate(["f8", "f4", "f2", "i1", "u1", "?"])}
+_LANES = 8
+_CELLS_PER_STEP = 1 << 18
+_PREFETCHED_BYTES = 4096
+
+
+class Rows(NamedTuple):
+    """A matrix."""
+
+    data: Array  # (n_rows, bytes in a row) uint8, read-only
+    kind: int
+    n_features: int
+
+
+class NotFiniteError(ValueError):
+    """A kernel met NaN or infinity in passing. The index then names the cell."""
+
+
+def _stored_dtype(matrix: Array) -> Any:
+    return matrix.dtype if matrix.dtype in _KINDS else lossless_float(matrix.dtype)
+
+
+def as_rows(matrix: Array) -> Rows:
+    """View a matrix as rows. Only another layout or dtype than theirs is copied."""
+    stored = np.ascontiguousarray(matrix, _stored_dtype(matrix))
+    data = stored.view(np.uint8)
+    data.flags.writeable = False
+    return Rows(data, _KINDS[stored.dtype], stored.shape[1])
+
+
+def is_borrowable(matrix: Array) -> bool:
+    """Say whether kernels can read a matrix where it lies."""
+    return matrix.flags.c_contiguous and matrix.dtype in _KINDS
+
+
+def checked_rows(matrix: Array, name: str, n_threads: int, *, copy: bool) -> Array:
+    """Refuse NaN and infinity, and give a matrix that is borrowable: a copy if asked or needed."""
+    borrows = is_borrowable(matrix) and not copy
+    out = matrix if borrows else np.empty(matrix.shape, _stored_dtype(matrix))
+    step = ceil_div(_CELLS_PER_STEP, matrix.shape[1])
+    starts, faults = range(0, len(matrix), step), []
+
+    def check(some: range) -> None:
+        for start in some:
+            block = out[start : start + step]
+            if not borrows:
+                with np.errstate(over="ignore"):
+                    block[:] = matrix[start : start + step]
+            if matrix.dtype.kind == "f" and not np.isfinite(block).all():
+                faults.append(start)
+
+    for chunk in paced(len(starts), 64, len(starts)):
+        share = ceil_div(len(starts[chunk]), n_threads)
+        shares = [starts[chunk][i : i + share] for i in range(0, len(starts[chunk]), share)]
+        on_threads(lambda worker, shares=shares: check(shares[worker]), len(shares))  # type: ignore[misc]
+        if faults:
+            check_finite(out[min(faults) :], name, first_row=min(faults))
+    return out
+
+
+@jit(inline=True)
+def _widen(row: Array, n_features: int, zero: Any, out: Array) -> None:
+    if n_features < _LANES:
+        for j in range(n_features):
+            store(out, j, convert(load_like(row, j, splat(zero, 1)), np.float64))
+        return
+    for start in range(0, n_features, _LANES):
+        j = min(start, n_features - _LANES)  # the last step overlaps the one before
+        store(out, j, convert(load_like(row, j, splat(zero, _LANES)), np.float64))
+
+
+@jit(inline=True)
+def _widen_halves(row: Array, n_features: int, out: Array) -> None:
+    n_vectorised = n_features // _LANES * _LANES
+    for j in range(0, n_vectorised, _LANES):
+        store(out, j, convert(from_half(load_like(row, j, splat(np.int16(0), _LANES))), np.float64))
+    for j in range(n_vectorised, n_features):
+        store(out, j, convert(from_half(load_like(row, j, splat(np.int16(0), 1))), np.float64))
+
+
+@jit(internal=True)
+def read(rows: Rows, index: int, out: Array) -> None:
+    """Write one row to the start of `out`, which is float64."""
+    row, kind, n_features = rows.data[index], rows.kind, rows.n_features
+    if kind == 0:
+        _widen(row, n_features, np.float64(0), out)
+    elif kind == 1:
+        _widen(row, n_features, np.float32(0), out)
+    elif kind == 2:
+        _widen_halves(row, n_features, out)
+    elif kind == 3:
+        _widen(row, n_features, np.int8(0), out)
+    else:
+        _widen(row, n_features, np.uint8(0), out)
+
+
+@jit(inline=True)
+def fetch(data: Array, index: int) -> None:
+    """Ask the cache for a row of bytes that will be read soon."""
+    size = data.shape[1]
+    for offset in range(0, min(size, _PREFETCHED_BYTES), 64):
+        prefetch(data, index * size + offset)
+    prefetch(data, index * size + size - 1)
+
+
+@jit(inline=True)
+def all_finite(values: Array) -> bool:
+    """Say whether C-contiguous float64 values are free of NaN and infinity."""
+    n_vectorised, zeros = values.size // 32 * 32, splat(0.0, 32)
+    for j in range(0, n_vectorised, 32):
+        zeros = zeros + load(values, j, 32) * 0.0
+    zero = fold_sum(zeros)
+    for j in range(n_vectorised, values.size):
+        zero += values.flat[j] * 0.0
+    return zero == 0

@@ -1,0 +1,160 @@
+"""Spares the work on ties, which no error bound can tell apart.
+
+Equal rows are searched as one, the lowest, and the others follow it into a list.
+
+Where all cells are whole multiples of one *grain*, as flags are, distances come in steps.
+A row that cannot be a whole step nearer than the k-th is at best tied with it, and then matters
+only if its row number is lower.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._runtime import Array, jit, paced, signed, unsigned
+from ..._runtime.simd import fold_max, fold_sum, load, load_like, maximum, multiply_add, splat
+from ..selection import Found, record
+from .distance import COSINE, INNER_PRODUCT, NEARLY_PARALLEL, Formula
+from .rows import Rows, as_rows, read
+
+LANES = 8  # a row that is checked for its grain must be padded with zeros to a multiple
+_FINEST = 1 / 16  # every grain is a multiple of this, so that float64 holds its multiples
+_EXACT = 2.0**45  # whole numbers up to here survive a root and its power
+_MAX_PROBES = 16
+_MIN_COPIES = 0.005  # as a share of a sample, below which looking for all of them would not pay
+_CELLS_AT_FIRST = 1 << 22
+_NONE = np.empty(0, np.int32)
+
+
+class Ties(NamedTuple):
+    """What is known about the ties among some rows."""
+
+    distinct: Array = _NONE  # the lowest of each set of equal rows; empty if none were looked for
+    next_copy: Array = _NONE  # for each row, the next one that equals it, or -1
+    grain: float = 0.0  # 0 if there is none
+    longest: float = 0.0  # the greatest squared length of a row, in grains
+
+
+@jit(inline=True)
+def _equal(a: Array, b: Array) -> bool:
+    different = 0
+    for j in range(a.size):
+        different |= a[j] ^ b[j]
+    return different == 0
+
+
+@jit()
+def _link(
+    rows: Rows, start: int, stop: int, wide: Array, salts: Array, latest: Array, next_copy: Array
+) -> None:
+    """Chain equal rows through the hash table `latest`. A crowded row counts as distinct."""
+    mask = latest.size - 1
+    for row in range(start, stop):
+        read(rows, row, wide)
+        mixed = unsigned(0)
+        for j in range(salts.size):
+            bits = load_like(wide, j, mixed)
+            mixed += (bits ^ bits >> unsigned(32)) * salts[j]
+        for probe in range(_MAX_PROBES):
+            place = (signed(mixed >> unsigned(32)) + probe) & mask
+            earlier = latest[place]
+            if earlier < 0 or _equal(rows.data[earlier], rows.data[row]):
+                if earlier >= 0:
+                    next_copy[earlier] = row
+                latest[place] = row
+                break
+
+
+def _next_copies(rows: Rows) -> Array:
+    n_rows, n_features = len(rows.data), rows.n_features
+    salts = np.random.default_rng(0).integers(2**63, size=n_features, dtype=np.uint64) * 2 + 1
+    latest, next_copy = (
+        np.full(2 << n_rows.bit_length(), -1, np.int32),
+        np.full(n_rows, -1, np.int32),
+    )
+    for chunk in paced(n_rows, _CELLS_AT_FIRST // n_features, n_rows):
+        _link(rows, chunk.start, chunk.stop, np.empty(n_features), salts, latest, next_copy)
+    return next_copy
+
+
+@jit(inline=True)
+def squared_grains(padded: Array, grain: float) -> float:
+    """Give a row's squared length in grains, or infinity unless its cells are whole grains."""
+    squares = misfit = splat(0.0, LANES)
+    inverse = 1 / grain if grain else 0.0
+    for j in range(0, padded.size, LANES):
+        cells = load(padded, j, LANES)
+        whole = round(cells * inverse)
+        squares = multiply_add(whole, whole, squares)
+        misfit = maximum(abs(whole * grain - cells), misfit)
+    total = fold_sum(squares)
+    return total if fold_max(misfit) == 0 and total * (grain / _FINEST) ** 2 < _EXACT else math.inf
+
+
+@jit()
+def _longest(rows: Rows, start: int, stop: int, grain: float, padded: Array) -> float:
+    longest = 0.0
+    for row in range(start, stop):
+        read(rows, row, padded)
+        longest = max(longest, squared_grains(padded, grain))
+    return longest
+
+
+def _grain(rows: Rows, sample: Array) -> tuple[float, float]:
+    cells = sample.astype(np.float64)
+    if np.abs(cells).max() > _EXACT or (np.rint(cells / _FINEST) != cells / _FINEST).any():
+        return 0.0, 0.0
+    sizes = np.unique(np.abs(cells[cells != 0]))
+    grain = float(np.gcd.reduce((sizes / _FINEST).astype(np.int64)) * _FINEST or 1)
+    n_rows, padded = len(rows.data), np.zeros(-(-rows.n_features // LANES) * LANES)
+    chunks = paced(n_rows, _CELLS_AT_FIRST // rows.n_features, n_rows)
+    longest = max(_longest(rows, chunk.start, chunk.stop, grain, padded) for chunk in chunks)
+    return (grain, longest) if longest < math.inf else (0.0, 0.0)
+
+
+def find_ties(matrix: Array, sample: Array) -> Ties:
+    """Look through all the rows for the kinds of tie that a finite sample of them shows."""
+    rows, distinct, next_copy = as_rows(matrix), _NONE, _NONE
+    if np.mean(_next_copies(as_rows(sample)) >= 0) >= _MIN_COPIES:
+        next_copy, is_lowest = _next_copies(rows), np.ones(len(matrix) + 1, bool)
+        is_lowest[next_copy] = False  # the spare last place takes each -1
+        distinct = np.flatnonzero(is_lowest[:-1]).astype(np.int32)
+    return Ties(distinct, next_copy, *_grain(rows, sample[:64]))
+
+
+@jit(inline=True)
+def record_copies(found: Found, at: int, distance: float, row: int, next_copy: Array) -> None:
+    """Hand a confirmed row to a list, and after it as many of its copies as are kept."""
+    while record(found, at, distance, row) and next_copy.size and next_copy[row] >= 0:
+        row = next_copy[row]
+
+
+@jit(inline=True)
+def _cosine_below(distance: float, query: float, longest: float) -> float:
+    """A squared cosine is a whole number over the product of two squared lengths."""
+    if query == 0:
+        return -math.inf  # every row is at 1
+    if query * longest > _EXACT or longest == 0 or distance < 2 * NEARLY_PARALLEL:
+        return distance
+    step = 1 / math.sqrt(query * longest) if distance == 1 else 1 / (2 * query * longest**2)
+    return distance - 0.99 * min(step, NEARLY_PARALLEL)
+
+
+@jit(internal=True)
+def next_below(distance: float, query: float, formula: Formula, ties: Ties) -> float:
+    """Bound the distance of any row that is strictly nearer than a row at `distance`.
+
+    `query` is the query's `squared_grains`: infinite if it has no grain, but 0 if it is zero.
+    """
+    if formula.kind == INNER_PRODUCT:
+        return -math.inf if query == 0 else distance - ties.grain**2 * (query < math.inf)
+    if distance == 0:
+        return -math.inf
+    if formula.kind == COSINE:
+        return _cosine_below(distance, query, ties.longest)
+    power = 1.0 if formula.p == math.inf else formula.p
+    is_whole = ties.grain > 0 and query < math.inf and formula.weights.size == 0 and power % 1 == 0
+    if not is_whole or not (distance / _FINEST) ** power < _EXACT:
+        return distance
+    return ties.grain * ((distance / ties.grain) ** power - 0.9) ** (1 / power)

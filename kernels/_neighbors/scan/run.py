@@ -1,0 +1,151 @@
+"""One pass of a scan: shares out the work, paces it, and gives it up if it goes badly."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..._runtime import CHUNK_BYTES, Array, ceil_div, paced
+from .. import costs
+from ..exact.rows import Rows
+from ..screen import UNLIMITED, Allowance
+from ..segment import scattered
+from ..selection import Found, clear_all
+from .packing import NOTHING, SLACK, WIDTH, in_lanes
+from .shortlist import Exact, empty_shortlists
+from .sweep import N_CONFIRMED, N_HITS, NO_TURN, Side, Tasks, Visits, empty_scratch, sweep
+from .tile import TILE
+
+if TYPE_CHECKING:
+    from .base import Scan
+
+JOIN_BLOCK = 2 * TILE * 32  # queries; a whole number of tiles and of panels
+_SLAB_BYTES = 128 << 10  # of panels, which stay in L2 while a block of queries passes
+_SPAN_BYTES = 2 << 20  # of panels that are not kept, packed at a time for each worker
+_MAX_TILES = 48  # in a block
+_SHORTLIST_BYTES = 3 * CHUNK_BYTES
+_NONE = np.empty(0, np.int32)
+
+
+class Run:
+    """A search for ``queries[picks]``, each of which wants no row beyond its reach.
+
+    `found` has a list for each of them, or one in each of the parts that threads share out.
+    """
+
+    def __init__(
+        self,
+        scan: "Scan",
+        queries: Rows,
+        picks: Array,
+        reaches: Array,
+        found: Found,
+        n_workers: int,
+    ) -> None:
+        segment = scan.segment
+        self._scan, self._found, self._n_workers = scan, found, n_workers
+        formula = segment.metric.formula
+        self._exact = Exact(scan.rows, queries, picks, formula, segment.ties, scan.bound)
+        self._lists = empty_shortlists(found, reaches, self._exact, _SHORTLIST_BYTES, WIDTH)
+        self._scratch = empty_scratch(n_workers, segment.n_features, self._lists)
+        self._confirming = costs.confirming(segment.metric.p, segment.n_features)
+        clear_all(found)
+
+    def _cost(self) -> float:
+        """Price the hits so far, less those that any search within a radius must confirm."""
+        tallies = self._scratch.tallies.sum(axis=0).tolist()
+        needed = int(self._found.counts.sum()) if self._found.radii.size else 0
+        n_hits, n_confirmed = (max(tallies[kind] - needed, 0) for kind in (N_HITS, N_CONFIRMED))
+        hitting = costs.hitting(self._scan.fine.words.shape[1])
+        return n_hits * hitting + n_confirmed * self._confirming
+
+    def _pack(self, some: slice) -> Side:
+        return self._scan.pack_queries(
+            self._exact.queries, self._exact.picks[some], self._n_workers
+        )
+
+    def _spans(
+        self, panels: Array, queries: Side, allowance: Allowance
+    ) -> Iterator[tuple[Side, Visits, float]]:
+        """Yield packed rows, which of them to visit, and the share of `panels` that is then done.
+
+        The first span is short enough for the allowance, and for Ctrl-C, even if every row hits.
+        """
+        scan, kept, tiles = self._scan, self._scan.panels, queries.coarse
+        bearable = min(
+            max(allowance.at_once / self._n_workers, costs.SAFE_STEP / 4), costs.SAFE_STEP * 2
+        )
+        first = int(bearable * self._n_workers / (tiles.ids.size * WIDTH * self._confirming))
+        panel_bytes = tiles.words.shape[1] * WIDTH // TILE
+        most = len(panels) if kept else ceil_div(_SPAN_BYTES, panel_bytes) * self._n_workers
+        for span in paced(len(panels), first, most):
+            some, share = panels[span], span.stop / len(panels)
+            if kept:
+                yield Side(kept, scan.fine), Visits(some, scan.in_order, _NONE), share
+            else:
+                packed = scan.pack(scan.rows, scan.ids[some], False, self._n_workers)
+                yield Side(packed, NOTHING), Visits(scan.in_order[: len(some)], some, _NONE), share
+
+    def _sweep(
+        self, n_tasks: int, rows: Side, visits: Visits, queries: Side, *division: Any
+    ) -> None:
+        slab = max(1, _SLAB_BYTES // rows.coarse.words.shape[1])
+        tasks = Tasks(self._scan.term, self._scan.frame.power, slab, *division)
+        state = self._exact, self._lists, self._found, self._scratch
+        sweep(n_tasks, self._n_workers, tasks, rows, visits, queries, *state)
+
+    def over(self, panels: Array, allowance: Allowance = UNLIMITED) -> float:
+        """Pass every query over some panels, and give what `Screen.search` does."""
+        n_queries = len(self._exact.picks)
+        n_parts, n_tiles = len(self._found.counts) // n_queries, ceil_div(n_queries, TILE)
+        n_blocks = ceil_div(n_tiles, _MAX_TILES)
+        if n_parts == 1:
+            n_blocks = ceil_div(n_blocks, self._n_workers) * self._n_workers
+        block, queries = TILE * ceil_div(n_tiles, n_blocks), self._pack(slice(None))
+        n_tasks, division = (
+            ceil_div(n_queries, block) * n_parts,
+            (block, n_parts, 0, n_queries, NO_TURN),
+        )
+        for rows, visits, share in self._spans(panels, queries, allowance):
+            self._sweep(n_tasks, rows, visits, queries, *division, share == 1)
+            if share < 1 and self._cost() > allowance.after(share):
+                return math.inf
+        return self._cost()
+
+    def roughly(self, panels: Array, starts: Array) -> None:
+        """Pass each tile over kept panels of its own, and confirm the rows that look nearest.
+
+        With no slack the totals are estimates, so the lists are of true but not the best rows.
+        """
+        scan, n_queries, exact = self._scan, len(self._exact.picks), self._exact
+        assert scan.panels is not None
+        tiles = scan.pack(exact.queries, in_lanes(exact.picks, TILE), True, self._n_workers)
+        tiles.marks[:, SLACK] = 0
+        rows, visits = Side(scan.panels, NOTHING), Visits(panels, scan.in_order, starts)
+        division = TILE, 1, 0, n_queries, NO_TURN, True
+        self._sweep(len(tiles.ids), rows, visits, Side(tiles, NOTHING), *division)
+
+    def join(self, allowance: Allowance) -> float:
+        """Pass each block of the rows over itself, and over the later ones for both sides."""
+        n_rows, n_turns, panels = len(self._exact.picks), 2 * self._n_workers, self._scan.in_order
+        for first in range(0, n_rows, n_turns * JOIN_BLOCK):
+            stop = min(first + n_turns * JOIN_BLOCK, n_rows)
+            queries, where = self._pack(slice(first, stop)), (first, stop - first)
+            own, later = np.split(panels[first // WIDTH :], [n_turns * JOIN_BLOCK // WIDTH])
+            for rows, visits, share in self._spans(own[scattered(len(own))], queries, allowance):
+                is_last = share == 1 and stop == n_rows
+                self._sweep(n_turns, rows, visits, queries, JOIN_BLOCK, 1, *where, NO_TURN, is_last)
+            if stop == n_rows:
+                break
+            for rows, visits, share in self._spans(
+                later[scattered(len(later))], queries, allowance
+            ):
+                for turn in range(n_turns):
+                    is_last = share == 1 and turn == n_turns - 1
+                    self._sweep(
+                        n_turns, rows, visits, queries, JOIN_BLOCK, n_turns, *where, turn, is_last
+                    )
+                if self._cost() > 3 * allowance.after(1) * stop / n_rows:
+                    return math.inf
+        return self._cost()

@@ -1,0 +1,196 @@
+"""Holds the rows that pass a screen until it is worth confirming them.
+
+A row comes with a low and a high, between which the ceiling of its distance lies. The k-th lowest
+high is then a ceiling for the query, and most rows fall behind it before they are ever confirmed.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._runtime import Array, aligned_empty, ceil_div, jit, unsigned
+from ..._runtime.simd import load, maximum, minimum, slide, splat, store
+from ..exact.distance import Formula, distance
+from ..exact.rows import Rows, fetch, read
+from ..exact.ties import Ties, next_below, record_copies, squared_grains
+from ..screen import Bound, ceiling_of
+from ..selection import Found, finish, reach
+
+_LANES = 8
+_MAX_TRACKED = 64
+_MAX_PIVOTS = 24
+_BYTES_AHEAD = 2048
+_LOW, _HIGH, _ROW = range(3)
+
+
+class Exact(NamedTuple):
+    """What confirming a row takes."""
+
+    rows: Rows
+    queries: Rows
+    picks: Array  # slot s belongs to the query ``picks[s % len(picks)]``
+    formula: Formula
+    ties: Ties
+    bound: Bound
+
+
+class Shortlists(NamedTuple):
+    """The rows that wait, with a slot for each list."""
+
+    ceilings: Array  # (n_slots and padding,)
+    tie_ceilings: Array  # (n_slots,) for rows above the list's last, which lose a tie
+    lowest: Array  # (n_slots, k and padding) the k lowest highs, the highest first; if k is small
+    waiting: Array  # (n_slots, capacity, 3) a low, a high and a row
+    counts: Array  # (n_slots,)
+
+
+def _capacity(k: int, n_features: int) -> int:
+    """Let more rows wait where confirming one costs more."""
+    return 2 * k + min(32 + n_features, 640)
+
+
+def slot_bytes(k: int, n_features: int) -> int:
+    """Count the bytes that a shortlist takes when memory allows."""
+    return 24 * _capacity(k, n_features) + 8 * (min(k, _MAX_TRACKED) + _LANES)
+
+
+def empty_shortlists(
+    found: Found, reaches: Array, exact: Exact, n_bytes: int, n_padding: int
+) -> Shortlists:
+    """Start a shortlist for each list, with no row wanted beyond its reach.
+
+    Where they would outgrow `n_bytes`, fewer rows wait.
+    """
+    n_slots, k = len(found.counts), 0 if found.radii.size else found.indices.shape[1]
+    capacity = max(min(n_bytes // n_slots // 28, _capacity(k, exact.rows.n_features)), 1)
+    n_tracked = k if k <= min(_MAX_TRACKED, capacity // 2) else 0
+    lowest = aligned_empty((n_slots, ceil_div(n_tracked, _LANES) * _LANES or 1), np.float64)
+    lowest[:] = np.where(np.arange(lowest.shape[1]) < n_tracked, math.inf, -math.inf)
+    ceilings, (scale, power, growth) = np.full(n_slots + n_padding, -math.inf), exact.bound
+    with np.errstate(over="ignore", under="ignore"):
+        ceilings[:n_slots].reshape(-1, len(reaches))[:] = (scale * reaches) ** power * growth
+    waiting, counts = np.empty((n_slots, capacity, 3)), np.zeros(n_slots, np.int64)
+    return Shortlists(ceilings, np.full(n_slots, math.inf), lowest, waiting, counts)
+
+
+@jit(inline=True)
+def _track(lowest: Array, high: float) -> float:
+    """Insert a high, with no branch on the data, and give the highest that remains."""
+    following = splat(-math.inf, _LANES)
+    for i in range(lowest.size - _LANES, -1, -_LANES):
+        here = load(lowest, i, _LANES)
+        store(lowest, i, maximum(slide(here, following), minimum(here, high)))
+        following = here
+    return lowest[0]
+
+
+@jit(inline=True)
+def admit(lists: Shortlists, slot: int, low: float, high: float, row: int) -> bool:
+    """Let a row wait if it still matters, and say whether the shortlist is now full."""
+    at = unsigned(slot)
+    if not low <= lists.ceilings[at]:
+        return False
+    count, lowest = lists.counts[at], lists.lowest[at]
+    entry = lists.waiting[at, unsigned(count)]
+    entry[_LOW], entry[_HIGH], entry[_ROW], lists.counts[at] = low, high, row, count + 1
+    if high < lowest[0]:
+        lists.ceilings[at] = min(lists.ceilings[at], _track(lowest, high))
+    return count + 1 == lists.waiting.shape[1]
+
+
+@jit(inline=True)
+def _about_kth(highs: Array, k: int, above: float) -> float:
+    """Find a value that k or a few more of the highs do not exceed, by counting from pivots."""
+    below, n_pivots = -math.inf, 0
+    for pivot in highs[::-1]:
+        if below < pivot < above:
+            count = 0
+            for i in range(highs.size):
+                count += highs[i] <= pivot
+            below, above = (below, pivot) if count >= k else (pivot, above)
+            n_pivots += 1
+            if k <= count <= k + k // 32 or n_pivots == _MAX_PIVOTS:
+                break
+    return above
+
+
+@jit(inline=True)
+def _keep_up_to(lists: Shortlists, slot: int, due_up_to: float, due: Array) -> int:
+    """Drop the rows that the ceiling rules out, and move those with a low enough high to `due`."""
+    waiting, ceiling, n_kept, n_due = lists.waiting[slot], lists.ceilings[slot], 0, 0
+    for i in range(lists.counts[slot]):
+        low, high, row, kept = (
+            waiting[i, _LOW],
+            waiting[i, _HIGH],
+            waiting[i, _ROW],
+            unsigned(n_kept),
+        )
+        waiting[kept, _LOW], waiting[kept, _HIGH], waiting[kept, _ROW] = low, high, row
+        due[0, unsigned(n_due)], due[1, unsigned(n_due)] = low, row
+        is_due = not high > due_up_to
+        n_kept += (low <= ceiling) & (not is_due)
+        n_due += (low <= ceiling) & is_due
+    lists.counts[slot] = n_kept
+    return n_due
+
+
+@jit(inline=True)
+def _confirm(
+    lists: Shortlists, slot: int, exact: Exact, found: Found, due: Array, n_due: int, wide: Array
+) -> int:
+    """Confirm the rows that are due, or those of them that still matter by then; count them."""
+    rows, ties, bound = exact.rows, exact.ties, exact.bound
+    query, other = wide[0, : rows.n_features], wide[1, : rows.n_features]
+    read(exact.queries, exact.picks[slot % exact.picks.size], query)
+    ahead, n_confirmed = min(_BYTES_AHEAD // rows.data.shape[1] + 1, 8), 0
+    for i in range(min(ahead, n_due)):
+        fetch(rows.data, int(due[1, i]))
+    farthest, grains = reach(found, slot), -1.0
+    for i in range(n_due):
+        if i + ahead < n_due and due[0, i + ahead] <= lists.ceilings[slot]:
+            fetch(rows.data, int(due[1, i + ahead]))
+        low, row = due[0, i], int(due[1, i])
+        if low > lists.ceilings[slot] or (
+            low > lists.tie_ceilings[slot] and row > found.indices[slot, -1]
+        ):
+            continue
+        read(rows, row, other)
+        gap = distance(query, other, exact.formula)
+        record_copies(found, slot, gap, row, ties.next_copy)
+        n_confirmed += 1
+        if reach(found, slot) < farthest:
+            farthest = reach(found, slot)
+            lists.ceilings[slot] = min(lists.ceilings[slot], ceiling_of(bound, farthest))
+        elif gap == farthest < math.inf and found.radii.size == 0:  # a tie, so more may follow
+            if grains < 0:
+                grains = squared_grains(wide[0], ties.grain)
+            nearer = next_below(farthest, grains, exact.formula, ties)
+            lists.tie_ceilings[slot] = ceiling_of(bound, nearer)
+    return n_confirmed
+
+
+@jit(internal=True)
+def settle(
+    lists: Shortlists, slot: int, exact: Exact, found: Found, due: Array, wide: Array, is_last: bool
+) -> int:
+    """Make room in a shortlist, or at the end empty it; count the rows confirmed.
+
+    Rows that are surely among the best go first, since their distances rule out many others.
+    """
+    k, capacity, n_confirmed = found.indices.shape[1], lists.waiting.shape[1], 0
+    if lists.lowest.shape[1] == 1 and lists.counts[slot] >= k and found.radii.size == 0:
+        highs = due[0, : lists.counts[slot]]
+        for i in range(highs.size):
+            highs[i] = lists.waiting[slot, i, _HIGH]
+        lists.ceilings[slot] = _about_kth(highs, k, lists.ceilings[slot])
+    for stage in range(2 if found.radii.size else 1 if is_last else 0, 3):
+        due_up_to = (-math.inf, lists.ceilings[slot], math.inf)[stage]
+        n_due = _keep_up_to(lists, slot, due_up_to, due)
+        if n_due:
+            n_confirmed += _confirm(lists, slot, exact, found, due, n_due, wide)
+        if not is_last and 3 * lists.counts[slot] < 2 * capacity:
+            break
+    if is_last:
+        finish(found, slot)
+    return n_confirmed

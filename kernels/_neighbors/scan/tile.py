@@ -1,0 +1,254 @@
+"""The microkernel: six queries against one panel, held in twelve registers.
+
+It runs from panel to panel, and lists the pairs whose total is within the query's limit. No matrix
+of distances is ever written.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._runtime import Array, jit, signed, unsigned
+from ..._runtime.byte_ops import ARITHMETIC, whole_total
+from ..._runtime.simd import (
+    at_most,
+    convert,
+    load,
+    load_like,
+    lowest_bit,
+    multiply_add,
+    narrow_min,
+    splat,
+    store,
+)
+from .packing import SCALE, SLACK, SPREAD, START, WIDTH, Packed
+from .terms import (
+    ABSOLUTE,
+    BYTE_GAPS,
+    BYTE_PRODUCTS,
+    CUBE,
+    HIGHER,
+    LARGEST,
+    POWER,
+    PRODUCT,
+    SQUARE,
+    add_word,
+)
+
+TILE = 6  # queries; with two registers of rows and one of query, 15 of AVX2's 16 are in use
+# Byte products are summed a block of words at a time, each from a start word in the tile.
+BLOCK = 32 if ARITHMETIC.total_bits == 16 else 1 << 14
+_ENOUGH_HITS = 48  # after which the limits are worth renewing
+MAX_HITS = _ENOUGH_HITS + TILE * WIDTH
+_HALF = WIDTH // 2
+
+
+class Tile(NamedTuple):
+    """Six packed queries, and what gets a row past each."""
+
+    words: Array
+    marks: Array
+    limits: Array  # float32: on the totals; NaN for a missing query
+    tie_limits: Array  # float32: on the totals of rows above `last_rows`
+    last_rows: Array
+    offsets: Array  # float32, rounded down: for `mirror`
+
+
+class Mirror(NamedTuple):
+    """In a self-join, a pair also hits if its low is within the row's own ceiling."""
+
+    ceilings: Array  # empty otherwise
+    places: Array  # where each panel stands among all of them
+
+
+class Hits(NamedTuple):
+    """Pairs that got past the screen."""
+
+    totals: Array  # float32
+    widths: Array  # float32: how far above its low a pair's high lies
+    spots: Array  # the row's lane, counted through all the panels
+    queries: Array  # its place in the tile
+    panel: Array  # float32: the latest panel's totals, query by query
+    masks: Array  # the lanes of that panel that hit, for each query
+
+
+@jit(inline=True)
+def sums(
+    term: int, power: float, panel: Array, words: range, lanes: int, tile: Array, top: int, t: Any
+) -> Any:
+    """Add a term over a range of a panel's words to six totals. The tile's begin at `top`."""
+    t0, t1, t2, t3, t4, t5 = t
+    for j in words:
+        rows, place = load_like(panel, j * lanes, t0), (top + j - words.start) * TILE
+        t0 = add_word(term, power, t0, rows, tile, place)
+        t1 = add_word(term, power, t1, rows, tile, place + 1)
+        t2 = add_word(term, power, t2, rows, tile, place + 2)
+        t3 = add_word(term, power, t3, rows, tile, place + 3)
+        t4 = add_word(term, power, t4, rows, tile, place + 4)
+        t5 = add_word(term, power, t5, rows, tile, place + 5)
+    return t0, t1, t2, t3, t4, t5
+
+
+@jit(inline=True)
+def _save(total: Any, query: int, tile: Tile, out: Array) -> int:
+    """Store first: totals that outlived the comparison would be spilled in the inner loop."""
+    store(out, query * WIDTH, total)
+    return at_most(narrow_min(total), tile.limits[query])
+
+
+@jit(inline=True)
+def _floats(term: Any, power: float, panel: Array, marks: Array, tile: Tile, out: Array) -> int:
+    start, slack = load(marks, START * WIDTH, WIDTH), load(marks, SLACK * WIDTH, WIDTH)
+
+    def begin(query: int) -> Any:
+        return multiply_add(-slack, tile.marks[SLACK, query], start) if term == PRODUCT else start
+
+    starts = begin(0), begin(1), begin(2), begin(3), begin(4), begin(5)
+    job = panel, range(panel.size // (4 * WIDTH)), signed(WIDTH), tile.words, signed(0), starts
+    t = sums(term, power, *job)
+    hits = _save(t[0], 0, tile, out) | _save(t[1], 1, tile, out) | _save(t[2], 2, tile, out)
+    if term in (HIGHER, LARGEST):
+        # These need spare registers. In each of two passes, LLVM drops the unused totals.
+        t = sums(term, power, *job)
+    return hits | _save(t[3], 3, tile, out) | _save(t[4], 4, tile, out) | _save(t[5], 5, tile, out)
+
+
+@jit(inline=True)
+def _byte_gaps(panel: Array, marks: Array, tile: Tile, out: Array) -> int:
+    """A lane takes eight bytes, so a panel is two halves of its rows, one after the other."""
+    n_words, zero, hits = panel.size // (8 * WIDTH), splat(np.int64(0), _HALF), 0
+    for half in range(2):
+        words, zeros = (
+            range(half * n_words, (half + 1) * n_words),
+            (zero, zero, zero, zero, zero, zero),
+        )
+        t = sums(signed(BYTE_GAPS), 1.0, panel, words, signed(_HALF), tile.words, signed(0), zeros)
+        start = load(marks, START * WIDTH + half * _HALF, _HALF)
+        for query in range(TILE):
+            total = convert(t[query], np.float32) + start
+            store(out, query * WIDTH + half * _HALF, total)
+            hits |= at_most(total, tile.limits[query])
+    return hits
+
+
+@jit(inline=True)
+def _byte_products(panel: Array, marks: Array, tile: Tile, out: Array) -> int:
+    n_words, zero = panel.size // (4 * WIDTH), splat(np.int32(0), WIDTH)
+    for query in range(TILE):
+        store(out, query * WIDTH, zero)
+    for first in range(0, n_words, BLOCK):
+        top, words = first + first // BLOCK, range(first, min(first + BLOCK, n_words))
+
+        def begin(query: int, top: int) -> Any:
+            return splat(load_like(tile.words, top * TILE + query, np.int32(0)), zero)
+
+        t = begin(0, top), begin(1, top), begin(2, top), begin(3, top), begin(4, top), begin(5, top)
+        t = sums(signed(BYTE_PRODUCTS), 1.0, panel, words, signed(WIDTH), tile.words, top + 1, t)
+        for query in range(TILE):
+            store(out, query * WIDTH, load_like(out, query * WIDTH, zero) + whole_total(t[query]))
+
+    start, slack = load(marks, START * WIDTH, WIDTH), load(marks, SLACK * WIDTH, WIDTH)
+    scale, hits = load(marks, SCALE * WIDTH, WIDTH), 0
+    for query in range(TILE):
+        products = convert(load_like(out, query * WIDTH, zero), np.float32) * scale
+        total = multiply_add(-slack, tile.marks[SLACK, query], start)
+        hits |= _save(multiply_add(-products, tile.marks[SCALE, query], total), query, tile, out)
+    return hits
+
+
+@jit(inline=True)
+def _mirrored(out: Array, query: int, tile: Tile, ceilings: Any) -> int:
+    return at_most(load(out, query * WIDTH, WIDTH) + tile.offsets[query], ceilings)
+
+
+@jit(inline=True)
+def _ceilings(mirror: Mirror, index: int) -> Any:
+    return convert(load(mirror.ceilings, mirror.places[index] * WIDTH, WIDTH), np.float32)
+
+
+@jit(inline=True)
+def _next_hit(
+    term: Any, power: float, rows: Packed, visits: Array, tile: Tile, mirror: Mirror, out: Array
+) -> int:
+    for step in range(visits.size):
+        index = unsigned(visits[step])
+        panel, marks = rows.words[index], rows.marks[index]
+        if term == BYTE_PRODUCTS:
+            hits = _byte_products(panel, marks, tile, out)
+        elif term == BYTE_GAPS:
+            hits = _byte_gaps(panel, marks, tile, out)
+        else:
+            hits = _floats(term, power, panel, marks, tile, out)
+        if mirror.ceilings.size:
+            ceilings = _ceilings(mirror, index)
+            for query in range(TILE):
+                hits |= _mirrored(out, query, tile, ceilings)
+        if hits:
+            return step
+    return visits.size
+
+
+@jit(inline=True)
+def _next_hit_of(term: int, job: Any) -> int:
+    """Each call gets a constant, and so a loop of its own without branches."""
+    if term == BYTE_PRODUCTS:
+        return _next_hit(signed(BYTE_PRODUCTS), *job)
+    if term == PRODUCT:
+        return _next_hit(signed(PRODUCT), *job)
+    if term == BYTE_GAPS:
+        return _next_hit(signed(BYTE_GAPS), *job)
+    if term == HIGHER:
+        return _next_hit(signed(HIGHER), *job)
+    if term == SQUARE:
+        return _next_hit(signed(SQUARE), *job)
+    if term == ABSOLUTE:
+        return _next_hit(signed(ABSOLUTE), *job)
+    if term == CUBE:
+        return _next_hit(signed(CUBE), *job)
+    if term == LARGEST:
+        return _next_hit(signed(LARGEST), *job)
+    return _next_hit(signed(POWER), *job)
+
+
+@jit(inline=True)
+def _mark_hits(rows: Packed, index: int, tile: Tile, mirror: Mirror, hits: Hits) -> int:
+    """Fill in the masks of the latest panel, with no branch; give a bit for each that is set."""
+    lowest_row, queries = rows.ids[index, 0], 0
+    for query in range(TILE):
+        limit, tie_limit = tile.limits[query], tile.tie_limits[query]
+        limit = tie_limit if lowest_row > tile.last_rows[query] else limit
+        lanes = at_most(load(hits.panel, query * WIDTH, WIDTH), limit)
+        if mirror.ceilings.size:
+            lanes |= _mirrored(hits.panel, query, tile, _ceilings(mirror, index))
+        hits.masks[query] = lanes
+        queries |= signed(lanes != 0) << query
+    return queries
+
+
+@jit(internal=True)
+def collect(
+    term: int, power: float, rows: Packed, visits: Array, tile: Tile, mirror: Mirror, hits: Hits
+) -> tuple[int, int]:
+    """Visit panels until enough pairs have hit; count the panels visited, and the hits."""
+    step = n_hits = 0
+    while n_hits < _ENOUGH_HITS:
+        step += _next_hit_of(term, (power, rows, visits[step:], tile, mirror, hits.panel))
+        if step == visits.size:
+            break
+        index, step = unsigned(visits[step]), step + 1
+        ids, marks, queries = (
+            rows.ids[index],
+            rows.marks[index],
+            _mark_hits(rows, index, tile, mirror, hits),
+        )
+        while queries:
+            query, queries = unsigned(lowest_bit(queries)), queries & queries - 1
+            slack, spread = np.float32(2) * tile.marks[SLACK, query], tile.marks[SPREAD, query]
+            lanes = hits.masks[query]
+            while lanes:
+                lane, lanes, hit = unsigned(lowest_bit(lanes)), lanes & lanes - 1, unsigned(n_hits)
+                hits.totals[hit] = hits.panel[query * unsigned(WIDTH) + lane]
+                hits.widths[hit] = slack * marks[SLACK, lane] + marks[SPREAD, lane] + spread
+                hits.spots[hit], hits.queries[hit] = index * unsigned(WIDTH) + lane, query
+                n_hits += ids[lane] >= 0
+    return step, n_hits

@@ -1,0 +1,302 @@
+"""Searches a KD-tree, nearest box first.
+
+Gaps to boxes and to rows are taken in float64 from the original coordinates, then scaled and
+summed in float32. So a total has only the relative error of `growth_of`, however far the data
+lies from the origin. A box's gaps are at most those of any row in it. A box or row is skipped only
+if its total is strictly beyond the limit, so a tie on a boundary is always confirmed.
+
+Totals are compared as *keys*: their bits, with the last four replaced by the lane. One minimum then
+finds the nearest child and names it. A limit has those four bits set, so it loses nothing.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._runtime import (
+    Array,
+    Parallel,
+    aligned_zeros,
+    ceil_div,
+    claim,
+    jit,
+    lossless_float,
+    plain,
+    signed,
+    unsigned,
+    worth_waking,
+)
+from ..._runtime.float_bits import sort_keys
+from ..._runtime.simd import convert, fold_min, load, maximum, prefetch, splat, store
+from .. import costs
+from ..exact.distance import Formula, distance
+from ..exact.rows import NotFiniteError
+from ..exact.ties import record_copies
+from ..scan.terms import UNDERFLOW, add_gap, growth_of, term_for
+from ..screen import UNLIMITED, Allowance, Bound, Offer, Screen, ceiling_of
+from ..segment import Segment
+from ..selection import Found, clear, empty_found, finish, reach
+from .build import FAN, Splits, Tree, build_tree, partition
+
+TREE = "KD-tree"
+_QUERIES_PER_TASK = 128
+_MIN_QUERIES_TO_SORT = 512
+_CELL_BITS = 10
+_ALWAYS_WINS = 4  # features, up to which a tree needs no trial
+_NO_KEY = 1 << 32  # beyond every limit
+
+
+class _Rules(NamedTuple):
+    """How to total gaps, and how to confirm a row. A total, less `floor`, is a low."""
+
+    factors: Array
+    term: int
+    bound: Bound
+    floor: float
+    formula: Formula
+    next_copy: Array
+
+
+@jit(inline=True)
+def _limit(rules: _Rules, farthest: float) -> int:
+    """Give the highest key of anything within a distance."""
+    total = np.float32(ceiling_of(rules.bound, farthest) + rules.floor)
+    return signed(np.float32(total).view(np.uint32)) | FAN - 1
+
+
+@jit(inline=True)
+def _keys(rules: _Rules, lows: Array, highs: Array, query: Array, are_points: bool) -> Any:
+    total = splat(np.float32(0), FAN)
+    for j in range(query.size):
+        if rules.factors[j] > 0:
+            gaps = convert(load(lows, j * FAN, FAN), np.float64) - query[j]
+            if not are_points:
+                beyond = splat(query[j], FAN) - convert(load(highs, j * FAN, FAN), np.float64)
+                gaps = maximum(maximum(gaps, beyond), 0.0)
+            scaled = convert(gaps * rules.factors[j], np.float32)
+            total = add_gap(rules.term, rules.bound.power, total, scaled)
+    return sort_keys(total)
+
+
+@jit(inline=True)
+def _next_key(keys: Any, least: int) -> int:
+    """Give the first key from `least` on. Earlier ones wrap around, to beyond every limit."""
+    return signed(fold_min(keys - least)) + least
+
+
+@jit(inline=True)
+def _search_leaf(
+    tree: Tree, rules: _Rules, query: Array, q: int, node: int, limit: int, row: Array, found: Found
+) -> tuple[int, int]:
+    """Confirm rows nearest first, so that they seldom displace each other.
+
+    Give the new limit, and the number confirmed.
+    """
+    leaf, n_confirmed = tree.leaves[node], 0
+    prefetch(tree.order, node * FAN)
+    keys = _keys(rules, leaf, leaf, query, True)
+    key = _next_key(keys, signed(0))
+    while key <= limit:
+        lane = key % FAN
+        key = _next_key(keys, key + 1)
+        if node * FAN + lane < tree.order.size:
+            for j in range(row.size):
+                row[j] = leaf[j, unsigned(lane)]
+            gap = distance(query, row, rules.formula)
+            record_copies(found, q, gap, tree.order[node * FAN + lane], rules.next_copy)
+            limit, n_confirmed = _limit(rules, reach(found, q)), n_confirmed + 1
+    return limit, n_confirmed
+
+
+@jit(inline=True)
+def _search_one(
+    tree: Tree, rules: _Rules, query: Array, q: int, pending: Array, row: Array, found: Found
+) -> tuple[int, int]:
+    """Walk the tree, and count the boxes opened and the rows confirmed.
+
+    ``pending[level]`` holds the keys of the open node's children.
+    """
+    top, limit = tree.sizes.size - 1, _limit(rules, reach(found, q))
+    level, node, n_opened, n_confirmed = top, 0, 0, 0
+    while True:
+        n_opened += 1
+        if level:
+            box = tree.starts[level] + node
+            keys = _keys(rules, tree.boxes.lows[box], tree.boxes.highs[box], query, False)
+            store(pending, level * FAN, keys)
+            key = _next_key(keys, signed(0))
+        else:
+            limit, count = _search_leaf(tree, rules, query, q, node, limit, row, found)
+            key, n_confirmed = _NO_KEY, n_confirmed + count
+
+        while key > limit or node * FAN + key % FAN >= tree.sizes[level - 1]:
+            if key > limit:
+                if level == top:
+                    return n_opened, n_confirmed
+                level, node, key = level + 1, node // FAN, signed(pending[level + 1, node % FAN])
+            key = _next_key(load(pending, level * FAN, FAN), key + 1)
+        level, node = level - 1, node * FAN + key % FAN
+
+
+@jit(inline=True)
+def _prefetch_query(queries: Array, found: Found, q: int) -> None:
+    """Queries are visited out of order, so the CPU cannot foresee where the next one lies."""
+    k = found.indices.shape[1]
+    prefetch(queries, q * queries.shape[1])
+    prefetch(found.counts, q)
+    for place in (q * k, q * k + k // 2, q * k + k - 1):
+        prefetch(found.distances, place)
+        prefetch(found.indices, place)
+
+
+@Parallel
+@jit()
+def _search(
+    worker: int,
+    queue: Array,
+    tree: Tree,
+    rules: _Rules,
+    queries: Array,
+    visits: Array,
+    prices: tuple[float, float, float],
+    scratch: tuple[Array, Array, Array],
+    found: Found,
+) -> None:
+    """Search the queries listed in `visits`, and mark each with -1, until a budget is spent."""
+    pending, row, spent = (
+        scratch[0][worker],
+        scratch[1][worker, : queries.shape[1]],
+        scratch[2][worker],
+    )
+    opening, confirming, budget = prices
+    for task in claim(queue):
+        some = visits[task * _QUERIES_PER_TASK : (task + 1) * _QUERIES_PER_TASK]
+        for i, q in enumerate(some):
+            _prefetch_query(queries, found, some[min(i + 1, some.size - 1)])
+            clear(found, q)
+            n_opened, n_confirmed = _search_one(tree, rules, queries[q], q, pending, row, found)
+            finish(found, q)
+            some[i] = -1
+            spent[0] += n_opened * opening + n_confirmed * confirming
+            if spent[0] > budget:
+                return
+
+
+@Parallel
+@jit()
+def _locate(
+    worker: int, queue: Array, splits: Splits, queries: Array, depth: int, cells: Array
+) -> None:
+    """Number the cell in which each query falls, by the tree's first few splits."""
+    last, shift = splits.axes.size - 1, max(depth - _CELL_BITS, 0)
+    for task in claim(queue):
+        span = slice(task * _QUERIES_PER_TASK, (task + 1) * _QUERIES_PER_TASK)
+        some, their_cells = queries[span], cells[span]
+        for bit in range(depth - shift - 1, -1, -1):  # level by level, so that lookups overlap
+            for q in range(len(some)):
+                right = (signed(their_cells[q]) + (1 << bit)) << shift
+                plane = unsigned(min(right, last))
+                beyond = some[q, unsigned(splits.axes[plane])] >= splits.values[plane]
+                their_cells[q] |= signed(beyond) << bit
+
+
+class TreeScreen(Screen):
+    """A KD-tree."""
+
+    def __init__(self, segment: Segment, n_threads: int) -> None:
+        assert segment.frame is not None
+        frame, ties, n_features = segment.frame, segment.ties, segment.n_features
+        term, power = term_for(segment.metric.p)
+        bound = Bound(frame.scale, power, growth_of(term, power, n_features))
+        floor = 2 * n_features * (UNDERFLOW + 2.0 ** (-120 * power))
+        self._segment = segment
+        self._rules = _Rules(
+            frame.factors, term, bound, floor, segment.metric.formula, ties.next_copy
+        )
+        rows = segment.matrix[ties.distinct] if ties.distinct.size else segment.matrix
+        rows = plain(rows, lossless_float(rows.dtype))
+        if not np.isfinite([rows.min(), rows.max()]).all():
+            raise NotFiniteError
+        order, self._splits = partition(rows, frame.factors, n_threads)
+        self._tree = build_tree(rows, order, n_threads)
+        if ties.distinct.size:
+            order[:] = ties.distinct[order]
+
+    @classmethod
+    def offers(cls, segment: Segment) -> Iterator[Offer]:
+        """Apply wherever there is a frame; beyond a few features, if a trial agrees."""
+        n_rows, n_features = segment.n_distinct, segment.n_features
+        if segment.frame is not None:
+            opening = costs.opening(term_for(segment.metric.p)[0], n_rows, n_features)
+            price, look = costs.building_tree(n_rows, n_features), costs.STARTING_SCAN
+            yield Offer(
+                TREE,
+                cls,
+                query=opening,
+                overhead=costs.STARTING_TREE,
+                price=price,
+                look=None if n_features <= _ALWAYS_WINS else look,
+            )
+
+    def _prices(self, n_rows: int) -> tuple[float, float]:
+        p, n_features = self._segment.metric.p, self._segment.n_features
+        return costs.opening(self._rules.term, n_rows, n_features), costs.listing(p, n_features)
+
+    def search(
+        self, queries: Array, found: Found, n_threads: int, allowance: Allowance = UNLIMITED
+    ) -> float:
+        """Fill a list for each query."""
+        return self._walk(
+            queries, found, n_threads, allowance, self._prices(self._segment.n_distinct)
+        )
+
+    def _walk(
+        self,
+        queries: Array,
+        found: Found,
+        n_threads: int,
+        allowance: Allowance,
+        prices: tuple[float, float],
+    ) -> float:
+        points, n_workers = plain(queries, np.float64), worth_waking(n_threads, 1000 * len(queries))
+        pending = aligned_zeros((n_workers, len(self._tree.sizes) + 2, FAN), np.uint32)
+        scratch = pending, np.empty((n_workers, points.shape[1] + 8)), np.empty((n_workers, 16))
+        visits, cost, spent = self._visiting_order(points, n_workers), 0.0, scratch[2][:, 0]
+        while len(visits):
+            left = allowance.after(1 - len(visits) / len(points)) - cost
+            if left < 0:
+                return math.inf
+            # Each launch ends in time for Ctrl-C, whatever its queries hold.
+            budget = min(max(left / n_workers, costs.SAFE_STEP / 8), 2 * costs.SAFE_STEP)
+            n_tasks, spent[:] = ceil_div(len(visits), _QUERIES_PER_TASK), 0
+            job = self._tree, self._rules, points, visits, (*prices, budget), scratch, found
+            _search(n_tasks, n_workers, *job)
+            visits, cost = visits[visits >= 0], cost + float(spent.sum())
+        return cost
+
+    def _visiting_order(self, queries: Array, n_workers: int) -> Array:
+        """Put nearby queries together, so that they find their leaves in the cache."""
+        if len(queries) < _MIN_QUERIES_TO_SORT:
+            return np.arange(len(queries))
+        depth = (len(self._splits.axes) - 1).bit_length()
+        cells = np.zeros(len(queries), np.uint16)  # which NumPy sorts by radix
+        n_tasks = ceil_div(len(queries), _QUERIES_PER_TASK)
+        _locate(n_tasks, n_workers, self._splits, queries, depth, cells)
+        return np.argsort(cells, kind="stable")
+
+    def forecast(self, probes: Array, radii: Array, n_rows: int, k: int) -> float:
+        """Scale up the boxes opened, by the power law through this tree and a smaller one."""
+        n_sampled = self._segment.n_distinct
+        eighth = self._segment.sample(np.arange(ceil_div(n_sampled, 8)))
+        n_here, n_there = (
+            TreeScreen._walk(
+                tree, probes, empty_found(len(probes), 1, radii), 1, UNLIMITED, (1.0, 0.0)
+            )
+            for tree in (self, TreeScreen(eighth, 1))
+        )
+        exponent = min(max(math.log(n_here / n_there, 8), 0), 1)
+        n_boxes = n_here / len(probes) * (n_rows / n_sampled) ** exponent
+        opening, listing = self._prices(n_rows)
+        return n_boxes * opening + k * math.log2(n_boxes + 1) * listing

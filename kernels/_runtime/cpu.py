@@ -1,0 +1,52 @@
+"""What the CPU that Numba compiles for can do."""
+
+import os
+import platform
+
+from llvmlite import binding
+from numba import config
+from numba.core.codegen import get_host_cpu_features
+
+_SUM_OF_SQUARES = """
+declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
+define i32 @sum_of_squares(<16 x i8> %bytes) {
+  %wide = sext <16 x i8> %bytes to <16 x i32>
+  %squares = mul <16 x i32> %wide, %wide
+  %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %squares)
+  ret i32 %sum
+}
+"""
+_IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+
+
+def has_sdot(triple: str, name: str, features: str) -> bool:
+    """See whether LLVM uses Arm's dot product, which a CPU's name implies but its list omits."""
+    machine = binding.Target.from_triple(triple).create_target_machine(name, features)
+    return "sdot" in machine.emit_assembly(binding.parse_assembly(_SUM_OF_SQUARES))
+
+
+def _features() -> set[str]:
+    listed = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    features = {feature[1:] for feature in listed.split(",") if feature.startswith("+")}
+    if _IS_ARM:
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        name = config.CPU_NAME or binding.get_host_cpu_name()
+        if has_sdot(binding.get_process_triple(), name, listed):
+            features.add("dotprod")
+    return features
+
+
+def _register_bits() -> int:
+    native = 512 if "avx512f" in FEATURES else 256 if "avx" in FEATURES else 128
+    bits = os.environ.get("FASTML_VECTOR_BITS", str(native))
+    if bits not in ("128", "256", "512"):
+        raise ValueError(f"FASTML_VECTOR_BITS must be 128, 256 or 512, got {bits!r}.")
+    return int(bits)
+
+
+FEATURES = _features()
+VECTOR_BITS = _register_bits()
+HAS_HALF_FLOATS = _IS_ARM or "f16c" in FEATURES
+# For tests: the name of an arithmetic in `byte_ops`, to run through its portable twin.
+FORCED_TWIN = os.environ.get("_FASTML_TWIN")
