@@ -62,7 +62,7 @@ class Segment:
         sample = self.matrix[picks]
         if not np.isfinite(sample).all():
             raise NotFiniteError
-        known = replace(self, ties=find_ties(self.matrix, sample))
+        known = replace(self, ties=find_ties(self.matrix, sample, self.metric.p))
         typical = self.matrix[known.distinct(_FRAME_SAMPLE)].astype(np.float64)
         if not np.isfinite(typical).all():
             raise NotFiniteError

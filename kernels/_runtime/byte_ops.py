@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .cpu import FEATURES, FORCED_TWIN, VECTOR_BITS
-from .simd import Vector, call_llvm, shuffle
+from .simd import call_llvm, shuffle
 
 
 class Instruction(NamedTuple):
@@ -176,14 +176,6 @@ _PAIR_SUMS = _widest(
 )
 
 
-def _sum_pairs(builder: Any, a: Any, b: Any) -> Any:
-    """Multiply 16-bit lanes, and add each two neighbouring products."""
-    if _PAIR_SUMS:
-        return _native(builder, _PAIR_SUMS, 32, a, b)
-    halves = (_fields(builder, _lanes_of(builder, value, 32), 16, True) for value in (a, b))
-    return builder.add(*(builder.mul(*pair) for pair in zip(*halves, strict=True)))
-
-
 @intrinsic
 def whole_total(typing: Any, total: Any) -> Any:
     """Give the value of each lane that `add_byte_products` has summed."""
@@ -191,18 +183,9 @@ def whole_total(typing: Any, total: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         if ARITHMETIC.total_bits == 32:
             return values[0]
+        if _PAIR_SUMS is None:
+            return builder.add(*_fields(builder, values[0], 16, True))
         halves = _lanes_of(builder, values[0], 16)
-        return _sum_pairs(builder, halves, halves.type(1))
+        return _native(builder, _PAIR_SUMS, 32, halves, halves.type(1))
 
     return total(total), generate
-
-
-@intrinsic
-def pair_products(typing: Any, a: Any, b: Any) -> Any:
-    """Multiply two int8 vectors, and add each two neighbouring products in an int32 lane."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        wide = ir.VectorType(ir.IntType(16), a.lanes)
-        return _sum_pairs(builder, *(builder.sext(value, wide) for value in values))
-
-    return Vector(types.int32, a.lanes // 2)(a, a), generate

@@ -239,9 +239,10 @@ class Parallel:
             self._kernel(0, queue, *args)
         elif threading_layer() == "threads":
             on_threads(lambda worker: self._kernel(worker, queue, *args), n_workers)
+        elif n_workers >= (previous := numba.get_num_threads()):
+            self._launch(n_workers, (queue, *args))
         else:
-            previous = numba.get_num_threads()
-            numba.set_num_threads(min(n_workers, previous))
+            numba.set_num_threads(n_workers)
             try:
                 self._launch(n_workers, (queue, *args))
             finally:

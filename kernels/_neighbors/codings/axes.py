@@ -4,52 +4,72 @@ BLAS is not used: its idle threads would spin against ours for longer than a sma
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import Array, Parallel, aligned_zeros, ceil_div, claim, jit, signed, worth_waking
+from ..._runtime import (
+    Array,
+    Parallel,
+    aligned_empty,
+    aligned_zeros,
+    ceil_div,
+    claim,
+    jit,
+    plain,
+    signed,
+    worth_waking,
+)
 from ..._runtime.simd import splat, store
 from ..scan.packing import WIDTH
 from ..scan.terms import PRODUCT
 from ..scan.tile import TILE, sums
 
 _ITERATIONS = 2
-_TILES_PER_TASK = 8
+_ROWS_PER_TASK = 4 * TILE
 
 
-def as_panels(matrix: Array, width: int = WIDTH) -> Array:
-    """Lay out float32 rows for `products`, as `pack` would."""
+class Panels(NamedTuple):
+    """The right-hand rows of `products`."""
+
+    data: Array  # (n_panels, n_features, WIDTH) float32
+    n_rows: int
+
+
+def as_panels(matrix: Array) -> Panels:
+    """Lay out some rows for `products`."""
     n_rows, n_features = matrix.shape
-    out = aligned_zeros((ceil_div(n_rows, width), n_features, width), np.float32)
-    n_whole = n_rows // width
-    out[:n_whole] = matrix[: n_whole * width].reshape(n_whole, width, n_features).transpose(0, 2, 1)
-    out[n_whole:, :, : n_rows % width] = matrix[n_whole * width :].T
-    return out.view(np.uint8).reshape(len(out), -1)
+    out = aligned_zeros((ceil_div(n_rows, WIDTH), n_features, WIDTH), np.float32)
+    for panel, start in zip(out, range(0, n_rows, WIDTH), strict=True):
+        panel[:, : n_rows - start] = matrix[start : start + WIDTH].T
+    return Panels(out, n_rows)
 
 
 @Parallel
 @jit()
-def _multiply(worker: int, queue: Array, tiles: Array, panels: Array, out: Array) -> None:
-    zero, words = splat(np.float32(0), WIDTH), range(panels.shape[1] // (4 * WIDTH))
+def _multiply(worker: int, queue: Array, rows: Array, panels: Array, out: Array) -> None:
+    zero, (n_rows, n_features) = splat(np.float32(0), WIDTH), rows.shape
     for task in claim(queue):
+        # The last task takes any rows that are left, and its last tile overlaps the one before.
+        first, stop = task * _ROWS_PER_TASK, (task + 1) * _ROWS_PER_TASK
+        stop = n_rows if stop + _ROWS_PER_TASK > n_rows else stop
         for p in range(len(panels)):
-            for t in range(task * _TILES_PER_TASK, min((task + 1) * _TILES_PER_TASK, len(tiles))):
-                job = panels[p], words, signed(WIDTH), tiles[t], signed(0)
+            for start in range(first, stop, TILE):
+                top = min(start, stop - TILE)
+                steps = top * n_features, signed(1), n_features
+                job = panels[p], range(n_features), signed(WIDTH), rows, steps
                 negated = sums(signed(PRODUCT), 2.0, *job, (zero, zero, zero, zero, zero, zero))
                 for i in range(TILE):
-                    store(out[t * TILE + i], p * WIDTH, -negated[i])
+                    store(out[top + i], p * WIDTH, -negated[i])
 
 
-def products(tiles: Array, panels: Array, n_threads: int) -> Array:
-    """Multiply each float32 row in `tiles` with each in `panels`, their padding included."""
-    out = np.empty((len(tiles) * TILE, len(panels) * WIDTH), np.float32)
-    n_workers = worth_waking(n_threads, tiles.size * len(panels) / 4)
-    _multiply(ceil_div(len(tiles), _TILES_PER_TASK), n_workers, tiles, panels, out)
-    return out
-
-
-def _times(left: Array, right: Array, n_columns: int, n_threads: int) -> Array:
-    return products(as_panels(left, TILE), right, n_threads)[: len(left), :n_columns]
+def products(rows: Array, panels: Panels, n_threads: int) -> Array:
+    """Multiply each of `rows` with each row in `panels`, in float32."""
+    left = plain(rows if len(rows) >= TILE else np.resize(rows, (TILE, rows.shape[1])), np.float32)
+    out = aligned_empty((len(left), len(panels.data) * WIDTH), np.float32)
+    n_workers = worth_waking(n_threads, left.size * len(panels.data))
+    _multiply(max(len(left) // _ROWS_PER_TASK, 1), n_workers, left, panels.data, out)
+    return out[: len(rows), : panels.n_rows]
 
 
 @jit(inline=True, fastmath={"reassoc", "contract"})
@@ -86,15 +106,14 @@ def principal_axes(sample: Array, n_axes: int, n_threads: int) -> Array:
 
     Rough axes cost speed, never correctness.
     """
-    n_rows, n_features = sample.shape
     # Cap the lengths, so that a few outliers do not take an axis each.
     lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample))
     sample = sample / np.maximum(lengths, np.median(lengths) or 1)[:, np.newaxis]
     by_row, by_column = as_panels(sample), as_panels(sample.T)
-    axes = np.resize(sample, (n_axes, n_features))
+    axes = np.resize(sample, (n_axes, sample.shape[1]))
     for _ in range(_ITERATIONS):  # of subspace iteration
-        scores = _times(axes, by_row, n_rows, n_threads)
-        axes = _orthonormal(_times(scores, by_column, n_features, n_threads))
+        scores = products(axes, by_row, n_threads)
+        axes = _orthonormal(products(scores, by_column, n_threads))
     return axes
 
 
@@ -115,9 +134,9 @@ def mixed(axes: Array, n_threads: int) -> Array:
 
     Even components make the best use of a byte each.
     """
-    n_axes, n_features = axes.shape
+    n_axes = len(axes)
     turn = _orthonormal(np.random.default_rng(0).standard_normal((n_axes, n_axes)))
-    turned = _times(turn, as_panels(axes.T), n_features, n_threads).astype(np.float64)
+    turned = products(turn, as_panels(axes.T), n_threads).astype(np.float64)
     if not axes.any(axis=1).all():  # the bound below is only tight for orthogonal rows
         turned = _orthonormal(turned)
     # Rounding to float32 adds at most 2 ** -24 of the Frobenius norm.

@@ -42,7 +42,7 @@ from ..scan.base import Scan, offer
 from ..scan.frame import LANES, Frame, Placed
 from ..scan.packing import Layout, Marks, encodes
 from ..scan.sweep import FINE_LANES
-from ..scan.terms import BYTE_PRODUCTS, ROUNDING
+from ..scan.terms import BYTE_PRODUCTS
 from ..scan.tile import BLOCK
 from ..screen import Offer
 from ..segment import Segment
@@ -66,7 +66,8 @@ class Bytes(NamedTuple):
     top: float  # the largest code
     longest: float  # the greatest length of the codes that share a 16-bit total; or 0
     bias: int
-    has_starts: bool
+    has_starts: bool  # words that cancel the bias, for the tile
+    sums_codes: bool  # into its start mark, which cancels the bias in a second check
     balance: float  # b
     padding: int  # features, to a multiple of which a row is filled with zeros
 
@@ -76,25 +77,22 @@ class Bytes(NamedTuple):
         return Layout(ceil_div(n_features, self.padding) * self.padding // 4 + n_starts, np.int32)
 
 
-def tile_coding(n_features: int, are_queries: bool) -> Bytes:
-    """Give the coding for the tile."""
-    typical = ARITHMETIC.top / _TYPICAL_PEAK
-    if _WRAPS:
-        typical = min(typical, _LONGEST / math.sqrt(min(n_features, _FEATURES_IN_BLOCK) / 2))
-    top, longest, bias = (
-        float(ARITHMETIC.top),
-        _LONGEST if _WRAPS else 0.0,
-        0 if are_queries else _BIAS,
-    )
+def byte_coding(n_features: int, are_queries: bool, *, is_fine: bool = False) -> Bytes:
+    """Give the coding for the tile, or the finer one for a second check, which never wraps."""
+    longest, typical = 0.0, ARITHMETIC.top / _TYPICAL_PEAK
+    if _WRAPS and not is_fine:
+        longest = _LONGEST
+        typical = min(typical, longest / math.sqrt(min(n_features, _FEATURES_IN_BLOCK) / 2))
     return Bytes(
-        errors_of(n_features), top, longest, bias, are_queries, typical / _TYPICAL_ERROR, 4
+        errors_of(n_features),
+        top=float(ARITHMETIC.top),
+        longest=longest,
+        bias=0 if are_queries else _BIAS,
+        has_starts=are_queries and not is_fine,
+        sums_codes=are_queries and is_fine,
+        balance=typical / _TYPICAL_ERROR,
+        padding=4 * FINE_LANES if is_fine else 4,
     )
-
-
-def fine_coding(n_features: int) -> Bytes:
-    """Give the coding for a second check: signed codes that use the whole byte."""
-    balance = 127 / _TYPICAL_PEAK / _TYPICAL_ERROR
-    return Bytes(errors_of(n_features), 127.0, 0.0, 0, False, balance, FINE_LANES)
 
 
 @jit(inline=True)
@@ -121,6 +119,7 @@ def _start_word(sums: tuple[float, float]) -> int:
 def _encode(coding: Bytes, frame: Frame, point: Array, placed: Placed, words: Array) -> Marks:
     scale = np.float32(_scale(coding, point))
     inverse, misses, spot = np.float32(1) / scale, splat(np.float32(0), LANES), 0
+    all_sums = misses
     for first in range(0, point.size, _FEATURES_IN_BLOCK):
         top, sums = spot // 4, splat(np.float32(0), LANES)
         spot += 4 if coding.has_starts else 0
@@ -130,12 +129,18 @@ def _encode(coding: Bytes, frame: Frame, point: Array, placed: Placed, words: Ar
             misses, sums = multiply_add(values - codes, values - codes, misses), sums + codes
             store(words, spot, convert(convert(codes, np.int32) + coding.bias, np.int8))
             spot += LANES
+        all_sums = all_sums + sums
         if coding.has_starts:
             words[top] = _start_word(fold_pairs(sums))
-    length = math.sqrt(placed.squares)
-    error = 1.001 * scale * math.sqrt(fold_sum(misses)) + 4 * ROUNDING * length + 1e-15 * scale
-    squared_slack = coding.balance * error**2 + (length + error) ** 2 * (1 / coding.balance + 1e-6)
-    return product_marks(frame, placed, coding.errors, math.sqrt(squared_slack), np.float64(scale))
+    # e^2 allows for the rounding of z and of `values`, and n^2 <= 1.01 |z|^2 + 101 e^2.
+    error = 1.01 * scale * scale * (fold_sum(misses) + 1e-30) + 1e-10 * placed.squares
+    squared_slack = coding.balance * error + (1.011 * placed.squares + 102 * error) * (
+        1 / coding.balance
+    )
+    marks = product_marks(frame, placed, coding.errors, math.sqrt(squared_slack), np.float64(scale))
+    if coding.sums_codes:
+        return Marks(np.float64(fold_sum(all_sums)), marks[1], marks[2], marks[3], marks[4])
+    return marks
 
 
 class ByteProductScan(Scan):
@@ -157,4 +162,4 @@ class ByteProductScan(Scan):
 
     def coding(self, are_queries: bool) -> Bytes:
         """Give the coding for the tile."""
-        return tile_coding(self.segment.n_features, are_queries)
+        return byte_coding(self.segment.n_features, are_queries)

@@ -26,8 +26,7 @@ class Cells:
                 == np.arange(self.count)[:, np.newaxis]
             )
             shares = members / np.maximum(members.sum(axis=1, keepdims=True), 1)
-            centres = products(as_panels(shares, TILE), as_panels(sample.T), n_threads)
-            centres = centres[: self.count, : sample.shape[1]]
+            centres = products(shares, as_panels(sample.T), n_threads)
         self._set_centres(centres)
 
     def _set_centres(self, centres: Array) -> None:
@@ -38,8 +37,9 @@ class Cells:
 
     def scores(self, points: Array, n_threads: int) -> Array:
         """Score each cell for each point: the nearer, the higher."""
-        scores = products(as_panels(points, TILE), self._centres, n_threads)
-        return scores[: len(points), : self.count] - self._halves
+        scores = products(points, self._centres, n_threads)
+        scores -= self._halves
+        return scores
 
 
 def panels_for_tiles(wanted: Array, starts: Array) -> tuple[Array, Array]:

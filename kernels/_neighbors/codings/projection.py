@@ -28,12 +28,11 @@ from ..scan.packing import SCALE, SLACK, START, WIDTH, Packed, in_lanes, pack
 from ..scan.run import Run
 from ..scan.sweep import Side
 from ..scan.terms import BYTE_PRODUCTS
-from ..scan.tile import TILE
 from ..screen import Offer
 from ..segment import Segment
 from ..selection import empty_found
 from .axes import as_panels, mixed, principal_axes, products
-from .byte_products import MAX_FEATURES, ByteProductScan, Bytes, fine_coding, tile_coding
+from .byte_products import MAX_FEATURES, ByteProductScan, Bytes, byte_coding
 from .cells import Cells, panels_for_tiles
 from .floats import Products, errors_of, placed_sample
 
@@ -73,7 +72,7 @@ class ProjectedScan(ByteProductScan):
         self.ids = in_lanes(distinct[order], WIDTH)
         self.panels = _interleaved(codes, order, self.ids)._replace(offsets=np.empty(0))
         del codes
-        self.fine = self._finely(self.rows, distinct[order], n_threads)._replace(
+        self.fine = self._finely(self.rows, distinct[order], False, n_threads)._replace(
             offsets=np.empty(0)
         )
 
@@ -111,13 +110,13 @@ class ProjectedScan(ByteProductScan):
 
     def coding(self, are_queries: bool) -> Bytes:
         """Give the coding of the components."""
-        return tile_coding(self._n_axes, are_queries)
+        return byte_coding(self._n_axes, are_queries)
 
     def _rotate(self, rows: Rows, picks: Array, n_threads: int) -> tuple[Packed, Array]:
-        """Give some rows as float32 tiles, and their components."""
+        """Give some rows in float32, and their components."""
         floats = Products(errors_of(rows.n_features))
-        whole = pack(rows, in_lanes(picks, TILE), self.frame, floats, n_threads)
-        return whole, products(whole.words, self._axes, n_threads)[: len(picks), : self._n_axes]
+        whole = pack(rows, in_lanes(picks, 1), self.frame, floats, n_threads)
+        return whole, products(whole.words.view(np.float32), self._axes, n_threads)
 
     def _encode(
         self, rows: Rows, picks: Array, are_queries: bool, n_threads: int
@@ -139,7 +138,7 @@ class ProjectedScan(ByteProductScan):
             short = pack(
                 as_rows(components), in_lanes(np.arange(size), 1), self._identity, coding, n_threads
             )
-            of_whole = whole.marks.transpose(1, 0, 2).reshape(4, -1)[:, :size].astype(np.float64)
+            of_whole = whole.marks[:, :, 0].T.astype(np.float64)
             of_short = short.marks[:, :, 0].T.astype(np.float64)
             # A start is at most half of the squared length.
             left_out = np.maximum(of_whole[SCALE] ** 2 * (1 + 5 * error) - 2 * of_short[START], 0)
@@ -148,14 +147,15 @@ class ProjectedScan(ByteProductScan):
             words[chunk], marks[chunk, :, 0], offsets[chunk] = (
                 short.words,
                 of_whole.T,
-                whole.offsets[:size],
+                whole.offsets,
             )
             if not are_queries:
                 cells[chunk] = self._cells.scores(components, n_threads).argmax(axis=1)
         return Packed(words, marks, offsets, picks), cells
 
-    def _finely(self, rows: Rows, picks: Array, n_threads: int) -> Packed:
-        return pack(rows, in_lanes(picks, 1), self.frame, fine_coding(rows.n_features), n_threads)
+    def _finely(self, rows: Rows, picks: Array, are_queries: bool, n_threads: int) -> Packed:
+        coding = byte_coding(rows.n_features, are_queries, is_fine=True)
+        return pack(rows, in_lanes(picks, 1), self.frame, coding, n_threads)
 
     def pack(self, rows: Rows, ids: Array, are_queries: bool, n_threads: int) -> Packed:
         """Pack the components."""
@@ -167,7 +167,7 @@ class ProjectedScan(ByteProductScan):
     def pack_queries(self, queries: Rows, picks: Array, n_threads: int) -> Side:
         """Pack some of the queries, and code all their features for the second check."""
         tiles = super().pack_queries(queries, picks, n_threads).coarse
-        return Side(tiles, self._finely(queries, picks, n_threads))
+        return Side(tiles, self._finely(queries, picks, True, n_threads))
 
     def scout(self, queries: Rows, picks: Array, k: int, n_workers: int) -> tuple[Array, Array]:
         """Put similar queries together, and search the cells nearest to each for a first answer."""

@@ -7,9 +7,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._runtime import Array, ceil_div, check_finite, jit, lossless_float, on_threads, paced
+from ..._runtime import (
+    Array,
+    ceil_div,
+    check_finite,
+    jit,
+    lossless_float,
+    on_threads,
+    paced,
+    unsigned,
+)
 from ..._runtime.float_bits import from_half
-from ..._runtime.simd import convert, fold_sum, load, load_like, prefetch, splat, store
+from ..._runtime.simd import (
+    convert,
+    fold_sum,
+    load,
+    load_like,
+    multiply_add,
+    prefetch,
+    splat,
+    store,
+)
 
 _KINDS = {np.dtype(code): kind for kind, code in enumerate(["f8", "f4", "f2", "i1", "u1", "?"])}
 _LANES = 8
@@ -77,9 +95,10 @@ def _widen(row: Array, n_features: int, zero: Any, out: Array) -> None:
         for j in range(n_features):
             store(out, j, convert(load_like(row, j, splat(zero, 1)), np.float64))
         return
-    for start in range(0, n_features, _LANES):
-        j = min(start, n_features - _LANES)  # the last step overlaps the one before
-        store(out, j, convert(load_like(row, j, splat(zero, _LANES)), np.float64))
+    like, last = splat(zero, _LANES), n_features - _LANES
+    for j in range(0, last, _LANES):
+        store(out, j, convert(load_like(row, j, like), np.float64))
+    store(out, last, convert(load_like(row, last, like), np.float64))  # may overlap the one before
 
 
 @jit(inline=True)
@@ -94,7 +113,7 @@ def _widen_halves(row: Array, n_features: int, out: Array) -> None:
 @jit(internal=True)
 def read(rows: Rows, index: int, out: Array) -> None:
     """Write one row to the start of `out`, which is float64."""
-    row, kind, n_features = rows.data[index], rows.kind, rows.n_features
+    row, kind, n_features = rows.data[unsigned(index)], rows.kind, rows.n_features
     if kind == 0:
         _widen(row, n_features, np.float64(0), out)
     elif kind == 1:
@@ -121,7 +140,7 @@ def all_finite(values: Array) -> bool:
     """Say whether C-contiguous float64 values are free of NaN and infinity."""
     n_vectorised, zeros = values.size // 32 * 32, splat(0.0, 32)
     for j in range(0, n_vectorised, 32):
-        zeros = zeros + load(values, j, 32) * 0.0
+        zeros = multiply_add(load(values, j, 32), 0.0, zeros)
     zero = fold_sum(zeros)
     for j in range(n_vectorised, values.size):
         zero += values.flat[j] * 0.0

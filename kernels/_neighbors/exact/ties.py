@@ -21,6 +21,7 @@ from .rows import Rows, as_rows, read
 LANES = 8  # a row that is checked for its grain must be padded with zeros to a multiple
 _FINEST = 1 / 16  # every grain is a multiple of this, so that float64 holds its multiples
 _EXACT = 2.0**45  # whole numbers up to here survive a root and its power
+_MAX_STEPS = 1e5  # between two rows, beyond which ties are rare and no bound sees one step
 _MAX_PROBES = 16
 _MIN_COPIES = 0.005  # as a share of a sample, below which looking for all of them would not pay
 _CELLS_AT_FIRST = 1 << 22
@@ -101,26 +102,30 @@ def _longest(rows: Rows, start: int, stop: int, grain: float, padded: Array) -> 
     return longest
 
 
-def _grain(rows: Rows, sample: Array) -> tuple[float, float]:
+def _grain(rows: Rows, sample: Array, p: float) -> tuple[float, float]:
     cells = sample.astype(np.float64)
     if np.abs(cells).max() > _EXACT or (np.rint(cells / _FINEST) != cells / _FINEST).any():
         return 0.0, 0.0
     sizes = np.unique(np.abs(cells[cells != 0]))
     grain = float(np.gcd.reduce((sizes / _FINEST).astype(np.int64)) * _FINEST or 1)
+    gaps = np.abs(np.diff(cells, axis=0, prepend=0)) / grain
+    steps = gaps.max(axis=1) if p > 3 else (gaps**p).sum(axis=1)
+    if np.median(steps) > _MAX_STEPS:
+        return 0.0, 0.0
     n_rows, padded = len(rows.data), np.zeros(-(-rows.n_features // LANES) * LANES)
     chunks = paced(n_rows, _CELLS_AT_FIRST // rows.n_features, n_rows)
     longest = max(_longest(rows, chunk.start, chunk.stop, grain, padded) for chunk in chunks)
     return (grain, longest) if longest < math.inf else (0.0, 0.0)
 
 
-def find_ties(matrix: Array, sample: Array) -> Ties:
+def find_ties(matrix: Array, sample: Array, p: float) -> Ties:
     """Look through all the rows for the kinds of tie that a finite sample of them shows."""
     rows, distinct, next_copy = as_rows(matrix), _NONE, _NONE
     if np.mean(_next_copies(as_rows(sample)) >= 0) >= _MIN_COPIES:
         next_copy, is_lowest = _next_copies(rows), np.ones(len(matrix) + 1, bool)
         is_lowest[next_copy] = False  # the spare last place takes each -1
         distinct = np.flatnonzero(is_lowest[:-1]).astype(np.int32)
-    return Ties(distinct, next_copy, *_grain(rows, sample[:64]))
+    return Ties(distinct, next_copy, *_grain(rows, sample[:64], p))
 
 
 @jit(inline=True)

@@ -27,6 +27,7 @@ from ..._runtime import (
     claim,
     jit,
     paced,
+    signed,
     unsigned,
     worth_waking,
 )
@@ -93,6 +94,23 @@ def encodes(kind: type) -> Callable[[Any], None]:
     return register
 
 
+@jit(inline=True)
+def _scatter(words: Array, panel: Array, lane: int, n_lanes: int) -> None:
+    for j in range(len(panel)):
+        panel.flat[unsigned(j * n_lanes + lane)] = words[j]
+
+
+@jit(inline=True)
+def _deposit(words: Array, panel: Array, lane: int) -> None:
+    """Write a row's words down a column. With a constant stride, LLVM unrolls or vectorises."""
+    if panel.shape[1] == 1:
+        _scatter(words, panel, signed(0), signed(1))
+    elif panel.shape[1] == WIDTH:
+        _scatter(words, panel, lane, signed(WIDTH))
+    else:
+        _scatter(words, panel, lane, panel.shape[1])
+
+
 @Parallel
 @jit()
 def _pack(
@@ -110,7 +128,7 @@ def _pack(
     wide, point, words = scratch[0][worker], scratch[1][worker], scratch[2][worker]
     (first, last, step), ids = span, out.ids
     ahead, width = _BYTES_AHEAD // rows.data.shape[1] + 1, out.ids.shape[1]
-    n_words, n_lanes = panels.shape[1:]  # wide words take two panels for one of marks
+    n_lanes = panels.shape[2]  # wide words take two panels for one of marks
     for task in claim(queue):
         for group in range(first + task * step, min(first + (task + 1) * step, last)):
             for lane in range(width):
@@ -126,9 +144,7 @@ def _pack(
                 if out.offsets.size:
                     out.offsets[spot] = marks.offset
                 half = lane >= n_lanes
-                panel, column = panels[group * (width // n_lanes) + half], lane - half * n_lanes
-                for j in range(n_words):
-                    panel[j, unsigned(column)] = words[j]
+                _deposit(words, panels[group * (width // n_lanes) + half], lane - half * n_lanes)
 
 
 def in_lanes(ids: Array, width: int) -> Array:

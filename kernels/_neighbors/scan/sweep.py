@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import Array, Parallel, aligned_zeros, ceil_div, claim, jit, signed, unsigned
-from ..._runtime.byte_ops import pair_products
+from ..._runtime.byte_ops import ARITHMETIC, add_byte_products, whole_total
 from ..._runtime.simd import fold_sum, load_like, prefetch, splat
 from ..exact.rows import fetch
 from ..selection import Found
@@ -14,7 +14,8 @@ from .packing import SCALE, SLACK, SPREAD, START, WIDTH, Packed
 from .shortlist import Exact, Shortlists, admit, settle
 from .tile import MAX_HITS, TILE, Hits, Mirror, Tile, collect
 
-FINE_LANES = 32  # fine codes are padded with zeros to a multiple
+FINE_LANES = 16  # words, to a multiple of which fine codes are padded
+_BIAS = ARITHMETIC.bias
 N_HITS, N_CONFIRMED = range(2)
 NO_TURN = -1
 _HITS_AHEAD = 4
@@ -24,7 +25,7 @@ class Side(NamedTuple):
     """Packed rows, or packed queries."""
 
     coarse: Packed
-    fine: Packed  # signed byte codes, lane by lane, for a second check of each hit; or empty
+    fine: Packed  # byte codes, lane by lane, for a second check of each hit; or empty
 
 
 class Visits(NamedTuple):
@@ -92,7 +93,7 @@ def _set_limits(
 @jit(internal=True)
 def _check_again(rows: Packed, queries: Packed, top: int, hits: Hits, n_hits: int) -> None:
     """Replace the total and the width of each hit by those of its fine codes."""
-    like = splat(np.int8(0), FINE_LANES)
+    zero = splat(np.int32(0), FINE_LANES)
     for hit in range(-_HITS_AHEAD, n_hits):
         if hit + _HITS_AHEAD < n_hits:
             fetch(rows.words, hits.spots[hit + _HITS_AHEAD])
@@ -100,12 +101,14 @@ def _check_again(rows: Packed, queries: Packed, top: int, hits: Hits, n_hits: in
         if hit < 0:
             continue
         row, query = unsigned(hits.spots[hit]), unsigned(top + hits.queries[hit])
-        a, b, products = rows.words[row], queries.words[query], pair_products(like, like)
-        for j in range(0, a.size, FINE_LANES):
-            products = products + pair_products(load_like(a, j, like), load_like(b, j, like))
+        a, b, products = rows.words[row], queries.words[query], zero
+        for j in range(0, a.size // 4, FINE_LANES):
+            step = add_byte_products(zero, load_like(a, j, zero), load_like(b, j, zero))
+            products = products + whole_total(step)
         ours, theirs = rows.marks[row], queries.marks[query]
         slack = ours[SLACK, 0] * theirs[SLACK, 0]
-        product = np.float32(fold_sum(products)) * ours[SCALE, 0] * theirs[SCALE, 0]
+        whole = fold_sum(products) - _BIAS * int(theirs[START, 0])
+        product = np.float32(whole) * ours[SCALE, 0] * theirs[SCALE, 0]
         hits.totals[hit] = ours[START, 0] - slack - product
         hits.widths[hit] = slack + slack + ours[SPREAD, 0] + theirs[SPREAD, 0]
 

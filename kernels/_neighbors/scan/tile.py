@@ -74,19 +74,36 @@ class Hits(NamedTuple):
 
 @jit(inline=True)
 def sums(
-    term: int, power: float, panel: Array, words: range, lanes: int, tile: Array, top: int, t: Any
+    term: int,
+    power: float,
+    panel: Array,
+    words: range,
+    lanes: int,
+    tile: Array,
+    steps: tuple[int, int, int],
+    t: Any,
 ) -> Any:
-    """Add a term over a range of a panel's words to six totals. The tile's begin at `top`."""
+    """Add a term over a range of a panel's words to six totals.
+
+    `steps` says where in the tile the first word lies, the next word, and the next query's.
+    """
     t0, t1, t2, t3, t4, t5 = t
+    place, to_next_word, to_next_query = steps
     for j in words:
-        rows, place = load_like(panel, j * lanes, t0), (top + j - words.start) * TILE
+        rows = load_like(panel, j * lanes, t0)
         t0 = add_word(term, power, t0, rows, tile, place)
-        t1 = add_word(term, power, t1, rows, tile, place + 1)
-        t2 = add_word(term, power, t2, rows, tile, place + 2)
-        t3 = add_word(term, power, t3, rows, tile, place + 3)
-        t4 = add_word(term, power, t4, rows, tile, place + 4)
-        t5 = add_word(term, power, t5, rows, tile, place + 5)
+        t1 = add_word(term, power, t1, rows, tile, place + to_next_query)
+        t2 = add_word(term, power, t2, rows, tile, place + 2 * to_next_query)
+        t3 = add_word(term, power, t3, rows, tile, place + 3 * to_next_query)
+        t4 = add_word(term, power, t4, rows, tile, place + 4 * to_next_query)
+        t5 = add_word(term, power, t5, rows, tile, place + 5 * to_next_query)
+        place += to_next_word
     return t0, t1, t2, t3, t4, t5
+
+
+@jit(inline=True)
+def _from_word(top: int) -> tuple[int, int, int]:
+    return top * TILE, signed(TILE), signed(1)
 
 
 @jit(inline=True)
@@ -104,7 +121,7 @@ def _floats(term: Any, power: float, panel: Array, marks: Array, tile: Tile, out
         return multiply_add(-slack, tile.marks[SLACK, query], start) if term == PRODUCT else start
 
     starts = begin(0), begin(1), begin(2), begin(3), begin(4), begin(5)
-    job = panel, range(panel.size // (4 * WIDTH)), signed(WIDTH), tile.words, signed(0), starts
+    job = panel, range(panel.size // (4 * WIDTH)), signed(WIDTH), tile.words, _from_word(0), starts
     t = sums(term, power, *job)
     hits = _save(t[0], 0, tile, out) | _save(t[1], 1, tile, out) | _save(t[2], 2, tile, out)
     if term in (HIGHER, LARGEST):
@@ -122,7 +139,9 @@ def _byte_gaps(panel: Array, marks: Array, tile: Tile, out: Array) -> int:
             range(half * n_words, (half + 1) * n_words),
             (zero, zero, zero, zero, zero, zero),
         )
-        t = sums(signed(BYTE_GAPS), 1.0, panel, words, signed(_HALF), tile.words, signed(0), zeros)
+        t = sums(
+            signed(BYTE_GAPS), 1.0, panel, words, signed(_HALF), tile.words, _from_word(0), zeros
+        )
         start = load(marks, START * WIDTH + half * _HALF, _HALF)
         for query in range(TILE):
             total = convert(t[query], np.float32) + start
@@ -143,7 +162,16 @@ def _byte_products(panel: Array, marks: Array, tile: Tile, out: Array) -> int:
             return splat(load_like(tile.words, top * TILE + query, np.int32(0)), zero)
 
         t = begin(0, top), begin(1, top), begin(2, top), begin(3, top), begin(4, top), begin(5, top)
-        t = sums(signed(BYTE_PRODUCTS), 1.0, panel, words, signed(WIDTH), tile.words, top + 1, t)
+        t = sums(
+            signed(BYTE_PRODUCTS),
+            1.0,
+            panel,
+            words,
+            signed(WIDTH),
+            tile.words,
+            _from_word(top + 1),
+            t,
+        )
         for query in range(TILE):
             store(out, query * WIDTH, load_like(out, query * WIDTH, zero) + whole_total(t[query]))
 
