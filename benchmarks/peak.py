@@ -7,7 +7,8 @@ import numba
 import numpy as np
 
 from fastml.kernels._neighbors.scan.packing import WIDTH
-from fastml.kernels._runtime.simd import fold_sum, load, multiply_add
+from fastml.kernels._runtime.folds import fold_sum
+from fastml.kernels._runtime.simd import load, multiply_add
 
 N_CHAINS = 6  # twelve registers, enough to hide the instruction's latency
 FLOPS_PER_STEP = 2 * N_CHAINS * WIDTH

@@ -5,7 +5,14 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from ._neighbors import Neighbors, SegmentedIndex, checked_rows, is_borrowable, make_metric
+from ._neighbors import (
+    Neighbors,
+    SegmentedIndex,
+    as_arrays,
+    checked_rows,
+    is_borrowable,
+    make_metric,
+)
 from ._runtime import MAX_ROWS, Array, as_matrix, as_table, thread_count
 
 
@@ -159,7 +166,7 @@ class Index:
             ordered by (distance, row index).
         """
         points, n_threads = _queries(self._index, queries), thread_count(self._n_jobs)
-        return Neighbors(*self._index.within(points, radius, False, n_threads).split())
+        return as_arrays(self._index.within(points, radius, False, n_threads))
 
     def prepare(self, k: int = 10) -> Self:
         """Build the fastest way to search now, so that no later call waits for it.

@@ -25,6 +25,12 @@ def _zero_rows(rng, n, d):
     return rng.normal(size=(n, d)) * (rng.random((n, 1)) < 0.8)
 
 
+def _filled(value, share):
+    return lambda rng, n, d: np.where(
+        rng.random((n, d)) < share / d, value, rng.normal(size=(n, d))
+    )
+
+
 HARD = {
     "normal": lambda rng, n, d: rng.normal(size=(n, d)),
     "float32": lambda rng, n, d: rng.normal(size=(n, d)).astype(np.float32),
@@ -50,4 +56,8 @@ HARD = {
     "sorted": lambda rng, n, d: np.sort(rng.normal(size=(n, d)), axis=0),
     "outlier": _outlier,
     "zero rows": _zero_rows,
+    "fill values": _filled(9.96921e36, 0.1),
+    "sentinels": _filled(-9999999, 0.3),
+    "flags": lambda rng, n, d: rng.random((n, d)) < 2 / (d + 3),
+    "quarters": lambda rng, n, d: (rng.integers(-3, 4, size=(n, d)) * 0.75).astype(np.float16),
 }

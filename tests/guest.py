@@ -87,7 +87,14 @@ def _until_interrupted(warm_up, work):
 def long_search():
     rows = rng.standard_normal((400_000, 100), np.float32)
     search = fastml.NearestNeighbors(algorithm="brute").fit(rows)
-    _until_interrupted(lambda: search.kneighbors(rows[:600]), search.kneighbors)
+    _until_interrupted(lambda: search.prepare().kneighbors(rows[:600]), search.kneighbors)
+
+
+def far_queries_in_a_tree():
+    rows = rng.random((200_000, 3))
+    queries = np.vstack([rows[:50_000], rows - [9999999, 0, 0], rows + [1e30, 0, 0]])
+    search = fastml.NearestNeighbors(algorithm="kd_tree").fit(rows)
+    _until_interrupted(lambda: search.kneighbors(queries[-30:]), lambda: search.kneighbors(queries))
 
 
 def long_fit():

@@ -37,6 +37,13 @@ def cosine(queries, rows):
     return np.nan_to_num(((unit(queries)[:, None] - unit(rows)) ** 2).sum(axis=2) / 2, nan=1.0)
 
 
+def inner_product(queries, rows):
+    """Minus the product, and the sum of its terms' sizes, in a wider type where there is one."""
+    with np.errstate(all="ignore"):
+        terms = np.asarray(queries, np.longdouble)[:, None] * np.asarray(rows, np.longdouble)
+        return (-terms.sum(axis=2)).astype(float), np.abs(terms).sum(axis=2).astype(float)
+
+
 def nearest(distances, k):
     indices = np.argsort(distances, axis=1, kind="stable")[:, :k]
     return np.take_along_axis(distances, indices, axis=1), indices

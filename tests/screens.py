@@ -1,6 +1,8 @@
 """Forces a screen, which users cannot do and auto does only where it pays."""
 
-from fastml.kernels._neighbors import NO_RADII, Segment, empty_found, make_metric
+from fastml.kernels._neighbors import NO_RADII, Segment, costs, empty_found, make_metric
+
+DIRECT = "direct comparison"
 
 
 def every_screen(rows, p=2, w=None, metric="minkowski", n_threads=1):
@@ -22,3 +24,9 @@ def search(screen, queries, k, n_threads=1, radii=NO_RADII):
     found = empty_found(len(queries), k, radii)
     screen.search(queries, found, n_threads)
     return found
+
+
+def share_of_direct(word, rows, queries, p=2, metric="minkowski", k=5):
+    """Count the work on rows that get past a screen, as a share of a distance to every row."""
+    work = named(word, rows, p, metric).search(queries, empty_found(len(queries), k), 1)
+    return work / (len(queries) * len(rows) * costs.comparing(p, rows.shape[1]))

@@ -9,7 +9,11 @@ import time
 
 import pytest
 
+from fastml.kernels._runtime import VECTOR_BITS
 from tests.processes import ROOT, environment, run, run_code
+
+_OTHER_WIDTH = "256" if VECTOR_BITS == 512 else "512"
+_ARITHMETIC = "small_integers or summation or simd or extremes or (hard_data and float32)"
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
 
@@ -41,7 +45,7 @@ def test_the_threads_switch_leaves_the_hosts_forked_kernels_alone(layer):
 
 
 @posix_only
-@pytest.mark.parametrize("scenario", ["long_search", "long_fit"])
+@pytest.mark.parametrize("scenario", ["long_search", "far_queries_in_a_tree", "long_fit"])
 def test_ctrl_c_is_answered_within_a_second(scenario, layer):
     command, env = (
         [sys.executable, "-m", "tests.guest", scenario],
@@ -86,14 +90,17 @@ def test_a_generic_cpu(layer):
     ("variables", "selection"),
     [
         # An exception inside prange would be lost, so the bounds are checked on plain threads.
-        ({"NUMBA_BOUNDSCHECK": "1", "FASTML_THREADING": "threads"}, "not hard_data or float32"),
         (
-            {"NUMBA_CPU_NAME": "generic"},
-            "small_integers or summation or simd or (hard_data and float32)",
+            {"NUMBA_BOUNDSCHECK": "1", "FASTML_THREADING": "threads", "_FASTML_TWIN": "vnni"},
+            "not (hard_data or self_join or awkward or index) or float32 or segments",
         ),
-        ({"FASTML_VECTOR_BITS": "512"}, "small_integers or summation or simd or split_the_rows"),
+        ({"NUMBA_CPU_NAME": "generic"}, f"{_ARITHMETIC} or half_float"),  # with sdot's twin
+        (
+            {"FASTML_VECTOR_BITS": _OTHER_WIDTH, "_FASTML_TWIN": "pairs"},
+            f"{_ARITHMETIC} or split_the_rows",
+        ),
     ],
-    ids=["bounds checked", "generic CPU", "512 bits"],
+    ids=["bounds checked", "generic CPU", "another width"],
 )
 def test_the_kernels_compiled_another_way(variables, selection):
     folders = ["tests/kernels"] + ["tests/boosting/test_stumps.py"] * (

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import RepeatedKFold, ShuffleSplit, StratifiedKFold
 from sklearn.pipeline import make_pipeline
@@ -31,12 +32,31 @@ def path(tmp_path):
     ids=lambda f: f"{f.parent.name}/{f.name}",
 )
 def test_models_from_every_release_open(file):
-    model = fastml.load(file) if file.suffix == ".fastml" else pickle.loads(file.read_bytes())
     expected = json.loads(file.with_name("answers.json").read_text())[file.stem]
-    found = behaviour(model)
-    for method, values in expected.items():
-        are_labels = isinstance(values[0], str | bool)
-        assert found[method] == (values if are_labels else pytest.approx(values, rel=1e-12))
+    if file.suffix == ".fastml":
+        models = [fastml.load(file), fastml.load(file, mmap=True)]
+    else:
+        models = [pickle.loads(file.read_bytes())]
+    for model in models:
+        found = behaviour(model)
+        for method, values in expected.items():
+            are_labels = isinstance(values[0], str | bool)
+            assert found[method] == (values if are_labels else pytest.approx(values, rel=1e-12))
+        if hasattr(model, "get_params"):  # which needs the parameters that came later
+            assert repr(clone(model)) == repr(model)
+
+
+def test_mapped_rows_are_aligned_checked_and_outlive_their_file(path, rng):
+    rows = rng.random((5000, 16)).astype(np.float16)
+    fastml.save(fastml.NearestNeighbors().fit(rows), path)
+    whole, model = path.read_bytes(), fastml.load(path, mmap=True)
+    assert whole.index(rows.tobytes()) % 64 == 0
+    fastml.save(model, path)
+    assert path.read_bytes() == whole
+    assert model.kneighbors(rows[:3], 1)[1].tolist() == [[0], [1], [2]]
+    path.with_name("damaged").write_bytes(whole.replace(rows[-1].tobytes(), rows[0].tobytes()))
+    with pytest.raises(ValueError, match="damaged"):
+        fastml.load(path.with_name("damaged"), mmap=True)
 
 
 def test_a_round_trip_changes_no_bit(path):

@@ -1,5 +1,6 @@
 """Neighbour search without targets."""
 
+from collections.abc import Iterator
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -7,7 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from .._base import fitting
-from ..kernels._neighbors import Ragged
+from ..kernels._neighbors import Ragged, as_arrays, joined
 from ..kernels._runtime import thread_count
 from .base import NeighborsBase, check_mode, graph, with_search_docs
 
@@ -73,7 +74,7 @@ class NearestNeighbors(NeighborsBase):
         self._fit_rows(self._training_rows(X))
         return self
 
-    def _within(self, X: Any, radius: Any, by_row: bool) -> Ragged:
+    def _within(self, X: Any, radius: Any, by_row: bool) -> Iterator[Ragged]:
         queries, radius = self._queries(X), self.radius if radius is None else radius
         return self._index.within(queries, radius, by_row, thread_count(self.n_jobs))
 
@@ -104,7 +105,7 @@ class NearestNeighbors(NeighborsBase):
         """
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
-        distances, indices = self._within(X, radius, by_row=not sort_results).split()
+        distances, indices = as_arrays(self._within(X, radius, by_row=not sort_results))
         return (distances, indices) if return_distance else indices
 
     def radius_neighbors_graph(
@@ -132,7 +133,9 @@ class NearestNeighbors(NeighborsBase):
         sparse CSR matrix of shape (n_queries, n_samples_fit_)
         """
         check_mode(mode)
-        distances, indices, starts = self._within(X, radius, by_row=False)
+        distances, indices, starts = joined(
+            self._within(X, radius, by_row=False), self.n_samples_fit_
+        )
         if mode == "connectivity":
             distances[:] = 1
         return graph(distances, indices, starts, self.n_samples_fit_)

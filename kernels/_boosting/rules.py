@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime import Array, jit
-from .._runtime.simd import convert, fold_sum, load, splat
+from .._runtime.folds import fold_sum
+from .._runtime.simd import convert, load, splat
 from .stump_search import TOLERANCE
 
 OTHER, OWN = 0, 1

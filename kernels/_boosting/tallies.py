@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime import Array, jit, signed, unsigned
-from .._runtime.simd import convert, fold_sum, load, splat, store
+from .._runtime.folds import fold_sum
+from .._runtime.simd import convert, load, splat, store
 from .presort import MAX_BINS, ROW, Presorted
 
 GROUP = 4  # the most features that share one pass over the weights

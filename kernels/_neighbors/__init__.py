@@ -20,6 +20,6 @@ from .index import SegmentedIndex
 from .metrics import Metric, make_metric
 from .predict.resampled import walk
 from .predict.voting import Ballots, average, elect, inverse_distances, share, weighted_ballots
-from .radius import Ragged
+from .radius import Ragged, as_arrays, joined
 from .segment import Segment, scattered
 from .selection import NO_RADII, Found, Neighbors, clear, empty_found, finish, merge, record

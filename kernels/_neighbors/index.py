@@ -9,14 +9,15 @@ from .._runtime import CHUNK_BYTES, MAX_ROWS, Array, ceil_div, check_finite, che
 from .exact.rows import NotFiniteError
 from .metrics import Metric
 from .planner import Batch, Planner
-from .radius import Gatherer, Ragged
+from .radius import Ragged, drop_selves, empty_ragged, take
 from .scan.shortlist import slot_bytes
 from .segment import Segment
 from .selection import NO_RADII, Found, Neighbors, empty_found, merge
 
 _CHUNK_BYTES = 3 * CHUNK_BYTES
-_FIRST_LISTS = 48  # of a radius search, which show how long the others will be
+_FIRST_LISTS = 24  # of a radius search, which show how long the others will be
 _MIN_LENGTH = 32
+_MAX_GROWTH = 64  # from one such chunk to the next
 
 
 class SegmentedIndex:
@@ -56,15 +57,14 @@ class SegmentedIndex:
             for planner in self._planners:
                 planner.prepare(k, n_threads)
 
-    def _search(self, queries: Array, radii: Array, found: Found, n_threads: int) -> None:
+    def _search(self, queries: Array, radii: Array, k: int, found: Found, n_threads: int) -> None:
         """Fill the lists of the first queries; the others are yet to come."""
-        size, k = found.indices.shape
-        batch = Batch(queries, size, 1 if radii.size else k, radii, n_threads)
+        batch = Batch(queries, len(found.counts), k, radii, n_threads)
         with self._naming_faults():
             if len(self._planners) == 1:
                 self._planners[0].search(batch, found)
             else:
-                parts = [empty_found(size, k, found.radii) for _ in self._planners]
+                parts = [empty_found(*found.indices.shape, found.radii) for _ in self._planners]
                 for planner, part in zip(self._planners, parts, strict=True):
                     planner.search(batch, part)
                 merge(found, parts, self._first_rows)
@@ -74,7 +74,7 @@ class SegmentedIndex:
     def _n_lists(self, length: int, k: int) -> int:
         return max(
             _CHUNK_BYTES
-            // (16 * length + slot_bytes(k, self.rows.shape[1]) + 12 * self.rows.shape[1]),
+            // (16 * length + slot_bytes(k, self.rows.shape[1]) + 4 * self.rows.shape[1]),
             1,
         )
 
@@ -94,7 +94,7 @@ class SegmentedIndex:
         if not (queries is self.rows and self._join(out, n_threads)):
             for chunk in self._chunks(len(queries), k):
                 found = Found(*(array[chunk] for array in out))
-                self._search(queries[chunk.start :], NO_RADII, found, n_threads)
+                self._search(queries[chunk.start :], NO_RADII, k, found, n_threads)
         return Neighbors(out.distances, out.indices)
 
     def _join(self, found: Found, n_threads: int) -> bool:
@@ -114,7 +114,7 @@ class SegmentedIndex:
         points, length = (self.rows, k + 1) if queries is None else (queries, k)
         for chunk in self._chunks(len(points), length):
             found = empty_found(chunk.stop - chunk.start, length)
-            self._search(points[chunk.start :], NO_RADII, found, n_threads)
+            self._search(points[chunk.start :], NO_RADII, length, found, n_threads)
             lists = Neighbors(found.distances, found.indices)
             yield chunk, _without_self(lists, chunk.start) if queries is None else lists
 
@@ -125,36 +125,43 @@ class SegmentedIndex:
             out[chunk] = neighbors.indices
         return out
 
-    def within(self, queries: Array | None, radius: object, by_row: bool, n_threads: int) -> Ragged:
-        """Find the rows within a radius, or one for each query, by row or by (distance, row).
+    def within(
+        self, queries: Array | None, radius: object, by_row: bool, n_threads: int
+    ) -> Iterator[Ragged]:
+        """Yield, chunk by chunk, the rows within a radius, in order of row or of (distance, row).
 
-        Each chunk gets lists twice as long as the last one needed. A query that outgrows its list
-        is searched again.
+        Each chunk gets lists twice as long as the last one needed, so that one pass fills them.
+        Only a query that outgrows its list is searched again.
         """
-        points = self.rows if queries is None else queries
+        points, n_rows = self.rows if queries is None else queries, len(self.rows)
         radii = np.asarray(radius, np.float64)
         if radii.shape not in ((), (len(points),)) or not (radii >= self.metric.least).all():
             kind = "a number" + (" that is not negative" if self.metric.least == 0 else "")
             raise ValueError(f"radius must be {kind}, or one for each query.")
-        radii = np.full(len(points), radii)
-        gatherer, n_rows = Gatherer(len(points), by_row, n_threads), len(self.rows)
-        start, length = 0, min(_CHUNK_BYTES // (16 * _FIRST_LISTS), n_rows)
+        radii, start, n_found = np.full(len(points), radii), 0, 0
+        length, size = min(CHUNK_BYTES // (16 * _FIRST_LISTS), n_rows), _FIRST_LISTS
         while start < len(points):
-            size = min(self._n_lists(length, 0), len(points) - start)
-            chunk = slice(start, start + size)
-            found = empty_found(size, length, radii[chunk])
-            self._search(points[start:], radii[start:], found, n_threads)
-            counts, numbers = found.counts, np.arange(start, chunk.stop)
-            gatherer.reserve(chunk, counts)
-            gatherer.take(found, numbers)
-            again, longest = numbers[counts > length], int(counts.max())
-            step = self._n_lists(longest, 0)
+            stop, typical = min(start + size, len(points)), n_found // max(start, 1) + 1
+            found = empty_found(stop - start, length, radii[start:stop])
+            self._search(points[start:], radii[start:], typical, found, n_threads)
+            counts, longest = found.counts, int(found.counts.max())
+            n_found += int(counts.sum())
+            check_fits(
+                16 * n_found + 2 * _CHUNK_BYTES, f"Listing over {n_found:,} rows within the radius"
+            )
+            lists = empty_ragged(counts)
+            take(found, np.arange(len(counts)), by_row, lists, n_threads)
+            (again,), step = np.nonzero(counts > length), self._n_lists(longest, 0)
             for some in (again[first : first + step] for first in range(0, len(again), step)):
-                found = empty_found(len(some), longest, radii[some])
-                self._search(points[some], found.radii, found, n_threads)
-                gatherer.take(found, some)
-            start, length = chunk.stop, min(max(2 * longest, _MIN_LENGTH), n_rows)
-        return gatherer.result(omits_self=queries is None)
+                found = empty_found(len(some), longest, radii[start + some])
+                self._search(points[start + some], found.radii, length, found, n_threads)
+                take(found, some, by_row, lists, n_threads)
+            if queries is None:
+                drop_selves(lists, start)
+            del found
+            yield lists
+            start, length = stop, min(max(2 * longest, _MIN_LENGTH), n_rows)
+            size = min(self._n_lists(length, 0), _MAX_GROWTH * size)
 
 
 def _without_self(lists: Neighbors, first_row: int) -> Neighbors:

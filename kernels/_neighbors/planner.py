@@ -39,7 +39,7 @@ class Batch(NamedTuple):
 
     queries: Array
     size: int
-    k: int
+    k: int  # with radii, the length of a list as far as is known
     radii: Array
     n_threads: int
 
@@ -140,11 +140,13 @@ class Planner:
 
     def _selecting(self, batch: Batch) -> float:
         segment = self._segment
-        return costs.selecting(segment.n_distinct, batch.k, segment.metric.p, segment.n_features)
+        n_rows = batch.k if batch.radii.size else segment.n_distinct  # a radius never falls
+        return costs.selecting(n_rows, batch.k, segment.metric.p, segment.n_features)
 
     def _cost(self, candidate: _Candidate, batch: Batch) -> float:
         """Price the search of one chunk, apart from building what lasts."""
-        offer, query = candidate.offer, max(self._selecting(batch) + (candidate.excess or 0), 0)
+        offer = candidate.offer
+        query = max(offer.selecting * self._selecting(batch) + (candidate.excess or 0), 0)
         return (
             offer.overhead
             + batch.size * (offer.query + query)
@@ -225,7 +227,7 @@ class Planner:
 
     def _choose(self, batch: Batch) -> tuple[_Candidate, Screen, Allowance]:
         valid_until, sizes, _ = self._plan
-        if self._clock >= valid_until or len(batch.queries) not in sizes:
+        if self._clock >= valid_until or len(batch.queries) not in sizes or batch.radii.size:
             self._replan(batch)
         current, fallback = self._current, self._plan[2]
         assert current.screen is not None
@@ -243,7 +245,7 @@ class Planner:
             return
         if cost:
             seen, weight = (
-                cost / batch.size - self._selecting(batch),
+                cost / batch.size - (0 if batch.radii.size else self._selecting(batch)),
                 batch.size / (batch.size + _MEMORY),
             )
             candidate.excess = weight * seen + (1 - weight) * (candidate.excess or 0)

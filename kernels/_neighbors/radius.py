@@ -1,15 +1,16 @@
 """Gathers the lists of a radius search, which have no length in common."""
 
+from collections.abc import Iterable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime import CHUNK_BYTES, Array, Parallel, ceil_div, check_fits, claim, jit, worth_waking
-from .selection import Found
+from .._runtime import Array, Parallel, ceil_div, claim, jit, worth_waking
+from .selection import Found, Neighbors
 from .sorting import sort
 
 _LISTS_PER_TASK = 4
-_GROWTH = 1.125
 
 
 class Ragged(NamedTuple):
@@ -18,12 +19,6 @@ class Ragged(NamedTuple):
     distances: Array
     indices: Array
     starts: Array
-
-    def split(self) -> tuple[Array, Array]:
-        """Give the distances and the indices, each as an array of the queries' arrays."""
-        spans = list(map(slice, self.starts.tolist(), self.starts[1:].tolist()))
-        distances, indices = (np.fromiter(map(a.__getitem__, spans), object) for a in self[:2])
-        return distances, indices
 
 
 @Parallel
@@ -48,47 +43,47 @@ def _copy(
 
 
 @jit()
-def _drop_selves(lists: Ragged) -> None:
+def drop_selves(lists: Ragged, first_row: int) -> None:
+    """Take from each list the row that is its own query, and close the gaps."""
     n_kept = start = 0
     for query in range(lists.starts.size - 1):
         for i in range(start, lists.starts[query + 1]):
             lists.distances[n_kept], lists.indices[n_kept] = lists.distances[i], lists.indices[i]
-            n_kept += lists.indices[i] != query
+            n_kept += lists.indices[i] != first_row + query
         start, lists.starts[query + 1] = lists.starts[query + 1], n_kept
 
 
-class Gatherer:
-    """Grows one `Ragged` in place, so that it never holds much more than its result."""
+def empty_ragged(counts: Array) -> Ragged:
+    """Allocate lists of the given lengths."""
+    starts = np.concatenate([[0], np.cumsum(counts)])
+    return Ragged(np.empty(starts[-1]), np.empty(starts[-1], np.int64), starts)
 
-    def __init__(self, n_queries: int, by_row: bool, n_threads: int) -> None:
-        self._out = Ragged(np.empty(0), np.empty(0, np.int64), np.zeros(n_queries + 1, np.int64))
-        self._by_row, self._n_threads = by_row, n_threads
 
-    def _resize(self, size: int) -> None:
-        for array in self._out[:2]:
-            array.resize(size, refcheck=False)
+def take(found: Found, queries: Array, by_row: bool, out: Ragged, n_threads: int) -> None:
+    """Copy and sort the lists of some queries, apart from those that overflowed."""
+    n_workers = worth_waking(n_threads, 5 * int(found.counts.sum()))
+    _copy(ceil_div(len(queries), _LISTS_PER_TASK), n_workers, found, queries, by_row, out)
 
-    def reserve(self, chunk: slice, counts: Array) -> None:
-        """Make room for the lists of the next queries."""
-        starts = self._out.starts
-        starts[chunk.start + 1 : chunk.stop + 1] = starts[chunk.start] + np.cumsum(counts)
-        n_found = int(starts[chunk.stop])
-        if n_found > len(self._out.indices):
-            size = int(_GROWTH * n_found)
-            check_fits(
-                16 * size + 3 * CHUNK_BYTES, f"Listing over {n_found:,} rows within the radius"
-            )
-            self._resize(size)
 
-    def take(self, found: Found, queries: Array) -> None:
-        """Copy and sort the lists of some queries, apart from those that overflowed."""
-        n_workers = worth_waking(self._n_threads, 5 * int(found.counts.sum()))
-        n_tasks = ceil_div(len(queries), _LISTS_PER_TASK)
-        _copy(n_tasks, n_workers, found, queries, self._by_row, self._out)
+def as_arrays(chunks: Iterable[Ragged]) -> Neighbors:
+    """Give the distances and the indices, each as an array of the queries' arrays."""
+    distances, indices = [], []
+    for chunk in chunks:
+        spans = [slice(*span) for span in pairwise(chunk.starts.tolist())]
+        distances += map(chunk.distances.__getitem__, spans)
+        indices += map(chunk.indices.__getitem__, spans)
+    return Neighbors(np.fromiter(distances, object), np.fromiter(indices, object))
 
-    def result(self, omits_self: bool) -> Ragged:
-        """Give the lists, if asked without the row that has the query's own number."""
-        if omits_self:
-            _drop_selves(self._out)
-        self._resize(int(self._out.starts[-1]))
-        return self._out
+
+def joined(chunks: Iterable[Ragged], n_rows: int) -> Ragged:
+    """Join chunks as a sparse matrix holds them. They grow in place, so nothing is held twice."""
+    distances, indices = np.empty(0), np.empty(0, np.int32 if n_rows < 2**31 else np.int64)
+    starts = [np.zeros(1, np.int64)]
+    for chunk in chunks:
+        size = len(indices)
+        for whole, part in zip((distances, indices), chunk, strict=False):
+            whole.resize(size + chunk.starts[-1], refcheck=False)
+            whole[size:] = part[: chunk.starts[-1]]
+        starts.append(size + chunk.starts[1:])
+    dtype = indices.dtype if len(indices) < 2**31 else np.int64
+    return Ragged(distances, indices, np.concatenate(starts).astype(dtype))

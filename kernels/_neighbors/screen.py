@@ -58,6 +58,7 @@ class Offer:
     build: Callable[[Segment, int], "Screen"]  # on those rows or a sample, with so many threads
     query: float  # for each query, if no row got past it
     overhead: float = 0  # for each batch
+    selecting: float = 1  # its share of what `costs.selecting` asks for each query
     price: float = 0  # of building it
     lasts: bool = True  # whether there is memory to keep it, or each batch pays the price again
     look: float | None = None  # what a trial costs beyond its sample; None if it needs no trial

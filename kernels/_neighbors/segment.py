@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .metrics import Metric
     from .screen import Offer
 
-_FRAME_SAMPLE = 129
+_FRAME_SAMPLE, _FRAME_CELLS = 129, 1 << 16
 
 
 def scattered(n_rows: int, count: int | None = None) -> Array:
@@ -57,13 +57,15 @@ class Segment:
         n_rows = len(self.matrix)
         # Among this many rows, some are copies of each other if that is common among all.
         picks = np.random.default_rng(0).choice(
-            n_rows, min(8 * math.isqrt(n_rows) + 64, n_rows), False
+            n_rows, min(8 * math.isqrt(n_rows), 64 + n_rows // 16, n_rows), False
         )
         sample = self.matrix[picks]
         if not np.isfinite(sample).all():
             raise NotFiniteError
         known = replace(self, ties=find_ties(self.matrix, sample, self.metric.p))
-        typical = self.matrix[known.distinct(_FRAME_SAMPLE)].astype(np.float64)
+        typical = self.matrix[
+            known.distinct(min(_FRAME_SAMPLE, 15 + _FRAME_CELLS // self.n_features))
+        ].astype(np.float64)
         if not np.isfinite(typical).all():
             raise NotFiniteError
         return replace(known, frame=self.metric.frame(typical))

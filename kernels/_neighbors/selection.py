@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime import Array, jit
+from .._runtime import Array, jit, unsigned
 from .sorting import insert, precedes, sort
 
 NO_ROW = np.iinfo(np.int64).max  # loses every tie, even at an infinite distance
@@ -84,7 +84,8 @@ def record(found: Found, at: int, distance: float, row: int) -> bool:
     if found.radii.size:
         if not distance <= found.radii[at]:
             return False
-        distances[min(count, k - 1)], indices[min(count, k - 1)] = distance, row
+        place = unsigned(min(count, k - 1))
+        distances[place], indices[place] = distance, row
         found.counts[at] = count + 1
         return True
     if not precedes(distance, row, distances[k - 1], indices[k - 1]):

@@ -4,7 +4,7 @@
 - `compiling`: the one decorator that compiles.
 - `threads`: runs a serial kernel on many threads.
 - `cpu`: what the CPU can do.
-- `simd`, `float_bits`, `byte_ops`: vectors, which kernels import from those modules.
+- `simd`, `folds`, `float_bits`, `byte_ops`: vectors, which kernels import from those modules.
 """
 
 from .arrays import (

@@ -13,8 +13,6 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from .cpu import VECTOR_BITS
-
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -186,18 +184,16 @@ def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, b, c), generate
 
 
-def _larger(builder: Any, a: Any, b: Any) -> Any:
+def emit_larger(builder: Any, a: Any, b: Any) -> Any:
+    """Emit the larger of each two lanes, or the second if either is NaN."""
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def _smaller(builder: Any, a: Any, b: Any) -> Any:
+def emit_smaller(builder: Any, a: Any, b: Any) -> Any:
+    """Emit the smaller of each two lanes. Integers count as unsigned."""
     is_key = isinstance(a.type.element, ir.IntType)
     compare = builder.icmp_unsigned if is_key else builder.fcmp_ordered
     return builder.select(compare("<", a, b), a, b)
-
-
-def _add(builder: Any, a: Any, b: Any) -> Any:
-    return builder.add(a, b) if isinstance(a.type.element, ir.IntType) else builder.fadd(a, b)
 
 
 def _exceeds(builder: Any, a: Any, b: Any) -> Any:
@@ -214,43 +210,28 @@ def _lanewise(combine: Callable[..., Any]) -> Any:
     return intrinsic(lanewise)
 
 
-def _fold(builder: Any, value: Any, combine: Callable[..., Any], lanes: int) -> Any:
-    """Reduce by combining halves, an order that depends on the number of lanes alone."""
-    while value.type.count > lanes:
-        half = value.type.count // 2
-        value = combine(builder, *(shuffle(builder, value, range(i, i + half)) for i in (0, half)))
-    return value
-
-
-def _folding(combine: Callable[..., Any]) -> Any:
-    def fold(typing: Any, vector: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return builder.extract_element(_fold(builder, values[0], combine, 1), _I32(0))
-
-        return vector.dtype(vector), generate
-
-    return intrinsic(fold)
-
-
 exceeds = _lanewise(_exceeds)  # 1 where the first is greater, and 0 elsewhere
-maximum = _lanewise(_larger)
-minimum = _lanewise(_smaller)
-fold_max = _folding(_larger)
-fold_min = _folding(_smaller)
-fold_sum = _folding(_add)
+maximum = _lanewise(emit_larger)
+minimum = _lanewise(emit_smaller)
 
 
 @intrinsic
-def fold_pairs(typing: Any, vector: Any) -> Any:
-    """Sum the first two of every four lanes, and apart from them the other two."""
+def four(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Make a vector of four numbers."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        fours = _fold(builder, values[0], _add, 4)
-        sums = _add(builder, shuffle(builder, fours, [0, 2]), shuffle(builder, fours, [1, 3]))
-        parts = [builder.extract_element(sums, _I32(lane)) for lane in (0, 1)]
-        return context.make_tuple(builder, signature.return_type, parts)
+        result = context.get_value_type(signature.return_type)(ir.Undefined)
+        for lane, value in enumerate(values):
+            result = builder.insert_element(result, value, _I32(lane))
+        return result
 
-    return types.UniTuple(vector.dtype, 2)(vector), generate
+    return Vector(a, 4)(a, a, a, a), generate
+
+
+@intrinsic
+def square_root(typing: Any, vector: Any) -> Any:
+    """Give each lane's root, correctly rounded."""
+    return vector(vector), lambda _, builder, __, values: call_llvm(builder, "sqrt", *values)
 
 
 @intrinsic
@@ -261,18 +242,6 @@ def slide(typing: Any, vector: Any, following: Any) -> Any:
         return shuffle(builder, values[0], range(1, vector.lanes + 1), values[1])
 
     return vector(vector, vector), generate
-
-
-@intrinsic
-def narrow_min(typing: Any, vector: Any) -> Any:
-    """Fit a vector of two registers into one, by the minimum of its halves. Leave others alone."""
-    is_wide = vector.lanes * vector.dtype.bitwidth == 2 * VECTOR_BITS
-    lanes = vector.lanes // 2 if is_wide else vector.lanes
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _fold(builder, values[0], _smaller, lanes)
-
-    return Vector(vector.dtype, lanes)(vector), generate
 
 
 @intrinsic

@@ -1,20 +1,30 @@
 import numba
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from llvmlite import binding, ir
 
-from fastml.kernels._neighbors.terms import UNDERFLOW, approximate_power
-from fastml.kernels._runtime.simd import (
-    PANEL_BYTES,
+from fastml.kernels._neighbors.scan.packing import WIDTH
+from fastml.kernels._neighbors.scan.terms import UNDERFLOW, approximate_power
+from fastml.kernels._runtime.byte_ops import (
+    ARITHMETICS,
+    NATIVE,
     byte_distance,
-    fold_min,
-    fold_sum,
-    load,
-    load_panel,
-    narrow_min,
-    sort_keys,
-    store,
+    emitter,
+    product_adder,
 )
+from fastml.kernels._runtime.cpu import has_sdot
+from fastml.kernels._runtime.float_bits import sort_keys
+from fastml.kernels._runtime.folds import fold_min, fold_sum, narrow_min
+from fastml.kernels._runtime.simd import load, store
+
+TARGETS = {
+    "dotprod": ("aarch64-unknown-linux-gnu", "neoverse-n1"),
+    "avx512vnni": ("x86_64-unknown-linux-gnu", "cascadelake"),
+    "avxvnni": ("x86_64-unknown-linux-gnu", "alderlake"),
+    "avx512bw": ("x86_64-unknown-linux-gnu", "skylake-avx512"),
+    "avx2": ("x86_64-unknown-linux-gnu", "haswell"),
+    "ssse3": ("x86_64-unknown-linux-gnu", "core2"),
+}
 
 
 @numba.njit
@@ -40,7 +50,7 @@ def test_byte_distance(rng):
     @numba.njit
     def distances(a, b):
         out = np.full(a.size, -1)
-        store(out, 0, byte_distance(load_panel(a, 0), load_panel(b, 0)))
+        store(out, 0, byte_distance(load(a, 0, 16), load(b, 0, 16)))
         return out[out >= 0]
 
     a, b = rng.integers(256, size=(2, 16, 8), dtype=np.uint8)
@@ -48,6 +58,58 @@ def test_byte_distance(rng):
     found = distances(a.view(np.int64).ravel(), b.view(np.int64).ravel())
     assert len(found) >= 4
     assert_array_equal(found, np.abs(a.astype(int) - b).sum(axis=1)[: len(found)])
+
+
+@pytest.mark.parametrize("name", ARITHMETICS)
+def test_byte_products_and_their_twins(name, rng):
+    arithmetic = ARITHMETICS[name]
+    rows, query = rng.integers(-arithmetic.top, arithmetic.top + 1, size=(2, 32, 4))
+    rows[:2], query[:2] = arithmetic.top, [[arithmetic.top], [-arithmetic.top]]
+    rows += arithmetic.bias
+    kind = np.dtype(f"i{arithmetic.total_bits // 8}")
+    start = rng.integers(-(2**15), 2**15, size=128 // kind.itemsize).astype(kind)
+    expected = (start + (rows * query).reshape(len(start), -1).sum(axis=1)).astype(kind)
+    for instruction in {None, NATIVE[name]}:
+        add = product_adder(arithmetic, instruction)
+        words = [
+            a.ravel().view(np.int32) for a in (start.copy(), rows.astype("i1"), query.astype("i1"))
+        ]
+        numba.njit(
+            lambda t, a, b: store(t, 0, add(load(t, 0, 32), load(a, 0, 32), load(b, 0, 32)))
+        )(*words)
+        assert_array_equal(words[0].view(kind), expected)
+
+
+def machine_for(triple, cpu):
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    try:
+        return binding.Target.from_triple(triple).create_target_machine(cpu)
+    except RuntimeError:
+        pytest.skip(f"this LLVM has no {triple}")
+
+
+@pytest.mark.parametrize(
+    ("name", "instruction"),
+    [(name, each) for name, arithmetic in ARITHMETICS.items() for each in arithmetic.instructions],
+)
+def test_each_instruction_compiles_for_a_cpu_that_has_it(name, instruction):
+    machine, module = machine_for(*TARGETS[instruction.feature]), ir.Module()
+    vector = ir.VectorType(ir.IntType(32), instruction.n_bytes // 2)
+    function = ir.Function(module, ir.FunctionType(vector, [vector] * 3), "add")
+    builder = ir.IRBuilder(function.append_basic_block())
+    builder.ret(emitter(ARITHMETICS[name], instruction)(builder, *function.args))
+    parsed = binding.parse_assembly(str(module))
+    parsed.verify()
+    mnemonic = {"vnni": "vpdpbusd", "sdot": "sdot", "pairs": "pmaddubsw"}[name]
+    assert machine.emit_assembly(parsed).count(mnemonic) == 2
+
+
+def test_arms_dot_product_is_detected_from_the_name_of_the_cpu():
+    triple = TARGETS["dotprod"][0]
+    machine_for(triple, "generic")
+    assert has_sdot(triple, "neoverse-n1", "")
+    assert not has_sdot(triple, "cortex-a72", "")
 
 
 def test_sort_keys_follow_the_values_and_name_their_lanes(rng):
@@ -58,8 +120,8 @@ def test_sort_keys_follow_the_values_and_name_their_lanes(rng):
 
 
 def test_narrowing_keeps_the_minimum_of_a_panel():
-    lowest = numba.njit(lambda values: fold_min(narrow_min(load_panel(values, 0))))
-    for values in 1 - np.eye(PANEL_BYTES // 4, dtype=np.float32):
+    lowest = numba.njit(lambda values: fold_min(narrow_min(load(values, 0, WIDTH))))
+    for values in 1 - np.eye(WIDTH, dtype=np.float32):
         assert lowest(values) == 0
 
 

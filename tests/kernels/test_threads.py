@@ -27,7 +27,7 @@ def test_the_hosts_thread_mask_is_obeyed_and_left_as_it_was():
         numba.set_num_threads(before)
 
 
-@pytest.mark.parametrize(("seconds", "sizes"), [(0, [10, 50, 40]), (0.4, [10, 4, 1])])
+@pytest.mark.parametrize(("seconds", "sizes"), [(0, [10, 50, 40]), (0.4, [10, 3, 1])])
 def test_chunks_follow_the_time_they_take(seconds, sizes, monkeypatch):
     clock = iter(np.arange(1000) * seconds)
     monkeypatch.setattr(time, "perf_counter", lambda: next(clock))

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastml import NearestNeighbors
-from fastml.kernels._runtime.simd import HAS_BYTE_DISTANCE
+from fastml import KNeighborsRegressorCV, NearestNeighbors, kernels
+from fastml.kernels._runtime.byte_ops import HAS_BYTE_DISTANCE, HAS_BYTE_PRODUCTS
 from tests.datasets import HARD
 
 
@@ -11,29 +11,50 @@ def latent(rng, n, d):
     return rng.normal(size=(n, 24)) @ rng.normal(size=(24, d))
 
 
-@pytest.mark.parametrize(
-    ("make", "n_features", "p", "chosen"),
-    [
-        (HARD["normal"], 3, 2, "KD-tree"),
-        (HARD["low rank"], 12, 2, "KD-tree"),
-        (HARD["normal"], 100, 2, "full scan"),
-        (latent, 300, 2, "principal components"),
-        (HARD["normal"], 64, 1, "8-bit codes" if HAS_BYTE_DISTANCE else "scan"),
-    ],
-)
-def test_auto_waits_until_a_screen_pays(make, n_features, p, chosen, rng):
-    rows, queries = np.split(make(rng, 36000, n_features).astype(np.float32), [30000])
+def one_by_one(rows, queries, **metric):
+    """A single query is compared with every row, with no screen."""
+    lists = [kernels.kneighbors(rows, query[None], 5, **metric) for query in queries]
+    return np.concatenate(lists, axis=1)
+
+
+CHOICES = [
+    (HARD["normal"], 3, 2, "KD-tree"),
+    (HARD["low rank"], 12, 2, "KD-tree"),
+    (HARD["normal"], 16, 2, "full scan"),
+    (HARD["normal"], 100, 2, "8-bit codes" if HAS_BYTE_PRODUCTS else "scan"),
+    (latent, 500, 2, "principal components"),
+    (HARD["normal"], 64, 1, "8-bit codes" if HAS_BYTE_DISTANCE else "scan"),
+]
+
+
+@pytest.mark.parametrize(("make", "n_features", "p", "chosen"), CHOICES)
+def test_a_screen_is_built_for_the_first_batch_that_repays_it(make, n_features, p, chosen, rng):
+    rows, queries = np.split(make(rng, 42000, n_features).astype(np.float32), [30000])
     search = NearestNeighbors(p=p).fit(rows)
-    few = search.kneighbors(queries[:20])
-    assert search.describe_search() == "full scan"
-    for _ in range(4):  # with wider vectors, the scan is cheaper and the wait longer
-        assert_array_equal(np.array(search.kneighbors(queries))[:, :20], few)
+    first = search.kneighbors(queries[:1])
+    assert search.describe_search() == "direct comparison"
+    assert_array_equal(np.array(search.kneighbors(queries))[:, :1], first)
     assert chosen in search.describe_search()
 
     strangers = 50 * rng.normal(size=(300, n_features))
-    scan = NearestNeighbors(p=p, algorithm="brute").fit(rows)
-    assert_array_equal(search.kneighbors(strangers), scan.kneighbors(strangers))
-    assert scan.describe_search() == "full scan"
+    assert_array_equal(
+        np.array(search.kneighbors(strangers))[:, :9], one_by_one(rows, strangers[:9], p=p)
+    )
+
+
+@pytest.mark.parametrize(("make", "n_features", "p", "chosen"), CHOICES)
+def test_prepare_builds_it_at_once_and_keeps_it(make, n_features, p, chosen, rng):
+    rows, queries = np.split(make(rng, 30009, n_features).astype(np.float32), [30000])
+    search = NearestNeighbors(p=p).fit(rows).prepare()
+    assert chosen in search.describe_search()
+    assert_array_equal(search.kneighbors(queries), one_by_one(rows, queries, p=p))
+    assert search.prepare() is search
+
+
+def test_prepare_reaches_the_best_estimator(rng):
+    rows = rng.random((20000, 2))
+    model = KNeighborsRegressorCV([1, 2]).fit(rows, rows[:, 0]).prepare()
+    assert model.best_estimator_.describe_search() == "KD-tree"
 
 
 def test_small_calls_add_up(rng):
@@ -43,16 +64,38 @@ def test_small_calls_add_up(rng):
     assert search.describe_search() == "KD-tree"
 
 
-def test_a_scan_that_discards_little_is_replaced_sooner(rng):
-    rows, queries = np.split(HARD["tight clusters"](rng, 6500, 20), [5000])
+def test_a_scan_that_discards_little_is_given_up(rng):
+    rows, queries = np.split(HARD["tight clusters"](rng, 21500, 40), [20000])
     search = NearestNeighbors().fit(rows)
-    expected = NearestNeighbors(algorithm="brute").fit(rows).kneighbors(queries)
-    for _ in range(2):
-        assert_array_equal(search.kneighbors(queries), expected)
-    assert search.describe_search() != "full scan"
+    assert_array_equal(np.array(search.kneighbors(queries))[:, :9], one_by_one(rows, queries[:9]))
+    assert search.describe_search() not in ("full scan", "scan of 8-bit codes")
 
 
-def test_a_forced_tree_is_built_by_fit(rng):
-    assert (
-        NearestNeighbors(algorithm="kd_tree").fit(rng.random((9, 2))).describe_search() == "KD-tree"
+@pytest.mark.parametrize("algorithm", ["auto", "kd_tree"])
+def test_a_tree_is_left_for_queries_that_defeat_it_and_taken_up_again(algorithm, rng):
+    rows, friends = np.split(HARD["low rank"](rng, 40000, 24), [30000])
+    search, strangers = (
+        NearestNeighbors(algorithm=algorithm).fit(rows),
+        30 * rng.normal(size=(1000, 24)),
     )
+    search.kneighbors(friends)
+    assert search.describe_search() == "KD-tree"
+    assert_array_equal(
+        np.array(search.kneighbors(strangers))[:, :9], one_by_one(rows, strangers[:9])
+    )
+    assert "scan" in search.describe_search()
+    for _ in range(4):
+        search.kneighbors(friends)
+    assert search.describe_search() == "KD-tree"
+
+
+def test_brute_never_builds_a_tree(rng):
+    search = NearestNeighbors(algorithm="brute").fit(rng.random((30000, 2))).prepare()
+    assert search.describe_search() == "full scan"
+
+
+def test_a_forced_tree_is_built_by_fit_and_used(rng):
+    search = NearestNeighbors(algorithm="kd_tree").fit(rng.random((9, 2)))
+    assert search.describe_search() == "KD-tree"
+    search.kneighbors()
+    assert search.describe_search() == "KD-tree"

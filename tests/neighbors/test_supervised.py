@@ -6,7 +6,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import neighbors
 from sklearn.preprocessing import StandardScaler
 
-from fastml import KNeighborsClassifier, KNeighborsRegressor
+from fastml import (
+    KNeighborsClassifier,
+    KNeighborsClassifierCV,
+    KNeighborsRegressor,
+    NearestNeighbors,
+)
 from fastml.kernels import vote
 from tests.datasets import real
 
@@ -145,3 +150,23 @@ def test_a_weights_function_is_broadcast(result):
 def test_a_mean_neither_overflows_nor_underflows(weights, gap, targets, mean):
     model = KNeighborsRegressor(2, weights=weights).fit([[-gap], [gap]], targets)
     assert_allclose(model.predict([[0]]), [mean], rtol=1e-15)
+
+
+def test_inner_product_takes_the_largest_products():
+    X, y = [[1, 0], [5, 0], [0, 2], [5, 0]], [10, 20, 30, 40]
+    model = KNeighborsRegressor(2, metric="inner_product").fit(X, y)
+    assert_array_equal(model.kneighbors([[2, 1]], 4), [[[-10, -10, -2, -2]], [[1, 3, 0, 2]]])
+    assert model.predict([[2, 1]]) == 30
+    within = NearestNeighbors(metric="inner_product", radius=-3).fit(X).radius_neighbors([[2, 1]])
+    assert within[1][0].tolist() == [1, 3]
+
+
+def test_inner_product_refuses_distance_weights():
+    X, y, params = np.eye(6), np.arange(6) % 2, {"metric": "inner_product"}
+    for call in (
+        lambda: KNeighborsClassifier(weights="distance", **params).fit(X, y),
+        lambda: KNeighborsRegressor(**params).fit(X, y).set_params(weights="distance").predict(X),
+        lambda: KNeighborsClassifierCV(weights=["uniform", "distance"], **params).fit(X, y),
+    ):
+        with pytest.raises(ValueError, match="may be negative"):
+            call()

@@ -22,6 +22,7 @@ def saved_models():
         "classifier": fastml.KNeighborsClassifier(3, weights="distance", p=np.inf).fit(X, LABELS),
         "regressor": fastml.KNeighborsRegressor(metric_params={"w": [1, 3]}).fit(X, _STEPS),
         "search": fastml.NearestNeighbors(metric="cosine").fit(X),
+        "halves": fastml.NearestNeighbors(metric="inner_product", copy=False).fit(X.astype("f2")),
         "transformer": fastml.KNeighborsTransformer(n_neighbors=2).fit(X),
         "classifier_cv": fastml.KNeighborsClassifierCV(range(1, 4)).fit(X, LABELS),
         "regressor_cv": fastml.KNeighborsRegressorCV([1, 2], cv=2).fit(X, _STEPS),
@@ -35,6 +36,7 @@ def pickled_models():
     knn = fastml.KNeighborsClassifier(3)
     return {
         **{name: model for name, model in saved_models().items() if name != "pipeline"},
+        "index": fastml.kernels.Index(X.to_numpy(np.uint8), p=1),
         "majority": fastml.MajorityBoostClassifier(depth=2).fit(X, LABELS == "7"),
         "boosted_knn": fastml.AdaBoostClassifier(knn, n_estimators=2, random_state=0).fit(
             X, LABELS
@@ -53,6 +55,8 @@ def behaviour(model):
     """Give what a model answers, as JSON values."""
     if isinstance(model, fastml.BiasVariance):
         return {"loss": [model.loss_, model.standard_errors_.loss]}
+    if isinstance(model, fastml.kernels.Index):
+        return {"kneighbors": np.ravel(model.kneighbors(QUERIES[:8], 3)).tolist()}
     methods = [name for name in ("predict", "predict_proba", "kneighbors") if hasattr(model, name)]
     return {
         name: np.asarray(getattr(model, name)(QUERIES[:8])).ravel().tolist() for name in methods

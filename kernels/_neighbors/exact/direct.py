@@ -8,17 +8,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..._runtime import Array, Parallel, ceil_div, claim, jit, paced, worth_waking
+from ..._runtime import Array, Parallel, ceil_div, claim, jit, paced, unsigned, worth_waking
 from .. import costs
 from ..screen import UNLIMITED, Allowance, Offer, Screen
 from ..segment import Segment
 from ..selection import Found, clear_all, finish, gather_parts, reach, record, split
 from .distance import Formula, distances
-from .rows import NotFiniteError, Rows, all_finite, as_rows, fetch, read
+from .rows import NotFiniteError, Rows, all_finite, as_rows, fetch, read, read_each
 
 _CELLS_IN_L1 = 1024
 _CELLS_PER_BLOCK = 1 << 14  # of queries
-_MAX_STEP = 64
+_MAX_STEP = 256
 
 
 @Parallel
@@ -33,6 +33,7 @@ def _compare(
     formula: Formula,
     wide: Array,
     results: Array,
+    chosen: Array,
     found: Found,
     is_faulty: Array,
 ) -> None:
@@ -40,6 +41,7 @@ def _compare(
     n_queries, (first, last) = len(queries.data), span
     n_parts, step = len(found.counts) // n_queries, wide.shape[1] - block - 1
     points, near, out = wide[worker, :block], wide[worker, block:], results[worker]
+    places = chosen[worker]
     for task in claim(queue):
         part, top = task % n_parts, task // n_parts * block
         size, base = min(block, n_queries - top), part * n_queries + top
@@ -49,16 +51,20 @@ def _compare(
         for start in range(first + (last - first) * part // n_parts, stop, step):
             others = near[: min(step, stop - start)]
             for j in range(len(others)):
-                fetch(rows.data, min(start + j + step, stop - 1))
-                read(rows, start + j, others[j])
+                places[j] = start + j
+            read_each(rows, places[: len(others)], others)
+            for row in range(start + step, min(start + 2 * step, stop)):
+                fetch(rows.data, row)
             if not all_finite(others):
                 is_faulty[0] = True
             for i in range(size):
                 distances(points[i], others, formula, out)
-                farthest = reach(found, base + i)
-                for j in range(len(others)):
-                    if out[j] <= farthest:
-                        record(found, base + i, out[j], start + j)
+                farthest, n_near = reach(found, base + i), 0
+                for j in range(len(others)):  # with no branch, which a radius would make random
+                    places[unsigned(n_near)] = j
+                    n_near += out[j] <= farthest
+                for j in places[:n_near]:
+                    record(found, unsigned(base + i), out[unsigned(j)], start + j)
         if last == len(rows.data):
             for i in range(size):
                 finish(found, base + i)
@@ -82,7 +88,11 @@ class Direct(Screen):
         screen = cls(segment)
         reading = costs.reading(segment.matrix.nbytes)
         yield Offer(
-            "direct comparison", lambda *_: screen, cls._query_cost(segment), overhead=reading
+            "direct comparison",
+            lambda *_: screen,
+            cls._query_cost(segment),
+            overhead=reading,
+            selecting=0.2,
         )
 
     def search(
@@ -96,11 +106,12 @@ class Direct(Screen):
         block = min(
             ceil_div(_CELLS_PER_BLOCK, n_features), ceil_div(n_queries * n_parts, n_workers)
         )
-        step = min(ceil_div(_CELLS_IN_L1, n_features), _MAX_STEP)
+        step = min(4 * ceil_div(_CELLS_IN_L1, 4 * n_features), _MAX_STEP)
         # A spare row and spare results keep the workers' scratch space apart.
         scratch = (
             np.empty((n_workers, block + step + 1, n_features)),
             np.empty((n_workers, step + 8)),
+            np.empty((n_workers, step + 8), np.int64),
         )
         job = as_rows(queries), block, self._segment.metric.formula, *scratch, parts
         n_tasks, is_faulty = ceil_div(n_queries, block) * n_parts, np.zeros(1, np.bool_)

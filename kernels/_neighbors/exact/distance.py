@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._runtime import Array, jit, signed
-from ..._runtime.simd import convert, fold_max, fold_sum, load, maximum, splat
+from ..._runtime import Array, jit, unsigned
+from ..._runtime.folds import fold_four, fold_max, fold_sum
+from ..._runtime.simd import at_most, convert, four, load, maximum, splat, square_root, store
 
 _LANES = 8
 _MAX_MULTIPLIED_POWER = 64
 # A sum of powers above this has lost nothing that matters to underflow.
 _SAFE_SUM = 1e-280
+_LARGEST = float(np.finfo(np.float64).max)
 # Below this, 1 - cos has cancelled too many digits.
 NEARLY_PARALLEL = 1e-3
 
@@ -203,6 +205,45 @@ def _any_distance(a: Array, b: Array, formula: Formula) -> float:
 
 
 @jit(inline=True)
+def _four_sums(query: Array, rows: Array, first: int, p: float) -> Any:
+    """Give `_power_sum` of four rows side by side, in the same order of summation."""
+    n_vectorised = query.size // _LANES * _LANES
+    a, b, c, d = (
+        rows[first],
+        rows[first + unsigned(1)],
+        rows[first + unsigned(2)],
+        rows[first + unsigned(3)],
+    )
+
+    def term(x: Any, y: Any) -> Any:
+        return _integer_power(abs(x - y), int(p))
+
+    ta = tb = tc = td = splat(0.0, _LANES)
+    for j in range(0, n_vectorised, _LANES):
+        q = _lanes(query, j)
+        ta, tb = ta + term(q, _lanes(a, j)), tb + term(q, _lanes(b, j))
+        tc, td = tc + term(q, _lanes(c, j)), td + term(q, _lanes(d, j))
+    totals = fold_four(ta, tb, tc, td) if n_vectorised else splat(0.0, 4)
+    for k in range(n_vectorised, query.size):
+        at = unsigned(k)
+        totals = totals + term(four(a[at], b[at], c[at], d[at]), query[at])
+    return totals
+
+
+@jit(inline=True)
+def _plain_distances(query: Array, rows: Array, p: float, out: Array) -> int:
+    """Write the distances for p = 1 or 2, and count how many of the first need no rescaling."""
+    n_done = 0
+    while n_done + 4 <= len(rows):
+        totals = _four_sums(query, rows, unsigned(n_done), p)
+        if at_most(totals, _SAFE_SUM) or at_most(totals, _LARGEST) != 15:
+            break
+        store(out, n_done, square_root(totals) if p == 2 else totals)
+        n_done += 4
+    return n_done
+
+
+@jit(inline=True)
 def distance(a: Array, b: Array, formula: Formula) -> float:
     """Give the distance between two float64 rows of equal length."""
     # On short rows a call would cost as much as the sum, so the commonest kinds are inlined.
@@ -215,19 +256,13 @@ def distance(a: Array, b: Array, formula: Formula) -> float:
     return _any_distance(a, b, formula)
 
 
-@jit(inline=True)
-def _fill(query: Array, rows: Array, kind: int, formula: Formula, out: Array) -> None:
-    for i in range(len(rows)):
-        out[i] = distance(query, rows[i], Formula(kind, formula.p, formula.weights))
-
-
 @jit(internal=True)
 def distances(query: Array, rows: Array, formula: Formula, out: Array) -> None:
-    """Write the distance to each of some float64 rows."""
-    # A constant kind takes every branch on it out of the loop.
+    """Write the `distance` to each of some float64 rows."""
+    n_done = 0
     if formula.kind == EUCLIDEAN:
-        _fill(query, rows, signed(EUCLIDEAN), formula, out)
+        n_done = _plain_distances(query, rows, 2.0, out)
     elif formula.kind == MANHATTAN:
-        _fill(query, rows, signed(MANHATTAN), formula, out)
-    else:
-        _fill(query, rows, formula.kind, formula, out)
+        n_done = _plain_distances(query, rows, 1.0, out)
+    for i in range(n_done, len(rows)):
+        out[unsigned(i)] = distance(query, rows[unsigned(i)], formula)

@@ -18,16 +18,8 @@ from ..._runtime import (
     unsigned,
 )
 from ..._runtime.float_bits import from_half
-from ..._runtime.simd import (
-    convert,
-    fold_sum,
-    load,
-    load_like,
-    multiply_add,
-    prefetch,
-    splat,
-    store,
-)
+from ..._runtime.folds import fold_sum
+from ..._runtime.simd import convert, load, load_like, multiply_add, prefetch, splat, store
 
 _KINDS = {np.dtype(code): kind for kind, code in enumerate(["f8", "f4", "f2", "i1", "u1", "?"])}
 _LANES = 8
@@ -110,9 +102,8 @@ def _widen_halves(row: Array, n_features: int, out: Array) -> None:
         store(out, j, convert(from_half(load_like(row, j, splat(np.int16(0), 1))), np.float64))
 
 
-@jit(internal=True)
-def read(rows: Rows, index: int, out: Array) -> None:
-    """Write one row to the start of `out`, which is float64."""
+@jit(inline=True)
+def _read(rows: Rows, index: int, out: Array) -> None:
     row, kind, n_features = rows.data[unsigned(index)], rows.kind, rows.n_features
     if kind == 0:
         _widen(row, n_features, np.float64(0), out)
@@ -126,13 +117,29 @@ def read(rows: Rows, index: int, out: Array) -> None:
         _widen(row, n_features, np.uint8(0), out)
 
 
+@jit(internal=True)
+def read(rows: Rows, index: int, out: Array) -> None:
+    """Write one row to the start of `out`, which is float64."""
+    _read(rows, index, out)
+
+
+@jit(internal=True)
+def read_each(rows: Rows, indices: Array, out: Array) -> None:
+    """Write some rows to the first rows of `out`."""
+    for i in range(indices.size):
+        _read(rows, indices[i], out[i])
+
+
 @jit(inline=True)
 def fetch(data: Array, index: int) -> None:
     """Ask the cache for a row of bytes that will be read soon."""
     size = data.shape[1]
-    for offset in range(0, min(size, _PREFETCHED_BYTES), 64):
-        prefetch(data, index * size + offset)
+    prefetch(data, index * size)
     prefetch(data, index * size + size - 1)
+    if size > 64:
+        prefetch(data, index * size + 64)
+        for offset in range(128, min(size, _PREFETCHED_BYTES), 64):
+            prefetch(data, index * size + offset)
 
 
 @jit(inline=True)

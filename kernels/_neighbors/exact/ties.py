@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import Array, jit, paced, signed, unsigned
-from ..._runtime.simd import fold_max, fold_sum, load, load_like, maximum, multiply_add, splat
+from ..._runtime.folds import fold_max, fold_sum
+from ..._runtime.simd import load, load_like, maximum, multiply_add, splat
 from ..selection import Found, record
 from .distance import COSINE, INNER_PRODUCT, NEARLY_PARALLEL, Formula
 from .rows import Rows, as_rows, read
@@ -25,6 +26,7 @@ _MAX_STEPS = 1e5  # between two rows, beyond which ties are rare and no bound se
 _MAX_PROBES = 16
 _MIN_COPIES = 0.005  # as a share of a sample, below which looking for all of them would not pay
 _CELLS_AT_FIRST = 1 << 22
+_CELLS_SAMPLED = 1 << 14
 _NONE = np.empty(0, np.int32)
 
 
@@ -38,44 +40,56 @@ class Ties(NamedTuple):
 
 
 @jit(inline=True)
+def _hash(values: Array, salts: Array) -> int:
+    for j in range(values.size):
+        values[j] += 0.0  # which turns minus zero into zero
+    mixed = unsigned(0)
+    for j in range(values.size):
+        bits = load_like(values, j, mixed)
+        mixed += (bits ^ bits >> unsigned(32)) * salts[j]
+    return signed(mixed >> unsigned(32))
+
+
+@jit(inline=True)
 def _equal(a: Array, b: Array) -> bool:
-    different = 0
+    n_different = 0
     for j in range(a.size):
-        different |= a[j] ^ b[j]
-    return different == 0
+        n_different += a[j] != b[j]
+    return n_different == 0
 
 
 @jit()
 def _link(
-    rows: Rows, start: int, stop: int, wide: Array, salts: Array, latest: Array, next_copy: Array
+    rows: Rows, start: int, stop: int, wide: Array, salts: Array, table: Array, next_copy: Array
 ) -> None:
-    """Chain equal rows through the hash table `latest`. A crowded row counts as distinct."""
-    mask = latest.size - 1
+    """Chain equal rows, through a table of the hash and the latest of each set.
+
+    A row that finds no place there counts as distinct.
+    """
+    values, other = wide[0], wide[1]
     for row in range(start, stop):
-        read(rows, row, wide)
-        mixed = unsigned(0)
-        for j in range(salts.size):
-            bits = load_like(wide, j, mixed)
-            mixed += (bits ^ bits >> unsigned(32)) * salts[j]
+        read(rows, row, values)
+        code = _hash(values, salts)
         for probe in range(_MAX_PROBES):
-            place = (signed(mixed >> unsigned(32)) + probe) & mask
-            earlier = latest[place]
-            if earlier < 0 or _equal(rows.data[earlier], rows.data[row]):
-                if earlier >= 0:
-                    next_copy[earlier] = row
-                latest[place] = row
-                break
+            entry = table[(code + probe) & len(table) - 1]
+            if entry[1] >= 0:
+                if entry[0] != np.int32(code):
+                    continue
+                read(rows, signed(entry[1]), other)
+                if not _equal(values, other):
+                    continue
+                next_copy[entry[1]] = row
+            entry[0], entry[1] = code, row
+            break
 
 
 def _next_copies(rows: Rows) -> Array:
     n_rows, n_features = len(rows.data), rows.n_features
     salts = np.random.default_rng(0).integers(2**63, size=n_features, dtype=np.uint64) * 2 + 1
-    latest, next_copy = (
-        np.full(2 << n_rows.bit_length(), -1, np.int32),
-        np.full(n_rows, -1, np.int32),
-    )
+    table = np.full((1 << (3 * n_rows // 2).bit_length(), 2), -1, np.int32)
+    next_copy, wide = np.full(n_rows, -1, np.int32), np.empty((2, n_features))
     for chunk in paced(n_rows, _CELLS_AT_FIRST // n_features, n_rows):
-        _link(rows, chunk.start, chunk.stop, np.empty(n_features), salts, latest, next_copy)
+        _link(rows, chunk.start, chunk.stop, wide, salts, table, next_copy)
     return next_copy
 
 
@@ -103,7 +117,7 @@ def _longest(rows: Rows, start: int, stop: int, grain: float, padded: Array) -> 
 
 
 def _grain(rows: Rows, sample: Array, p: float) -> tuple[float, float]:
-    cells = sample.astype(np.float64)
+    cells = sample[: max(_CELLS_SAMPLED // rows.n_features, 2)].astype(np.float64)
     if np.abs(cells).max() > _EXACT or (np.rint(cells / _FINEST) != cells / _FINEST).any():
         return 0.0, 0.0
     sizes = np.unique(np.abs(cells[cells != 0]))
@@ -125,7 +139,7 @@ def find_ties(matrix: Array, sample: Array, p: float) -> Ties:
         next_copy, is_lowest = _next_copies(rows), np.ones(len(matrix) + 1, bool)
         is_lowest[next_copy] = False  # the spare last place takes each -1
         distinct = np.flatnonzero(is_lowest[:-1]).astype(np.int32)
-    return Ties(distinct, next_copy, *_grain(rows, sample[:64], p))
+    return Ties(distinct, next_copy, *_grain(rows, sample, p))
 
 
 @jit(inline=True)
@@ -143,7 +157,7 @@ def _cosine_below(distance: float, query: float, longest: float) -> float:
     if query * longest > _EXACT or longest == 0 or distance < 2 * NEARLY_PARALLEL:
         return distance
     step = 1 / math.sqrt(query * longest) if distance == 1 else 1 / (2 * query * longest**2)
-    return distance - 0.99 * min(step, NEARLY_PARALLEL)
+    return max(distance - 0.99 * step, 2 * NEARLY_PARALLEL)
 
 
 @jit(internal=True)

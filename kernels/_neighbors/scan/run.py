@@ -24,6 +24,7 @@ JOIN_BLOCK = 2 * TILE * 32  # queries; a whole number of tiles and of panels
 _SLAB_BYTES = 128 << 10  # of panels, which stay in L2 while a block of queries passes
 _SPAN_BYTES = 2 << 20  # of panels that are not kept, packed at a time for each worker
 _MAX_TILES = 48  # in a block
+_FEW_TILES = 6
 _SHORTLIST_BYTES = 3 * CHUNK_BYTES
 _NONE = np.empty(0, np.int32)
 
@@ -57,6 +58,8 @@ class Run:
         tallies = self._scratch.tallies.sum(axis=0).tolist()
         needed = int(self._found.counts.sum()) if self._found.radii.size else 0
         n_hits, n_confirmed = (max(tallies[kind] - needed, 0) for kind in (N_HITS, N_CONFIRMED))
+        # Many of the rows that wait will be ruled out, but a screen that fails shows here first.
+        n_confirmed += 0 if self._found.radii.size else int(self._lists.counts.sum()) // 2
         hitting = costs.hitting(self._scan.fine.words.shape[1])
         return n_hits * hitting + n_confirmed * self._confirming
 
@@ -100,6 +103,8 @@ class Run:
         n_queries = len(self._exact.picks)
         n_parts, n_tiles = len(self._found.counts) // n_queries, ceil_div(n_queries, TILE)
         n_blocks = ceil_div(n_tiles, _MAX_TILES)
+        if n_parts == 1 and self._n_workers > 1:  # small tasks at the end keep every worker busy
+            n_blocks = max(n_blocks, min(n_tiles // _FEW_TILES, 4 * self._n_workers))
         if n_parts == 1:
             n_blocks = ceil_div(n_blocks, self._n_workers) * self._n_workers
         block, queries = TILE * ceil_div(n_tiles, n_blocks), self._pack(slice(None))

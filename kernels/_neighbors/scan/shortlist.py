@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import Array, aligned_empty, ceil_div, jit, unsigned
+from ..._runtime import Array, aligned_empty, aligned_zeros, ceil_div, jit, signed, unsigned
 from ..._runtime.simd import load, maximum, minimum, slide, splat, store
-from ..exact.distance import Formula, distance
-from ..exact.rows import Rows, fetch, read
+from ..exact.distance import Formula, distances
+from ..exact.rows import Rows, fetch, read, read_each
 from ..exact.ties import Ties, next_below, record_copies, squared_grains
 from ..screen import Bound, ceiling_of
 from ..selection import Found, finish, reach
@@ -20,7 +20,7 @@ from ..selection import Found, finish, reach
 _LANES = 8
 _MAX_TRACKED = 64
 _MAX_PIVOTS = 24
-_BYTES_AHEAD = 2048
+_CELLS_AT_ONCE = 512
 _LOW, _HIGH, _ROW = range(3)
 
 
@@ -43,6 +43,28 @@ class Shortlists(NamedTuple):
     lowest: Array  # (n_slots, k and padding) the k lowest highs, the highest first; if k is small
     waiting: Array  # (n_slots, capacity, 3) a low, a high and a row
     counts: Array  # (n_slots,)
+
+
+class Desk(NamedTuple):
+    """A worker's space for confirming; from Python, each array has a leading axis over them."""
+
+    due: Array  # (2, capacity) the lows and the numbers of some rows
+    query: Array  # padded with zeros
+    picked: Array  # the numbers of a few of them
+    wide: Array  # those rows
+    gaps: Array  # and their distances
+
+
+def empty_desks(n_workers: int, n_features: int, lists: Shortlists) -> Desk:
+    """Allocate the space, padded so that workers share no cache line."""
+    size = min(max(_CELLS_AT_ONCE // n_features // 4 * 4, 1), 16)
+    return Desk(
+        np.empty((n_workers, 2, lists.waiting.shape[1] + _LANES)),
+        aligned_zeros((n_workers, ceil_div(n_features, _LANES) * _LANES), np.float64),
+        np.empty((n_workers, size + _LANES), np.int64),
+        aligned_empty((n_workers, size, n_features), np.float64),
+        np.empty((n_workers, size + _LANES)),
+    )
 
 
 def _capacity(k: int, n_features: int) -> int:
@@ -137,34 +159,36 @@ def _keep_up_to(lists: Shortlists, slot: int, due_up_to: float, due: Array) -> i
 
 @jit(inline=True)
 def _confirm(
-    lists: Shortlists, slot: int, exact: Exact, found: Found, due: Array, n_due: int, wide: Array
+    lists: Shortlists, slot: int, exact: Exact, found: Found, desk: Desk, n_due: int
 ) -> int:
-    """Confirm the rows that are due, or those of them that still matter by then; count them."""
-    rows, ties, bound = exact.rows, exact.ties, exact.bound
-    query, other = wide[0, : rows.n_features], wide[1, : rows.n_features]
+    """Confirm the rows that are due, a few at a time, if they still matter by then; count them."""
+    rows, ties, bound, (due, query, picked, wide, gaps) = exact.rows, exact.ties, exact.bound, desk
     read(exact.queries, exact.picks[slot % exact.picks.size], query)
-    ahead, n_confirmed = min(_BYTES_AHEAD // rows.data.shape[1] + 1, 8), 0
-    for i in range(min(ahead, n_due)):
-        fetch(rows.data, int(due[1, i]))
-    farthest, grains = reach(found, slot), -1.0
-    for i in range(n_due):
-        if i + ahead < n_due and due[0, i + ahead] <= lists.ceilings[slot]:
-            fetch(rows.data, int(due[1, i + ahead]))
-        low, row = due[0, i], int(due[1, i])
-        if low > lists.ceilings[slot] or (
-            low > lists.tie_ceilings[slot] and row > found.indices[slot, -1]
-        ):
-            continue
-        read(rows, row, other)
-        gap = distance(query, other, exact.formula)
-        record_copies(found, slot, gap, row, ties.next_copy)
-        n_confirmed += 1
+    farthest, grains, n_confirmed, i = reach(found, slot), -1.0, 0, 0
+    for ahead in range(min(len(wide), n_due)):
+        fetch(rows.data, int(due[1, ahead]))
+    while i < n_due:
+        ceiling, tie_ceiling, n_picked = lists.ceilings[slot], lists.tie_ceilings[slot], 0
+        while i < n_due and n_picked < len(wide):
+            low, row, ahead = due[0, unsigned(i)], int(due[1, unsigned(i)]), unsigned(i + len(wide))
+            if signed(ahead) < n_due and due[0, ahead] <= ceiling:
+                fetch(rows.data, int(due[1, ahead]))
+            picked[unsigned(n_picked)], i = row, i + 1
+            n_picked += low <= (
+                min(ceiling, tie_ceiling) if row > found.indices[slot, -1] else ceiling
+            )
+        read_each(rows, picked[:n_picked], wide)
+        distances(query[: rows.n_features], wide[:n_picked], exact.formula, gaps)
+        is_tied = False
+        for j in range(n_picked):
+            is_tied |= gaps[j] == reach(found, slot)
+            record_copies(found, unsigned(slot), gaps[j], picked[j], ties.next_copy)
+        n_confirmed += n_picked
         if reach(found, slot) < farthest:
             farthest = reach(found, slot)
-            lists.ceilings[slot] = min(lists.ceilings[slot], ceiling_of(bound, farthest))
-        elif gap == farthest < math.inf and found.radii.size == 0:  # a tie, so more may follow
-            if grains < 0:
-                grains = squared_grains(wide[0], ties.grain)
+            lists.ceilings[slot] = min(ceiling, ceiling_of(bound, farthest))
+        if is_tied and farthest < math.inf and found.radii.size == 0:  # more may follow
+            grains = squared_grains(query, ties.grain) if grains < 0 else grains
             nearer = next_below(farthest, grains, exact.formula, ties)
             lists.tie_ceilings[slot] = ceiling_of(bound, nearer)
     return n_confirmed
@@ -172,7 +196,7 @@ def _confirm(
 
 @jit(internal=True)
 def settle(
-    lists: Shortlists, slot: int, exact: Exact, found: Found, due: Array, wide: Array, is_last: bool
+    lists: Shortlists, slot: int, exact: Exact, found: Found, desk: Desk, is_last: bool
 ) -> int:
     """Make room in a shortlist, or at the end empty it; count the rows confirmed.
 
@@ -180,15 +204,15 @@ def settle(
     """
     k, capacity, n_confirmed = found.indices.shape[1], lists.waiting.shape[1], 0
     if lists.lowest.shape[1] == 1 and lists.counts[slot] >= k and found.radii.size == 0:
-        highs = due[0, : lists.counts[slot]]
+        highs = desk.due[0, : lists.counts[slot]]
         for i in range(highs.size):
             highs[i] = lists.waiting[slot, i, _HIGH]
         lists.ceilings[slot] = _about_kth(highs, k, lists.ceilings[slot])
     for stage in range(2 if found.radii.size else 1 if is_last else 0, 3):
         due_up_to = (-math.inf, lists.ceilings[slot], math.inf)[stage]
-        n_due = _keep_up_to(lists, slot, due_up_to, due)
+        n_due = _keep_up_to(lists, slot, due_up_to, desk.due)
         if n_due:
-            n_confirmed += _confirm(lists, slot, exact, found, due, n_due, wide)
+            n_confirmed += _confirm(lists, slot, exact, found, desk, n_due)
         if not is_last and 3 * lists.counts[slot] < 2 * capacity:
             break
     if is_last:

@@ -7,11 +7,12 @@ import numpy as np
 
 from ..._runtime import Array, Parallel, aligned_zeros, ceil_div, claim, jit, signed, unsigned
 from ..._runtime.byte_ops import ARITHMETIC, add_byte_products, whole_total
-from ..._runtime.simd import fold_sum, load_like, prefetch, splat
+from ..._runtime.folds import fold_sum
+from ..._runtime.simd import load_like, prefetch, splat
 from ..exact.rows import fetch
 from ..selection import Found
 from .packing import SCALE, SLACK, SPREAD, START, WIDTH, Packed
-from .shortlist import Exact, Shortlists, admit, settle
+from .shortlist import Desk, Exact, Shortlists, admit, empty_desks, settle
 from .tile import MAX_HITS, TILE, Hits, Mirror, Tile, collect
 
 FINE_LANES = 16  # words, to a multiple of which fine codes are padded
@@ -59,8 +60,7 @@ class Scratch(NamedTuple):
 
     floats: Array  # float32, for `Tile` and `Hits`
     whole: Array  # int64, for the same
-    due: Array
-    wide: Array
+    desks: Desk
     tallies: Array  # N_HITS and N_CONFIRMED
 
 
@@ -69,8 +69,7 @@ def empty_scratch(n_workers: int, n_features: int, lists: Shortlists) -> Scratch
     return Scratch(
         aligned_zeros((n_workers, 6, ceil_div(MAX_HITS + 1, 16) * 16), np.float32),
         np.zeros((n_workers, 4, MAX_HITS + 8), np.int64),
-        np.zeros((n_workers, 2, lists.waiting.shape[1] + 8)),
-        aligned_zeros((n_workers, 2, ceil_div(n_features, 8) * 8), np.float64),
+        empty_desks(n_workers, n_features, lists),
         np.zeros((n_workers, 16), np.int64),
     )
 
@@ -129,7 +128,8 @@ def sweep(
 ) -> None:
     """Pass the queries over some panels."""
     floats, whole, tallies = scratch.floats[worker], scratch.whole[worker], scratch.tallies[worker]
-    due, wide, tiles = scratch.due[worker], scratch.wide[worker], queries.coarse
+    d, tiles = scratch.desks, queries.coarse
+    desk = Desk(d.due[worker], d.query[worker], d.picked[worker], d.wide[worker], d.gaps[worker])
     hits = Hits(floats[0], floats[1], whole[0], whole[1], floats[2], whole[2])
     is_join, n_parts, growth = tasks.turn != NO_TURN, tasks.n_parts, exact.bound.growth**2
     mirror = Mirror(lists.ceilings[: lists.ceilings.size if is_join else 0], visits.places)
@@ -169,8 +169,8 @@ def sweep(
                                 slot, row = place * WIDTH + signed(spot) % WIDTH, exact.picks[slot]
                             if admit(lists, slot, low, high, row):
                                 tallies[N_CONFIRMED] += settle(
-                                    lists, slot, exact, found, due, wide, np.bool_(False)
+                                    lists, slot, exact, found, desk, np.bool_(False)
                                 )
         if tasks.is_last:
             for slot in range(base + first, base + last):
-                tallies[N_CONFIRMED] += settle(lists, slot, exact, found, due, wide, tasks.is_last)
+                tallies[N_CONFIRMED] += settle(lists, slot, exact, found, desk, tasks.is_last)

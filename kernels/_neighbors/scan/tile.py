@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._runtime import Array, jit, signed, unsigned
 from ..._runtime.byte_ops import ARITHMETIC, whole_total
+from ..._runtime.folds import narrow_min
 from ..._runtime.simd import (
     at_most,
     convert,
@@ -17,7 +18,6 @@ from ..._runtime.simd import (
     load_like,
     lowest_bit,
     multiply_add,
-    narrow_min,
     splat,
     store,
 )

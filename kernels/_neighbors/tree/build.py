@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import Array, Parallel, aligned_empty, ceil_div, claim, jit, unsigned, worth_waking
-from ..._runtime.simd import fold_max, fold_min, load
+from ..._runtime.folds import fold_max, fold_min
+from ..._runtime.simd import load
 from ..sorting import select
 
 FAN = 16

@@ -29,7 +29,8 @@ from ..._runtime import (
     worth_waking,
 )
 from ..._runtime.float_bits import sort_keys
-from ..._runtime.simd import convert, fold_min, load, maximum, prefetch, splat, store
+from ..._runtime.folds import fold_min
+from ..._runtime.simd import convert, load, maximum, prefetch, splat, store
 from .. import costs
 from ..exact.distance import Formula, distance
 from ..exact.rows import NotFiniteError

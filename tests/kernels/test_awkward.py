@@ -1,0 +1,90 @@
+"""Data that is hard on a screen costs little work. Work is counted, never timed."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from fastml import NearestNeighbors
+from fastml.kernels._neighbors import Segment, make_metric
+from fastml.kernels._neighbors.planner import Planner
+from tests import naive
+from tests.datasets import HARD
+from tests.screens import share_of_direct
+
+
+def test_equal_rows_are_searched_once_whatever_the_sign_of_their_zeros(rng):
+    rows = rng.normal(size=(3000, 5)) * (np.arange(3000) % 3 == 1)[:, None]
+    segment = Segment(rows, make_metric("minkowski", 5)).surveyed()
+    assert segment.distinct().tolist() == [0, *range(1, 3000, 3)]
+
+
+@pytest.mark.parametrize("word", ["full scan", "codes"])
+@pytest.mark.parametrize("metric", ["minkowski", "cosine", "inner_product"])
+@pytest.mark.parametrize("step", [1, 0.5, 255])
+def test_ties_among_flags_are_not_confirmed(word, metric, step, rng):
+    rows = np.zeros((12000, 400), np.float32)
+    rows[np.arange(12000)[:, None], rng.integers(390, size=(12000, 3))] = step
+    queries = step * np.eye(400)[-12:]  # most share no column with any row
+    queries[0] = 0
+    assert share_of_direct(word, rows, queries, metric=metric) < 0.15
+
+
+@pytest.mark.parametrize("p", [1, 2, 3, np.inf])
+@pytest.mark.parametrize("value", [1e22, 9.96921e36, -1e300])
+def test_extreme_cells_blunt_nothing(value, p, rng):
+    rows = rng.random((20000, 3))
+    rows[::50, 1] = value
+    for word in ("differences", "tree", *["full scan"] * (p < 3)):
+        assert share_of_direct(word, rows, rng.random((30, 3)), p) < 0.1
+
+
+@pytest.mark.parametrize("word", ["full scan", "codes"])
+def test_a_far_query_is_still_screened(word, rng):
+    rows, queries = rng.normal(size=(20000, 32)), rng.normal(size=(32, 32))
+    np.fill_diagonal(queries, -9999999)
+    assert share_of_direct(word, rows, queries) < 0.15
+
+
+def test_the_bound_is_useful_on_very_wide_rows(rng):
+    rows = rng.standard_normal((1010, 20000), np.float32)
+    assert share_of_direct("full scan", rows[:1000], rows[1000:]) < 0.2
+
+
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+def test_a_grain_that_the_sample_misjudges_loses_no_row(p, rng):
+    rows = HARD["integers"](rng, 20000, 12).astype(float)
+    queries = np.vstack([rows[:20], rows[:20] + 0.01 * np.eye(20, 12)])
+    for change in (0, 0.001):  # at first only the queries are off the grain
+        rows[-300:, 0] += change
+        found = NearestNeighbors(p=p, algorithm="brute").fit(rows).prepare().kneighbors(queries, 40)
+        distances = np.take_along_axis(naive.minkowski(queries, rows, p), found[1], axis=1)
+        np.testing.assert_allclose(
+            distances, naive.nearest(naive.minkowski(queries, rows, p), 40)[0]
+        )
+
+
+@pytest.fixture
+def searched(monkeypatch):
+    """Count the queries that reach a planner."""
+    sizes, search = [], Planner.search
+    monkeypatch.setattr(
+        Planner, "search", lambda *args: sizes.append(args[1].size) or search(*args)
+    )
+    return sizes
+
+
+def test_long_radius_lists_take_one_pass(searched, rng):
+    rows, queries = rng.normal(size=(20000, 8)), rng.normal(size=(600, 8))
+    indices = NearestNeighbors(radius=3).fit(rows).radius_neighbors(queries)[1]
+    assert np.mean([len(each) for each in indices]) > 3000
+    assert sum(searched) == len(queries)
+
+
+def test_a_list_that_outgrows_the_earlier_ones_is_whole(searched, rng):
+    rows, queries = rng.integers(50, size=(2, 3000, 2))
+    radii = np.where(np.arange(3000) % 700 == 699, 30, 0.5)
+    indices = NearestNeighbors().fit(rows).radius_neighbors(queries, radii)[1]
+    for query in range(99, 3000, 100):
+        within = naive.minkowski(queries[[query]], rows)[0] <= radii[query]
+        assert_array_equal(indices[query], np.flatnonzero(within))
+    assert 3000 < sum(searched) < 3005

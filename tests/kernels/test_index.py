@@ -1,0 +1,177 @@
+import pickle
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import fastml
+from fastml.kernels import Index, kneighbors
+from fastml.kernels._neighbors import index as segmented
+from fastml.kernels._neighbors.scan import run
+from tests import naive
+from tests.processes import run_code
+
+
+def check_lists(found, distances, radius):
+    for row, near, indices in zip(distances, *found, strict=True):
+        assert_array_equal(indices, np.argsort(row, kind="stable")[: (row <= radius).sum()])
+        assert_array_equal(near, row[indices])
+
+
+@pytest.mark.parametrize("segment_size", [2**31 - 1, 700, 3])
+@pytest.mark.parametrize(("metric", "radius"), [("minkowski", 3), ("inner_product", -12)])
+def test_an_index_of_any_number_of_segments(metric, radius, segment_size, rng, monkeypatch):
+    monkeypatch.setattr(segmented, "MAX_ROWS", segment_size)
+    rows = rng.integers(-3, 4, size=(min(1500, 40 * segment_size), 4)).astype(np.int8)
+    index = Index(rows, metric)
+    for queries in (rows[:50] + 1, None):
+        points = rows if queries is None else queries
+        distances = (
+            naive.minkowski(points, rows) if metric == "minkowski" else -1.0 * points @ rows.T
+        )
+        if queries is None:
+            np.fill_diagonal(distances, np.inf)
+        for k in (5, 100):
+            assert_array_equal(index.kneighbors(queries, k), naive.nearest(distances, k))
+        check_lists(index.radius_neighbors(queries, radius), distances, radius)
+        index.prepare()
+
+
+def test_a_pickled_index_holds_only_its_rows(rng):
+    rows = rng.random((3000, 30), np.float32)
+    index = Index(rows, p=1).prepare()
+    pickled = pickle.dumps(index)
+    assert len(pickled) < rows.nbytes + 1000
+    assert_array_equal(pickle.loads(pickled).kneighbors(rows[:9], 3), index.kneighbors(rows[:9], 3))
+
+
+def test_an_index_loads_no_scikit_learn():
+    code = """
+        import sys
+        from fastml.kernels import Index
+        print(Index([[0], [3]]).kneighbors([[2]], 1).indices, "sklearn" in sys.modules)
+    """
+    assert run_code(code) == "[[1]] False\n"
+
+
+def peak_bytes(work):
+    work()
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "u1", "i1"])
+def test_rows_are_searched_where_they_lie(dtype, rng):
+    rows = rng.integers(
+        100, size=(24_000_000 // 64 // np.dtype(dtype).itemsize, 64), dtype="u1"
+    ).astype(dtype)
+    rows.flags.writeable = False
+    expected = naive.nearest(naive.minkowski(rows[:2], rows[:500]), 3)
+    assert_array_equal(kneighbors(rows[:500], rows[:2], 3), expected)
+    assert peak_bytes(lambda: kneighbors(rows, rows[:1], 3)) < rows.nbytes / 20
+    assert peak_bytes(lambda: kneighbors(rows, rows[:60], 3, n_jobs=1)) < rows.nbytes / 2
+    assert peak_bytes(lambda: Index(rows, copy=False)) < rows.nbytes / 10
+    assert peak_bytes(lambda: fastml.NearestNeighbors(copy=False).fit(rows)) < rows.nbytes / 10
+    assert 1 <= peak_bytes(lambda: fastml.NearestNeighbors().fit(rows)) / rows.nbytes < 1.1
+
+
+def test_every_half_float_is_read_exactly():
+    values = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    values = values[np.isfinite(values)]
+    for width in (1, 9):
+        rows = np.repeat(values[:, None], width, axis=1)
+        distances, indices = kneighbors(rows, np.eye(1, width), len(rows), metric="inner_product")
+        assert_array_equal(-distances[0], values[indices[0]])
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize(
+    ("metric", "p"), [("minkowski", p) for p in (1, 2, np.inf)] + [("cosine", 2)]
+)
+@pytest.mark.parametrize(("n_features", "n_queries"), [(2, 1), (2, 9000), (40, 300), (40, None)])
+def test_rows_that_are_checked_in_passing(n_features, n_queries, metric, p, value, rng):
+    rows = rng.random((12000, n_features)).astype(np.float16)
+    queries = None if n_queries is None else rows[:n_queries].copy()
+    rows[11001, 1] = value
+    with pytest.raises(ValueError, match="at row 11001, column 1"):
+        kneighbors(rows, queries, 3, metric=metric, p=p)
+
+
+def test_a_borrowed_array_that_is_spoiled_gives_an_error(rng):
+    rows = rng.random((5000, 30))
+    model = fastml.KNeighborsRegressor(copy=False).fit(rows, rows[:, 0]).prepare()
+    queries, rows[:] = rows[:200].copy(), np.nan
+    with pytest.raises(ValueError, match="NaN at row 0"):
+        model.predict(queries)
+
+
+@pytest.mark.parametrize(
+    "join",
+    [
+        lambda rows: Index(rows, n_jobs=1).kneighbors(None, 3),
+        lambda rows: fastml.KNeighborsTransformer(n_jobs=1).fit_transform(rows),
+        lambda rows: fastml.KNeighborsClassifierCV([1], n_jobs=1).fit(rows, rows[:, 0] > 0),
+        lambda rows: fastml.KNeighborsRegressor(n_jobs=1).fit(rows, rows[:, 0]).predict(None),
+    ],
+    ids=["index", "transformer", "leave-one-out", "predict"],
+)
+def test_a_self_join_computes_each_pair_about_once(join, rng, monkeypatch):
+    pairs, sweep = [], run.sweep
+
+    def counting(n_tasks, n_workers, tasks, rows, visits, *rest):
+        n_turns = 1 if tasks.turn == run.NO_TURN else tasks.n_parts
+        pairs.append(tasks.n_queries * len(visits.panels) * run.WIDTH / n_turns)
+        sweep(n_tasks, n_workers, tasks, rows, visits, *rest)
+
+    monkeypatch.setattr(run, "sweep", counting)
+    join(rng.normal(size=(9000, 20)))
+    assert 0.5 < sum(pairs) / 9000**2 < 0.56
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps private memory with RLIMIT_DATA")
+def test_a_mapped_model_larger_than_the_memory_left(tmp_path, rng):
+    rows = rng.random((300_000, 200), np.float32)
+    fastml.save(fastml.NearestNeighbors(n_neighbors=1, copy=False).fit(rows), tmp_path / "model")
+    np.save(tmp_path / "queries.npy", rows[::2000])
+    code = """
+        import resource
+        import numpy as np, pytest, fastml
+
+        queries = np.load("queries.npy")
+        for _ in range(2):  # compile, and start the threads
+            fastml.load("model", mmap=True).kneighbors(queries)
+        used = int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) << 10
+        resource.setrlimit(resource.RLIMIT_DATA, (used + 40_000_000,) * 2)
+        with pytest.raises(MemoryError):
+            fastml.load("model")
+        model = fastml.load("model", mmap=True)
+        for some in (queries[:1], *[queries] * 3):  # there is no room for codes either
+            assert model.kneighbors(some)[1].ravel().tolist() == list(range(0, 2000 * len(some), 2000))
+    """
+    run_code(code, cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: Index([[0]], "hamming"), "inner_product"),
+        (lambda: Index([[0]], p=0), "p must be"),
+        (lambda: Index([[0], [np.nan]], copy=False), "NaN at row 1"),
+        (lambda: Index(np.full((1, 1), 1e200, "g") ** 2), "infinity at row 0"),
+        (lambda: Index(np.empty((0, 2))), "at least one row"),
+        (lambda: Index([[0]]).kneighbors([[0, 0]], 1), "1 columns, but queries has 2"),
+        (lambda: Index([[0]]).kneighbors([[0]], 2), "from 1 to 1"),
+        (lambda: Index([[0]]).radius_neighbors([[0]], -1), "not negative"),
+        (lambda: Index([[0]], "inner_product").radius_neighbors([[0]], np.nan), "radius"),
+        (lambda: Index([[0]]).prepare(0), "k must be"),
+    ],
+)
+def test_bad_arguments(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
