@@ -11,7 +11,7 @@ from ._host.progress import Progress
 from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .kernels._boosting import compile_search, weighted_median
 from .kernels._neighbors import Segment, empty_found, make_metric, merge
-from .kernels._runtime import compiling_launchers
+from .kernels._runtime import compile_starter
 
 
 def _steps() -> Iterator[None]:
@@ -41,6 +41,7 @@ def _steps() -> Iterator[None]:
         BiasVariance(model, n_rounds=2, random_state=0).fit(X, y)
         yield
     compile_search()
+    compile_starter()
     kernels.minkowski_distances(X)
     weighted_median(X, X[0], 1)
     yield
@@ -57,6 +58,5 @@ def warmup(*, verbose: bool = False) -> None:
     verbose : bool, default=False
         Show progress.
     """
-    with compiling_launchers():
-        for _ in Progress(_steps(), desc="Compiling", unit="step", disable=not verbose):
-            pass
+    for _ in Progress(_steps(), desc="Compiling", unit="step", disable=not verbose):
+        pass

@@ -92,7 +92,7 @@ def long_search():
 
 def far_queries_in_a_tree():
     rows = rng.random((200_000, 3))
-    queries = np.vstack([rows[:50_000], rows - [9999999, 0, 0], rows + [1e30, 0, 0]])
+    queries = np.vstack([rows[:50_000], rows - [9999999, 0, 0], rows - [1e30, 0, 0]])
     search = fastml.NearestNeighbors(algorithm="kd_tree").fit(rows)
     _until_interrupted(lambda: search.kneighbors(queries[-30:]), lambda: search.kneighbors(queries))
 

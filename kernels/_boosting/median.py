@@ -8,7 +8,7 @@ _ROWS_PER_TASK = 256
 
 
 @Parallel
-@jit()
+@jit(internal=True)
 def _medians(
     worker: int, queue: Array, values: Array, ranking: Array, weights: Array, out: Array
 ) -> None:

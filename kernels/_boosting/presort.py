@@ -135,7 +135,7 @@ def presort(X: Array, rows: Array | None, n_threads: int) -> Presorted:
 
 
 @Parallel
-@jit()
+@jit(internal=True)
 def _filter(worker: int, queue: Array, table: Presorted, renumbered: Array, out: Presorted) -> None:
     for feature in claim(queue):
         kept, n_present, new_value = 0, 0, 0

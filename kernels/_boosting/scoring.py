@@ -49,7 +49,7 @@ def _has_infinity(X: Array, first: int, size: int) -> bool:
 
 
 @Parallel
-@jit()
+@jit(internal=True)
 def _score(
     worker: int,
     queue: Array,

@@ -159,7 +159,7 @@ def _search_feature(
     return best, signed(starts[b + 1]), missing_left
 
 
-@jit()
+@jit(internal=True)
 def search_serially(worker: int, queue: Array, job: Search) -> None:
     """Search the features of each group that this worker claims."""
     criterion, table, rows, features, n_dense, groups, spaces, to_beat, out = job

@@ -27,6 +27,7 @@ from .trial import Trial, sampled_share
 
 _TRIAL_SHARE = 0.08  # of the time spent so far, the most that one trial may take
 _MIN_GAIN = 0.1  # as a share of the present cost, below which a move is not worth its risk
+_FAILURE = 1.2  # times the cost of the fallback
 _SUSPENSION = 10  # batches, for which a screen that failed is set aside
 _MEMORY = 50  # queries, which what was known of a screen counts as beside what is seen
 _BATCH = 256  # queries, for which `prepare` chooses
@@ -58,6 +59,17 @@ class _Candidate:
         return 0 if self.screen and self.screen.is_kept else self.offer.price
 
 
+class _Plan(NamedTuple):
+    """How long the present choice stands without another comparison."""
+
+    until: float
+    batch_sizes: range
+    fallback: _Candidate | None
+
+
+_NO_PLAN = _Plan(0.0, range(0), None)
+
+
 def _candidates(offers: Iterable[Offer]) -> list[_Candidate]:
     return [_Candidate(offer, 0.0 if offer.look is None else None) for offer in offers]
 
@@ -71,7 +83,7 @@ class Planner:
         (self._current,) = self._candidates
         self._clock = self._moved_at = 0.0  # in the prices of all searches so far
         self._may_keep, self._is_settled = False, False
-        self._plan: tuple[float, range, _Candidate | None] = 0.0, range(0), None
+        self._plan = _NO_PLAN
         self.unlock()
         _planners.add(self)
         if algorithm == "kd_tree":
@@ -124,7 +136,7 @@ class Planner:
             self._try(batch, math.inf)
             best = min(self._usable(), key=lambda candidate: self._cost(candidate, batch))
             self._move_to(best, True, n_threads)
-            self._is_settled, self._plan = True, (0.0, range(0), None)
+            self._is_settled, self._plan = True, _NO_PLAN
 
     def _survey(self) -> None:
         if not self._is_surveyed:
@@ -203,6 +215,8 @@ class Planner:
             self._try(batch, n_chunks)
 
         def bill(candidate: _Candidate) -> float:
+            if self._algorithm == "kd_tree" and candidate.offer.name == TREE:
+                return 0
             favour = 1 - _MIN_GAIN if candidate is self._current else 1
             return favour * self._bill(candidate, batch, n_chunks)
 
@@ -223,13 +237,13 @@ class Planner:
         surer = [c for c in usable[usable.index(best) + 1 :] if c.offer.look is None]
         fallback = min(surer, key=lambda other: self._bill(other, batch, 1), default=None)
         sizes = range(batch.size // 2 + 1, 2 * batch.size) if not best.price else range(0)
-        self._plan = 1.25 * self._clock, sizes, fallback
+        self._plan = _Plan(1.25 * self._clock, sizes, fallback)
 
     def _choose(self, batch: Batch) -> tuple[_Candidate, Screen, Allowance]:
         valid_until, sizes, _ = self._plan
         if self._clock >= valid_until or len(batch.queries) not in sizes or batch.radii.size:
             self._replan(batch)
-        current, fallback = self._current, self._plan[2]
+        current, fallback = self._current, self._plan.fallback
         assert current.screen is not None
         if fallback is None:
             return current, current.screen, UNLIMITED
@@ -238,18 +252,18 @@ class Planner:
         return current, current.screen, Allowance(2 * expected + gain / 2, expected + gain)
 
     def _learn(self, candidate: _Candidate, batch: Batch, cost: float) -> None:
-        if cost == math.inf:
-            fallback = self._plan[2] or self._candidates[-1]
-            candidate.suspended_until = self._clock + _SUSPENSION * self._bill(fallback, batch, 1)
-            self._plan = 0.0, range(0), None
-            return
+        fallback, before = self._plan.fallback or self._candidates[-1], candidate.excess or 0
         if cost:
-            seen, weight = (
-                cost / batch.size - (0 if batch.radii.size else self._selecting(batch)),
-                batch.size / (batch.size + _MEMORY),
+            seen = cost / batch.size - (0 if batch.radii.size else self._selecting(batch))
+            candidate.excess = before + (seen - before) * batch.size / (batch.size + _MEMORY)
+        spent, otherwise = self._cost(candidate, batch), self._bill(fallback, batch, 1)
+        if cost and spent > _FAILURE * otherwise:  # other queries may suit it again
+            candidate.excess, candidate.suspended_until = (
+                before,
+                self._clock + _SUSPENSION * otherwise,
             )
-            candidate.excess = weight * seen + (1 - weight) * (candidate.excess or 0)
-        self._clock += self._cost(candidate, batch)
+            self._plan = _NO_PLAN
+        self._clock += spent if cost < math.inf else 0
 
 
 def _unlock_after_fork() -> None:

@@ -22,7 +22,7 @@ class Ragged(NamedTuple):
 
 
 @Parallel
-@jit()
+@jit(internal=True)
 def _copy(
     worker: int, queue: Array, found: Found, queries: Array, by_row: bool, out: Ragged
 ) -> None:

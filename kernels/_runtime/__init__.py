@@ -29,7 +29,7 @@ from .cpu import VECTOR_BITS
 from .threads import (
     Parallel,
     claim,
-    compiling_launchers,
+    compile_starter,
     on_threads,
     one_thread,
     paced,

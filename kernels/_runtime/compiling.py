@@ -8,6 +8,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 from .cpu import FORCED_TWIN, VECTOR_BITS
 
@@ -29,6 +31,27 @@ def _fingerprint() -> str:
 _FINGERPRINT = _fingerprint()
 
 
+class _HelperLibrary(JITCodeLibrary):
+    """Code that is only ever linked into kernels, and is optimised there.
+
+    Numba would optimise and assemble it alone, and again within each helper that calls it.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # which keeps a copy
+        self._finalized = False
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+
+
+class _HelperCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
 def jit(
     *, inline: bool = False, internal: bool = False, allocates: bool = False, **options: Any
 ) -> Callable[[Function], Function]:
@@ -44,17 +67,20 @@ def jit(
         # Numba checks only a function's own file, so an upgrade that changed a callee would
         # leave stale code. Cache files are named after the function: rename it instead.
         function.__qualname__ += f"_{_FINGERPRINT}"
+        is_helper = inline or internal
         dispatcher = numba.njit(
+            pipeline_class=_HelperCompiler if is_helper else Compiler,
             nogil=True,
             error_model="numpy",
             forceinline=inline,
-            no_cpython_wrapper=inline or internal,
+            no_cpython_wrapper=is_helper,
             no_cfunc_wrapper=True,
             _nrt=allocates,
             **options,
         )(function)
-        with suppress(RuntimeError):  # raised when no cache folder is writable
-            dispatcher.enable_caching()
+        if not is_helper:
+            with suppress(RuntimeError):  # raised when no cache folder is writable
+                dispatcher.enable_caching()
         return cast(Function, dispatcher)
 
     return compile_lazily

@@ -25,8 +25,7 @@ from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from .arrays import Array
-from .compiling import jit
+from .compiling import jit, signed
 
 _WORD = ir.IntType(64)
 _THUNK = ir.FunctionType(ir.VoidType(), [_WORD, _WORD])
@@ -160,8 +159,18 @@ def _next_task(context: Any, builder: Any, signature: Any, values: Any, result: 
 
 
 @intrinsic
-def _bind(typing: Any, kernel: Any, arguments: Any) -> Any:
-    """Give the addresses of `arguments` and of a ``thunk(worker, address)`` that calls `kernel`.
+def _address_of(typing: Any, arguments: Any) -> Any:
+    """Put a tuple on the caller's stack, and give its address."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(cgutils.alloca_once_value(builder, values[0]), _WORD)
+
+    return types.int64(arguments), generate
+
+
+@intrinsic
+def _thunk_of(typing: Any, kernel: Any, arguments: Any) -> Any:
+    """Give the address of a ``thunk(number, address)`` that calls ``kernel(number, *arguments)``.
 
     With the types thus erased, one ``prange`` loop serves every kernel. A loop for each would
     compile its kernel three more times, and could not pass it nested tuples.
@@ -171,22 +180,22 @@ def _bind(typing: Any, kernel: Any, arguments: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         compiled = kernel.dispatcher.overloads[call.args]
         context.add_linking_libs([compiled.library])
-        slot = cgutils.alloca_once_value(builder, values[1])
         thunk = ir.Function(builder.module, _THUNK, builder.module.get_unique_name("thunk"))
         thunk.linkage = "internal"
         body = ir.IRBuilder(thunk.append_basic_block())
-        worker, address = thunk.args
-        bound = cgutils.unpack_tuple(body, body.load(body.inttoptr(address, slot.type)))
-        context.call_internal_no_propagate(body, compiled.fndesc, call, [worker, *bound])
+        number, address = thunk.args
+        bound = body.load(body.inttoptr(address, values[1].type.as_pointer()))
+        context.call_internal_no_propagate(
+            body, compiled.fndesc, call, [number, *cgutils.unpack_tuple(body, bound)]
+        )
         body.ret_void()
-        addresses = [builder.ptrtoint(pointer, _WORD) for pointer in (thunk, slot)]
-        return context.make_tuple(builder, signature.return_type, addresses)
+        return builder.ptrtoint(thunk, _WORD)
 
-    return types.UniTuple(types.int64, 2)(kernel, arguments), generate
+    return types.int64(kernel, arguments), generate
 
 
 @intrinsic
-def _call(typing: Any, thunk: Any, worker: Any, address: Any) -> Any:
+def _call(typing: Any, thunk: Any, number: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         builder.call(builder.inttoptr(values[0], _THUNK.as_pointer()), values[1:])
 
@@ -199,51 +208,50 @@ def _start_workers(n_workers: int, thunk: int, address: int) -> None:
         _call(thunk, worker, address)
 
 
+@jit()
+def _starter() -> int:
+    """Give the loop's address: a kernel that named it would start Numba's layer on loading."""
+    return _thunk_of(_start_workers, (signed(0), signed(0)))
+
+
 _kernel: Any = None  # each copy of _launch sees its own kernel under this name
 
 
-def _launch(n_workers: int, arguments: tuple[Any, ...]) -> None:
-    thunk, address = _bind(_kernel, arguments)
-    _start_workers(n_workers, thunk, address)
+def _launch(starter: int, number: int, arguments: tuple[Any, ...]) -> None:
+    """Have the `starter` run a `number` of workers; without one, be the worker of that number."""
+    if starter:
+        _call(starter, number, _address_of((_thunk_of(_kernel, arguments), _address_of(arguments))))
+    else:
+        _kernel(number, *arguments)
 
 
-_compiles_launchers = ContextVar("compiles_launchers", default=False)
-
-
-@contextmanager
-def compiling_launchers() -> Iterator[None]:
-    """Compile the ``prange`` form of each kernel that runs, however few workers it has."""
-    token = _compiles_launchers.set(threading_layer() != "threads")
-    try:
-        yield
-    finally:
-        _compiles_launchers.reset(token)
+def compile_starter() -> None:
+    """Compile the ``prange`` loop, which a machine of one core would never come to run."""
+    if threading_layer() != "threads":
+        _starter()
 
 
 class Parallel:
-    """Decorates a worker kernel; call the result as ``(n_tasks, n_workers, *args)``."""
+    """Decorates an internal worker kernel; call the result as ``(n_tasks, n_workers, *args)``."""
 
     def __init__(self, kernel: Callable[..., None]) -> None:
-        self._kernel = kernel
         # A kernel passed as an argument or held in a closure would defeat Numba's cache.
         launch = FunctionType(_launch.__code__, {**globals(), "_kernel": kernel})
         launch.__qualname__ = f"launch_{kernel.__name__}"
         self._launch: Any = jit()(launch)
 
     def __call__(self, n_tasks: int, n_workers: int, *args: Any) -> None:
-        queue: Array = np.array([0, n_tasks], np.int64)
+        arguments = np.array([0, n_tasks], np.int64), *args
         n_workers = min(n_workers, n_tasks)
-        if _compiles_launchers.get():
-            self._launch.compile((types.int64, numba.typeof((queue, *args))))
         if n_workers <= 1:
-            self._kernel(0, queue, *args)
+            self._launch(0, 0, arguments)
         elif threading_layer() == "threads":
-            on_threads(lambda worker: self._kernel(worker, queue, *args), n_workers)
+            on_threads(lambda worker: self._launch(0, worker, arguments), n_workers)
         elif n_workers >= (previous := numba.get_num_threads()):
-            self._launch(n_workers, (queue, *args))
+            self._launch(_starter(), n_workers, arguments)
         else:
             numba.set_num_threads(n_workers)
             try:
-                self._launch(n_workers, (queue, *args))
+                self._launch(_starter(), n_workers, arguments)
             finally:
                 numba.set_num_threads(previous)

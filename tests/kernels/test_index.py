@@ -103,9 +103,13 @@ def test_rows_that_are_checked_in_passing(n_features, n_queries, metric, p, valu
         kneighbors(rows, queries, 3, metric=metric, p=p)
 
 
-def test_a_borrowed_array_that_is_spoiled_gives_an_error(rng):
+def test_a_borrowed_array_that_is_spoiled_cannot_leave_a_list_short(rng):
     rows = rng.random((5000, 30))
-    model = fastml.KNeighborsRegressor(copy=False).fit(rows, rows[:, 0]).prepare()
+    model = (
+        fastml.KNeighborsRegressor(metric="inner_product", copy=False)
+        .fit(rows, rows[:, 0])
+        .prepare()
+    )
     queries, rows[:] = rows[:200].copy(), np.nan
     with pytest.raises(ValueError, match="NaN at row 0"):
         model.predict(queries)
@@ -147,12 +151,12 @@ def test_a_mapped_model_larger_than_the_memory_left(tmp_path, rng):
         for _ in range(2):  # compile, and start the threads
             fastml.load("model", mmap=True).kneighbors(queries)
         used = int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) << 10
-        resource.setrlimit(resource.RLIMIT_DATA, (used + 40_000_000,) * 2)
+        resource.setrlimit(resource.RLIMIT_DATA, (used + 55_000_000,) * 2)
         with pytest.raises(MemoryError):
             fastml.load("model")
         model = fastml.load("model", mmap=True)
         for some in (queries[:1], *[queries] * 3):  # there is no room for codes either
-            assert model.kneighbors(some)[1].ravel().tolist() == list(range(0, 2000 * len(some), 2000))
+            assert (model.kneighbors(some)[1][:, 0] == 2000 * np.arange(len(some))).all()
     """
     run_code(code, cwd=tmp_path)
 

@@ -2,6 +2,7 @@ import numba
 import numpy as np
 import pytest
 from llvmlite import binding, ir
+from numpy.testing import assert_array_equal
 
 from fastml.kernels._neighbors.scan.packing import WIDTH
 from fastml.kernels._neighbors.scan.terms import UNDERFLOW, approximate_power
@@ -60,6 +61,12 @@ def test_byte_distance(rng):
     assert_array_equal(found, np.abs(a.astype(int) - b).sum(axis=1)[: len(found)])
 
 
+def compiled(add):
+    return numba.njit(
+        lambda t, a, b: store(t, 0, add(load(t, 0, 32), load(a, 0, 32), load(b, 0, 32)))
+    )
+
+
 @pytest.mark.parametrize("name", ARITHMETICS)
 def test_byte_products_and_their_twins(name, rng):
     arithmetic = ARITHMETICS[name]
@@ -74,9 +81,7 @@ def test_byte_products_and_their_twins(name, rng):
         words = [
             a.ravel().view(np.int32) for a in (start.copy(), rows.astype("i1"), query.astype("i1"))
         ]
-        numba.njit(
-            lambda t, a, b: store(t, 0, add(load(t, 0, 32), load(a, 0, 32), load(b, 0, 32)))
-        )(*words)
+        compiled(add)(*words)
         assert_array_equal(words[0].view(kind), expected)
 
 

@@ -76,7 +76,7 @@ def test_a_tree_is_left_for_queries_that_defeat_it_and_taken_up_again(algorithm,
     rows, friends = np.split(HARD["low rank"](rng, 40000, 24), [30000])
     search, strangers = (
         NearestNeighbors(algorithm=algorithm).fit(rows),
-        30 * rng.normal(size=(1000, 24)),
+        2 * rng.normal(size=(1000, 24)),
     )
     search.kneighbors(friends)
     assert search.describe_search() == "KD-tree"

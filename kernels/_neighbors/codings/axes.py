@@ -46,7 +46,7 @@ def as_panels(matrix: Array) -> Panels:
 
 
 @Parallel
-@jit()
+@jit(internal=True)
 def _multiply(worker: int, queue: Array, rows: Array, panels: Array, out: Array) -> None:
     zero, (n_rows, n_features) = splat(np.float32(0), WIDTH), rows.shape
     for task in claim(queue):

@@ -22,7 +22,7 @@ _MAX_STEP = 256
 
 
 @Parallel
-@jit()
+@jit(internal=True)
 def _compare(
     worker: int,
     queue: Array,
@@ -86,7 +86,7 @@ class Direct(Screen):
     def offers(cls, segment: Segment) -> Iterator[Offer]:
         """Apply to any rows."""
         screen = cls(segment)
-        reading = costs.reading(segment.matrix.nbytes)
+        reading = costs.STARTING + costs.reading(segment.matrix.nbytes)
         yield Offer(
             "direct comparison",
             lambda *_: screen,

@@ -22,7 +22,7 @@ _CELLS_PER_TASK = 1 << 16
 
 
 @Parallel
-@jit()
+@jit(internal=True)
 def _fill(
     worker: int, queue: Array, X: Array, Y: Array, formula: Formula, span: int, out: Array
 ) -> None:

@@ -66,7 +66,7 @@ def inverse_distances(distances: Array) -> Array:
 
 
 @Parallel
-@jit()
+@jit(internal=True)
 def _elect(
     worker: int,
     queue: Array,
@@ -107,7 +107,7 @@ def elect(
 
 
 @Parallel
-@jit()
+@jit(internal=True)
 def _share(worker: int, queue: Array, ballots: Ballots, labels: Array, out: Array) -> None:
     for task in claim(queue):
         for query in _queries_of(task, ballots):
@@ -142,7 +142,7 @@ def _rescaled_mean(ballots: Ballots, query: int, k: int, targets: Array) -> floa
 
 
 @Parallel
-@jit()
+@jit(internal=True)
 def _average(
     worker: int, queue: Array, ballots: Ballots, targets: Array, ks: Array, out: Array
 ) -> None:

@@ -112,7 +112,7 @@ def _deposit(words: Array, panel: Array, lane: int) -> None:
 
 
 @Parallel
-@jit()
+@jit(internal=True)
 def _pack(
     worker: int,
     queue: Array,

@@ -113,7 +113,7 @@ def _check_again(rows: Packed, queries: Packed, top: int, hits: Hits, n_hits: in
 
 
 @Parallel
-@jit()
+@jit(internal=True)
 def sweep(
     worker: int,
     queue: Array,

@@ -59,7 +59,7 @@ def _widest_axis(rows: Array, members: Array, factors: Array) -> int:
 
 
 @Parallel
-@jit()
+@jit(internal=True)
 def _split(
     worker: int,
     queue: Array,
@@ -89,7 +89,7 @@ def _split(
 
 
 @Parallel
-@jit()
+@jit(internal=True)
 def _enclose(worker: int, queue: Array, below: Boxes, above: Boxes) -> None:
     n_nodes, n_features, _ = above.lows.shape
     for task in claim(queue):
@@ -103,7 +103,7 @@ def _enclose(worker: int, queue: Array, below: Boxes, above: Boxes) -> None:
 
 
 @Parallel
-@jit()
+@jit(internal=True)
 def _fill_leaves(worker: int, queue: Array, rows: Array, order: Array, leaves: Array) -> None:
     for task in claim(queue):
         for leaf in range(task * _NODES_PER_TASK, min((task + 1) * _NODES_PER_TASK, len(leaves))):

@@ -153,7 +153,7 @@ def _prefetch_query(queries: Array, found: Found, q: int) -> None:
 
 
 @Parallel
-@jit()
+@jit(internal=True)
 def _search(
     worker: int,
     queue: Array,
@@ -186,7 +186,7 @@ def _search(
 
 
 @Parallel
-@jit()
+@jit(internal=True)
 def _locate(
     worker: int, queue: Array, splits: Splits, queries: Array, depth: int, cells: Array
 ) -> None:
@@ -236,7 +236,7 @@ class TreeScreen(Screen):
                 TREE,
                 cls,
                 query=opening,
-                overhead=costs.STARTING_TREE,
+                overhead=costs.STARTING,
                 price=price,
                 look=None if n_features <= _ALWAYS_WINS else look,
             )
