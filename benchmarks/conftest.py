@@ -5,6 +5,7 @@ from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 
 import pytest
+from threadpoolctl import threadpool_info
 
 from fastml.kernels._runtime import thread_count, threading_layer
 from fastml.kernels._runtime.simd import VECTOR_BITS
@@ -12,7 +13,7 @@ from fastml.kernels._runtime.simd import VECTOR_BITS
 _SECONDS_EACH = 2
 _PACKAGES = (
     "numba numpy scikit-learn scikit-learn-intelex faiss-cpu scipy pykdtree xgboost-cpu xgboost "
-    "lightgbm mlxtend pyarrow dask"
+    "pynndescent lightgbm mlxtend pyarrow dask"
 )
 
 
@@ -26,6 +27,10 @@ def pytest_benchmark_update_machine_info(machine_info):
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
     threads = f"{thread_count(None)} threads ({threading_layer()}), {VECTOR_BITS}-bit vectors"
+    if blas := sorted(
+        {pool["architecture"] for pool in threadpool_info() if pool.get("architecture")}
+    ):
+        threads += f", OpenBLAS kernels for {' and '.join(blas)}"
     machine_info.update(versions=versions, threads=threads)
 
 
@@ -44,15 +49,17 @@ def race(benchmark):
     """
 
     def run(table, workload, library, work, share=1, **facts):
-        benchmark.group = workload
-        benchmark.extra_info.update(table=table, library=library, share=share, **facts)
+        benchmark.group = f"{table}: {workload}"
+        benchmark.extra_info.update(
+            table=table, name=workload, library=library, share=share, **facts
+        )
         rounds = 1
         if benchmark.enabled and share == 1:
             time.sleep(0.25)  # the last library's idle threads are still spinning
             for _ in range(2 if library.startswith("fastml") else 1):  # the first may compile
                 began = time.perf_counter()
                 work()
-            rounds = min(max(int(_SECONDS_EACH / (time.perf_counter() - began)), 1), 15)
+            rounds = min(max(round(_SECONDS_EACH / (time.perf_counter() - began)), 1), 15)
         return benchmark.pedantic(work, rounds=rounds)
 
     return run

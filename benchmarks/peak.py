@@ -1,37 +1,53 @@
-"""The machine's limit: multiply-adds that never leave the registers.
+"""The machine's limits: operations that never leave the registers.
 
-NumPy's matrix product is no measure of it where its BLAS uses narrower vectors than the CPU has.
+NumPy's matrix product is no measure of them where its BLAS uses narrower vectors than the CPU has.
 """
 
 import numba
 import numpy as np
 
 from fastml.kernels._neighbors.scan.packing import WIDTH
+from fastml.kernels._runtime.byte_ops import add_byte_products, byte_distance
 from fastml.kernels._runtime.folds import fold_sum
-from fastml.kernels._runtime.simd import load, multiply_add
+from fastml.kernels._runtime.simd import load, multiply_add, splat
 
 N_CHAINS = 6  # twelve registers, enough to hide the instruction's latency
-FLOPS_PER_STEP = 2 * N_CHAINS * WIDTH
 
 
-@numba.njit
-def _count(ones, n_steps):
-    one = load(ones, 0, WIDTH)
-    a, b, c, d, e, f = one, one * 2, one * 3, one * 4, one * 5, one * 6
-    for _ in range(n_steps):
-        a, b, c = multiply_add(a, one, one), multiply_add(b, one, one), multiply_add(c, one, one)
-        d, e, f = multiply_add(d, one, one), multiply_add(e, one, one), multiply_add(f, one, one)
-    return fold_sum(a + b + c + d + e + f - one * 21) / (N_CHAINS * WIDTH)
+def _loop(step, lanes):
+    """Chain a step through six vectors. Each feeds the next, so that none can be hoisted."""
+    step = numba.njit(inline="always")(step)
+
+    @numba.njit
+    def chains(values, n_steps):
+        other = load(values, 0, lanes)
+        a, b, c, d, e, f = other + 1, other + 2, other + 3, other + 4, other + 5, other + 6
+        for i in range(n_steps):
+            x = splat(values[i & 15], other)
+            a, b, c = step(a, b, x), step(b, c, x), step(c, d, x)
+            d, e, f = step(d, e, x), step(e, f, x), step(f, other, x)
+        return fold_sum(a + b + c + d + e + f)
+
+    @numba.njit(parallel=True)
+    def run(values, n_tasks, n_steps):
+        total = 0.0
+        for _ in numba.prange(n_tasks):
+            total += chains(values, n_steps)
+        return total
+
+    return run
 
 
-@numba.njit(parallel=True)
-def _count_in_parallel(ones, n_tasks, n_steps):
-    total = 0.0
-    for _ in numba.prange(n_tasks):
-        total += _count(ones, n_steps)
-    return total
+# Each loop, the dtype of its lanes, and the features that one of its steps takes.
+PEAKS = {
+    "float32 products": (_loop(lambda t, a, b: multiply_add(a, b, t), WIDTH), "f4", WIDTH),
+    "byte products": (_loop(lambda t, a, b: add_byte_products(t, a, b), WIDTH), "i4", 4 * WIDTH),
+    "byte gaps": (_loop(lambda t, a, b: t + byte_distance(a, b), WIDTH // 2), "i8", 4 * WIDTH),
+}
 
 
-def count_steps(n_tasks, n_steps):
-    """Count to `n_steps` in every lane, `n_tasks` times over, and give the steps taken."""
-    return _count_in_parallel(np.ones(WIDTH, np.float32), n_tasks, n_steps)
+def run_peak(name, n_tasks, n_steps):
+    """Run a loop on zeros, and count the features that it took."""
+    loop, dtype, per_step = PEAKS[name]
+    assert loop(np.zeros(64, dtype), n_tasks, n_steps) != 0
+    return n_tasks * n_steps * N_CHAINS * per_step

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from benchmarks.peers import APPROXIMATE
+
 DOCS = Path(__file__).parent.parent / "docs"
 
 
@@ -21,7 +23,7 @@ def read(results):
         facts = benchmark["extra_info"]
         if "table" in facts:
             facts["seconds"] = benchmark["stats"]["min"] / facts.get("share", 1)
-            workload = facts.get("name") or benchmark["group"]
+            workload = facts["name"]
             tables[facts["table"]][workload][facts.get("library", "fastml")] = facts
     return tables
 
@@ -47,42 +49,50 @@ def speed_up(ours, theirs, target=None):
 
 
 def split(libraries):
-    """Give our entries, and the name and entry of the fastest peer."""
-    ours = {name: facts for name, facts in libraries.items() if name.startswith("fastml")}
-    peer = min(
-        libraries.keys() - ours.keys(), key=lambda name: libraries[name]["seconds"], default=None
-    )
+    """Give our entry, and the name and entry of the fastest peer: an exact one, if any ran."""
+    ours = next(facts for name, facts in libraries.items() if name.startswith("fastml"))
+    peers = [name for name in libraries if not name.startswith("fastml")]
+    peer = min(peers, key=lambda n: (n in APPROXIMATE, libraries[n]["seconds"]), default=None)
     return ours, peer, libraries.get(peer)
 
 
 def timed(name, facts):
-    return f"{name} {figure(facts['seconds'])} s" if facts else ""
+    if not facts:
+        return ""
+    recall = f", {1 - facts['wrong']:.1%} recall" if name in APPROXIMATE else ""
+    return f"{name} {figure(facts['seconds'])} s{recall}"
 
 
-def search_table(workloads, peak):
+def race_table(workloads):
     rows = []
     for workload, libraries in workloads.items():
         ours, name, peer = split(libraries)
-        scan, auto = ours.get("fastml scan"), ours["fastml"]
-        share = f"{scan['flops'] / scan['seconds'] / peak:.0%}" if scan and scan["flops"] else ""
-        cells = (speed_up(each, peer, each and each["target"]) for each in (scan, auto))
-        rows.append([workload, timed(name, peer), f"{figure(auto['seconds'])} s", *cells, share])
-    return markdown(
-        ["workload", "fastest peer", "fastml", "full scan", "auto", "scan's share of peak"], rows
-    )
+        time = f"{figure(ours['seconds'])} s"
+        rows.append([workload, timed(name, peer), time, speed_up(ours, peer, ours["target"])])
+        for other in APPROXIMATE & libraries.keys() - {name}:
+            facts = libraries[other]
+            rows.append(
+                ["the same, approximately", timed(other, facts), time, speed_up(ours, facts)]
+            )
+    return markdown(["workload", "fastest peer", "fastml", "speed-up"], rows)
+
+
+def kernel_table(kernels):
+    rows = [
+        [name, facts["operation"], figure(facts["rate"] / 1e9), f"{facts['share_of_peak']:.0%}"]
+        for name, (facts,) in ((name, each.values()) for name, each in kernels.items())
+    ]
+    return markdown(["scan", "operation", "billion a second", "share of peak"], rows)
 
 
 def wrong_table(workloads):
-    names = list(
-        dict.fromkeys(
-            n for libraries in workloads.values() for n in libraries if n != "fastml scan"
-        )
-    )
     rows = [
-        [workload, *(f"{libraries[n]['wrong']:.1%}" if n in libraries else "" for n in names)]
+        [workload, name, f"{facts['wrong']:.1%}"]
         for workload, libraries in workloads.items()
+        for name, facts in libraries.items()
+        if facts["wrong"] and name not in APPROXIMATE
     ]
-    return markdown(["workload", *names], rows)
+    return markdown(["workload", "library", "wrong neighbours"], rows)
 
 
 def boosting_table(workloads):
@@ -97,22 +107,6 @@ def boosting_table(workloads):
             accuracy = f"{facts['accuracy']:.1%}" if facts.get("accuracy") else ""
             rows.append([workload, name, f"{figure(facts['seconds'])} s", accuracy, ratio])
     return markdown(["workload", "library", "time", "test accuracy", "time over fastml's"], rows)
-
-
-def other_table(workloads):
-    rows = []
-    for workload, libraries in workloads.items():
-        ours, name, peer = split(libraries)
-        (facts,) = ours.values()
-        rows.append(
-            [
-                workload,
-                timed(name, peer),
-                f"{figure(facts['seconds'])} s",
-                speed_up(facts, peer, facts["target"]),
-            ]
-        )
-    return markdown(["workload", "fastest peer", "fastml", "speed-up"], rows)
 
 
 def limits_table(limits):
@@ -136,67 +130,75 @@ def augmentation_table(transforms):
     )
 
 
-def speed_ups(tables, names):
-    for table in names:
-        for workload, libraries in tables[table].items():
-            ours, name, peer = split(libraries)
-            if peer:
-                yield (
-                    workload,
-                    name,
-                    peer["seconds"] / (ours.get("fastml") or ours["fastml tree"])["seconds"],
-                )
+def speed_ups(workloads):
+    for workload, libraries in workloads.items():
+        ours, name, peer = split(libraries)
+        if peer:
+            yield workload, name, peer["seconds"] / ours["seconds"]
 
 
-def draw(bars, path):
-    workloads, peers, ratios = zip(*bars[::-1], strict=True)
-    chart = Figure(figsize=(8, 0.28 * len(bars) + 0.9), layout="constrained")
-    ax = chart.subplots()
-    ax.barh(workloads, [ratio - 1 for ratio in ratios], left=1)
-    for place, (ratio, peer) in enumerate(zip(ratios, peers, strict=True)):
-        ax.text(max(ratio, 1), place, f" {figure(ratio)}x {peer}", va="center", fontsize=9)
-    ax.set(
-        xscale="log",
-        xlim=(min(1, *ratios), 4 * max(ratios)),
-        ylim=(-0.7, len(bars) - 0.3),
-        xlabel="speed-up over the fastest peer",
-    )
-    ax.xaxis.set_major_formatter("{x:g}x")
-    ax.spines[["top", "right"]].set_visible(False)
+def chart_groups(tables):
+    warm, first = list(speed_ups(tables["warm"])), list(speed_ups(tables["first"]))
+    is_real = re.compile("glosses|Fashion|letter|geonames").search
+    return {
+        "Real data, warm model": [bar for bar in warm if is_real(bar[0])],
+        "Real data, first call with fit": [bar for bar in first if is_real(bar[0])],
+        "Synthetic data, warm model": [bar for bar in warm if not is_real(bar[0])],
+        "Synthetic data, first call with fit": [bar for bar in first if not is_real(bar[0])],
+        "200 boosted stumps": list(speed_ups(tables["boosting"])),
+    }
+
+
+def draw(groups, path):
+    sizes = [len(bars) for bars in groups.values()]
+    every_ratio = [ratio for bars in groups.values() for *_, ratio in bars]
+    chart = Figure(figsize=(8, 0.22 * sum(sizes) + 0.4 * len(sizes) + 0.5), layout="constrained")
+    axes = chart.subplots(len(sizes), sharex=True, height_ratios=sizes)
+    for ax, (title, bars) in zip(axes, groups.items(), strict=True):
+        workloads, peers, ratios = zip(*bars[::-1], strict=True)
+        ax.barh(workloads, [ratio - 1 for ratio in ratios], left=1)
+        for place, (ratio, peer) in enumerate(zip(ratios, peers, strict=True)):
+            ax.text(max(ratio, 1), place, f" {figure(ratio)}x {peer}", va="center", fontsize=9)
+        ax.set_title(title, loc="left", fontsize=10, fontweight="bold")
+        ax.set_ylim(-0.6, len(bars) - 0.4)
+        ax.tick_params(labelsize=9)
+        ax.spines[["top", "right"]].set_visible(False)
+    limits = min(1, *every_ratio), 5 * max(every_ratio)
+    axes[-1].set(xscale="log", xlim=limits, xlabel="speed-up over the fastest peer")
+    axes[-1].xaxis.set_major_formatter("{x:g}x")
     chart.savefig(path, dpi=100)
 
 
 def render(results):
     tables, machine = read(results), results["machine_info"]
-    (loop,) = tables["peak"]["multiply-adds"].values()
-    peak = loop["flops"] / loop["seconds"]
     versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    races = ["warm", "first", "awkward", "other"]
     losses = [
-        f"{w} ({ratio:.2f}x {peer})"
-        for w, peer, ratio in speed_ups(tables, ["search", "boosting", "other"])
+        f"{workload} ({ratio:.2f}x {peer})"
+        for table in [*races, "boosting"]
+        for workload, peer, ratio in speed_ups(tables[table])
         if ratio < 1
     ]
     sections = {
-        "machine": f"{machine['cpu']['brand_raw']}, {machine['threads']}, "
-        "where float32 multiply-adds "
-        f"peak at {peak / 1e9:.0f} GFLOP/s. Python {machine['python_version']}, {versions}.",
-        "search": search_table(tables["search"], peak),
-        "wrong": wrong_table(tables["search"]),
+        "machine": f"{machine['cpu']['brand_raw']}, {machine['threads']}. "
+        f"Python {machine['python_version']}, {versions}.",
+        **{table: race_table(tables[table]) for table in races},
+        "kernels": kernel_table(tables["kernels"]),
+        "wrong": wrong_table(tables["warm"]),
         "boosting": boosting_table(tables["boosting"]),
-        "other": other_table(tables["other"]),
         "limits": limits_table(tables["limits"]),
         "augmentation": augmentation_table(tables["augmentation"]),
-        "losses": f"Workloads above on which a peer is faster: {'; '.join(losses) or 'none'}.",
+        "losses": f"Workloads below on which a peer is faster: {'; '.join(losses) or 'none'}.",
     }
-    return sections, list(speed_ups(tables, ["search", "boosting"]))
+    return sections, chart_groups(tables)
 
 
 def main(path):
-    sections, bars = render(json.loads(Path(path).read_text()))
+    sections, groups = render(json.loads(Path(path).read_text()))
     page = DOCS / "performance.md"
     pattern = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
     page.write_text(pattern.sub(lambda m: f"{m[1]}{sections[m[2]]}\n{m[3]}", page.read_text()))
-    draw(bars, DOCS / "speed.png")
+    draw(groups, DOCS / "speed.png")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 
 import fastml
 from benchmarks.measuring import first_prediction, import_scikit_learn, memory, ratio_to
-from benchmarks.workloads import classification, gauss, labelled, uniform
+from benchmarks.workloads import classification, gauss, labelled, rows_of, uniform
 from fastml import distributed
 from fastml._cli import main
 from tests.processes import run_code
@@ -29,6 +29,22 @@ def limit(benchmark):
         )
 
     return record
+
+
+@pytest.fixture
+def memory_limit(limit):
+    """Do as `limit`, and fail beyond it, since memory does not depend on noise."""
+
+    def check(name, value, at_most):
+        limit(name, value, round(at_most, 2))
+        assert value <= at_most
+
+    return check
+
+
+def whole(n_rows):
+    """Stand in for `size` where a limit is a ratio that only holds at full size."""
+    return n_rows
 
 
 def searching(rows, queries, **params):
@@ -87,33 +103,60 @@ def test_a_curve_over_k(limit, benchmark, size):
     limit("bias-variance over k = 1..50, over k=50 alone", ratio_to(one, curve, benchmark, 3), 3)
 
 
-def test_memory_of_prediction(limit, benchmark, size):
+def test_memory_of_prediction(memory_limit, benchmark, size):
     rows, queries = uniform(100_000, 3, 3 * 10**6)(size)
     model = fastml.KNeighborsRegressor(10).fit(rows, rows[:, 0])
     kept, peak = benchmark.pedantic(memory, [partial(model.predict, queries)])
-    limit("MB beyond input and output, 3M predictions", (peak - kept) / 1e6, 100)
+    memory_limit("MB beyond input and output, 3M predictions", (peak - kept) / 1e6, 100)
+
+
+@pytest.mark.parametrize("name", ["2,000 queries", "the rows themselves"])
+def test_memory_of_a_wide_search(name, memory_limit, benchmark, size):
+    rows, queries = rows_of("glosses")(size)
+    model = fastml.NearestNeighbors(n_neighbors=15).fit(rows).prepare()
+    search = partial(model.kneighbors, queries if name[0] == "2" else None)
+    kept, peak = benchmark.pedantic(memory, [search])
+    memory_limit(f"MB beyond input and output, glosses, {name}", (peak - kept) / 1e6, 100)
+
+
+@pytest.mark.parametrize("method", ["radius_neighbors", "radius_neighbors_graph"])
+def test_memory_of_a_radius_search(method, memory_limit, benchmark):
+    rows, queries = uniform(100_000, 3, 800)(whole)
+    search = getattr(fastml.NearestNeighbors(radius=0.5).fit(rows), method)
+    kept, peak = benchmark.pedantic(memory, [partial(search, queries)])
+    memory_limit(f"peak over output: {method}, 22M rows found", peak / kept, 1.3)
 
 
 @pytest.mark.parametrize(
-    ("name", "p"), [("fashion_mnist", 2), ("fashion_mnist", 1), ("geonames", 2)]
+    ("name", "params", "most"),
+    [
+        ("glosses", {}, 1.5),
+        ("glosses", {"metric": "cosine", "copy": False}, 0.5),
+        ("fashion_mnist", {}, 1.5),
+        ("fashion_mnist", {"copy": False}, 0.5),
+        ("fashion_mnist", {"p": 1}, 2.5),
+        ("geonames", {}, 2.5),
+    ],
+    ids=str,
 )
-def test_memory_of_a_neighbor_model(name, p, limit, benchmark, size):
-    X, y, X_test, _ = labelled(name, size)
+def test_memory_of_a_neighbor_model(name, params, most, memory_limit, benchmark):
+    X, y, X_test, _ = labelled(name, whole)
 
     def used_model():
-        model = fastml.KNeighborsClassifier(p=p).fit(X, y)
-        model.predict(X_test[: 10**7 // X.shape[1] // 3])
+        model = fastml.KNeighborsClassifier(**params).fit(X, y).prepare()
+        model.predict(X_test[:200])
         return model
 
     kept, _ = benchmark.pedantic(memory, [used_model])
-    most = round(2.5 + 32 * len(X) / X.nbytes, 2)  # with 32 bytes a row to spare
-    limit(f"model over training set: {name}, p={p}", kept / X.nbytes, most)
+    title = ", ".join([name, *(f"{key}={value}" for key, value in params.items())])
+    allowed = most + 32 * len(X) / X.nbytes  # with 32 bytes a row to spare
+    memory_limit(f"model over training set: {title}", kept / X.nbytes, allowed)
 
 
-def test_memory_of_boosting(limit, benchmark, size):
-    X, y, _, _ = classification(size(100_000))
+def test_memory_of_boosting(memory_limit, benchmark):
+    X, y, _, _ = classification(100_000)
     _, peak = benchmark.pedantic(memory, [boosting(X, y)])
-    limit("peak of fitting stumps over the size of X", peak / X.nbytes, 4)
+    memory_limit("peak of fitting stumps over the size of X", peak / X.nbytes, 4)
 
 
 def test_warm_start(limit, benchmark):
@@ -162,13 +205,13 @@ def test_streaming_speed(files, limit, benchmark):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_streaming_memory(files, limit, benchmark):
+def test_streaming_memory(files, memory_limit, benchmark):
     code = f"""
         from fastml._cli import main
         assert main({predict_command(files)!r}) == 0
         print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
     """
-    limit(
+    memory_limit(
         "MB in the whole fastml predict process, 10M x 8",
         int(benchmark.pedantic(run_code, [code])) / 1000,
         500,

@@ -8,57 +8,106 @@ from scipy.spatial.distance import cdist
 from sklearn import neighbors
 
 import fastml
-from benchmarks.peak import FLOPS_PER_STEP, count_steps
+from benchmarks.awkward import AWKWARD
 from benchmarks.peers import SEARCHES
-from benchmarks.workloads import SEARCH_WORKLOADS, gauss, labelled, uniform
+from benchmarks.workloads import FIRST_CALL, WARM, gauss, labelled, uniform
+
+
+def true_distances(rows, queries, p=2, metric="minkowski"):
+    """Give the distances from as many of the first queries as can be checked quickly."""
+    budget = 5e8 if p in (1, 2, np.inf) else 5e7
+    some = queries[: max(int(min(budget / rows.size, 3e7 / len(rows))), 1)].astype(float)
+    if metric == "inner_product":
+        return -some @ rows.T
+    return cdist(some, rows, "cosine") if metric == "cosine" else cdist(some, rows, metric, p=p)
 
 
 @lru_cache(1)
-def prepared(name, size):
-    """Give the rows, the queries, and the true distances from the first few queries."""
-    workload = SEARCH_WORKLOADS[name]
-    rows, queries = workload.make(size)
-    budget = 1e9 if workload.p in (1, 2, np.inf) else 5e7
-    n_checked = int(min(budget / rows.size, 3e7 / len(rows)))
-    return rows, queries, cdist(queries[:n_checked], rows, "minkowski", p=workload.p)
+def prepared(make, p, metric, size):
+    rows, queries = make(size)
+    return rows, queries, true_distances(rows, queries, p, metric)
 
 
-def wrong_share(indices, distances):
+def check(benchmark, library, indices, distances):
     """Count the rows that are truly farther than the k-th nearest; a tie is not wrong."""
     k = indices.shape[1]
     kth = np.partition(distances, k - 1, axis=1)[:, k - 1 : k]
     found = np.take_along_axis(distances, indices[: len(distances)].astype(np.int64), axis=1)
-    return float(np.mean(found > kth * (1 + 1e-12)))
-
-
-@pytest.mark.parametrize(
-    ("name", "library"),
-    [(name, lib) for name, w in SEARCH_WORKLOADS.items() for lib in w.libraries],
-)
-def test_search(name, library, race, benchmark, size):
-    workload, (rows, queries, distances) = SEARCH_WORKLOADS[name], prepared(name, size)
-    search = SEARCHES[library](rows, workload.k, workload.p)
-    batches = np.split(queries, len(queries)) if workload.one_by_one else [queries]
-    target = workload.scan_target if library == "fastml scan" else workload.screen_target
-    flops = 2 * rows.size * len(queries) if workload.p == 2 else None
-    lists = race(
-        "search", name, library, lambda: list(map(search, batches)), target=target, flops=flops
-    )
-    benchmark.extra_info["wrong"] = wrong = wrong_share(np.vstack(lists), distances)
+    benchmark.extra_info["wrong"] = wrong = float(np.mean(found > kth + 1e-12 * np.abs(kth)))
     assert wrong == 0 or not library.startswith("fastml")
 
 
-def test_the_machines_peak(race, size):
-    n_tasks, n_steps = 64, size(10**6)
-    work, flops = partial(count_steps, n_tasks, n_steps), n_tasks * n_steps * FLOPS_PER_STEP
-    assert race("peak", "multiply-adds", "registers", work, flops=flops) == n_tasks * n_steps
+def races(workloads):
+    pairs = [(name, lib) for name, w in workloads.items() for lib in (w.ours, *w.peers)]
+    return pytest.mark.parametrize(("name", "library"), pairs)
+
+
+@races(WARM)
+def test_warm_search(name, library, race, benchmark, size):
+    w = WARM[name]
+    rows, queries, distances = prepared(w.make, w.p, w.metric, size)
+    search = SEARCHES[library](rows, min(w.k, len(rows)), w.p, w.metric)
+    batches = np.split(queries, len(queries)) if w.one_by_one else [queries]
+    lists = race("warm", name, library, lambda: list(map(search, batches)), target=w.target)
+    check(benchmark, library, np.vstack(lists), distances)
+
+
+@races(FIRST_CALL)
+def test_first_call(name, library, race, benchmark, size):
+    w = FIRST_CALL[name]
+    rows, queries, distances = prepared(w.make, w.p, w.metric, size)
+    build = partial(SEARCHES[library], rows, w.k, w.p, w.metric)
+    indices = race("first", name, library, lambda: build()(queries), target=w.target)
+    check(benchmark, library, indices, distances)
+
+
+@pytest.mark.parametrize("library", ["fastml", "PyNNDescent"])
+@pytest.mark.parametrize(
+    ("name", "source"), [("glosses", "glosses"), ("Fashion-MNIST", "fashion_mnist")]
+)
+def test_graph(name, source, library, race, benchmark, size):
+    rows = labelled(source, size)[0]
+
+    def graph(rows):
+        if library == "fastml":
+            transformer = fastml.KNeighborsTransformer(n_neighbors=15, mode="connectivity")
+            return transformer.fit_transform(rows).indices.reshape(-1, 15)
+        return (
+            pytest.importorskip("pynndescent")
+            .NNDescent(rows, n_neighbors=15, n_jobs=-1)
+            .neighbor_graph[0]
+        )
+
+    graph(rows[:5000])  # which compiles
+    indices = race(
+        "first", f"15-neighbour graph of {name}", library, partial(graph, rows), target=1
+    )
+    some = np.arange(0, len(rows), len(rows) // 100)
+    check(benchmark, library, indices[some], cdist(rows[some], rows))
+
+
+@pytest.mark.parametrize("library", ["fastml", "scikit-learn"])
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_data(name, library, race, size):
+    w = AWKWARD[name]
+    data, kind = w.make(size), (fastml if library == "fastml" else neighbors).NearestNeighbors
+    lists = race("awkward", name, library, partial(w.run, kind, *data), target=w.target)
+    if library == "fastml":
+        distances = true_distances(data[0], data[-1][:20], metric=w.metric)
+        for found, row in zip(lists, np.sort(np.nan_to_num(distances, nan=1)), strict=False):
+            expected = row[row <= w.radius] if w.radius else row[:10]
+            np.testing.assert_allclose(np.sort(found), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("library", ["fastml tree", "pykdtree", "cKDTree"])
 def test_building_a_tree(library, race, size):
     rows = uniform(10**6, 3, 1)(size)[0]
     search = race(
-        "other", "build a tree, 1M x 3", library, lambda: SEARCHES[library](rows, 2, 2), target=1
+        "other",
+        "build a tree, 1M x 3",
+        library,
+        lambda: SEARCHES[library](rows, 2, 2, "minkowski"),
+        target=1,
     )
     assert search(rows[:5])[:, 0].tolist() == list(range(5))
 

@@ -46,6 +46,10 @@ WORKLOADS = {
         screens.search, screens.named("components", WIDE), WIDE[:2000], 5
     ),
     "codes": lambda: partial(screens.search, screens.named("codes", X, p=1), X[:800], 5),
+    "product codes": lambda: partial(screens.search, screens.named("codes", WIDE), WIDE[:800], 5),
+    "first call": lambda: partial(
+        kernels.kneighbors, np.tile(X, (1, 8)), WIDE.reshape(-1, 256)[:1], 5
+    ),
     "top_k": lambda: partial(kernels.top_k, np.tile(X.ravel(), 5), 500),
     "vote": lambda: partial(kernels.vote, y, INDICES),
     "best_stump": lambda: partial(kernels.best_stump, X, y),

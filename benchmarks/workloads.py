@@ -14,8 +14,7 @@ def gauss(n_rows, n_features, n_queries, dtype=np.float32, offset=0):
     def make(size):
         rng = np.random.default_rng(0)
         return [
-            (offset + rng.normal(size=(size(n), n_features))).astype(dtype)
-            for n in (n_rows, n_queries)
+            offset + rng.standard_normal((size(n), n_features), dtype) for n in (n_rows, n_queries)
         ]
 
     return make
@@ -48,40 +47,60 @@ def classification(n_rows):
     return X[:n_rows].astype(np.float32), y[:n_rows], X[n_rows:].astype(np.float32), y[n_rows:]
 
 
+BRUTE_FORCE = ("intelex", "Faiss", "scikit-learn")
+TREES = ("pykdtree", "intelex", "cKDTree", "scikit-learn")
+
+
 class Search(NamedTuple):
     make: Callable
-    scan_target: float | None = None
-    screen_target: float | None = None
+    target: float | None = None
     k: int = 10
     p: float = 2
-    few_features: bool = False
+    metric: str = "minkowski"
+    peers: tuple = BRUTE_FORCE
+    ours: str = "fastml"
     one_by_one: bool = False
 
-    @property
-    def libraries(self):
-        if self.few_features:
-            return ["fastml", "pykdtree", "intelex", "cKDTree", "scikit-learn"]
-        return ["fastml scan", "fastml", "intelex", "Faiss", "scikit-learn"]
 
-
-SEARCH_WORKLOADS = {
+_GLOSSES, _FASHION = rows_of("glosses"), rows_of("fashion_mnist", 2000)
+WARM = {
+    "glosses": Search(_GLOSSES, 3.5, peers=(*BRUTE_FORCE, "Faiss HNSW")),
+    "glosses, cosine": Search(_GLOSSES, 3.5, metric="cosine"),
+    "glosses, inner product": Search(_GLOSSES, 3.5, metric="inner_product"),
+    "Fashion-MNIST, k=5": Search(_FASHION, 10, k=5),
+    "Fashion-MNIST, p=1, k=5": Search(rows_of("fashion_mnist", 200), 8, k=5, p=1),
+    "letter, k=5": Search(rows_of("letter"), 1.3, k=5),
+    "geonames, float64": Search(rows_of("geonames", dtype=float), 1.5, peers=TREES),
     "gauss 100k x 16": Search(gauss(100_000, 16, 4000), 1.5),
-    "gauss 100k x 128": Search(gauss(100_000, 128, 2000), 1.25),
+    "gauss 100k x 128": Search(gauss(100_000, 128, 2000), 2.3),
     "gauss 100k x 128, k=100": Search(gauss(100_000, 128, 2000), 1.1, k=100),
     "gauss 100k x 128, offset 10,000": Search(gauss(100_000, 128, 2000, offset=1e4)),
-    "letter, k=5": Search(rows_of("letter"), 1.3, k=5),
-    "Fashion-MNIST, k=5": Search(rows_of("fashion_mnist", 2000), 1.1, 4, k=5),
-    "Fashion-MNIST, p=1, k=5": Search(rows_of("fashion_mnist", 200), 1.6, 6, k=5, p=1),
-    "gauss 50k x 64, p=1": Search(gauss(50_000, 64, 1000), 1.8, 4, p=1),
+    "gauss 100k x 128, 20 calls of one query": Search(
+        gauss(100_000, 128, 20), 1.5, one_by_one=True
+    ),
+    "gauss 50k x 768": Search(gauss(50_000, 768, 2000), 2),
+    "gauss 100k x 64, k=1,000": Search(gauss(100_000, 64, 500), 2, k=1000),
+    "gauss 50k x 64, p=1": Search(gauss(50_000, 64, 1000), 4, p=1),
     "gauss 50k x 64, p=inf": Search(gauss(50_000, 64, 300), 15, p=np.inf),
     "gauss 50k x 64, p=3": Search(gauss(50_000, 64, 100), 30, p=3),
     "gauss 50k x 64, p=1.5": Search(gauss(50_000, 64, 100), 5, p=1.5),
-    "gauss 100k x 128, 20 calls of one query": Search(
-        gauss(100_000, 128, 20), None, 1.5, one_by_one=True
-    ),
-    "geonames, float64": Search(rows_of("geonames", dtype=float), None, 1.5, few_features=True),
-    "uniform 1M x 3, float64": Search(uniform(10**6, 3, 200_000), None, 2, few_features=True),
-    "gauss 100k x 8, float64": Search(
-        gauss(100_000, 8, 10_000, float), None, 1.5, few_features=True
-    ),
+    "uniform 1M x 3, float64": Search(uniform(10**6, 3, 200_000), 2, peers=TREES),
+    "gauss 100k x 8, float64": Search(gauss(100_000, 8, 10_000, float), 1.5, peers=TREES),
+}
+
+_IN_PLACE = ("intelex", "faiss.knn")
+_BY_FUNCTION = {"peers": _IN_PLACE, "ours": "fastml function"}
+_BORROWING = {"peers": _IN_PLACE, "ours": "fastml borrowing"}
+_ONE, _HUNDRED = gauss(10**6, 128, 1), gauss(10**6, 128, 100)
+FIRST_CALL = {
+    "glosses": Search(_GLOSSES, peers=_IN_PLACE),
+    "Fashion-MNIST, k=5": Search(_FASHION, 2.5, k=5, peers=_IN_PLACE),
+    "gauss 100k x 128": Search(gauss(100_000, 128, 2000), 1.8, peers=_IN_PLACE),
+    "gauss 50k x 384, 200 queries, function": Search(gauss(50_000, 384, 200), 1.3, **_BY_FUNCTION),
+    "gauss 1M x 128, 1 query, function": Search(_ONE, 1, **_BY_FUNCTION),
+    "gauss 1M x 128, 1 query, copy=False": Search(_ONE, 0.7, **_BORROWING),
+    "gauss 1M x 128, 1 query, copying": Search(_ONE, 1.5, peers=("Faiss",)),
+    "gauss 1M x 128, 100 queries, function": Search(_HUNDRED, 1.3, **_BY_FUNCTION),
+    "gauss 1M x 128, 100 queries, copy=False": Search(_HUNDRED, 1.1, **_BORROWING),
+    "gauss 1M x 128, 100 queries, copying": Search(_HUNDRED, 1.5, peers=("Faiss",)),
 }

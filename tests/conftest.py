@@ -12,3 +12,11 @@ import pytest
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+def pytest_collection_modifyitems(items):
+    """Start the longest tests first, and trace none that only compile and run kernels."""
+    items.sort(key=lambda item: "compiled_another_way" not in item.name)
+    for item in items:
+        if item.path.parent.name == "kernels":
+            item.add_marker(pytest.mark.no_cover)

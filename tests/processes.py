@@ -10,7 +10,7 @@ ROOT = Path(__file__).parent.parent
 
 
 def environment(**variables):
-    return {**os.environ, "PYTHONPATH": str(ROOT), **variables}
+    return {**os.environ, "PYTHONPATH": str(ROOT), "PYTEST_ADDOPTS": "", **variables}
 
 
 def run(*arguments, cwd=ROOT, **variables):

@@ -62,6 +62,14 @@ def test_scikit_learns_own_test_modules(tmp_path):
     assert int(re.search(r"(\d+) passed", report)[1]) > 450
 
 
+def test_an_upstream_test_is_excused_only_for_its_own_reason(tmp_path):
+    (tmp_path / "test_impostor.py").write_text(
+        "def test_iris():\n    raise ValueError('another fault')"
+    )
+    with pytest.raises(AssertionError, match="1 failed"):
+        run("-m", "pytest", "-q", "-ptests.upstream_plugin", "-pno:cacheprovider", cwd=tmp_path)
+
+
 def test_isomap_on_our_graph():
     X = make_swiss_roll(300, random_state=0)[0]
     ours = make_pipeline(

@@ -13,7 +13,7 @@ from fastml.kernels._runtime import VECTOR_BITS
 from tests.processes import ROOT, environment, run, run_code
 
 _OTHER_WIDTH = "256" if VECTOR_BITS == 512 else "512"
-_ARITHMETIC = "small_integers or summation or simd or extremes or (hard_data and float32)"
+_ARITHMETIC = "small_integers or summation or byte_distance or extremes or (hard_data and float32 and not offset)"
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
 
@@ -92,7 +92,8 @@ def test_a_generic_cpu(layer):
         # An exception inside prange would be lost, so the bounds are checked on plain threads.
         (
             {"NUMBA_BOUNDSCHECK": "1", "FASTML_THREADING": "threads", "_FASTML_TWIN": "vnni"},
-            "not (hard_data or self_join or awkward or index) or float32 or segments",
+            "test_stumps or boundary or heaps or split_the_rows or extremes or segments or vote "
+            "or stump_scores or scipy or (float32 and not (offset or self_join)) or (self_join and fill and minkowski)",
         ),
         ({"NUMBA_CPU_NAME": "generic"}, f"{_ARITHMETIC} or half_float"),  # with sdot's twin
         (

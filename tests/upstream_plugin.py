@@ -4,6 +4,8 @@ A test may fail only for a difference that docs/migrating.md lists.
 """
 
 import re
+import traceback
+from pathlib import Path
 
 import pytest
 import sklearn.ensemble
@@ -24,19 +26,50 @@ for name in ("AdaBoostClassifier", "AdaBoostRegressor"):
     setattr(sklearn.ensemble, name, getattr(fastml, name))
 _base.KNeighborsMixin = _base.KNeighborsMixin, NeighborsBase  # the tests ask issubclass
 
-REFUSALS = re.compile("The 'metric' parameter of|Sparse data was passed")
-DIFFERENCES = {
-    "test_neighbors_minkowski_semimetric_algo_warn": "p < 1 needs no warning",
-    "test_neighbors_minkowski_semimetric_algo_error": "every algorithm takes p < 1",
-    "test_neighbors_metrics": "every algorithm takes feature weights",
-    "test_k_and_radius_neighbors_duplicates": "among equal distances, the lowest row is first",
-    "test_auto_algorithm": "reads a private attribute",
-    "test_KNeighborsClassifier_raise_on_all_zero_weights": "the message is worded differently",
-    "test_iris": "stumps have no random_state",
-    "test_sample_weights_infinite": "weights cannot overflow",
-    "test_adaboostclassifier_without_sample_weight": "such learners are boosted by resampling",
-    "test_adaboost_decision_function": "scores are not normalised",
+# Each failure is described as "<line of the test> -> <exception>: <message>".
+REFUSALS = {
+    r"The 'metric' parameter of \w+ must be a str among": "other metrics are refused",
+    r"-> TypeError: Sparse data was passed": "sparse input is refused",
 }
+DIFFERENCES = {
+    "test_neighbors_minkowski_semimetric_algo_warn": ("DID NOT WARN", "p < 1 needs no warning"),
+    "test_neighbors_minkowski_semimetric_algo_error": (
+        "DID NOT RAISE",
+        "every algorithm takes p < 1",
+    ),
+    "test_neighbors_metrics": (
+        r"pytest.raises\(ValueError\): -> .*DID NOT RAISE",
+        "every algorithm takes feature weights",
+    ),
+    "test_k_and_radius_neighbors_duplicates": (
+        r"assert_allclose\(ind, \[\[1\], \[0\], \[1\]\]\) -> .* Mismatched elements: 1 / 3",
+        "among equal distances, the lowest row is first",
+    ),
+    "test_auto_algorithm": ("AttributeError: .* '_fit_method'", "reads a private attribute"),
+    "test_KNeighborsClassifier_raise_on_all_zero_weights": (
+        "Actual message: .All neighbors of some sample is getting zero weights",
+        "the message is worded differently",
+    ),
+    "test_iris": ("'Stump' object has no attribute 'random_state'", "stumps have no random_state"),
+    "test_sample_weights_infinite": ("DID NOT WARN", "weights cannot overflow"),
+    "test_adaboostclassifier_without_sample_weight": (
+        "Actual message: .NoSampleWeightWrapper is no better than chance",
+        "such learners are boosted by resampling",
+    ),
+    "test_adaboost_decision_function": (
+        r"assert_allclose\(y_score.sum\(axis=1\), 0, .* -> AssertionError",
+        "scores are not normalised",
+    ),
+}
+
+
+def excuse(test, error):
+    """Give the documented reason for which a test failed, if that is why it failed."""
+    frames = traceback.extract_tb(error.__traceback__)
+    line = [frame.line for frame in frames if Path(frame.filename).name.startswith("test_")][-1]
+    failure = f"{line} -> {type(error).__name__}: {' '.join(str(error).split())}"
+    known = [*REFUSALS.items(), *([DIFFERENCES[test]] if test in DIFFERENCES else [])]
+    return next((reason for pattern, reason in known if re.search(pattern, failure)), None)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -44,8 +77,6 @@ def pytest_runtest_call(item):
     try:
         return (yield)
     except (Exception, pytest.fail.Exception) as error:
-        if REFUSALS.search(str(error)):
-            pytest.xfail("sparse input and other metrics are refused")
-        if item.originalname in DIFFERENCES:
-            pytest.xfail(DIFFERENCES[item.originalname])
+        if reason := excuse(item.originalname, error):
+            pytest.xfail(reason)
         raise

@@ -209,9 +209,10 @@ class NeighborsBase(Estimator):
         sparse CSR matrix of shape (n_queries, n_samples_fit_)
         """
         check_mode(mode)
-        return self._as_graph(*self.kneighbors(X, n_neighbors), mode)
+        return self._as_graph(self.kneighbors(X, n_neighbors), mode)
 
-    def _as_graph(self, distances: Array, indices: Array, mode: str) -> Any:
+    def _as_graph(self, lists: tuple[Array, Array], mode: str) -> Any:
+        distances, indices = lists
         if mode == "connectivity":
             distances[:] = 1
         starts = np.arange(0, indices.size + 1, indices.shape[1])

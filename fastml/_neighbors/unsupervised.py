@@ -222,4 +222,4 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
         self.fit(X)
         k = self._checked_k(self.n_neighbors + (self.mode == "distance"), False)
         lists = self._index.nearest(self._fit_X, k, thread_count(self.n_jobs))
-        return self._as_graph(*lists, self.mode)
+        return self._as_graph(lists, self.mode)

@@ -6,7 +6,7 @@ its answer.
 
 - `index`, `radius`: stream queries through a list of segments.
 - `segment`, `metrics`: the rows, and what distance means among them.
-- `screen`, `costs`, `trial`, `planner`: what screens offer, and the choice among them.
+- `screen`, `costs`, `candidates`, `trial`, `planner`: what screens offer, and the choice.
 - `scan` and its `codings`, `tree`: the screens.
 - `exact`: the definition of distance.
 - `selection`, `sorting`: the lists of the best rows.

@@ -64,7 +64,7 @@ def confirming(p: float, n_features: int) -> float:
 
 def hitting(n_fine_bytes: int) -> float:
     """Price a row that gets past the tile, with its second check if there is one."""
-    return 20 + 0.12 * n_fine_bytes
+    return 22 + 0.07 * n_fine_bytes
 
 
 def selecting(n_rows: int, k: int, p: float, n_features: int) -> float:
@@ -103,4 +103,4 @@ def finding_axes(n_features: int, n_axes: int, n_sampled: int) -> float:
 def projecting(n_rows: int, n_features: int, n_axes: int) -> float:
     """Price rotating rows onto the leading axes, and coding them twice."""
     rotating = scanning(terms.PRODUCT, n_rows * n_axes, n_features)
-    return rotating + 2 * packing(n_rows, n_features) + 2 * packing(n_rows, n_axes)
+    return 2.5 * rotating + 2 * packing(n_rows, n_features) + 8 * packing(n_rows, n_axes)

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from .._runtime import CHUNK_BYTES, MAX_ROWS, Array, ceil_div, check_finite, check_fits
+from .candidates import Batch
 from .exact.rows import NotFiniteError
 from .metrics import Metric
-from .planner import Batch, Planner
+from .planner import Planner
 from .radius import Ragged, drop_selves, empty_ragged, take
 from .scan.shortlist import slot_bytes
 from .segment import Segment
@@ -64,7 +65,10 @@ class SegmentedIndex:
             if len(self._planners) == 1:
                 self._planners[0].search(batch, found)
             else:
-                parts = [empty_found(*found.indices.shape, found.radii) for _ in self._planners]
+                parts = [
+                    empty_found(batch.size, found.indices.shape[1], found.radii)
+                    for _ in self._planners
+                ]
                 for planner, part in zip(self._planners, parts, strict=True):
                     planner.search(batch, part)
                 merge(found, parts, self._first_rows)
@@ -82,15 +86,12 @@ class SegmentedIndex:
         size = ceil_div(n_queries, ceil_div(n_queries, self._n_lists(k, k)))
         return (slice(start, min(start + size, n_queries)) for start in range(0, n_queries, size))
 
-    def _allocate(self, n_queries: int, k: int) -> Found:
-        check_fits(16 * n_queries * k, f"Listing {k:,} neighbours of {n_queries:,} rows")
-        return empty_found(n_queries, k)
-
     def nearest(self, queries: Array | None, k: int, n_threads: int) -> Neighbors:
         """Find the k nearest rows to each query."""
         if queries is None:
             return _without_self(self.nearest(self.rows, k + 1, n_threads), 0)
-        out = self._allocate(len(queries), k)
+        _check_lists_fit(len(queries), k)
+        out = empty_found(len(queries), k)
         if not (queries is self.rows and self._join(out, n_threads)):
             for chunk in self._chunks(len(queries), k):
                 found = Found(*(array[chunk] for array in out))
@@ -120,7 +121,9 @@ class SegmentedIndex:
 
     def nearest_indices(self, queries: Array | None, k: int, n_threads: int) -> Array:
         """Find the k nearest rows to each query, without keeping their distances."""
-        out = self._allocate(len(self.rows if queries is None else queries), k).indices
+        n_queries = len(self.rows if queries is None else queries)
+        _check_lists_fit(n_queries, k)
+        out = np.empty((n_queries, k), np.int64)
         for chunk, neighbors in self.stream(queries, k, n_threads):
             out[chunk] = neighbors.indices
         return out
@@ -162,6 +165,10 @@ class SegmentedIndex:
             yield lists
             start, length = stop, min(max(2 * longest, _MIN_LENGTH), n_rows)
             size = min(self._n_lists(length, 0), _MAX_GROWTH * size)
+
+
+def _check_lists_fit(n_queries: int, k: int) -> None:
+    check_fits(16 * n_queries * k, f"Listing {k:,} neighbours of {n_queries:,} rows")
 
 
 def _without_self(lists: Neighbors, first_row: int) -> Neighbors:

@@ -67,7 +67,8 @@ def take(found: Found, queries: Array, by_row: bool, out: Ragged, n_threads: int
 
 def as_arrays(chunks: Iterable[Ragged]) -> Neighbors:
     """Give the distances and the indices, each as an array of the queries' arrays."""
-    distances, indices = [], []
+    distances: list[Array] = []
+    indices: list[Array] = []
     for chunk in chunks:
         spans = [slice(*span) for span in pairwise(chunk.starts.tolist())]
         distances += map(chunk.distances.__getitem__, spans)

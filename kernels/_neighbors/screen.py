@@ -61,7 +61,8 @@ class Offer:
     selecting: float = 1  # its share of what `costs.selecting` asks for each query
     price: float = 0  # of building it
     lasts: bool = True  # whether there is memory to keep it, or each batch pays the price again
-    look: float | None = None  # what a trial costs beyond its sample; None if it needs no trial
+    streams: bool = True  # whether it can search with nothing built and kept
+    trial: float | None = None  # what a trial costs beyond its sample; None if it needs none
 
 
 class Screen(ABC):

@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from .._runtime import Array
+from . import costs
+from .candidates import Batch
 from .exact.direct import Direct
 from .screen import Offer
 from .segment import Segment, scattered
@@ -16,19 +18,23 @@ _MIN_SAMPLE = 1024
 _RANK_RATIO = 8
 
 
-def sampled_share(segment: Segment) -> float:
-    """Give the share of the distinct rows that a trial takes."""
+def _sampled_share(segment: Segment) -> float:
     return min(max(1 / _ROWS_PER_SAMPLED, _MIN_SAMPLE / segment.n_distinct), 1)
+
+
+def fee_of(offer: Offer, segment: Segment, n_threads: int) -> float:
+    """Price a trial. Much of it is Python, during which the other threads idle."""
+    building = _sampled_share(segment) * offer.price
+    return (offer.trial or 0) + building + 4 * n_threads * costs.STARTING_SCAN
 
 
 class Trial:
     """A sample of the rows, and a few queries with the distance at which their answers end."""
 
-    def __init__(
-        self, segment: Segment, queries: Array, k: int, radii: Array, n_threads: int
-    ) -> None:
-        self._n_rows, self._k, self._n_threads = segment.n_distinct, k, n_threads
-        picked = segment.distinct(round(sampled_share(segment) * self._n_rows) + _N_PROBES)
+    def __init__(self, segment: Segment, batch: Batch) -> None:
+        queries, _, self._k, radii, self._n_threads = batch
+        self._n_rows = segment.n_distinct
+        picked = segment.distinct(round(_sampled_share(segment) * self._n_rows) + _N_PROBES)
         self._sample = segment.sample(picked[-max(len(picked) - _N_PROBES, 1) :])
         some = scattered(len(queries), _N_PROBES) if len(queries) else slice(0)
         if radii.size:

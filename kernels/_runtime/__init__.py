@@ -24,7 +24,7 @@ from .arrays import (
     lossless_float,
     plain,
 )
-from .compiling import cache_folder, jit, signed, unsigned
+from .compiling import boolean, cache_folder, jit, signed, unsigned
 from .cpu import VECTOR_BITS
 from .threads import (
     Parallel,

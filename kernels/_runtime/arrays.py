@@ -105,6 +105,7 @@ def check_fits(n_bytes: int, what: str) -> None:
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Allocate an array that starts on a cache line, so that no vector load straddles two."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    check_fits(n_bytes, "A packed copy of the rows")
     raw = np.empty(n_bytes + _CACHE_LINE, np.uint8)
     skip = -raw.__array_interface__["data"][0] % _CACHE_LINE
     return raw[skip : skip + n_bytes].view(dtype).reshape(shape)

@@ -17,6 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 unsigned: Any = np.uint64  # as an index, it needs no check for counting from the end
 signed: Any = np.int64  # also keeps Numba from compiling a callee anew for a constant
+boolean: Any = np.bool_  # likewise
 
 
 def _fingerprint() -> str:

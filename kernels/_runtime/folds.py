@@ -63,7 +63,7 @@ def fold_four(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
         return _add(builder, *(shuffle(builder, left, lanes, right) for lanes in (lows, highs)))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs = halved(builder, *values[:2], 8), halved(builder, *values[2:], 8)
+        pairs = halved(builder, values[0], values[1], 8), halved(builder, values[2], values[3], 8)
         whole = halved(builder, *pairs, 4)
         return halved(
             builder, shuffle(builder, whole, range(4)), shuffle(builder, whole, range(4, 8)), 2

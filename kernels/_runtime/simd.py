@@ -107,7 +107,7 @@ def load_like(typing: Any, array: Any, offset: Any, like: Any) -> Any:
     """Read a C-contiguous array as if it held the type of `like`, a vector or a number."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_recast(context, builder, array, *values[:2], like), align=1)
+        return builder.load(_recast(context, builder, array, values[0], values[1], like), align=1)
 
     return like(array, types.int64, like), generate
 
@@ -117,7 +117,9 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector into a C-contiguous array, as if that held the vector's type."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _recast(context, builder, array, *values[:2], vector), align=1)
+        builder.store(
+            values[2], _recast(context, builder, array, values[0], values[1], vector), align=1
+        )
 
     return types.none(array, types.int64, vector), generate
 

@@ -104,15 +104,15 @@ def worth_waking(n_threads: int, work: float) -> int:
     return int(max(1, min(n_threads, work // _WORK_PER_THREAD)))
 
 
-def paced(n_items: int, first: int, most: int) -> Iterator[slice]:
+def paced(n_items: int, first: int, most: int | Callable[[int], int]) -> Iterator[slice]:
     """Cut a range into chunks that each take the caller a fraction of a second.
 
     Python answers Ctrl-C only between kernels, and the cost of an item depends on the data, so
-    each chunk is sized by how long the last one took.
+    each chunk is sized by how long the last one took. `most` may depend on the items done so far.
     """
     start, size = 0, first
     while start < n_items:
-        size = max(1, min(size, most))
+        size = max(1, min(size, most(start) if callable(most) else most))
         began = time.perf_counter()
         yield slice(start, min(start + size, n_items))
         start += size

@@ -103,9 +103,10 @@ class ProjectedScan(ByteProductScan):
                     f"scan of {count} principal components",
                     partial(build, count, counts[-1]),
                     costs.scanning(BYTE_PRODUCTS, n_rows, count)
-                    + costs.projecting(1, n_features, count),
+                    + 2 * costs.projecting(1, n_features, count),
                     price=costs.projecting(n_rows, n_features, count),
-                    look=finding / len(counts),
+                    streams=False,
+                    trial=finding / len(counts),
                 )
 
     def coding(self, are_queries: bool) -> Bytes:

@@ -157,7 +157,7 @@ def in_lanes(ids: Array, width: int) -> Array:
 def pack(rows: Rows, ids: Array, frame: Frame, coding: Any, n_threads: int) -> Packed:
     """Pack the rows that `in_lanes` has grouped."""
     (n_groups, width), (n_words, dtype) = ids.shape, coding.layout(rows.n_features)
-    n_lanes = min(width, 4 * WIDTH // np.dtype(dtype).itemsize)
+    n_lanes = 4 * WIDTH // np.dtype(dtype).itemsize if width == WIDTH else width
     panels = aligned_empty((n_groups * width // n_lanes, n_words, n_lanes), dtype)
     marks = aligned_empty((n_groups, 4, width), np.float32)
     offsets = np.empty(0 if width == WIDTH else ids.size)

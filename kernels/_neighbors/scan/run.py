@@ -82,7 +82,18 @@ class Run:
         first = int(bearable * self._n_workers / (tiles.ids.size * WIDTH * self._confirming))
         panel_bytes = tiles.words.shape[1] * WIDTH // TILE
         most = len(panels) if kept else ceil_div(_SPAN_BYTES, panel_bytes) * self._n_workers
-        for span in paced(len(panels), first, most):
+        spent = self._cost()
+
+        def longest(n_done: int) -> int:
+            """Rows that wait take no time yet, so the clock alone would allow too much."""
+            work = self._cost() - spent if n_done else 0
+            return (
+                int(min(most, n_done * 4 * costs.SAFE_STEP * self._n_workers / work))
+                if work > 0
+                else most
+            )
+
+        for span in paced(len(panels), first, longest):
             some, share = panels[span], span.stop / len(panels)
             if kept:
                 yield Side(kept, scan.fine), Visits(some, scan.in_order, _NONE), share

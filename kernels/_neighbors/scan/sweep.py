@@ -5,7 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import Array, Parallel, aligned_zeros, ceil_div, claim, jit, signed, unsigned
+from ..._runtime import (
+    Array,
+    Parallel,
+    aligned_zeros,
+    boolean,
+    ceil_div,
+    claim,
+    jit,
+    signed,
+    unsigned,
+)
 from ..._runtime.byte_ops import ARITHMETIC, add_byte_products, whole_total
 from ..._runtime.folds import fold_sum
 from ..._runtime.simd import load_like, prefetch, splat
@@ -169,7 +179,7 @@ def sweep(
                                 slot, row = place * WIDTH + signed(spot) % WIDTH, exact.picks[slot]
                             if admit(lists, slot, low, high, row):
                                 tallies[N_CONFIRMED] += settle(
-                                    lists, slot, exact, found, desk, np.bool_(False)
+                                    lists, slot, exact, found, desk, boolean(False)
                                 )
         if tasks.is_last:
             for slot in range(base + first, base + last):

@@ -231,14 +231,14 @@ class TreeScreen(Screen):
         n_rows, n_features = segment.n_distinct, segment.n_features
         if segment.frame is not None:
             opening = costs.opening(term_for(segment.metric.p)[0], n_rows, n_features)
-            price, look = costs.building_tree(n_rows, n_features), costs.STARTING_SCAN
             yield Offer(
                 TREE,
                 cls,
                 query=opening,
                 overhead=costs.STARTING,
-                price=price,
-                look=None if n_features <= _ALWAYS_WINS else look,
+                price=costs.building_tree(n_rows, n_features),
+                streams=False,
+                trial=None if n_features <= _ALWAYS_WINS else 0.0,
             )
 
     def _prices(self, n_rows: int) -> tuple[float, float]:
