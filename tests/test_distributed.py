@@ -3,6 +3,7 @@ import pickle
 import signal
 import time
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import joblib
@@ -11,6 +12,8 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, as_completed, futures_of, get_task_stream
 from numpy.testing import assert_array_equal
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import fastml
@@ -149,3 +152,43 @@ def test_a_worker_is_killed_mid_job(client, is_sharded):
     assert not all(future.done() for future in futures_of(running))
     os.kill(victim, signal.SIGKILL)
     assert_array_equal(running.compute(), local.predict(QUERIES))
+
+
+def test_tasks_on_local_threads():
+    """With no cluster the tasks run in this process, where coverage sees them."""
+    rows, lazy = da.from_array(X, (400, -1)), da.from_array(QUERIES, ((70, 0, 130), -1))
+    with dask.config.set(scheduler="threads"):
+        for kind, targets in (("Classifier", y), ("Regressor", X[:, 0])):
+            local = getattr(fastml, f"KNeighbors{kind}")().fit(X, targets)
+            sharded = (
+                getattr(distributed, f"ShardedKNeighbors{kind}")().fit(rows, targets).prepare()
+            )
+            for method in {"predict", "predict_proba"} & set(dir(local)):
+                expected = getattr(local, method)(QUERIES)
+                assert_array_equal(getattr(sharded, method)(QUERIES), expected)
+                assert_array_equal(getattr(distributed, method)(local, lazy).compute(), expected)
+        frame = pd.DataFrame({"word": y, "number": X[:, 0]})
+        model = make_pipeline(OrdinalEncoder(), fastml.KNeighborsRegressor()).fit(frame, X[:, 1])
+        assert_array_equal(
+            distributed.predict(model, dd.from_pandas(frame, 2)).compute(), model.predict(frame)
+        )
+
+
+def test_what_dask_prediction_refuses():
+    rows, kind = da.from_array(X), distributed.ShardedKNeighborsRegressor
+    outputs = fastml.KNeighborsClassifier().fit(X, X.astype(int))
+    with dask.config.set(scheduler="threads"):
+        for call, message in [
+            (lambda: distributed.predict(outputs, X), "2D Dask array"),
+            (lambda: distributed.predict_proba(outputs, rows), "several outputs"),
+            (lambda: kind().fit(X, X[:, 0]), "2D Dask array"),
+            (lambda: kind().fit(rows, X[:, 0]).predict(None), "needs queries"),
+            (lambda: kind().fit(rows, X[:, 0]).predict(X[:, :2]), "4 features"),
+            (
+                lambda: kind(weights="distance", metric="inner_product").fit(rows, X[:, 0]),
+                "negative",
+            ),
+        ]:
+            with pytest.raises((TypeError, ValueError), match=message):
+                call()
+    assert pickle.loads(pickle.dumps(kind(7))).n_neighbors == 7

@@ -9,11 +9,20 @@ import time
 
 import pytest
 
-from fastml.kernels._runtime import VECTOR_BITS
+from fastml._cli import main
+from fastml.kernels._runtime import VECTOR_BITS, cache_folder
 from tests.processes import ROOT, environment, run, run_code
 
 _OTHER_WIDTH = "256" if VECTOR_BITS == 512 else "512"
-_ARITHMETIC = "small_integers or summation or byte_distance or extremes or (hard_data and float32 and not offset)"
+_ARITHMETIC = (
+    "small_integers or summation or byte_distance or extremes "
+    "or (hard_data and float32 and not offset)"
+)
+_EVERY_KERNEL = (
+    "test_stumps or stump_scores or vote or scipy or boundary or heaps or split_the_rows "
+    "or extremes or segments or (hard_data and float32 and not offset) "
+    "or (self_join and fill and minkowski)"
+)
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
 
@@ -92,8 +101,7 @@ def test_a_generic_cpu(layer):
         # An exception inside prange would be lost, so the bounds are checked on plain threads.
         (
             {"NUMBA_BOUNDSCHECK": "1", "FASTML_THREADING": "threads", "_FASTML_TWIN": "vnni"},
-            "test_stumps or boundary or heaps or split_the_rows or extremes or segments or vote "
-            "or stump_scores or scipy or (float32 and not (offset or self_join)) or (self_join and fill and minkowski)",
+            _EVERY_KERNEL,
         ),
         ({"NUMBA_CPU_NAME": "generic"}, f"{_ARITHMETIC} or half_float"),  # with sdot's twin
         (
@@ -154,3 +162,8 @@ def test_after_warmup_a_second_process_compiles_nothing():
         print(sorted({e.data["dispatcher"].py_func.__name__ for _, e in recorder.buffer}))
     """
     assert run_code(code) == "[]\n"
+
+
+def test_warming_up_again_is_harmless(capsys):
+    assert main(["warmup"]) == 0
+    assert cache_folder() in capsys.readouterr().out

@@ -29,7 +29,7 @@ class Candidate:
 
     offer: Offer
     segment: Segment
-    excess: float = 0  # what a query costs beyond the offer and a perfect selection
+    excess: float = 0  # what a query costs beyond the offer and `selecting`
     is_tried: bool = False
     screen: Screen | None = None
     suspended_until: float = 0
@@ -45,15 +45,16 @@ class Candidate:
         return (self.offer.trial is None or self.is_tried) and self.suspended_until <= now
 
     def selecting(self, batch: Batch) -> float:
-        """Price what a query would take even if the screen were perfect."""
+        """Price what a query takes on kind data, beyond the offer."""
         segment = self.segment
         n_rows = batch.k if batch.radii.size else segment.n_distinct  # a radius never falls
-        return costs.selecting(n_rows, batch.k, segment.metric.p, segment.n_features)
+        perfect = costs.selecting(n_rows, batch.k, segment.metric.p, segment.n_features)
+        return self.offer.selecting * perfect
 
     def cost(self, batch: Batch) -> float:
         """Price the search of one chunk, apart from building what lasts."""
         offer = self.offer
-        query = offer.query + max(offer.selecting * self.selecting(batch) + self.excess, 0)
+        query = offer.query + max(self.selecting(batch) + self.excess, 0)
         return offer.overhead + batch.size * query + (0 if offer.lasts else offer.price)
 
     def bill(self, batch: Batch, n_chunks: float = 1) -> float:

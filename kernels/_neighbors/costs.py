@@ -11,7 +11,7 @@ from .scan import terms
 
 SAFE_STEP = 2.5e7  # work that one kernel call may do without keeping Ctrl-C waiting
 STARTING_SCAN = 2.5e5  # the Python around a scan
-LOOSENESS = 1.5  # how many more rows pass a limit that is still falling than the final one
+LOOSENESS = 3.0  # how many more rows pass a limit that is still falling than the final one
 STARTING = 6e4  # the Python around any other search
 
 _CACHE_BYTES = 24e6

@@ -58,7 +58,7 @@ class Offer:
     build: Callable[[Segment, int], "Screen"]  # on those rows or a sample, with so many threads
     query: float  # for each query, if no row got past it
     overhead: float = 0  # for each batch
-    selecting: float = 1  # its share of what `costs.selecting` asks for each query
+    selecting: float = 1  # times what `costs.selecting` asks for each query: more if blunt
     price: float = 0  # of building it
     lasts: bool = True  # whether there is memory to keep it, or each batch pays the price again
     streams: bool = True  # whether it can search with nothing built and kept

@@ -6,7 +6,8 @@ that grows from the end, and sorted last. With a radius, a list only takes what 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -130,6 +131,15 @@ def merge(found: Found, parts: Sequence[Found], first_rows: Sequence[int]) -> No
     clear_all(found)
     for i, (part, first_row) in enumerate(zip(parts, first_rows, strict=True), 1):
         _absorb(found, part, first_row, i == len(parts))
+
+
+@contextmanager
+def some_lists(found: Found, chosen: Array) -> Iterator[Found]:
+    """Lend lists for the queries that a mask has chosen, and then put them in their places."""
+    radii = found.radii[chosen] if found.radii.size else found.radii
+    lists = empty_found(int(chosen.sum()), found.indices.shape[1], radii)
+    yield lists
+    found.distances[chosen], found.indices[chosen], found.counts[chosen] = lists[:3]
 
 
 def split(found: Found, n_parts: int) -> Found:

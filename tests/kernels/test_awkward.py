@@ -45,6 +45,12 @@ def test_a_far_query_is_still_screened(word, rng):
     assert share_of_direct(word, rows, queries) < 0.15
 
 
+def test_queries_beyond_the_frame_do_not_fail_the_screen_for_the_others(rng):
+    rows, queries = rng.normal(size=(20000, 32)), rng.normal(size=(40, 32))
+    queries[::4, 3] = 9.96921e36  # from which every row is equally far in float64
+    assert share_of_direct("full scan", rows, queries) < 0.05
+
+
 def test_the_bound_is_useful_on_very_wide_rows(rng):
     rows = rng.standard_normal((1010, 20000), np.float32)
     assert share_of_direct("full scan", rows[:1000], rows[1000:]) < 0.2

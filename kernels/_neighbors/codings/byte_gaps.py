@@ -99,7 +99,7 @@ class ByteGapScan(Scan):
         if segment.frame is not None and _MIN_FEATURES <= n_features <= _MAX_FEATURES:
             price = costs.fitting_grid(n_features) + costs.packing(n_rows, n_features)
             query = costs.scanning(BYTE_GAPS, n_rows, n_features)
-            yield offer("scan of 8-bit codes", cls, query, price=price)
+            yield offer("scan of 8-bit codes", cls, query, price=price, selecting=1.5)
 
     def coding(self, are_queries: bool) -> _Grid:
         """Give the same grid for rows and queries."""

@@ -149,7 +149,13 @@ class ByteProductScan(Scan):
         n_rows, n_features = segment.n_distinct, segment.n_features
         if segment.frame is not None and _MIN_FEATURES <= n_features <= MAX_FEATURES:
             query = costs.scanning(BYTE_PRODUCTS, n_rows, n_features)
-            yield offer("scan of 8-bit codes", cls, query, price=costs.packing(n_rows, n_features))
+            yield offer(
+                "scan of 8-bit codes",
+                cls,
+                query,
+                price=costs.packing(n_rows, n_features),
+                selecting=2.5,
+            )
 
     def coding(self, are_queries: bool) -> Bytes:
         """Give the coding for the tile."""

@@ -22,8 +22,7 @@ class Cells:
         for _ in range(_ITERATIONS):
             self._set_centres(centres)
             members = (
-                self.scores(sample, n_threads).argmax(axis=1)
-                == np.arange(self.count)[:, np.newaxis]
+                self.nearest(sample, 1, n_threads)[:, 0] == np.arange(self.count)[:, np.newaxis]
             )
             shares = members / np.maximum(members.sum(axis=1, keepdims=True), 1)
             centres = products(shares, as_panels(sample.T), n_threads)
@@ -35,11 +34,17 @@ class Cells:
             np.einsum("ij,ij->i", centres, centres) / 2,
         )
 
-    def scores(self, points: Array, n_threads: int) -> Array:
-        """Score each cell for each point: the nearer, the higher."""
-        scores = products(points, self._centres, n_threads)
+    def nearest(self, points: Array, count: int, n_threads: int) -> Array:
+        """List the nearest few cells for each point."""
+        scores, cells = (
+            products(points, self._centres, n_threads),
+            np.empty((count, len(points)), int),
+        )
         scores -= self._halves
-        return scores
+        for best in cells:
+            best[:] = scores.argmax(axis=1)
+            scores[np.arange(len(points)), best] = -np.inf
+        return cells.T
 
 
 def panels_for_tiles(wanted: Array, starts: Array) -> tuple[Array, Array]:

@@ -25,9 +25,10 @@ from ..exact.rows import Rows, as_rows
 from ..scan.base import offer
 from ..scan.frame import identity_frame
 from ..scan.packing import SCALE, SLACK, START, WIDTH, Packed, in_lanes, pack
-from ..scan.run import Run
+from ..scan.run import Run, Wanted
 from ..scan.sweep import Side
 from ..scan.terms import BYTE_PRODUCTS
+from ..scan.tile import TILE
 from ..screen import Offer
 from ..segment import Segment
 from ..selection import empty_found
@@ -64,9 +65,9 @@ class ProjectedScan(ByteProductScan):
         self._cells = Cells(sample, n_cells, n_threads)
 
         distinct = segment.distinct()
-        codes, cells = self._encode(self.rows, distinct, False, n_threads)
-        order = np.argsort(cells, kind="stable")
-        self._cell_starts = np.searchsorted(cells[order], np.arange(n_cells + 1))
+        codes, cells = self._encode(self.rows, distinct, False, 1, n_threads)
+        order = np.argsort(cells[:, 0], kind="stable")
+        self._cell_starts = np.searchsorted(cells[order, 0], np.arange(n_cells + 1))
         for whole in np.split(order, [len(order) // WIDTH * WIDTH]):
             whole.reshape(-1, min(len(whole), WIDTH) or 1).sort()  # the lowest row first
         self.ids = in_lanes(distinct[order], WIDTH)
@@ -120,11 +121,14 @@ class ProjectedScan(ByteProductScan):
         return whole, products(whole.words.view(np.float32), self._axes, n_threads)
 
     def _encode(
-        self, rows: Rows, picks: Array, are_queries: bool, n_threads: int
+        self, rows: Rows, picks: Array, are_queries: bool, n_cells: int, n_threads: int
     ) -> tuple[Packed, Array]:
-        """Code the components of some rows one by one. For training rows, find their cells too."""
+        """Code the components of some rows one by one. Find the cells nearest to each."""
         coding, error = self.coding(are_queries), _rotation_error(rows.n_features, self._n_axes)
-        n_bytes, cells = 4 * coding.layout(self._n_axes).n_words, np.empty(len(picks), np.uint8)
+        n_bytes, cells = (
+            4 * coding.layout(self._n_axes).n_words,
+            np.empty((len(picks), n_cells), np.uint8),
+        )
         words, marks = (
             np.empty((len(picks), n_bytes), np.uint8),
             np.empty((len(picks), 4, 1), np.float32),
@@ -150,8 +154,8 @@ class ProjectedScan(ByteProductScan):
                 of_whole.T,
                 whole.offsets,
             )
-            if not are_queries:
-                cells[chunk] = self._cells.scores(components, n_threads).argmax(axis=1)
+            if n_cells:
+                cells[chunk] = self._cells.nearest(components, n_cells, n_threads)
         return Packed(words, marks, offsets, picks), cells
 
     def _finely(self, rows: Rows, picks: Array, are_queries: bool, n_threads: int) -> Packed:
@@ -162,7 +166,7 @@ class ProjectedScan(ByteProductScan):
         """Pack the components."""
         picks = ids[ids >= 0]
         return _interleaved(
-            self._encode(rows, picks, are_queries, n_threads)[0], np.arange(len(picks)), ids
+            self._encode(rows, picks, are_queries, 0, n_threads)[0], np.arange(len(picks)), ids
         )
 
     def pack_queries(self, queries: Rows, picks: Array, n_threads: int) -> Side:
@@ -170,23 +174,26 @@ class ProjectedScan(ByteProductScan):
         tiles = super().pack_queries(queries, picks, n_threads).coarse
         return Side(tiles, self._finely(queries, picks, True, n_threads))
 
-    def scout(self, queries: Rows, picks: Array, k: int, n_workers: int) -> tuple[Array, Array]:
+    def scout(self, queries: Rows, picks: Array, k: int, n_workers: int) -> Wanted:
         """Put similar queries together, and search the cells nearest to each for a first answer."""
         if k > _MAX_K_SCOUTED or self._cells.count < 4 * _CELLS_SCOUTED:
             return super().scout(queries, picks, k, n_workers)
-        scores = self._cells.scores(self._rotate(queries, picks, n_workers)[1], n_workers)
-        wanted = np.empty((len(picks), _CELLS_SCOUTED), np.int64)
-        for cells in wanted.T:
-            cells[:] = scores.argmax(axis=1)
-            scores[np.arange(len(picks)), cells] = -np.inf
-        order = np.lexsort(wanted.T[::-1])
-        picks, wanted, reaches = picks[order], wanted[order], np.empty(len(picks))
-        for chunk in paced(len(picks), 10**9 // self.segment.n_distinct + 1, len(picks)):
-            found = empty_found(chunk.stop - chunk.start, k)
-            run = Run(self, queries, picks[chunk], np.full(1, np.inf), found, n_workers)
-            run.roughly(*panels_for_tiles(wanted[chunk], self._cell_starts))
-            reaches[chunk] = found.distances[:, -1]
-        return picks, reaches
+        codes, cells = self._encode(queries, picks, True, _CELLS_SCOUTED, n_workers)
+        order = np.lexsort(cells.T[::-1])
+        picks, cells, reaches = picks[order], cells[order], np.empty(len(picks))
+        tiles = _interleaved(codes, order, in_lanes(picks, TILE))
+        for chunk in paced(len(tiles.ids), 10**8 // self.segment.n_distinct + 1, len(tiles.ids)):
+            some = slice(TILE * chunk.start, TILE * chunk.stop)
+            found = empty_found(len(picks[some]), k)
+            part = Packed(
+                tiles.words[chunk], tiles.marks[chunk], tiles.offsets[some], tiles.ids[chunk]
+            )
+            run = Run(self, Wanted(queries, picks[some]), found, n_workers)
+            run.roughly(part, *panels_for_tiles(cells[some], self._cell_starts))
+            reaches[some] = found.distances[:, -1]
+        # A self-join packs its rows anew, block by block.
+        fine = None if queries is self.rows else self._finely(queries, picks, True, n_workers)
+        return Wanted(queries, picks, reaches, fine and Side(tiles, fine))
 
 
 def _interleaved(codes: Packed, order: Array, ids: Array) -> Packed:

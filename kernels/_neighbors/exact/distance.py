@@ -101,11 +101,12 @@ def _rescaled_minkowski(a: Array, b: Array, p: float, weights: Array) -> float:
     if p <= _MAX_MULTIPLIED_POWER:
         # Dividing by a power of two is exact, which keeps ties tied.
         unit = math.ldexp(0.5, math.frexp(unit)[1])
-    total = 0.0
+    # Where p is a constant, LLVM would multiply, which can differ from pow in the last bit.
+    total, power = 0.0, p + 0 * unit
     for j in range(a.size):
         weight = weights[j] if weights.size else 1.0
         if weight > 0:
-            total += weight * (abs(np.float64(a[j]) - np.float64(b[j])) / unit) ** p
+            total += weight * (abs(np.float64(a[j]) - np.float64(b[j])) / unit) ** power
     return unit * _root(total, p)
 
 

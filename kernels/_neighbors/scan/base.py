@@ -9,12 +9,14 @@ import numpy as np
 
 from ..._runtime import Array, ceil_div, worth_waking
 from .. import costs
+from ..exact.direct import Direct
 from ..exact.rows import Rows, as_rows
 from ..screen import UNLIMITED, Allowance, Bound, Offer, Screen
 from ..segment import Segment, scattered
-from ..selection import Found, empty_found, gather_parts, split
+from ..selection import Found, empty_found, gather_parts, some_lists, split
+from .frame import beyond_edge
 from .packing import NOTHING, WIDTH, Packed, in_lanes, pack
-from .run import JOIN_BLOCK, Run
+from .run import JOIN_BLOCK, Run, Wanted
 from .sweep import Side
 from .tile import TILE
 
@@ -61,66 +63,73 @@ class Scan(Screen):
         if not self.is_kept:
             self.panels, self.is_kept = self.pack(self.rows, self.ids, False, n_threads), True
 
-    def scout(self, queries: Rows, picks: Array, k: int, n_workers: int) -> tuple[Array, Array]:
+    def scout(self, queries: Rows, picks: Array, k: int, n_workers: int) -> Wanted:
         """Put some queries in a good order, and guess how far the answer of each will reach.
 
         A good guess spares the hits of a limit that is still falling, and a bad one is noticed.
         For a long list, a rank among a few of the rows is a good guess.
         """
-        panels = self._scattered[: int(_GUESSED_SHARE * len(self.ids))]
-        if k < _MIN_K_TO_GUESS or self.segment.n_distinct < 8 * k or not panels.size:
-            return picks, np.full(len(picks), math.inf)
-        expected = k * len(panels) / len(self.ids)
-        found = empty_found(
-            len(picks), math.ceil(expected + _GUESSED_MARGIN * (math.sqrt(expected) + 0.5))
+        wanted, panels = (
+            Wanted(queries, picks),
+            self._scattered[: int(_GUESSED_SHARE * len(self.ids))],
         )
-        Run(self, queries, picks, np.full(1, math.inf), found, n_workers).over(panels)
-        return picks, found.distances[:, -1].copy()
+        if k < _MIN_K_TO_GUESS or self.segment.n_distinct < 8 * k or not panels.size:
+            return wanted
+        expected = k * len(panels) / len(self.ids)
+        rank = math.ceil(expected + _GUESSED_MARGIN * (math.sqrt(expected) + 0.5))
+        found = empty_found(len(picks), rank)
+        Run(self, wanted, found, n_workers).over(panels)
+        return wanted._replace(reaches=found.distances[:, -1].copy())
 
     def search(
         self, queries: Array, found: Found, n_threads: int, allowance: Allowance = UNLIMITED
     ) -> float:
-        """Fill a list for each query."""
+        """Fill a list for each query. Beyond the frame's edge, no bound would say anything."""
+        is_far = beyond_edge(queries, self.frame)
+        if is_far is None:
+            return self._search(queries, found, n_threads, allowance)
+        cost = 0.0
+        if not is_far.all():
+            with some_lists(found, ~is_far) as lists:
+                cost = self._search(queries[~is_far], lists, n_threads, allowance)
+        if is_far.any() and cost < math.inf:
+            with some_lists(found, is_far) as lists:
+                Direct(self.segment).search(queries[is_far], lists, n_threads)
+        return cost
+
+    def _search(self, queries: Array, found: Found, n_threads: int, allowance: Allowance) -> float:
         rows, picks = as_rows(queries), np.arange(len(queries), dtype=np.int32)
         n_workers = worth_waking(
             n_threads, ceil_div(len(picks), TILE) * self.segment.matrix.size / 4
         )
         if found.radii.size:
-            return self._scan(rows, picks, found.radii, found, n_workers, allowance)
-        picks, reaches = self.scout(rows, picks, found.indices.shape[1], n_workers)
-        cost = self._scan(rows, picks, reaches, found, n_workers, allowance)
-        return self._conclude(rows, picks, reaches, found, n_workers, cost)
+            return self._scan(Wanted(rows, picks, found.radii), found, n_workers, allowance)
+        wanted = self.scout(rows, picks, found.indices.shape[1], n_workers)
+        return self._conclude(
+            wanted, found, n_workers, self._scan(wanted, found, n_workers, allowance)
+        )
 
-    def _scan(
-        self,
-        queries: Rows,
-        picks: Array,
-        reaches: Array,
-        found: Found,
-        n_workers: int,
-        allowance: Allowance,
-    ) -> float:
-        has_few_tiles = len(picks) < _MIN_TILES * TILE * n_workers
+    def _scan(self, wanted: Wanted, found: Found, n_workers: int, allowance: Allowance) -> float:
+        has_few_tiles = len(wanted.picks) < _MIN_TILES * TILE * n_workers
         has_many_rows = self.segment.n_distinct > 256 * found.indices.shape[1] * n_workers
         parts = split(found, n_workers if has_few_tiles and has_many_rows else 1)
         # Lists within a radius have no limit that falls, and are wanted in the rows' order.
         panels = self.in_order if found.radii.size else self._scattered
-        cost = Run(self, queries, picks, reaches, parts, n_workers).over(panels, allowance)
+        cost = Run(self, wanted, parts, n_workers).over(panels, allowance)
         if cost < math.inf:
             gather_parts(found, parts)
         return cost
 
-    def _conclude(
-        self, queries: Rows, picks: Array, reaches: Array, found: Found, n_workers: int, cost: float
-    ) -> float:
+    def _conclude(self, wanted: Wanted, found: Found, n_workers: int, cost: float) -> float:
         """Search again where a reach was too short, and put the lists in the queries' order."""
         if cost == math.inf:
             return cost
-        (short,) = np.nonzero(found.distances[:, -1] > reaches)
-        if short.size:
-            again, unlimited = empty_found(len(short), found.indices.shape[1]), np.full(1, math.inf)
-            cost += self._scan(queries, picks[short], unlimited, again, n_workers, UNLIMITED)
-            found.distances[short], found.indices[short], found.counts[short] = again[:3]
+        picks, is_short = wanted.picks, found.distances[:, -1] > wanted.reaches
+        if is_short.any():
+            with some_lists(found, is_short) as lists:
+                cost += self._scan(
+                    Wanted(wanted.queries, picks[is_short]), lists, n_workers, UNLIMITED
+                )
         if (picks[1:] < picks[:-1]).any():
             for array in found[:3]:
                 array[picks] = array.copy()
@@ -135,10 +144,11 @@ class Scan(Screen):
         picks, reaches = self.ids.ravel()[: len(self.rows.data)], np.empty(len(self.rows.data))
         for start in range(0, len(picks), 8 * JOIN_BLOCK):
             some = picks[start : start + 8 * JOIN_BLOCK]
-            scouted, guesses = self.scout(self.rows, some, found.indices.shape[1], n_threads)
-            reaches[scouted] = guesses
-        cost = Run(self, self.rows, picks, reaches[picks], found, n_threads).join(allowance)
-        return self._conclude(self.rows, picks, reaches[picks], found, n_threads, cost)
+            scouted = self.scout(self.rows, some, found.indices.shape[1], n_threads)
+            reaches[scouted.picks] = scouted.reaches
+        wanted = Wanted(self.rows, picks, reaches[picks])
+        cost = Run(self, wanted, found, n_threads).join(allowance)
+        return self._conclude(wanted, found, n_threads, cost)
 
     def forecast(self, probes: Array, radii: Array, n_rows: int, k: int) -> float:
         """Scale up the work on the rows that pass at the final radius."""

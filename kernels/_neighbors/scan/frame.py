@@ -86,6 +86,18 @@ def fit_frame(sample: Array, roots: Array, p: float, power: float) -> Frame | No
     )
 
 
+def beyond_edge(rows: Array, frame: Frame) -> Array | None:
+    """Mark the rows that would be clipped, or give None if their extremes show that none is."""
+    centre, factors = frame.centre[: rows.shape[1]], frame.factors[: rows.shape[1]]
+    if frame.unit:
+        return None
+    largest = max(-float(rows.min()), float(rows.max())) + float(np.abs(centre).max())
+    if largest * float(factors.max()) < frame.edge:
+        return None
+    with np.errstate(over="ignore", under="ignore"):
+        return (np.abs(rows - centre) * factors >= frame.edge).any(axis=1)
+
+
 class Placed(NamedTuple):
     """A row in a frame.
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ..exact.rows import Rows
 from ..screen import UNLIMITED, Allowance
 from ..segment import scattered
 from ..selection import Found, clear_all
-from .packing import NOTHING, SLACK, WIDTH, in_lanes
+from .packing import NOTHING, SLACK, WIDTH, Packed
 from .shortlist import Exact, empty_shortlists
 from .sweep import N_CONFIRMED, N_HITS, NO_TURN, Side, Tasks, Visits, empty_scratch, sweep
 from .tile import TILE
@@ -29,26 +29,25 @@ _SHORTLIST_BYTES = 3 * CHUNK_BYTES
 _NONE = np.empty(0, np.int32)
 
 
+class Wanted(NamedTuple):
+    """The queries of a pass."""
+
+    queries: Rows
+    picks: Array  # which of them, in the order of their lists
+    reaches: Array = np.full(1, math.inf)  # beyond which each wants no row; or one for all
+    packed: Side | None = None  # if that has been done
+
+
 class Run:
-    """A search for ``queries[picks]``, each of which wants no row beyond its reach.
+    """A search. `found` has a list for each query, or one in each part that threads share out."""
 
-    `found` has a list for each of them, or one in each of the parts that threads share out.
-    """
-
-    def __init__(
-        self,
-        scan: "Scan",
-        queries: Rows,
-        picks: Array,
-        reaches: Array,
-        found: Found,
-        n_workers: int,
-    ) -> None:
-        segment = scan.segment
+    def __init__(self, scan: "Scan", wanted: Wanted, found: Found, n_workers: int) -> None:
+        segment, (queries, picks, reaches, self._packed) = scan.segment, wanted
         self._scan, self._found, self._n_workers = scan, found, n_workers
         formula = segment.metric.formula
         self._exact = Exact(scan.rows, queries, picks, formula, segment.ties, scan.bound)
         self._lists = empty_shortlists(found, reaches, self._exact, _SHORTLIST_BYTES, WIDTH)
+        self._span = 0  # the panels that a call has been seen to take in good time
         self._scratch = empty_scratch(n_workers, segment.n_features, self._lists)
         self._confirming = costs.confirming(segment.metric.p, segment.n_features)
         clear_all(found)
@@ -93,7 +92,8 @@ class Run:
                 else most
             )
 
-        for span in paced(len(panels), first, longest):
+        for span in paced(len(panels), max(first, self._span), longest):
+            self._span = span.stop - span.start if span.stop < len(panels) else self._span
             some, share = panels[span], span.stop / len(panels)
             if kept:
                 yield Side(kept, scan.fine), Visits(some, scan.in_order, _NONE), share
@@ -118,7 +118,7 @@ class Run:
             n_blocks = max(n_blocks, min(n_tiles // _FEW_TILES, 4 * self._n_workers))
         if n_parts == 1:
             n_blocks = ceil_div(n_blocks, self._n_workers) * self._n_workers
-        block, queries = TILE * ceil_div(n_tiles, n_blocks), self._pack(slice(None))
+        block, queries = TILE * ceil_div(n_tiles, n_blocks), self._packed or self._pack(slice(None))
         n_tasks, division = (
             ceil_div(n_queries, block) * n_parts,
             (block, n_parts, 0, n_queries, NO_TURN),
@@ -129,14 +129,17 @@ class Run:
                 return math.inf
         return self._cost()
 
-    def roughly(self, panels: Array, starts: Array) -> None:
+    def roughly(self, tiles: Packed, panels: Array, starts: Array) -> None:
         """Pass each tile over kept panels of its own, and confirm the rows that look nearest.
 
         With no slack the totals are estimates, so the lists are of true but not the best rows.
         """
-        scan, n_queries, exact = self._scan, len(self._exact.picks), self._exact
+        scan, n_queries, tiles = (
+            self._scan,
+            len(self._exact.picks),
+            tiles._replace(marks=tiles.marks.copy()),
+        )
         assert scan.panels is not None
-        tiles = scan.pack(exact.queries, in_lanes(exact.picks, TILE), True, self._n_workers)
         tiles.marks[:, SLACK] = 0
         rows, visits = Side(scan.panels, NOTHING), Visits(panels, scan.in_order, starts)
         division = TILE, 1, 0, n_queries, NO_TURN, True
