@@ -52,6 +52,11 @@ def _pykdtree(rows, k, p, metric):
     return lambda queries: tree.query(queries, k)[1]
 
 
+def _prepared(rows, k, p, metric):
+    model = fastml.NearestNeighbors(n_neighbors=k, p=p, metric=metric).fit(rows).prepare()
+    return lambda queries: model.kneighbors(queries)[1]
+
+
 def _function(rows, k, p, metric):
     return lambda queries: fastml.kernels.kneighbors(rows, queries, k, p=p, metric=metric).indices
 
@@ -60,6 +65,7 @@ SEARCHES = {
     "fastml": partial(_estimator, fastml.NearestNeighbors),
     "fastml borrowing": partial(_estimator, fastml.NearestNeighbors, copy=False),
     "fastml function": _function,
+    "fastml prepared": _prepared,
     "fastml tree": partial(_estimator, fastml.NearestNeighbors, algorithm="kd_tree"),
     "intelex": partial(_like_scikit_learn, "sklearnex.neighbors"),
     "Faiss": _faiss,

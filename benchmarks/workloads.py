@@ -58,7 +58,7 @@ class Search(NamedTuple):
     p: float = 2
     metric: str = "minkowski"
     peers: tuple = BRUTE_FORCE
-    ours: str = "fastml"
+    ours: str = "fastml prepared"
     one_by_one: bool = False
 
 
@@ -89,18 +89,20 @@ WARM = {
 }
 
 _IN_PLACE = ("intelex", "faiss.knn")
+_BY_DEFAULT = {"peers": _IN_PLACE, "ours": "fastml"}
+_COPYING = {"peers": ("Faiss",), "ours": "fastml"}
 _BY_FUNCTION = {"peers": _IN_PLACE, "ours": "fastml function"}
 _BORROWING = {"peers": _IN_PLACE, "ours": "fastml borrowing"}
 _ONE, _HUNDRED = gauss(10**6, 128, 1), gauss(10**6, 128, 100)
 FIRST_CALL = {
-    "glosses": Search(_GLOSSES, peers=_IN_PLACE),
-    "Fashion-MNIST, k=5": Search(_FASHION, 2.5, k=5, peers=_IN_PLACE),
-    "gauss 100k x 128": Search(gauss(100_000, 128, 2000), 1.8, peers=_IN_PLACE),
+    "glosses": Search(_GLOSSES, **_BY_DEFAULT),
+    "Fashion-MNIST, k=5": Search(_FASHION, 2.5, k=5, **_BY_DEFAULT),
+    "gauss 100k x 128": Search(gauss(100_000, 128, 2000), 1.8, **_BY_DEFAULT),
     "gauss 50k x 384, 200 queries, function": Search(gauss(50_000, 384, 200), 1.3, **_BY_FUNCTION),
     "gauss 1M x 128, 1 query, function": Search(_ONE, 1, **_BY_FUNCTION),
     "gauss 1M x 128, 1 query, copy=False": Search(_ONE, 0.7, **_BORROWING),
-    "gauss 1M x 128, 1 query, copying": Search(_ONE, 1.5, peers=("Faiss",)),
+    "gauss 1M x 128, 1 query, copying": Search(_ONE, 1.5, **_COPYING),
     "gauss 1M x 128, 100 queries, function": Search(_HUNDRED, 1.3, **_BY_FUNCTION),
     "gauss 1M x 128, 100 queries, copy=False": Search(_HUNDRED, 1.1, **_BORROWING),
-    "gauss 1M x 128, 100 queries, copying": Search(_HUNDRED, 1.5, peers=("Faiss",)),
+    "gauss 1M x 128, 100 queries, copying": Search(_HUNDRED, 1.5, **_COPYING),
 }

@@ -21,10 +21,8 @@ from fastml import distributed
 from fastml.kernels._runtime import thread_count
 
 rng = np.random.default_rng(0)
-X, QUERIES = (
-    rng.integers(3, size=(900, 4)).astype(float),
-    rng.integers(3, size=(200, 4)).astype(float),
-)
+X = rng.integers(3, size=(900, 4)).astype(float)
+QUERIES = rng.integers(3, size=(200, 4)).astype(float)
 y = np.array(["a", "b", "c"])[np.sort(rng.integers(3, size=900))]  # so a shard lacks classes
 
 
@@ -136,10 +134,8 @@ def slowly(block):
 @pytest.mark.parametrize("is_sharded", [False, True])
 def test_a_worker_is_killed_mid_job(client, is_sharded):
     client.wait_for_workers(2)
-    local, queries = (
-        fastml.KNeighborsClassifier().fit(X, y),
-        da.from_array(QUERIES, (5, 4)).map_blocks(slowly, meta=X[:0]),
-    )
+    local = fastml.KNeighborsClassifier().fit(X, y)
+    queries = da.from_array(QUERIES, (5, 4)).map_blocks(slowly, meta=X[:0])
     if is_sharded:
         lazy = (
             distributed.ShardedKNeighborsClassifier().fit(da.from_array(X, 225), y).predict(queries)

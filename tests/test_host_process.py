@@ -56,10 +56,8 @@ def test_the_threads_switch_leaves_the_hosts_forked_kernels_alone(layer):
 @posix_only
 @pytest.mark.parametrize("scenario", ["long_search", "far_queries_in_a_tree", "long_fit"])
 def test_ctrl_c_is_answered_within_a_second(scenario, layer):
-    command, env = (
-        [sys.executable, "-m", "tests.guest", scenario],
-        environment(NUMBA_THREADING_LAYER=layer),
-    )
+    command = [sys.executable, "-m", "tests.guest", scenario]
+    env = environment(NUMBA_THREADING_LAYER=layer)
     with subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True) as child:
         try:
             assert child.stdout.readline() == "ready\n"

@@ -103,4 +103,4 @@ def finding_axes(n_features: int, n_axes: int, n_sampled: int) -> float:
 def projecting(n_rows: int, n_features: int, n_axes: int) -> float:
     """Price rotating rows onto the leading axes, and coding them twice."""
     rotating = scanning(terms.PRODUCT, n_rows * n_axes, n_features)
-    return 2.5 * rotating + 2 * packing(n_rows, n_features) + 8 * packing(n_rows, n_axes)
+    return 2 * rotating + 2 * packing(n_rows, n_features) + 5 * packing(n_rows, n_axes)

@@ -27,7 +27,7 @@ from .tree.search import TREE
 from .trial import Trial, fee_of
 
 _TRIAL_SHARE = 0.08  # of the time spent so far, the most that one trial may take
-_LONG_ODDS = 6  # times its fee, which a trial must stand to win
+_LONG_ODDS = 6  # times its fee, which a trial must stand to win in a call that may be the last
 _MIN_GAIN = 0.1  # as a share of the present cost, below which a move is not worth its risk
 _PREPARED_BATCH, _FOR_EVER = 256, 1e12  # queries and batches, for which `prepare` chooses
 
@@ -169,9 +169,8 @@ class Planner:
                 continue
             to_beat = min(other.bill(batch, n_chunks) for other in self._usable())
             fee = fee_of(candidate.offer, self._segment, batch.n_threads)
-            could_pay = (
-                candidate.bill(batch, n_chunks) + _LONG_ODDS * fee < (1 - _MIN_GAIN) * to_beat
-            )
+            stake = fee if self._may_keep else _LONG_ODDS * fee
+            could_pay = candidate.bill(batch, n_chunks) + stake < (1 - _MIN_GAIN) * to_beat
             if could_pay and fee <= _TRIAL_SHARE * to_beat:
                 trial = trial or Trial(self._segment, batch)
                 candidate.excess = trial.forecast(candidate.offer) - candidate.selecting(batch)

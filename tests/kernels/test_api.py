@@ -1,3 +1,4 @@
+import math
 import pickle
 
 import numba
@@ -157,3 +158,11 @@ X = np.zeros((3, 2))
 def test_bad_arguments(call, message):
     with pytest.raises((ValueError, TypeError, MemoryError), match=message):
         call()
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_a_rescaled_distance_takes_its_squares_from_pow(scale, rng):
+    rows = rng.normal(size=(30000, 2)) * scale
+    units = 2.0 ** (np.frexp(np.abs(rows).max(axis=1))[1] - 1)
+    sums = [math.pow(a, 2) + math.pow(b, 2) for a, b in np.abs(rows) / units[:, None]]
+    assert_array_equal(kernels.minkowski_distances([[0, 0]], rows)[0], units * np.sqrt(sums))

@@ -134,8 +134,8 @@ def test_a_self_join_computes_each_pair_about_once(join, rng, monkeypatch):
         sweep(n_tasks, n_workers, tasks, rows, visits, *rest)
 
     monkeypatch.setattr(run, "sweep", counting)
-    join(rng.normal(size=(9000, 20)))
-    assert 0.5 < sum(pairs) / 9000**2 < 0.56
+    join(rng.normal(size=(30000, 16)))
+    assert 0.5 < sum(pairs) / 30000**2 < 0.53
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps private memory with RLIMIT_DATA")

@@ -74,10 +74,8 @@ def test_a_scan_that_discards_little_is_given_up(rng):
 @pytest.mark.parametrize("algorithm", ["auto", "kd_tree"])
 def test_a_tree_is_left_for_queries_that_defeat_it_and_taken_up_again(algorithm, rng):
     rows, friends = np.split(rng.normal(size=(45000, 3)) @ rng.normal(size=(3, 32)), [30000])
-    search, strangers = (
-        NearestNeighbors(algorithm=algorithm).fit(rows),
-        2 * rng.normal(size=(1000, 32)),
-    )
+    search = NearestNeighbors(algorithm=algorithm).fit(rows)
+    strangers = 2 * rng.normal(size=(1000, 32))
     search.kneighbors(friends)
     assert search.describe_search() == "KD-tree"
     assert_array_equal(

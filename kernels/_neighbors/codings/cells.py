@@ -29,17 +29,13 @@ class Cells:
         self._set_centres(centres)
 
     def _set_centres(self, centres: Array) -> None:
-        self._centres, self._halves = (
-            as_panels(centres),
-            np.einsum("ij,ij->i", centres, centres) / 2,
-        )
+        self._centres = as_panels(centres)
+        self._halves = np.einsum("ij,ij->i", centres, centres) / 2
 
     def nearest(self, points: Array, count: int, n_threads: int) -> Array:
         """List the nearest few cells for each point."""
-        scores, cells = (
-            products(points, self._centres, n_threads),
-            np.empty((count, len(points)), int),
-        )
+        scores = products(points, self._centres, n_threads)
+        cells = np.empty((count, len(points)), int)
         scores -= self._halves
         for best in cells:
             best[:] = scores.argmax(axis=1)

@@ -140,10 +140,8 @@ class ProductScan(Scan):
 
     def __init__(self, segment: Segment, n_threads: int) -> None:
         super().__init__(segment, n_threads)
-        self.bound, self._coding = (
-            halved_bound(self.frame),
-            self._kind(errors_of(segment.n_features)),
-        )
+        self.bound = halved_bound(self.frame)
+        self._coding = self._kind(errors_of(segment.n_features))
 
     @classmethod
     def offers(cls, segment: Segment) -> Iterator[Offer]:

@@ -73,9 +73,8 @@ class ProjectedScan(ByteProductScan):
         self.ids = in_lanes(distinct[order], WIDTH)
         self.panels = _interleaved(codes, order, self.ids)._replace(offsets=np.empty(0))
         del codes
-        self.fine = self._finely(self.rows, distinct[order], False, n_threads)._replace(
-            offsets=np.empty(0)
-        )
+        fine = self._finely(self.rows, distinct[order], False, n_threads)
+        self.fine = fine._replace(offsets=np.empty(0))
 
     @classmethod
     def offers(cls, segment: Segment) -> Iterator[Offer]:
@@ -125,18 +124,12 @@ class ProjectedScan(ByteProductScan):
     ) -> tuple[Packed, Array]:
         """Code the components of some rows one by one. Find the cells nearest to each."""
         coding, error = self.coding(are_queries), _rotation_error(rows.n_features, self._n_axes)
-        n_bytes, cells = (
-            4 * coding.layout(self._n_axes).n_words,
-            np.empty((len(picks), n_cells), np.uint8),
-        )
-        words, marks = (
-            np.empty((len(picks), n_bytes), np.uint8),
-            np.empty((len(picks), 4, 1), np.float32),
-        )
-        offsets, step = (
-            np.empty(len(picks)),
-            ceil_div(_VALUES_PER_CHUNK, rows.n_features + self._n_axes),
-        )
+        n_bytes = 4 * coding.layout(self._n_axes).n_words
+        cells = np.empty((len(picks), n_cells), np.uint8)
+        words = np.empty((len(picks), n_bytes), np.uint8)
+        marks = np.empty((len(picks), 4, 1), np.float32)
+        offsets = np.empty(len(picks))
+        step = ceil_div(_VALUES_PER_CHUNK, rows.n_features + self._n_axes)
         for chunk in paced(len(picks), step, step):
             whole, components = self._rotate(rows, picks[chunk], n_threads)
             size = len(components)
@@ -149,11 +142,9 @@ class ProjectedScan(ByteProductScan):
             left_out = np.maximum(of_whole[SCALE] ** 2 * (1 + 5 * error) - 2 * of_short[START], 0)
             of_whole[SLACK] = np.sqrt(of_short[SLACK] ** 2 + left_out + of_whole[SLACK] ** 2)
             of_whole[SCALE] = of_short[SCALE]
-            words[chunk], marks[chunk, :, 0], offsets[chunk] = (
-                short.words,
-                of_whole.T,
-                whole.offsets,
-            )
+            words[chunk] = short.words
+            marks[chunk, :, 0] = of_whole.T
+            offsets[chunk] = whole.offsets
             if n_cells:
                 cells[chunk] = self._cells.nearest(components, n_cells, n_threads)
         return Packed(words, marks, offsets, picks), cells
@@ -165,9 +156,8 @@ class ProjectedScan(ByteProductScan):
     def pack(self, rows: Rows, ids: Array, are_queries: bool, n_threads: int) -> Packed:
         """Pack the components."""
         picks = ids[ids >= 0]
-        return _interleaved(
-            self._encode(rows, picks, are_queries, 0, n_threads)[0], np.arange(len(picks)), ids
-        )
+        codes, _ = self._encode(rows, picks, are_queries, 0, n_threads)
+        return _interleaved(codes, np.arange(len(picks)), ids)
 
     def pack_queries(self, queries: Rows, picks: Array, n_threads: int) -> Side:
         """Pack some of the queries, and code all their features for the second check."""

@@ -209,12 +209,10 @@ def _any_distance(a: Array, b: Array, formula: Formula) -> float:
 def _four_sums(query: Array, rows: Array, first: int, p: float) -> Any:
     """Give `_power_sum` of four rows side by side, in the same order of summation."""
     n_vectorised = query.size // _LANES * _LANES
-    a, b, c, d = (
-        rows[first],
-        rows[first + unsigned(1)],
-        rows[first + unsigned(2)],
-        rows[first + unsigned(3)],
-    )
+    a = rows[first]
+    b = rows[first + unsigned(1)]
+    c = rows[first + unsigned(2)]
+    d = rows[first + unsigned(3)]
 
     def term(x: Any, y: Any) -> Any:
         return _integer_power(abs(x - y), int(p))

@@ -69,10 +69,8 @@ class Scan(Screen):
         A good guess spares the hits of a limit that is still falling, and a bad one is noticed.
         For a long list, a rank among a few of the rows is a good guess.
         """
-        wanted, panels = (
-            Wanted(queries, picks),
-            self._scattered[: int(_GUESSED_SHARE * len(self.ids))],
-        )
+        wanted = Wanted(queries, picks)
+        panels = self._scattered[: int(_GUESSED_SHARE * len(self.ids))]
         if k < _MIN_K_TO_GUESS or self.segment.n_distinct < 8 * k or not panels.size:
             return wanted
         expected = k * len(panels) / len(self.ids)

@@ -86,11 +86,8 @@ class Run:
         def longest(n_done: int) -> int:
             """Rows that wait take no time yet, so the clock alone would allow too much."""
             work = self._cost() - spent if n_done else 0
-            return (
-                int(min(most, n_done * 4 * costs.SAFE_STEP * self._n_workers / work))
-                if work > 0
-                else most
-            )
+            affordable = n_done * 4 * costs.SAFE_STEP * self._n_workers / max(work, 1)
+            return int(min(most, affordable)) if n_done else most
 
         for span in paced(len(panels), max(first, self._span), longest):
             self._span = span.stop - span.start if span.stop < len(panels) else self._span
@@ -119,10 +116,8 @@ class Run:
         if n_parts == 1:
             n_blocks = ceil_div(n_blocks, self._n_workers) * self._n_workers
         block, queries = TILE * ceil_div(n_tiles, n_blocks), self._packed or self._pack(slice(None))
-        n_tasks, division = (
-            ceil_div(n_queries, block) * n_parts,
-            (block, n_parts, 0, n_queries, NO_TURN),
-        )
+        n_tasks = ceil_div(n_queries, block) * n_parts
+        division = block, n_parts, 0, n_queries, NO_TURN
         for rows, visits, share in self._spans(panels, queries, allowance):
             self._sweep(n_tasks, rows, visits, queries, *division, share == 1)
             if share < 1 and self._cost() > allowance.after(share):
@@ -134,11 +129,9 @@ class Run:
 
         With no slack the totals are estimates, so the lists are of true but not the best rows.
         """
-        scan, n_queries, tiles = (
-            self._scan,
-            len(self._exact.picks),
-            tiles._replace(marks=tiles.marks.copy()),
-        )
+        scan = self._scan
+        n_queries = len(self._exact.picks)
+        tiles = tiles._replace(marks=tiles.marks.copy())
         assert scan.panels is not None
         tiles.marks[:, SLACK] = 0
         rows, visits = Side(scan.panels, NOTHING), Visits(panels, scan.in_order, starts)
@@ -157,14 +150,13 @@ class Run:
                 self._sweep(n_turns, rows, visits, queries, JOIN_BLOCK, 1, *where, NO_TURN, is_last)
             if stop == n_rows:
                 break
-            for rows, visits, share in self._spans(
-                later[scattered(len(later))], queries, allowance
-            ):
+            later = later[scattered(len(later))]
+            for rows, visits, share in self._spans(later, queries, allowance):
                 for turn in range(n_turns):
                     is_last = share == 1 and turn == n_turns - 1
                     self._sweep(
                         n_turns, rows, visits, queries, JOIN_BLOCK, n_turns, *where, turn, is_last
                     )
-                if self._cost() > 3 * allowance.after(1) * stop / n_rows:
+                if self._cost() > allowance.after(1 - (1 - stop / n_rows) ** 2):
                     return math.inf
         return self._cost()

@@ -142,12 +142,10 @@ def _keep_up_to(lists: Shortlists, slot: int, due_up_to: float, due: Array) -> i
     """Drop the rows that the ceiling rules out, and move those with a low enough high to `due`."""
     waiting, ceiling, n_kept, n_due = lists.waiting[slot], lists.ceilings[slot], 0, 0
     for i in range(lists.counts[slot]):
-        low, high, row, kept = (
-            waiting[i, _LOW],
-            waiting[i, _HIGH],
-            waiting[i, _ROW],
-            unsigned(n_kept),
-        )
+        low = waiting[i, _LOW]
+        high = waiting[i, _HIGH]
+        row = waiting[i, _ROW]
+        kept = unsigned(n_kept)
         waiting[kept, _LOW], waiting[kept, _HIGH], waiting[kept, _ROW] = low, high, row
         due[0, unsigned(n_due)], due[1, unsigned(n_due)] = low, row
         is_due = not high > due_up_to

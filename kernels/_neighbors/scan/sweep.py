@@ -153,11 +153,9 @@ def sweep(
             share = visits.panels[visits.starts[block] : visits.starts[block + 1]]
         for start in range(0, share.size, tasks.slab):
             for top in range(first, last, TILE):
-                words, marks, offsets = (
-                    tiles.words[top // TILE],
-                    tiles.marks[top // TILE],
-                    tiles.offsets[top:],
-                )
+                words = tiles.words[top // TILE]
+                marks = tiles.marks[top // TILE]
+                offsets = tiles.offsets[top:]
                 tile = Tile(words, marks, floats[3], floats[4], whole[3], floats[5])
                 slab = share[start : start + tasks.slab]
                 while slab.size:

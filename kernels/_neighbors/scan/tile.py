@@ -135,10 +135,8 @@ def _byte_gaps(panel: Array, marks: Array, tile: Tile, out: Array) -> int:
     """A lane takes eight bytes, so a panel is two halves of its rows, one after the other."""
     n_words, zero, hits = panel.size // (8 * WIDTH), splat(np.int64(0), _HALF), 0
     for half in range(2):
-        words, zeros = (
-            range(half * n_words, (half + 1) * n_words),
-            (zero, zero, zero, zero, zero, zero),
-        )
+        words = range(half * n_words, (half + 1) * n_words)
+        zeros = zero, zero, zero, zero, zero, zero
         t = sums(
             signed(BYTE_GAPS), 1.0, panel, words, signed(_HALF), tile.words, _from_word(0), zeros
         )
@@ -264,11 +262,9 @@ def collect(
         if step == visits.size:
             break
         index, step = unsigned(visits[step]), step + 1
-        ids, marks, queries = (
-            rows.ids[index],
-            rows.marks[index],
-            _mark_hits(rows, index, tile, mirror, hits),
-        )
+        ids = rows.ids[index]
+        marks = rows.marks[index]
+        queries = _mark_hits(rows, index, tile, mirror, hits)
         while queries:
             query, queries = unsigned(lowest_bit(queries)), queries & queries - 1
             slack, spread = np.float32(2) * tile.marks[SLACK, query], tile.marks[SPREAD, query]

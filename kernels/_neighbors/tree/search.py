@@ -166,11 +166,9 @@ def _search(
     found: Found,
 ) -> None:
     """Search the queries listed in `visits`, and mark each with -1, until a budget is spent."""
-    pending, row, spent = (
-        scratch[0][worker],
-        scratch[1][worker, : queries.shape[1]],
-        scratch[2][worker],
-    )
+    pending = scratch[0][worker]
+    row = scratch[1][worker, : queries.shape[1]]
+    spent = scratch[2][worker]
     opening, confirming, budget = prices
     for task in claim(queue):
         some = visits[task * _QUERIES_PER_TASK : (task + 1) * _QUERIES_PER_TASK]
