@@ -7,8 +7,7 @@ from importlib.metadata import PackageNotFoundError, version
 import pytest
 from threadpoolctl import threadpool_info
 
-from fastml.kernels._runtime import thread_count, threading_layer
-from fastml.kernels._runtime.simd import VECTOR_BITS
+from fastml.kernels._runtime import VECTOR_BITS, thread_count, threading_layer
 
 _SECONDS_EACH = 2
 _PACKAGES = (
