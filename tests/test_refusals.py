@@ -161,3 +161,8 @@ def test_a_scaler_without_statistics_is_saved(tmp_path):
     model = make_pipeline(StandardScaler(with_mean=False, with_std=False), KNeighborsRegressor(1))
     fastml.save(model.fit(X, y), tmp_path / "model")
     assert_array_equal(fastml.load(tmp_path / "model").predict(X), y)
+
+
+def test_a_transformer_names_a_column_for_each_training_row():
+    names = fastml.KNeighborsTransformer().fit(X).get_feature_names_out()
+    assert names[[0, -1]].tolist() == ["kneighborstransformer0", "kneighborstransformer9"]

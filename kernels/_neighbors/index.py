@@ -17,8 +17,8 @@ from .selection import NO_RADII, Found, Neighbors, empty_found, merge
 
 _CHUNK_BYTES = 3 * CHUNK_BYTES
 _FIRST_LISTS = 24  # of a radius search, which show how long the others will be
-_MIN_LENGTH = 32
-_MAX_GROWTH = 64  # from one such chunk to the next
+_MIN_LENGTH = 96
+_MAX_GROWTH = 128  # from one such chunk to the next
 
 
 class SegmentedIndex:
@@ -76,11 +76,8 @@ class SegmentedIndex:
             self._refuse_rows()
 
     def _n_lists(self, length: int, k: int) -> int:
-        return max(
-            _CHUNK_BYTES
-            // (16 * length + slot_bytes(k, self.rows.shape[1]) + 4 * self.rows.shape[1]),
-            1,
-        )
+        n_features = self.rows.shape[1]
+        return max(_CHUNK_BYTES // (16 * length + slot_bytes(k, n_features) + 4 * n_features), 1)
 
     def _chunks(self, n_queries: int, k: int) -> Iterator[slice]:
         size = ceil_div(n_queries, ceil_div(n_queries, self._n_lists(k, k)))

@@ -16,7 +16,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from .._runtime import CHUNK_BYTES
 from . import costs
 from .candidates import Batch, Candidate
 from .exact.direct import Direct
@@ -28,6 +27,7 @@ from .trial import Trial, fee_of
 
 _TRIAL_SHARE = 0.08  # of the time spent so far, the most that one trial may take
 _LONG_ODDS = 6  # times its fee, which a trial must stand to win in a call that may be the last
+_SMALL_BYTES = 8 << 20
 _MIN_GAIN = 0.1  # as a share of the present cost, below which a move is not worth its risk
 _PREPARED_BATCH, _FOR_EVER = 256, 1e12  # queries and batches, for which `prepare` chooses
 
@@ -50,7 +50,9 @@ class Planner:
         self._candidates = [Candidate(offer, segment) for offer in Direct.offers(segment)]
         (self._current,), self._plan = self._candidates, _Plan()
         self._clock = self._moved_at = 0.0  # in the prices of all searches so far
-        self._may_keep = False
+        self._n_batches = 0  # since it moved
+        # A first call, which may be the only one, holds no large copy of the rows.
+        self._is_reused, self._is_small = False, segment.matrix.nbytes <= _SMALL_BYTES
         self._is_settled = False  # whether nothing more is to be built
         self._forced: Candidate | None = None
         self.unlock()
@@ -79,9 +81,7 @@ class Planner:
 
         while not self._attempt(batch, run):
             pass
-        # A first call, which may be the only one, holds no large copy of the rows.
-        is_small = self._segment.matrix.nbytes <= CHUNK_BYTES
-        self._may_keep |= is_small or batch.size == len(batch.queries)
+        self._is_reused |= batch.size == len(batch.queries)
 
     def join(self, batch: Batch, found: Found) -> bool:
         """Do as `search` for the rows themselves, each pair once; say whether a screen could."""
@@ -97,7 +97,7 @@ class Planner:
         with self._lock:
             if not self._is_settled:
                 self._survey()
-                self._may_keep, no_queries = True, self._segment.matrix[:0]
+                self._is_reused, no_queries = True, self._segment.matrix[:0]
                 self._compare(Batch(no_queries, _PREPARED_BATCH, k, NO_RADII, n_threads), _FOR_EVER)
                 self._is_settled = True
 
@@ -115,6 +115,7 @@ class Planner:
         with self._lock:
             if fallback and not chosen.learn(batch, work, fallback, self._clock):
                 self._plan = _Plan()
+            self._n_batches += 1
             self._clock += chosen.cost(batch) if work < math.inf else 0
         return work < math.inf
 
@@ -124,7 +125,8 @@ class Planner:
         if spent > 2 * (costs.surveying(*matrix.shape) + costs.reading(matrix.nbytes)):
             self._survey()
         if not self._is_settled:
-            n_chunks += (self._clock - self._moved_at) / self._current.cost(batch)
+            as_long = (self._clock - self._moved_at) / self._current.cost(batch)
+            n_chunks += min(as_long, self._n_batches)  # one odd batch does not stand for them all
         self._compare(batch, n_chunks)
 
     def _survey(self) -> None:
@@ -149,8 +151,9 @@ class Planner:
 
         usable = self._usable()
         best = min(usable, key=bill)
+        keeps = (self._is_reused or self._is_small) and not self._is_settled
         try:
-            self._move_to(best, self._may_keep and not self._is_settled, batch.n_threads)
+            self._move_to(best, keeps, batch.n_threads)
         except MemoryError:  # such as for a mapped file that is larger than memory
             best.offer = replace(best.offer, lasts=False)
             best.suspended_until = 0 if best.screen else math.inf
@@ -169,7 +172,7 @@ class Planner:
                 continue
             to_beat = min(other.bill(batch, n_chunks) for other in self._usable())
             fee = fee_of(candidate.offer, self._segment, batch.n_threads)
-            stake = fee if self._may_keep else _LONG_ODDS * fee
+            stake = fee if self._is_reused else _LONG_ODDS * fee
             could_pay = candidate.bill(batch, n_chunks) + stake < (1 - _MIN_GAIN) * to_beat
             if could_pay and fee <= _TRIAL_SHARE * to_beat:
                 trial = trial or Trial(self._segment, batch)
@@ -187,7 +190,7 @@ class Planner:
         if keeps:
             candidate.screen.keep(n_threads)
         if candidate is not self._current:
-            self._current, self._moved_at = candidate, self._clock
+            self._current, self._moved_at, self._n_batches = candidate, self._clock, 0
 
 
 def _unlock_after_fork() -> None:

@@ -126,3 +126,11 @@ def test_groups_are_routed_to_a_splitter_that_asks(rng):
         assert_allclose(score(ours, cv=GroupKFold(3)), score(theirs, cv=GroupKFold(3)))
         with pytest.raises(UnsetMetadataPassedError):
             score(KNeighborsRegressorCV(cv=KFold(2)), cv=GroupKFold(3))
+
+
+def test_a_scorer_may_ask_for_indices_alone(rng):
+    def scoring(model, X, y):
+        return np.mean(model.kneighbors(X, return_distance=False)[:, 0] == np.arange(len(X)))
+
+    X = rng.normal(size=(30, 2))
+    assert KNeighborsRegressorCV([1], scoring=scoring).fit(X, X[:, 0]).best_score_ == 0

@@ -3,6 +3,7 @@
 So one compiled kernel serves every dtype, read-only arrays and memory maps, with no copy.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,8 +64,8 @@ def checked_rows(matrix: Array, name: str, n_threads: int, *, copy: bool) -> Arr
     step = ceil_div(_CELLS_PER_STEP, matrix.shape[1])
     starts, faults = range(0, len(matrix), step), []
 
-    def check(some: range) -> None:
-        for start in some:
+    def check(some: range, n_workers: int, worker: int) -> None:
+        for start in some[len(some) * worker // n_workers : len(some) * (worker + 1) // n_workers]:
             block = out[start : start + step]
             if not borrows:
                 with np.errstate(over="ignore"):
@@ -73,9 +74,8 @@ def checked_rows(matrix: Array, name: str, n_threads: int, *, copy: bool) -> Arr
                 faults.append(start)
 
     for chunk in paced(len(starts), 64, len(starts)):
-        share = ceil_div(len(starts[chunk]), n_threads)
-        shares = [starts[chunk][i : i + share] for i in range(0, len(starts[chunk]), share)]
-        on_threads(lambda worker, shares=shares: check(shares[worker]), len(shares))  # type: ignore[misc]
+        n_workers = min(n_threads, len(starts[chunk]))
+        on_threads(partial(check, starts[chunk], n_workers), n_workers)
         if faults:
             check_finite(out[min(faults) :], name, first_row=min(faults))
     return out

@@ -21,6 +21,7 @@ from .sweep import Side
 from .tile import TILE
 
 _MIN_TILES = 3  # for each worker; with fewer, a scan waits for memory, so they split the rows
+_MIN_JOINED_CELLS = 1 << 18
 _MIN_K_TO_GUESS = 48
 _GUESSED_SHARE = 1 / 16  # of the panels
 _GUESSED_MARGIN = 3.5  # standard deviations
@@ -134,8 +135,10 @@ class Scan(Screen):
         return cost
 
     def can_join(self, n_threads: int) -> bool:
-        """Join where no copies were set aside, and few pairs lie within one block."""
-        return self.segment.n_distinct == len(self.rows.data) >= 6 * JOIN_BLOCK * n_threads
+        """Join where no copies were set aside, and the rows make many blocks of much work."""
+        matrix = self.segment.matrix
+        is_large = len(matrix) >= 6 * JOIN_BLOCK * n_threads and matrix.size >= _MIN_JOINED_CELLS
+        return is_large and self.segment.n_distinct == len(matrix)
 
     def join(self, found: Found, n_threads: int, allowance: Allowance = UNLIMITED) -> float:
         """Search the rows among themselves, in the order of the panels."""

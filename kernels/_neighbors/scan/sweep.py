@@ -23,7 +23,7 @@ from ..exact.rows import fetch
 from ..selection import Found
 from .packing import SCALE, SLACK, SPREAD, START, WIDTH, Packed
 from .shortlist import Desk, Exact, Shortlists, admit, empty_desks, settle
-from .tile import MAX_HITS, TILE, Hits, Mirror, Tile, collect
+from .tile import FEW_HITS, MANY_HITS, MAX_HITS, TILE, Hits, Mirror, Tile, collect
 
 FINE_LANES = 16  # words, to a multiple of which fine codes are padded
 _BIAS = ARITHMETIC.bias
@@ -143,6 +143,7 @@ def sweep(
     hits = Hits(floats[0], floats[1], whole[0], whole[1], floats[2], whole[2])
     is_join, n_parts, growth = tasks.turn != NO_TURN, tasks.n_parts, exact.bound.growth**2
     mirror = Mirror(lists.ceilings[: lists.ceilings.size if is_join else 0], visits.places)
+    enough = MANY_HITS if rows.fine.ids.size else FEW_HITS
     for task in claim(queue):
         block, part = (task, (task + tasks.turn) % n_parts) if is_join else divmod(task, n_parts)
         base = tasks.first_slot + (0 if is_join else part * tasks.n_queries)
@@ -153,15 +154,14 @@ def sweep(
             share = visits.panels[visits.starts[block] : visits.starts[block + 1]]
         for start in range(0, share.size, tasks.slab):
             for top in range(first, last, TILE):
-                words = tiles.words[top // TILE]
-                marks = tiles.marks[top // TILE]
+                words, marks = tiles.words[top // TILE], tiles.marks[top // TILE]
                 offsets = tiles.offsets[top:]
                 tile = Tile(words, marks, floats[3], floats[4], whole[3], floats[5])
                 slab = share[start : start + tasks.slab]
                 while slab.size:
                     _set_limits(tile, offsets, last - top, lists, found, base + top)
                     n_visited, n_hits = collect(
-                        tasks.term, tasks.power, rows.coarse, slab, tile, mirror, hits
+                        tasks.term, tasks.power, rows.coarse, slab, tile, mirror, hits, enough
                     )
                     slab = slab[n_visited:]
                     tallies[N_HITS] += n_hits

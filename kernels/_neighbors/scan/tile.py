@@ -38,8 +38,10 @@ from .terms import (
 TILE = 6  # queries; with two registers of rows and one of query, 15 of AVX2's 16 are in use
 # Byte products are summed a block of words at a time, each from a start word in the tile.
 BLOCK = 32 if ARITHMETIC.total_bits == 16 else 1 << 14
-_ENOUGH_HITS = 48  # after which the limits are worth renewing
-MAX_HITS = _ENOUGH_HITS + TILE * WIDTH
+# Hits after which the limits are worth renewing. More are wanted for a second check, which
+# fetches ahead.
+FEW_HITS, MANY_HITS = 14, 48
+MAX_HITS = MANY_HITS + TILE * WIDTH
 _HALF = WIDTH // 2
 
 
@@ -253,11 +255,18 @@ def _mark_hits(rows: Packed, index: int, tile: Tile, mirror: Mirror, hits: Hits)
 
 @jit(internal=True)
 def collect(
-    term: int, power: float, rows: Packed, visits: Array, tile: Tile, mirror: Mirror, hits: Hits
+    term: int,
+    power: float,
+    rows: Packed,
+    visits: Array,
+    tile: Tile,
+    mirror: Mirror,
+    hits: Hits,
+    enough: int,
 ) -> tuple[int, int]:
-    """Visit panels until enough pairs have hit; count the panels visited, and the hits."""
+    """Visit panels until `enough` pairs have hit; count the panels visited, and the hits."""
     step = n_hits = 0
-    while n_hits < _ENOUGH_HITS:
+    while n_hits < enough:
         step += _next_hit_of(term, (power, rows, visits[step:], tile, mirror, hits.panel))
         if step == visits.size:
             break
