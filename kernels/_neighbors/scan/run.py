@@ -25,6 +25,7 @@ _SLAB_BYTES = 128 << 10  # of panels, which stay in L2 while a block of queries 
 _SPAN_BYTES = 2 << 20  # of panels that are not kept, packed at a time for each worker
 _MAX_TILES = 48  # in a block
 _FEW_TILES = 6
+_TILES_TO_SEED, _SEED_BYTES = 4, 64 << 10
 _SHORTLIST_BYTES = 3 * CHUNK_BYTES
 _NONE = np.empty(0, np.int32)
 
@@ -74,7 +75,7 @@ class Run:
 
         The first span is short enough for the allowance, and for Ctrl-C, even if every row hits.
         """
-        scan, kept, tiles = self._scan, self._scan.panels, queries.coarse
+        kept, tiles = self._scan.panels, queries.coarse
         bearable = min(
             max(allowance.at_once / self._n_workers, costs.SAFE_STEP / 4), costs.SAFE_STEP * 2
         )
@@ -91,12 +92,22 @@ class Run:
 
         for span in paced(len(panels), max(first, self._span), longest):
             self._span = span.stop - span.start if span.stop < len(panels) else self._span
-            some, share = panels[span], span.stop / len(panels)
-            if kept:
-                yield Side(kept, scan.fine), Visits(some, scan.in_order, _NONE), share
-            else:
-                packed = scan.pack(scan.rows, scan.ids[some], False, self._n_workers)
-                yield Side(packed, NOTHING), Visits(scan.in_order[: len(some)], some, _NONE), share
+            yield *self._visit(panels[span]), span.stop / len(panels)
+
+    def _visit(self, panels: Array) -> tuple[Side, Visits]:
+        scan, kept = self._scan, self._scan.panels
+        if kept:
+            return Side(kept, scan.fine), Visits(panels, scan.in_order, _NONE)
+        packed = scan.pack(scan.rows, scan.ids[panels], False, self._n_workers)
+        return Side(packed, NOTHING), Visits(scan.in_order[: len(panels)], panels, _NONE)
+
+    def _n_seeds(self, n_panels: int, queries: Side) -> int:
+        """Count the panels that are worth a first look, which spares the flood of early hits."""
+        found, tiles = self._found, queries.coarse
+        is_short = found.radii.size == 0 and found.indices.shape[1] <= 0.75 * WIDTH
+        if not is_short or queries.fine.ids.size or len(tiles.ids) < _TILES_TO_SEED:
+            return 0
+        return min(n_panels // 6, _SEED_BYTES // (tiles.words.shape[1] * WIDTH // TILE), 16)
 
     def _sweep(
         self, n_tasks: int, rows: Side, visits: Visits, queries: Side, *division: Any
@@ -118,6 +129,9 @@ class Run:
         block, queries = TILE * ceil_div(n_tiles, n_blocks), self._packed or self._pack(slice(None))
         n_tasks = ceil_div(n_queries, block) * n_parts
         division = block, n_parts, 0, n_queries, NO_TURN
+        if n_seeds := self._n_seeds(len(panels), queries):
+            rows, visits = self._visit(panels[:n_seeds])
+            self._sweep(n_tasks, rows, visits, queries, *division, False, True)
         for rows, visits, share in self._spans(panels, queries, allowance):
             self._sweep(n_tasks, rows, visits, queries, *division, share == 1)
             if share < 1 and self._cost() > allowance.after(share):

@@ -23,7 +23,7 @@ from ..exact.rows import fetch
 from ..selection import Found
 from .packing import SCALE, SLACK, SPREAD, START, WIDTH, Packed
 from .shortlist import Desk, Exact, Shortlists, admit, empty_desks, settle
-from .tile import FEW_HITS, MANY_HITS, MAX_HITS, TILE, Hits, Mirror, Tile, collect
+from .tile import FEW_HITS, MANY_HITS, MAX_HITS, TILE, Hits, Mirror, Tile, collect, kth_best
 
 FINE_LANES = 16  # words, to a multiple of which fine codes are padded
 _BIAS = ARITHMETIC.bias
@@ -63,6 +63,7 @@ class Tasks(NamedTuple):
     n_queries: int
     turn: int
     is_last: bool
+    only_seeds: bool = False  # whether to set the ceilings from these panels, and list no row
 
 
 class Scratch(NamedTuple):
@@ -143,7 +144,7 @@ def sweep(
     hits = Hits(floats[0], floats[1], whole[0], whole[1], floats[2], whole[2])
     is_join, n_parts, growth = tasks.turn != NO_TURN, tasks.n_parts, exact.bound.growth**2
     mirror = Mirror(lists.ceilings[: lists.ceilings.size if is_join else 0], visits.places)
-    enough = MANY_HITS if rows.fine.ids.size else FEW_HITS
+    enough = 0 if tasks.only_seeds else MANY_HITS if rows.fine.ids.size else FEW_HITS
     for task in claim(queue):
         block, part = (task, (task + tasks.turn) % n_parts) if is_join else divmod(task, n_parts)
         base = tasks.first_slot + (0 if is_join else part * tasks.n_queries)
@@ -158,6 +159,8 @@ def sweep(
                 offsets = tiles.offsets[top:]
                 tile = Tile(words, marks, floats[3], floats[4], whole[3], floats[5])
                 slab = share[start : start + tasks.slab]
+                for lane in range(TILE * WIDTH if tasks.only_seeds else 0):
+                    hits.totals[lane] = math.inf
                 while slab.size:
                     _set_limits(tile, offsets, last - top, lists, found, base + top)
                     n_visited, n_hits = collect(
@@ -179,6 +182,9 @@ def sweep(
                                 tallies[N_CONFIRMED] += settle(
                                     lists, slot, exact, found, desk, boolean(False)
                                 )
+                for j in range(min(TILE, last - top) if tasks.only_seeds else 0):
+                    high = (kth_best(hits, j, found.indices.shape[1]) + offsets[j]) * growth
+                    lists.ceilings[base + top + j] = min(lists.ceilings[base + top + j], high)
         if tasks.is_last:
             for slot in range(base + first, base + last):
                 tallies[N_CONFIRMED] += settle(lists, slot, exact, found, desk, tasks.is_last)

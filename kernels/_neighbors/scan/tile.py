@@ -4,19 +4,23 @@ It runs from panel to panel, and lists the pairs whose total is within the query
 of distances is ever written.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._runtime import Array, jit, signed, unsigned
 from ..._runtime.byte_ops import ARITHMETIC, whole_total
-from ..._runtime.folds import narrow_min
+from ..._runtime.folds import fold_min, narrow_min
 from ..._runtime.simd import (
     at_most,
     convert,
+    exceeds,
     load,
     load_like,
     lowest_bit,
+    maximum,
+    minimum,
     multiply_add,
     splat,
     store,
@@ -253,6 +257,32 @@ def _mark_hits(rows: Packed, index: int, tile: Tile, mirror: Mirror, hits: Hits)
     return queries
 
 
+@jit(inline=True)
+def _note_best(rows: Packed, index: int, tile: Tile, hits: Hits) -> None:
+    """Keep each lane's lowest sum of a total and its width, for each query."""
+    marks = rows.marks[index]
+    if rows.ids[index, WIDTH - 1] < 0:  # padding repeats a row
+        return
+    slack, spread = load(marks, SLACK * WIDTH, WIDTH), load(marks, SPREAD * WIDTH, WIDTH)
+    for query in range(TILE):
+        widths = multiply_add(
+            slack + slack, tile.marks[SLACK, query], spread + tile.marks[SPREAD, query]
+        )
+        highs = load(hits.panel, query * WIDTH, WIDTH) + widths
+        store(hits.totals, query * WIDTH, minimum(highs, load(hits.totals, query * WIDTH, WIDTH)))
+
+
+@jit(inline=True)
+def kth_best(hits: Hits, query: int, k: int) -> float:
+    """Give the k-th lowest of what `collect` noted, rounded up. Each lane stands for a row."""
+    best = load(hits.totals, query * WIDTH, WIDTH)
+    n_above = splat(0, best)
+    for lane in range(WIDTH):
+        n_above = n_above + exceeds(splat(hits.totals[query * WIDTH + lane], best), best)
+    kth = fold_min(maximum((exceeds(n_above, WIDTH - k) - 0.5) * math.inf, best))
+    return kth + abs(kth) * 2.0**-21
+
+
 @jit(internal=True)
 def collect(
     term: int,
@@ -264,13 +294,19 @@ def collect(
     hits: Hits,
     enough: int,
 ) -> tuple[int, int]:
-    """Visit panels until `enough` pairs have hit; count the panels visited, and the hits."""
+    """Visit panels until `enough` pairs have hit; count the panels visited, and the hits.
+
+    If none are wanted, visit all and only note the best of each lane.
+    """
     step = n_hits = 0
-    while n_hits < enough:
+    while n_hits < max(enough, 1):
         step += _next_hit_of(term, (power, rows, visits[step:], tile, mirror, hits.panel))
         if step == visits.size:
             break
         index, step = unsigned(visits[step]), step + 1
+        if enough == 0:
+            _note_best(rows, index, tile, hits)
+            continue
         ids = rows.ids[index]
         marks = rows.marks[index]
         queries = _mark_hits(rows, index, tile, mirror, hits)
