@@ -49,10 +49,13 @@ def rank_three(rng, n, d):
     return normal(rng, n, 3) @ normal(np.random.default_rng(1), 3, d)
 
 
-def with_sentinels(rng, n, d):
-    X = normal(rng, n, d)
-    X[np.arange(n), rng.integers(d, size=n)] = SENTINEL
-    return X
+def each_with(value):
+    def make(rng, n, d):
+        X = normal(rng, n, d)
+        X[np.arange(n), rng.integers(d, size=n)] = value
+        return X
+
+    return make
 
 
 def drawn(make_rows, n_rows, n_features, n_queries=2000, make_queries=None):
@@ -110,7 +113,10 @@ AWKWARD = {
         drawn(one_cell(FILL_VALUE), 100_000, 3, make_queries=uniform)
     ),
     "gauss 50k x 32, a sentinel in each query": Awkward(
-        drawn(normal, 50_000, 32, make_queries=with_sentinels)
+        drawn(normal, 50_000, 32, make_queries=each_with(SENTINEL))
+    ),
+    "gauss 50k x 32, a fill value in each query": Awkward(
+        drawn(normal, 50_000, 32, make_queries=each_with(FILL_VALUE))
     ),
     "rank 3, 50k x 32, then queries off it": Awkward(strangers_after_friends),
     "gauss 2k x 20,000": Awkward(drawn(normal, 2000, 20_000, 500), target=1),

@@ -65,7 +65,7 @@ class Candidate:
         """Allow for what is expected, and for what the fallback would cost on top."""
         expected = batch.size * (self.selecting(batch) + max(self.excess, 0))
         gain = max(fallback.bill(batch) - self.cost(batch), 0)
-        return Allowance(2 * expected + gain / 2, expected + gain)
+        return Allowance(1.5 * expected + gain / 4, expected + gain)
 
     def learn(self, batch: Batch, work: float, fallback: "Candidate", now: float) -> bool:
         """Note the work that a search reported, and say whether it was worth doing this way."""

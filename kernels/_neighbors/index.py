@@ -10,7 +10,7 @@ from .candidates import Batch
 from .exact.rows import NotFiniteError
 from .metrics import Metric
 from .planner import Planner
-from .radius import Ragged, drop_selves, empty_ragged, take
+from .radius import ListSpace, Ragged, drop_selves, empty_ragged, take
 from .scan.shortlist import slot_bytes
 from .segment import Segment
 from .selection import NO_RADII, Found, Neighbors, empty_found, merge
@@ -138,11 +138,11 @@ class SegmentedIndex:
         if radii.shape not in ((), (len(points),)) or not (radii >= self.metric.least).all():
             kind = "a number" + (" that is not negative" if self.metric.least == 0 else "")
             raise ValueError(f"radius must be {kind}, or one for each query.")
-        radii, start, n_found = np.full(len(points), radii), 0, 0
+        radii, start, n_found, space = np.full(len(points), radii), 0, 0, ListSpace()
         length, size = min(CHUNK_BYTES // (16 * _FIRST_LISTS), n_rows), _FIRST_LISTS
         while start < len(points):
             stop, typical = min(start + size, len(points)), n_found // max(start, 1) + 1
-            found = empty_found(stop - start, length, radii[start:stop])
+            found = space.lists(length, radii[start:stop])
             self._search(points[start:], radii[start:], typical, found, n_threads)
             counts, longest = found.counts, int(found.counts.max())
             n_found += int(counts.sum())
@@ -153,12 +153,11 @@ class SegmentedIndex:
             take(found, np.arange(len(counts)), by_row, lists, n_threads)
             (again,), step = np.nonzero(counts > length), self._n_lists(longest, 0)
             for some in (again[first : first + step] for first in range(0, len(again), step)):
-                found = empty_found(len(some), longest, radii[start + some])
+                found = space.lists(longest, radii[start + some])
                 self._search(points[start + some], found.radii, length, found, n_threads)
                 take(found, some, by_row, lists, n_threads)
             if queries is None:
                 drop_selves(lists, start)
-            del found
             yield lists
             start, length = stop, min(max(2 * longest, _MIN_LENGTH), n_rows)
             size = min(self._n_lists(length, 0), _MAX_GROWTH * size)

@@ -21,6 +21,22 @@ class Ragged(NamedTuple):
     starts: Array
 
 
+class ListSpace:
+    """Memory for one chunk's lists after another's, since fresh pages are slow to touch."""
+
+    def __init__(self) -> None:
+        self._cells = np.empty((2, 0))
+
+    def lists(self, length: int, radii: Array) -> Found:
+        """Give a list for each radius, in place of those given before."""
+        shape, size = (len(radii), length), len(radii) * length
+        if self._cells.shape[1] < size:
+            del self._cells
+            self._cells = np.empty((2, size + size // 8))
+        distances, indices = (part[:size].reshape(shape) for part in self._cells)
+        return Found(distances, indices.view(np.int64), np.zeros(len(radii), np.int64), radii)
+
+
 @Parallel
 @jit(internal=True)
 def _copy(

@@ -13,10 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime import Array, jit, unsigned
+from .._runtime.simd import at_most, load, lowest_bit
 from .sorting import insert, precedes, sort
 
 NO_ROW = np.iinfo(np.int64).max  # loses every tie, even at an infinite distance
 NO_RADII = np.empty(0)
+RUN = 32
 _MAX_SORTED = 64
 
 
@@ -100,6 +102,18 @@ def record(found: Found, at: int, distance: float, row: int) -> bool:
         for node in range(1 if count == k else k // 2, 0, -1):
             _sift(distances, indices, node, distances[k - node], indices[k - node])
     return True
+
+
+@jit(inline=True)
+def record_run(found: Found, at: int, distances: Array, n_rows: int, first_row: int) -> None:
+    """Hand consecutive rows to a list. Their distances are padded to a multiple of `RUN`."""
+    for start in range(0, n_rows, RUN):
+        near = at_most(load(distances, start, RUN), reach(found, at))
+        near &= (1 << min(n_rows - start, RUN)) - 1
+        while near:  # one branch for many rows, since a radius would make each one random
+            i = start + lowest_bit(near)
+            record(found, at, distances[unsigned(i)], first_row + i)
+            near &= near - 1
 
 
 @jit(inline=True)

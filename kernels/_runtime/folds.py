@@ -73,6 +73,16 @@ def fold_four(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @intrinsic
+def fold_to_eight(typing: Any, vector: Any) -> Any:
+    """Give the `fold_sum` of eight interleaved vectors as one."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _fold(builder, values[0], _add, 8)
+
+    return Vector(vector.dtype, 8)(vector), generate
+
+
+@intrinsic
 def narrow_min(typing: Any, vector: Any) -> Any:
     """Fit a vector of two registers into one, by the minimum of its halves. Leave others alone."""
     is_wide = vector.lanes * vector.dtype.bitwidth == 2 * VECTOR_BITS

@@ -231,6 +231,17 @@ def four(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @intrinsic
+def stretch(typing: Any, vector: Any) -> Any:
+    """Repeat each lane in place, as many times as there are lanes."""
+    lanes = [i // vector.lanes for i in range(vector.lanes**2)]
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return shuffle(builder, values[0], lanes)
+
+    return Vector(vector.dtype, len(lanes))(vector), generate
+
+
+@intrinsic
 def square_root(typing: Any, vector: Any) -> Any:
     """Give each lane's root, correctly rounded."""
     return vector(vector), lambda _, builder, __, values: call_llvm(builder, "sqrt", *values)

@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastml import NearestNeighbors
-from fastml.kernels._neighbors import Segment, make_metric
+from fastml import NearestNeighbors, minkowski_distances
+from fastml.kernels._neighbors import Segment, empty_found, make_metric
+from fastml.kernels._neighbors.exact.direct import Direct
 from fastml.kernels._neighbors.planner import Planner
+from fastml.kernels._neighbors.scan.run import Run
+from fastml.kernels._neighbors.screen import Allowance
 from tests import naive
 from tests.datasets import HARD
-from tests.screens import share_of_direct
+from tests.screens import named, search, share_of_direct
 
 
 def test_equal_rows_are_searched_once_whatever_the_sign_of_their_zeros(rng):
@@ -72,9 +75,9 @@ def test_a_grain_that_the_sample_misjudges_loses_no_row(p, rng):
 @pytest.fixture
 def searched(monkeypatch):
     """Count the queries that reach a planner."""
-    sizes, search = [], Planner.search
+    sizes, answer = [], Planner.search
     monkeypatch.setattr(
-        Planner, "search", lambda *args: sizes.append(args[1].size) or search(*args)
+        Planner, "search", lambda *args: sizes.append(args[1].size) or answer(*args)
     )
     return sizes
 
@@ -94,3 +97,38 @@ def test_a_list_that_outgrows_the_earlier_ones_is_whole(searched, rng):
         within = naive.minkowski(queries[[query]], rows)[0] <= radii[query]
         assert_array_equal(indices[query], np.flatnonzero(within))
     assert 3000 < sum(searched) < 3005
+
+
+@pytest.mark.parametrize("p", [1, 2, 3, np.inf])
+@pytest.mark.parametrize("value", [1e14, 1e17, 9.96921e36, -1e300])
+def test_queries_with_a_fill_value_meet_few_rows_and_miss_none(value, p, rng, monkeypatch):
+    rows, queries = rng.normal(size=(3000, 9)), rng.normal(size=(40, 9))
+    rows[2::500, 3] = queries[::2, 3] = queries[1::2, 8] = value
+    distances, screen = minkowski_distances(queries, rows, p=p), named("differences", rows, p)
+    sizes, start = [], Direct.__init__
+    monkeypatch.setattr(
+        Direct, "__init__", lambda *args: sizes.append(len(args[1].matrix)) or start(*args)
+    )
+    assert_array_equal(search(screen, queries, 10)[:2], naive.nearest(distances, 10))
+    assert abs(value) < 1e30 or sizes == [16]
+    found = search(screen, queries, 6, radii=np.full(40, 1e3))
+    assert_array_equal(found.counts, [6, 0] * 20)
+    assert_array_equal(found.indices[0], range(2, 3000, 500))
+
+
+def test_ties_that_wait_do_not_fail_a_screen(rng):
+    rows = (rng.random((6600, 400)) < 0.005).astype(np.float32)
+    model = NearestNeighbors(metric="cosine", algorithm="brute").fit(rows[:6000])
+    model.kneighbors(rows[6000:], 10)
+    assert model.describe_search() not in ("full scan by differences", "direct comparison")
+
+
+def test_a_blunt_screen_is_given_up_early(rng, monkeypatch):
+    rows = np.c_[60.0 * np.arange(5000), rng.normal(size=(5000, 99))]
+    screen, shares, spans = named("codes", rows), [], Run._spans
+    monkeypatch.setattr(
+        Run, "_spans", lambda *args: (shares.append(span[2]) or span for span in spans(*args))
+    )
+    allowance = Allowance(200 * 1e4, 200 * 1e4)
+    assert screen.search(rows[::25] + 1, empty_found(200, 10), 1, allowance) == np.inf
+    assert shares[-1] < 0.7

@@ -10,6 +10,7 @@ import fastml
 from fastml.kernels import Index, kneighbors
 from fastml.kernels._neighbors import index as segmented
 from fastml.kernels._neighbors.scan import run
+from fastml.kernels._neighbors.scan.sweep import NO_TURN
 from tests import naive
 from tests.processes import run_code
 
@@ -128,10 +129,10 @@ def test_a_borrowed_array_that_is_spoiled_cannot_leave_a_list_short(rng):
 def test_a_self_join_computes_each_pair_about_once(join, rng, monkeypatch):
     pairs, sweep = [], run.sweep
 
-    def counting(n_tasks, n_workers, tasks, rows, visits, *rest):
-        n_turns = 1 if tasks.turn == run.NO_TURN else tasks.n_parts
+    def counting(n_tasks, n_workers, tasks, kernel, rows, visits, *rest):
+        n_turns = 1 if tasks.turn == NO_TURN else tasks.n_parts
         pairs.append(tasks.n_queries * len(visits.panels) * run.WIDTH / n_turns)
-        sweep(n_tasks, n_workers, tasks, rows, visits, *rest)
+        sweep(n_tasks, n_workers, tasks, kernel, rows, visits, *rest)
 
     monkeypatch.setattr(run, "sweep", counting)
     join(rng.normal(size=(30000, 16)))

@@ -8,17 +8,28 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..._runtime import Array, Parallel, ceil_div, claim, jit, paced, unsigned, worth_waking
+from ..._runtime import (
+    Array,
+    Parallel,
+    aligned_empty,
+    ceil_div,
+    claim,
+    jit,
+    paced,
+    unsigned,
+    worth_waking,
+)
 from .. import costs
 from ..screen import UNLIMITED, Allowance, Offer, Screen
 from ..segment import Segment
-from ..selection import Found, clear_all, finish, gather_parts, reach, record, split
-from .distance import Formula, distances
+from ..selection import RUN, Found, clear_all, finish, gather_parts, record_run, split
+from .distance import Formula, interleave, interleaved_distances
 from .rows import NotFiniteError, Rows, all_finite, as_rows, fetch, read, read_each
 
 _CELLS_IN_L1 = 1024
 _CELLS_PER_BLOCK = 1 << 14  # of queries
 _MAX_STEP = 256
+_MIN_TO_INTERLEAVE = 8  # queries in a block
 
 
 @Parallel
@@ -32,6 +43,7 @@ def _compare(
     block: int,
     formula: Formula,
     wide: Array,
+    woven: Array,
     results: Array,
     chosen: Array,
     found: Found,
@@ -57,14 +69,10 @@ def _compare(
                 fetch(rows.data, row)
             if not all_finite(others):
                 is_faulty[0] = True
+            groups = woven[worker][: interleave(others, formula, woven[worker])]
             for i in range(size):
-                distances(points[i], others, formula, out)
-                farthest, n_near = reach(found, base + i), 0
-                for j in range(len(others)):  # with no branch, which a radius would make random
-                    places[unsigned(n_near)] = j
-                    n_near += out[j] <= farthest
-                for j in places[:n_near]:
-                    record(found, unsigned(base + i), out[unsigned(j)], start + j)
+                interleaved_distances(points[i], others, groups, formula, out)
+                record_run(found, unsigned(base + i), out, len(others), start)
         if last == len(rows.data):
             for i in range(size):
                 finish(found, base + i)
@@ -106,11 +114,13 @@ class Direct(Screen):
         block = min(
             ceil_div(_CELLS_PER_BLOCK, n_features), ceil_div(n_queries * n_parts, n_workers)
         )
-        step = min(4 * ceil_div(_CELLS_IN_L1, 4 * n_features), _MAX_STEP)
+        step = min(8 * ceil_div(_CELLS_IN_L1, 8 * n_features), _MAX_STEP)
+        n_groups = step // 8 if block >= _MIN_TO_INTERLEAVE else 0
         # A spare row and spare results keep the workers' scratch space apart.
         scratch = (
-            np.empty((n_workers, block + step + 1, n_features)),
-            np.empty((n_workers, step + 8)),
+            aligned_empty((n_workers, block + step + 1, n_features), np.float64),
+            aligned_empty((n_workers, n_groups, n_features, 8), np.float64),
+            np.zeros((n_workers, step + RUN)),
             np.empty((n_workers, step + 8), np.int64),
         )
         job = as_rows(queries), block, self._segment.metric.formula, *scratch, parts

@@ -11,8 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._runtime import Array, jit, unsigned
-from ..._runtime.folds import fold_four, fold_max, fold_sum
-from ..._runtime.simd import at_most, convert, four, load, maximum, splat, square_root, store
+from ..._runtime.folds import fold_four, fold_max, fold_sum, fold_to_eight
+from ..._runtime.simd import (
+    at_most,
+    convert,
+    four,
+    load,
+    maximum,
+    splat,
+    square_root,
+    store,
+    stretch,
+)
 
 _LANES = 8
 _MAX_MULTIPLIED_POWER = 64
@@ -265,3 +275,46 @@ def distances(query: Array, rows: Array, formula: Formula, out: Array) -> None:
         n_done = _plain_distances(query, rows, 1.0, out)
     for i in range(n_done, len(rows)):
         out[unsigned(i)] = distance(query, rows[unsigned(i)], formula)
+
+
+@jit(inline=True)
+def _eight_distances(query: Array, cells: Array, p: float, out: Array) -> bool:
+    """Do as `_plain_distances` for eight rows, a lane each, so that no lanes need shuffling."""
+    n_vectorised, sums = query.size // _LANES * _LANES, splat(0.0, 64)
+    for j in range(0, n_vectorised, _LANES):
+        gaps = load(cells, 8 * j, 64) - stretch(_lanes(query, j))
+        sums = sums + _integer_power(abs(gaps), int(p))
+    totals = fold_to_eight(sums)
+    for j in range(n_vectorised, query.size):
+        totals = totals + _integer_power(abs(load(cells, 8 * j, 8) - query[unsigned(j)]), int(p))
+    store(out, 0, square_root(totals) if p == 2 else totals)
+    return at_most(totals, _SAFE_SUM) == 0 and at_most(totals, _LARGEST) == 255
+
+
+@jit(inline=True)
+def interleave(rows: Array, formula: Formula, out: Array) -> int:
+    """Lay out each eight of some rows as (n_features, 8), if that pays; count the groups."""
+    n_groups = min(len(rows) // 8, len(out)) if formula.kind in (EUCLIDEAN, MANHATTAN) else 0
+    for group in range(n_groups):
+        for j in range(rows.shape[1]):
+            store(out[group], 8 * j, load(rows[8 * group :, j], 0, 8))
+    return n_groups
+
+
+@jit(inline=True)
+def interleaved_distances(
+    query: Array, rows: Array, groups: Array, formula: Formula, out: Array
+) -> None:
+    """Do as `distances`, given what `interleave` made of the rows."""
+    n_done = 0
+    for group in range(len(groups)):
+        cells = groups[group]
+        if formula.kind == EUCLIDEAN:
+            is_safe = _eight_distances(query, cells, 2.0, out[n_done:])
+        else:
+            is_safe = _eight_distances(query, cells, 1.0, out[n_done:])
+        if not is_safe:
+            break
+        n_done += 8
+    if n_done < len(rows):
+        distances(query, rows[n_done:], formula, out[n_done:])

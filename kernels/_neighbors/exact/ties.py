@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import Array, jit, paced, signed, unsigned
+from ..._runtime import Array, ceil_div, jit, paced, signed, unsigned
 from ..._runtime.folds import fold_max, fold_sum
 from ..._runtime.simd import load, load_like, maximum, multiply_add, splat
 from ..selection import Found, record
@@ -126,7 +126,7 @@ def _grain(rows: Rows, sample: Array, p: float) -> tuple[float, float]:
     steps = gaps.max(axis=1) if p > 3 else (gaps**p).sum(axis=1)
     if np.median(steps) > _MAX_STEPS:
         return 0.0, 0.0
-    n_rows, padded = len(rows.data), np.zeros(-(-rows.n_features // LANES) * LANES)
+    n_rows, padded = len(rows.data), np.zeros(ceil_div(rows.n_features, LANES) * LANES)
     chunks = paced(n_rows, _CELLS_AT_FIRST // rows.n_features, n_rows)
     longest = max(_longest(rows, chunk.start, chunk.stop, grain, padded) for chunk in chunks)
     return (grain, longest) if longest < math.inf else (0.0, 0.0)

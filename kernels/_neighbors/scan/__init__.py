@@ -6,5 +6,6 @@
 - `shortlist`: holds those until they are worth confirming.
 - `sweep`: the kernel that takes blocks of queries over slabs of panels.
 - `run`: shares that work out, paces it and gives it up if it goes badly.
+- `far`: answers the queries that lie beyond the frame.
 - `base`: the screen that every coding extends.
 """

@@ -9,11 +9,11 @@ import numpy as np
 
 from ..._runtime import Array, ceil_div, worth_waking
 from .. import costs
-from ..exact.direct import Direct
 from ..exact.rows import Rows, as_rows
 from ..screen import UNLIMITED, Allowance, Bound, Offer, Screen
 from ..segment import Segment, scattered
 from ..selection import Found, empty_found, gather_parts, some_lists, split
+from .far import FarSearch
 from .frame import beyond_edge
 from .packing import NOTHING, WIDTH, Packed, in_lanes, pack
 from .run import JOIN_BLOCK, Run, Wanted
@@ -46,6 +46,7 @@ class Scan(Screen):
         # In sorted data, each panel in turn would displace the nearest rows so far.
         self._scattered = scattered(len(self.ids))
         self.panels: Packed | None = None
+        self._far = FarSearch(segment, self.frame)
 
     @abstractmethod
     def coding(self, are_queries: bool) -> Any:
@@ -83,7 +84,7 @@ class Scan(Screen):
     def search(
         self, queries: Array, found: Found, n_threads: int, allowance: Allowance = UNLIMITED
     ) -> float:
-        """Fill a list for each query. Beyond the frame's edge, no bound would say anything."""
+        """Fill a list for each query."""
         is_far = beyond_edge(queries, self.frame)
         if is_far is None:
             return self._search(queries, found, n_threads, allowance)
@@ -93,7 +94,7 @@ class Scan(Screen):
                 cost = self._search(queries[~is_far], lists, n_threads, allowance)
         if is_far.any() and cost < math.inf:
             with some_lists(found, is_far) as lists:
-                Direct(self.segment).search(queries[is_far], lists, n_threads)
+                self._far.search(queries[is_far], lists, n_threads)
         return cost
 
     def _search(self, queries: Array, found: Found, n_threads: int, allowance: Allowance) -> float:

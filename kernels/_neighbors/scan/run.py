@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ..segment import scattered
 from ..selection import Found, clear_all
 from .packing import NOTHING, SLACK, WIDTH, Packed
 from .shortlist import Exact, empty_shortlists
-from .sweep import N_CONFIRMED, N_HITS, NO_TURN, Side, Tasks, Visits, empty_scratch, sweep
+from .sweep import N_CONFIRMED, N_HITS, Side, Tasks, Visits, empty_scratch, sweep
 from .tile import TILE
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ _MAX_TILES = 48  # in a block
 _FEW_TILES = 6
 _TILES_TO_SEED, _SEED_BYTES = 4, 64 << 10
 _SHORTLIST_BYTES = 3 * CHUNK_BYTES
+_PROBED = 2 * TILE  # shortlists, which show how many of the rows that wait will be confirmed
 _NONE = np.empty(0, np.int32)
 
 
@@ -49,6 +50,7 @@ class Run:
         self._exact = Exact(scan.rows, queries, picks, formula, segment.ties, scan.bound)
         self._lists = empty_shortlists(found, reaches, self._exact, _SHORTLIST_BYTES, WIDTH)
         self._span = 0  # the panels that a call has been seen to take in good time
+        self._share_due = 0.5  # of the rows that wait
         self._scratch = empty_scratch(n_workers, segment.n_features, self._lists)
         self._confirming = costs.confirming(segment.metric.p, segment.n_features)
         clear_all(found)
@@ -58,10 +60,27 @@ class Run:
         tallies = self._scratch.tallies.sum(axis=0).tolist()
         needed = int(self._found.counts.sum()) if self._found.radii.size else 0
         n_hits, n_confirmed = (max(tallies[kind] - needed, 0) for kind in (N_HITS, N_CONFIRMED))
-        # Many of the rows that wait will be ruled out, but a screen that fails shows here first.
-        n_confirmed += 0 if self._found.radii.size else int(self._lists.counts.sum()) // 2
         hitting = costs.hitting(self._scan.fine.words.shape[1])
         return n_hits * hitting + n_confirmed * self._confirming
+
+    def _debt(self) -> float:
+        """Price confirming the rows that wait, as far as it is known how many will need it."""
+        n_waiting = 0 if self._found.radii.size else int(self._lists.counts.sum())
+        return self._share_due * n_waiting * self._confirming
+
+    def _exceeds(self, limit: float, rows: Side, queries: Side) -> bool:
+        """Say whether the search has cost more than a limit, with the rows that wait.
+
+        Those may be ties that are about to be dropped, so a few shortlists are settled to see.
+        """
+        n_probed = min(_PROBED, len(self._exact.picks))
+        n_waiting = int(self._lists.counts[:n_probed].sum())
+        if n_waiting and self._cost() <= limit < self._cost() + self._debt():
+            confirmed = self._scratch.tallies[:, N_CONFIRMED]
+            before, nowhere = confirmed.sum(), Visits(_NONE, _NONE, _NONE)
+            self._sweep(1, Tasks(n_probed, _PROBED, is_last=True), rows, nowhere, queries)
+            self._share_due = (confirmed.sum() - before) / n_waiting
+        return self._cost() + self._debt() > limit
 
     def _pack(self, some: slice) -> Side:
         return self._scan.pack_queries(
@@ -82,13 +101,14 @@ class Run:
         first = int(bearable * self._n_workers / (tiles.ids.size * WIDTH * self._confirming))
         panel_bytes = tiles.words.shape[1] * WIDTH // TILE
         most = len(panels) if kept else ceil_div(_SPAN_BYTES, panel_bytes) * self._n_workers
-        spent = self._cost()
+        spent = self._cost() + self._debt()
 
         def longest(n_done: int) -> int:
-            """Rows that wait take no time yet, so the clock alone would allow too much."""
-            work = self._cost() - spent if n_done else 0
-            affordable = n_done * 4 * costs.SAFE_STEP * self._n_workers / max(work, 1)
-            return int(min(most, affordable)) if n_done else most
+            """Go no farther than the allowance, or Ctrl-C, would bear at the rate so far."""
+            work = max(self._cost() + self._debt() - spent, 1)
+            in_time = 4 * costs.SAFE_STEP * self._n_workers / work
+            in_budget = max(allowance.after(n_done / len(panels)) / work - 1, 1)
+            return int(min(most, n_done * min(in_time, in_budget))) if n_done else most
 
         for span in paced(len(panels), max(first, self._span), longest):
             self._span = span.stop - span.start if span.stop < len(panels) else self._span
@@ -109,13 +129,11 @@ class Run:
             return 0
         return min(n_panels // 6, _SEED_BYTES // (tiles.words.shape[1] * WIDTH // TILE), 16)
 
-    def _sweep(
-        self, n_tasks: int, rows: Side, visits: Visits, queries: Side, *division: Any
-    ) -> None:
+    def _sweep(self, n_tasks: int, tasks: Tasks, rows: Side, visits: Visits, queries: Side) -> None:
         slab = max(1, _SLAB_BYTES // rows.coarse.words.shape[1])
-        tasks = Tasks(self._scan.term, self._scan.frame.power, slab, *division)
+        kernel = self._scan.term, self._scan.frame.power, slab
         state = self._exact, self._lists, self._found, self._scratch
-        sweep(n_tasks, self._n_workers, tasks, rows, visits, queries, *state)
+        sweep(n_tasks, self._n_workers, tasks, kernel, rows, visits, queries, *state)
 
     def over(self, panels: Array, allowance: Allowance = UNLIMITED) -> float:
         """Pass every query over some panels, and give what `Screen.search` does."""
@@ -128,13 +146,13 @@ class Run:
             n_blocks = ceil_div(n_blocks, self._n_workers) * self._n_workers
         block, queries = TILE * ceil_div(n_tiles, n_blocks), self._packed or self._pack(slice(None))
         n_tasks = ceil_div(n_queries, block) * n_parts
-        division = block, n_parts, 0, n_queries, NO_TURN
+        tasks = Tasks(n_queries, block, n_parts)
         if n_seeds := self._n_seeds(len(panels), queries):
             rows, visits = self._visit(panels[:n_seeds])
-            self._sweep(n_tasks, rows, visits, queries, *division, False, True)
+            self._sweep(n_tasks, tasks._replace(only_seeds=True), rows, visits, queries)
         for rows, visits, share in self._spans(panels, queries, allowance):
-            self._sweep(n_tasks, rows, visits, queries, *division, share == 1)
-            if share < 1 and self._cost() > allowance.after(share):
+            self._sweep(n_tasks, tasks._replace(is_last=share == 1), rows, visits, queries)
+            if share < 1 and self._exceeds(allowance.after(share), rows, queries):
                 return math.inf
         return self._cost()
 
@@ -149,28 +167,28 @@ class Run:
         assert scan.panels is not None
         tiles.marks[:, SLACK] = 0
         rows, visits = Side(scan.panels, NOTHING), Visits(panels, scan.in_order, starts)
-        division = TILE, 1, 0, n_queries, NO_TURN, True
-        self._sweep(len(tiles.ids), rows, visits, Side(tiles, NOTHING), *division)
+        tasks = Tasks(n_queries, TILE, is_last=True)
+        self._sweep(len(tiles.ids), tasks, rows, visits, Side(tiles, NOTHING))
 
     def join(self, allowance: Allowance) -> float:
         """Pass each block of the rows over itself, and over the later ones for both sides."""
         n_rows, n_turns, panels = len(self._exact.picks), 2 * self._n_workers, self._scan.in_order
         for first in range(0, n_rows, n_turns * JOIN_BLOCK):
             stop = min(first + n_turns * JOIN_BLOCK, n_rows)
-            queries, where = self._pack(slice(first, stop)), (first, stop - first)
+            queries = self._pack(slice(first, stop))
+            tasks = Tasks(stop - first, JOIN_BLOCK, first_slot=first)
             own, later = np.split(panels[first // WIDTH :], [n_turns * JOIN_BLOCK // WIDTH])
             for rows, visits, share in self._spans(own[scattered(len(own))], queries, allowance):
                 is_last = share == 1 and stop == n_rows
-                self._sweep(n_turns, rows, visits, queries, JOIN_BLOCK, 1, *where, NO_TURN, is_last)
+                self._sweep(n_turns, tasks._replace(is_last=is_last), rows, visits, queries)
             if stop == n_rows:
                 break
             later = later[scattered(len(later))]
             for rows, visits, share in self._spans(later, queries, allowance):
                 for turn in range(n_turns):
                     is_last = share == 1 and turn == n_turns - 1
-                    self._sweep(
-                        n_turns, rows, visits, queries, JOIN_BLOCK, n_turns, *where, turn, is_last
-                    )
-                if self._cost() > allowance.after(1 - (1 - stop / n_rows) ** 2):
+                    in_turn = tasks._replace(n_parts=n_turns, turn=turn, is_last=is_last)
+                    self._sweep(n_turns, in_turn, rows, visits, queries)
+                if self._cost() + self._debt() > allowance.after(1 - (1 - stop / n_rows) ** 2):
                     return math.inf
         return self._cost()

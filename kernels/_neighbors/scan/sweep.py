@@ -54,15 +54,12 @@ class Tasks(NamedTuple):
     ``(t + turn) % n_parts`` instead, so that no two tasks touch one list from either side.
     """
 
-    term: int
-    power: float
-    slab: int
-    block: int
-    n_parts: int
-    first_slot: int
     n_queries: int
-    turn: int
-    is_last: bool
+    block: int
+    n_parts: int = 1
+    first_slot: int = 0
+    turn: int = NO_TURN
+    is_last: bool = False
     only_seeds: bool = False  # whether to set the ceilings from these panels, and list no row
 
 
@@ -129,6 +126,7 @@ def sweep(
     worker: int,
     queue: Array,
     tasks: Tasks,
+    kernel: tuple[int, float, int],
     rows: Side,
     visits: Visits,
     queries: Side,
@@ -137,7 +135,8 @@ def sweep(
     found: Found,
     scratch: Scratch,
 ) -> None:
-    """Pass the queries over some panels."""
+    """Pass the queries over some panels, by a `kernel`'s term and power and in its slabs."""
+    term, power, slab_size = kernel
     floats, whole, tallies = scratch.floats[worker], scratch.whole[worker], scratch.tallies[worker]
     d, tiles = scratch.desks, queries.coarse
     desk = Desk(d.due[worker], d.query[worker], d.picked[worker], d.wide[worker], d.gaps[worker])
@@ -153,18 +152,18 @@ def sweep(
         share = visits.panels[n_panels * part // n_parts : n_panels * (part + 1) // n_parts]
         if visits.starts.size:
             share = visits.panels[visits.starts[block] : visits.starts[block + 1]]
-        for start in range(0, share.size, tasks.slab):
+        for start in range(0, share.size, slab_size):
             for top in range(first, last, TILE):
                 words, marks = tiles.words[top // TILE], tiles.marks[top // TILE]
                 offsets = tiles.offsets[top:]
                 tile = Tile(words, marks, floats[3], floats[4], whole[3], floats[5])
-                slab = share[start : start + tasks.slab]
+                slab = share[start : start + slab_size]
                 for lane in range(TILE * WIDTH if tasks.only_seeds else 0):
                     hits.totals[lane] = math.inf
                 while slab.size:
                     _set_limits(tile, offsets, last - top, lists, found, base + top)
                     n_visited, n_hits = collect(
-                        tasks.term, tasks.power, rows.coarse, slab, tile, mirror, hits, enough
+                        term, power, rows.coarse, slab, tile, mirror, hits, enough
                     )
                     slab = slab[n_visited:]
                     tallies[N_HITS] += n_hits
