@@ -16,13 +16,16 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def fitting(fit: Method) -> Method:
-    """Validate the parameters and start afresh; if the fit fails, keep the model as it was."""
+    """Validate the parameters and start afresh, unless warm; if the fit fails, change nothing."""
 
     @wraps(fit)
     def all_or_nothing(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
         self._validate_params()
         before = vars(self).copy()
-        for name in (*self._learned, *self._derived, "n_features_in_", "feature_names_in_"):
+        learned = *self._learned, "n_features_in_", "feature_names_in_"
+        for name in (
+            self._derived if getattr(self, "warm_start", False) else (*learned, *self._derived)
+        ):
             self.__dict__.pop(name, None)
         try:
             return fit(self, *args, **kwargs)
@@ -67,6 +70,10 @@ class Estimator(BaseEstimator):
     _learned: ClassVar[tuple[str, ...]] = ()  # the first is set by every fit
     _derived: ClassVar[tuple[str, ...]] = ()
 
+    @classmethod
+    def _upgrade(cls, learned: dict[str, Any]) -> None:
+        """Bring what an earlier release learned into today's form, in place."""
+
     def _rebuild(self) -> None:
         """Check the learned state, which may come from a file, and derive the rest from it."""
 
@@ -84,10 +91,10 @@ class Estimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state.get(VERSION_KEY))
         self.__dict__.update({name: value for name, value in state.items() if name != VERSION_KEY})
-        if state[VERSION_KEY] < FORMAT_VERSION:  # a newer parameter's default is the old behaviour
-            for name, parameter in signature(type(self)).parameters.items():
-                if parameter.default is not parameter.empty:
-                    self.__dict__.setdefault(name, parameter.default)
+        for name, parameter in signature(type(self)).parameters.items():
+            if parameter.default is not parameter.empty:  # a newer one's is the old behaviour
+                self.__dict__.setdefault(name, parameter.default)
+        self._upgrade(self.__dict__)
         if self.__sklearn_is_fitted__():
             self._rebuild()
 
@@ -100,3 +107,8 @@ def check_params(model: Estimator) -> None:
 def learned_names(kind: type[Estimator]) -> tuple[str, ...]:
     """Name the attributes that hold what a kind of model learns."""
     return kind._learned
+
+
+def upgrade(kind: type[Estimator], learned: dict[str, Any]) -> None:
+    """Bring what an earlier release learned into today's form, in place."""
+    kind._upgrade(learned)

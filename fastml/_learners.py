@@ -41,9 +41,15 @@ def fit_weighted(
     return learner
 
 
+def skip_fit(estimator: Any, n_rows: int, rng: np.random.RandomState) -> None:
+    """Use up the random numbers that `fit_weighted` would."""
+    if not has_fit_parameter(seeded_clone(estimator, rng), "sample_weight"):
+        rng.random_sample(n_rows)
+
+
 def adopt_input_tags(tags: Any, estimator: Any) -> Any:
-    """Accept the sparse and missing values that `estimator` does; None is a built-in stump."""
+    """Accept the sparse and missing values that `estimator` does; None is a built-in tree."""
     inner = get_tags(estimator).input_tags if hasattr(estimator, "__sklearn_tags__") else None
-    tags.input_tags.sparse = inner is not None and inner.sparse
+    tags.input_tags.sparse = estimator is None or (inner is not None and inner.sparse)
     tags.input_tags.allow_nan = inner is None or inner.allow_nan
     return tags

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import _safe_indexing
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import (
     _check_sample_weight,
     check_array,
@@ -15,7 +16,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from .kernels._runtime import Array, as_real, check_finite
+from .kernels._runtime import Array, as_csr, as_real, check_finite
 
 
 def _recognised(X: Any) -> Any:
@@ -37,6 +38,14 @@ def dense_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
         return X  # scikit-learn's checks take longer than a small prediction
     checked = validate_data(estimator, _recognised(X), reset=reset, ensure_all_finite=False)
     return as_real(checked, "X", 2)
+
+
+def any_rows(estimator: Any, X: Any, *, reset: bool, allow_nan: bool = False) -> Any:
+    """Do as `dense_rows`, but take a sparse matrix too, and give it as `as_csr` does."""
+    if not issparse(X):
+        return dense_rows(estimator, X, reset=reset)
+    rows = as_csr(X, "X", allow_nan=allow_nan)
+    return validate_data(estimator, rows, reset=reset, skip_check_array=True)
 
 
 def finite_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
@@ -161,3 +170,16 @@ def weighted_rows(sample_weight: Any, n_rows: int) -> tuple[Array | None, Array]
         return None, weights
     rows = np.flatnonzero(weights)
     return rows, weights[rows]
+
+
+def class_factors(class_weight: Any, classes: Array, codes: Array, weights: Array) -> Array:
+    """Give each class's weight. "balanced" evens out the classes' sums of the rows' `weights`."""
+    if class_weight == "balanced":
+        totals = np.bincount(codes, weights / weights.max(), len(classes))
+        return np.divide(
+            totals.sum() / np.count_nonzero(totals), totals, where=totals > 0, out=0 * totals
+        )
+    factors = compute_class_weight(class_weight, classes=classes, y=classes)
+    if not (np.isfinite(factors) & (factors >= 0)).all() or not factors.any():
+        raise ValueError("class_weight must be finite, not negative, and not all zero.")
+    return factors

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from . import kernels
 from ._analysis.bias_variance import BiasVariance
 from ._boosting.classifier import AdaBoostClassifier
+from ._boosting.regressor import AdaBoostRegressor
 from ._host.progress import Progress
 from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
-from .kernels._boosting import compile_search, weighted_median
+from .kernels._boosting import weighted_median
 from .kernels._neighbors import Segment, empty_found, make_metric, merge
 from .kernels._runtime import compile_starter
 
@@ -28,7 +30,9 @@ def _steps() -> Iterator[None]:
                 yield
         for learner in (None, KNeighborsClassifier()):
             AdaBoostClassifier(learner, n_estimators=2, random_state=0).fit(X, y).predict(X)
+        AdaBoostRegressor(n_estimators=2, random_state=0).fit(X, y).predict(X)
         yield
+    AdaBoostClassifier(n_estimators=1).fit(csr_array(X), y)
     merge(empty_found(len(y), 1), [found], [0])
     Segment(X.round(), segment.metric).surveyed()
     kernels.Index(X).radius_neighbors(None, 1)
@@ -40,7 +44,6 @@ def _steps() -> Iterator[None]:
     ):
         BiasVariance(model, n_rounds=2, random_state=0).fit(X, y)
         yield
-    compile_search()
     compile_starter()
     kernels.minkowski_distances(X)
     weighted_median(X, X[0], 1)

@@ -6,7 +6,7 @@ compiles nothing and does not import scikit-learn. Each private subpackage is re
 
 - `_runtime`: compiling, threading, vectors and array checks.
 - `_neighbors`: exact neighbour search.
-- `_boosting`: boosted stumps.
+- `_boosting`: boosted trees.
 - `_analysis`: running totals for the bias-variance decomposition.
 """
 

@@ -5,7 +5,19 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._boosting import ERROR, GINI, Ensemble, StumpSplit, boost_stumps, make_rule, presort
+from ._boosting import (
+    ERROR,
+    GINI,
+    Ensemble,
+    Grower,
+    Limits,
+    Rows,
+    StumpSplit,
+    as_stumps,
+    from_stumps,
+    make_rule,
+    presort,
+)
 from ._neighbors import Ballots, elect, make_metric, pairwise, weighted_ballots
 from ._runtime import (
     Array,
@@ -148,12 +160,13 @@ def best_stump(
         raise ValueError("sample_weight must not be all zero.")
     classes, codes = np.unique(labels[rows], return_inverse=True)
     n_threads, kind = thread_count(n_jobs), GINI if criterion == "gini" else ERROR
-    table, rule = presort(matrix, rows, n_threads), make_rule(codes, weights[rows], 1)
-    stump = boost_stumps(matrix, rows, table, rule, kind, 1, n_threads)
-    left, right = classes[stump.sides[0]].tolist()
-    feature, threshold = stump.feature.item(), stump.threshold.item()
-    missing_left, error = stump.missing_left.item(), stump.errors.item()
-    return StumpSplit(feature, threshold, left, right, missing_left, error)
+    training = Rows(matrix, rows, presort(matrix, rows, n_threads))
+    grower = Grower(training, make_rule(codes, weights[rows], 1), Limits(kind, 1, 1), n_threads)
+    ((forest, outcomes),) = grower.grow(1)
+    (stump,) = as_stumps(forest, None)
+    left, right = classes[[int(stump.left), int(stump.right)]].tolist()
+    error = outcomes[0, 1].item()
+    return StumpSplit(stump.feature, stump.threshold, left, right, stump.missing_left, error)
 
 
 def stump_scores(
@@ -207,7 +220,7 @@ def stump_scores(
         raise ValueError("threshold must not be NaN, and left and right must be finite.")
     check_fits(8 * len(matrix) * votes.shape[2], "The matrix of scores")
     scores = np.empty((len(matrix), votes.shape[2]))
-    ensemble = Ensemble(features, thresholds, missing, votes)
-    for chunk, totals in ensemble.stream(matrix, thread_count(n_jobs)):
+    forest = from_stumps(features, thresholds, missing, votes)
+    for chunk, totals in Ensemble(forest, forest.output).stream(matrix, thread_count(n_jobs)):
         scores[chunk] = totals
     return scores if ndim == 2 else scores[:, 0]

@@ -81,6 +81,33 @@ def cheapest(X, side_cost):
     return candidates[np.argmax(costs <= costs.min() + 1e-9)]
 
 
+def tree(X, side_cost, weights, max_depth, min_leaf=1, sizes=None, tolerance=1e-9, idles=True):
+    """Try every split of every node; give the nodes depth first, as a Split or a leaf's mask."""
+    sizes = np.ones(len(X)) if sizes is None else sizes
+
+    def grow(here, depth):
+        rows, tied, candidates, costs = (
+            np.flatnonzero(here),
+            tolerance * weights[here].sum(),
+            [],
+            [],
+        )
+        for split in splits(X[rows]) if depth != max_depth and side_cost(here) > tied else ():
+            left = np.isin(np.arange(len(X)), rows[split.goes_left])
+            if min(sizes[left].sum(), sizes[here & ~left].sum()) >= min_leaf:
+                candidates.append(split._replace(goes_left=left))
+                costs.append(side_cost(left) + side_cost(here & ~left))
+        if not costs or (depth and not idles and min(costs) >= side_cost(here) - tied):
+            return [here]
+        best = candidates[np.argmax(np.array(costs) <= min(costs) + tied)]
+        if not np.isnan(X[rows, best.feature]).any():
+            is_heavier = weights[best.goes_left].sum() > (0.5 - 1e-9) * weights[here].sum()
+            best = best._replace(missing_left=is_heavier)
+        return [best, *grow(best.goes_left, depth + 1), *grow(here & ~best.goes_left, depth + 1)]
+
+    return grow(sizes > 0, 0)
+
+
 def discrete_adaboost(X, y, n_rounds, criterion="error", learning_rate=1.0):
     """Yield each round's split, classes, error and vote, and the weights after it."""
     n_classes, weights = y.max() + 1, np.full(len(y), 1 / len(y))

@@ -139,9 +139,9 @@ def test_corners_of_boosting(monkeypatch):
     one_column = np.eye(4)[0] * X
     trees = AdaBoostClassifier(DecisionTreeClassifier(max_depth=1)).fit(one_column, X[:, 0] > 9)
     assert_array_equal(trees.feature_importances_, [1, 0, 0, 0])
-    model = fastml.AdaBoostRegressor(random_state=0).fit(X, X[:, 0])
+    model = fastml.AdaBoostRegressor(KNeighborsRegressor(2), random_state=0).fit(X, X[:, 0])
     whole = model.predict(X)
-    monkeypatch.setattr(regressor, "CHUNK_BYTES", 24 * len(model))
+    monkeypatch.setattr(regressor, "CHUNK_BYTES", 48 * len(model))
     assert_array_equal(model.predict(X), whole)
 
 

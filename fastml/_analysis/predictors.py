@@ -10,12 +10,12 @@ from sklearn.base import clone
 
 from .._base import check_params
 from .._boosting.classifier import AdaBoostClassifier
-from .._boosting.stump import ensemble_of, stump_votes, to_columns, winners
-from .._boosting.training import fit_stumps, settled_algorithm
+from .._boosting.training import no_better_than_chance, settled_algorithm, tree_rounds
+from .._boosting.trees import ensemble_of, winners
 from .._learners import seeded_clone
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor, cast_ballots
 from .._validation import dense_rows, finite_rows, label_codes, numeric_targets, take
-from ..kernels._boosting import presort, select_rows
+from ..kernels._boosting import Rows, joined, make_rule, presort, select_rows
 from ..kernels._neighbors import Neighbors, average, elect, walk
 from ..kernels._runtime import Array, check_finite, one_thread
 
@@ -118,7 +118,7 @@ class _Walking(Predictor):
 
 
 class _Staging(Predictor):
-    """Our stumps: one presort, counts as weights, and every length from one fit."""
+    """Our trees: one presort, counts as weights, and every length from one fit."""
 
     def __init__(
         self, estimator: Any, lengths: list[int], problem: Problem, n_threads: int
@@ -136,16 +136,26 @@ class _Staging(Predictor):
         counts, real = np.bincount(draw.rows), self._model.algorithm == "real"
         rows = np.flatnonzero(counts)
         present, codes = np.unique(self._codes[rows], return_inverse=True)
-        table, weights = select_rows(self._table, rows, 1), counts[rows].astype(np.float64)
-        stumps = fit_stumps(self._model, self._X, rows, table, codes, weights, real, 1)
-        columns = to_columns(stumps)
-        votes = stump_votes(columns, stumps.weights, len(present), real)
-        queries, lengths = take(self._queries, draw.points), np.minimum(self._lengths, len(votes))
-        out, wanted = np.empty((len(queries), len(lengths)), np.int32), set(lengths.tolist())
-        for length, scores in enumerate(ensemble_of(columns, votes).staged(queries), 1):
-            if length in wanted:
-                predicted = present.take(winners(scores), mode="clip")
-                out[:, lengths == length] = predicted[:, np.newaxis]
+        training, copies = (
+            Rows(self._X, rows, select_rows(self._table, rows)),
+            counts[rows].astype(np.int32),
+        )
+        rule = make_rule(
+            codes, copies.astype(np.float64), self._model.learning_rate, real and len(present) > 2
+        )
+        play = tree_rounds(self._model, training, rule, real, 1, copies)
+        if not (batches := list(play(int(self._lengths.max())))):
+            raise no_better_than_chance(self._model)
+        forests, outcomes = zip(*batches, strict=True)
+        ensemble = ensemble_of(joined(forests), np.vstack(outcomes)[:, 0], len(present), real)
+        queries, lengths = (
+            take(self._queries, draw.points),
+            np.minimum(self._lengths, len(ensemble)),
+        )
+        out, scores, done = np.empty((len(queries), len(lengths)), np.int32), np.zeros(1), 0
+        for length in np.unique(lengths).tolist():
+            scores, done = scores + ensemble.votes_of(queries, slice(done, length), 1), length
+            out[:, lengths == length] = present.take(winners(scores), mode="clip")[:, np.newaxis]
         return out
 
 
@@ -162,8 +172,9 @@ def _shortcut(estimator: Any, classifies: bool) -> tuple[Any, str] | None:
     kind, knn = type(estimator), KNeighborsClassifier if classifies else KNeighborsRegressor
     if kind is knn and not callable(estimator.weights):
         return _Walking, "n_neighbors"
-    if kind is AdaBoostClassifier and classifies and estimator.estimator is None:
-        return _Staging, "n_estimators"
+    if kind is AdaBoostClassifier and classifies:
+        extras = estimator.estimator, estimator.class_weight, estimator.n_iter_no_change
+        return (_Staging, "n_estimators") if extras == (None, None, None) else None
     return None
 
 

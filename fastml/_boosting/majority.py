@@ -130,5 +130,6 @@ class MajorityBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = adopt_input_tags(super().__sklearn_tags__(), self.estimator)
+        tags.input_tags.sparse &= self.estimator is not None
         tags.classifier_tags.multi_class = False
         return tags

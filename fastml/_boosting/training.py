@@ -1,89 +1,168 @@
-"""Runs AdaBoost's rounds, on built-in stumps or on any classifier."""
+"""Plays AdaBoost's rounds, on built-in trees or on any learner."""
 
-from typing import Any
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils import check_random_state
 
-from .._host.progress import Progress
-from .._learners import fit_weighted
-from .._validation import label_codes
+from .._learners import MAX_SEED, fit_weighted, seeded_clone, skip_fit
+from .._validation import label_codes, numeric_targets, take
 from ..kernels._boosting import (
     CONFIDENCE,
     ERROR,
     GINI,
-    MULTILABEL,
-    Presorted,
-    Stumps,
-    boost_stumps,
-    make_rule,
+    Forest,
+    Grower,
+    Limits,
+    RegressionGrower,
+    Rows,
+    Rule,
+    bounds_of,
+    empty_cells,
+    initial_weights,
+    leaves_of,
     play_discrete,
+    presort,
+    resample,
+    some_trees,
     tally_cells,
 )
-from ..kernels._runtime import Array
+from ..kernels._runtime import MAX_ROWS, Array, is_sparse, lossless_float, plain
+
+LOSSES: dict[str, Any] = {
+    "linear": lambda x: x,
+    "square": np.square,
+    "exponential": lambda x: 1 - np.exp(-x),
+}
+
+
+class Batch(NamedTuple):
+    """Consecutive rounds."""
+
+    learners: Any  # a Forest, or a list of estimators
+    outcomes: Array  # (n_rounds, 3) the vote, the error, and Z or for regression the seed
+
+
+Play = Callable[[int], Iterator[Batch]]  # plays so many more rounds, or fewer if boosting ends
+
+
+def one_by_one(rounds: Iterator[Batch]) -> Play:
+    """Play from an iterator of single rounds."""
+    return lambda n_rounds: itertools.islice(rounds, n_rounds)
 
 
 def settled_algorithm(model: Any, n_classes: int) -> str:
     """Give the algorithm that an AdaBoost `model` runs on so many classes."""
     if model.algorithm != "auto":
         return model.algorithm
-    return "real" if model.estimator is None and n_classes > 2 else "discrete"
+    has_stumps = model.estimator is None and model.max_depth == 1
+    return "real" if has_stumps and n_classes > 2 else "discrete"
 
 
-def _progress(model: Any) -> Progress:
-    is_quiet = not model.verbose
-    return Progress(total=model.n_estimators, desc="Boosting", unit="round", disable=is_quiet)
+def no_better_than_chance(model: Any) -> ValueError:
+    """Say why a classifier has not even a first round."""
+    if model.estimator is None:
+        kind = "stump" if model.max_depth == 1 else "tree"
+        return ValueError(f"No {kind} beats chance on this data. Try a greater max_depth.")
+    name = type(model.estimator).__name__
+    return ValueError(f"{name} is no better than chance, or worse than random, on this data.")
 
 
-def fit_stumps(
-    model: Any,
-    X: Array,
-    rows: Array | None,
-    table: Presorted,
-    codes: Array,
-    sample_weight: Array,
-    real: bool,
-    n_threads: int,
-) -> Stumps:
-    """Boost on ``X[rows]``, presorted as `table`, with the settings of an AdaBoost `model`."""
-    criterion = GINI if model.criterion == "gini" else ERROR
-    if real:
-        criterion = MULTILABEL if codes.max() > 1 else CONFIDENCE
-    rule = make_rule(codes, sample_weight, model.learning_rate, criterion == MULTILABEL)
-    with _progress(model) as bar:
-        stumps = boost_stumps(
-            X, rows, table, rule, criterion, int(model.n_estimators), n_threads, bar.update
+def _limits(model: Any, criterion: int) -> Limits:
+    depth, least = (
+        int(min(n or MAX_ROWS, MAX_ROWS)) for n in (model.max_depth, model.min_samples_leaf)
+    )
+    return Limits(criterion, depth, least)
+
+
+def tree_rounds(
+    model: Any, training: Rows, rule: Rule, real: bool, n_threads: int, copies: Array | None = None
+) -> Play:
+    """Boost built-in trees with the settings of an AdaBoost `model`."""
+    by_error = model.criterion == "error" or (model.criterion == "auto" and model.max_depth == 1)
+    limits = _limits(model, CONFIDENCE if real else ERROR if by_error else GINI)
+    grower = Grower(training, rule, limits, n_threads, copies)
+
+    def play(n_rounds: int) -> Iterator[Batch]:
+        for forest, outcomes in grower.grow(n_rounds):
+            n_voting = np.count_nonzero(outcomes[:, 0])
+            if n_voting < len(outcomes):
+                forest = some_trees(forest, bounds_of(forest.feature), 0, n_voting)
+            if n_voting:
+                yield Batch(forest, outcomes[:n_voting])
+
+    return play
+
+
+def learner_rounds(
+    model: Any, X: Any, classes: Array, rule: Rule, n_played: int
+) -> Iterator[Batch]:
+    """Boost clones of a `model`'s estimator, after so many earlier rounds."""
+    y, cells, rng = (
+        classes[rule.labels],
+        empty_cells(rule, 2),
+        check_random_state(model.random_state),
+    )
+    for _ in range(n_played):
+        skip_fit(model.estimator, len(y), rng)
+    vote = error = 1.0
+    while vote and error:
+        learner = fit_weighted(model.estimator, X, y, rule.weights[:, 0], rng)
+        wrong = (label_codes(classes, learner.predict(X)).reshape(y.shape) != rule.labels).astype(
+            np.uint32
         )
-    if stumps.weights[0] == 0:
-        raise ValueError("No stump beats chance on this data. Pass a deeper learner as estimator=.")
-    return Stumps(*(column[: np.count_nonzero(stumps.weights)] for column in stumps))
+        tally_cells(rule, wrong, cells)
+        second_is_wrong = np.indices(cells.shape, np.float64)[0]
+        vote, error, normalizer = play_discrete(rule, wrong, cells, second_is_wrong)
+        if vote:
+            yield Batch([learner], np.array([[vote, error, normalizer]]))
 
 
-def fit_learners(
-    model: Any,
-    X: Any,
-    classes: Array,
-    codes: Array,
-    sample_weight: Array,
-    rng: np.random.RandomState,
-) -> tuple[list[Any], Array]:
-    """Boost clones of a `model`'s estimator; give them, and their votes, errors and normalisers."""
-    y, rule = classes[codes], make_rule(codes, sample_weight, model.learning_rate)
-    second_is_wrong = np.repeat([[False], [True]], len(classes), axis=1)
-    learners, outcomes = [], []
-    with _progress(model) as bar:
-        for _ in range(model.n_estimators):
-            learner = fit_weighted(model.estimator, X, y, rule.weights[:, 0], rng)
-            guesses = label_codes(classes, learner.predict(X))
-            wrong = (guesses.reshape(codes.shape) != codes).view(np.uint8)
-            tally_cells(rule, wrong)
-            vote, error, normalizer = play_discrete(rule, wrong, second_is_wrong)
-            if vote > 0:
-                learners.append(learner)
-                outcomes.append((vote, error, normalizer))
-                bar.update()
-            if vote == 0 or error == 0:
-                break
-    if not learners:
-        name = type(model.estimator).__name__
-        raise ValueError(f"{name} is no better than chance, or worse than random, on this data.")
-    return learners, np.transpose(outcomes)
+def _predictions(learners: Any, X: Any, n_threads: int) -> Array:
+    if isinstance(learners, Forest):
+        return learners.output[:, 0][leaves_of(learners, X, n_threads)]
+    return numeric_targets(np.ravel(learners[0].predict(X)), "The prediction")
+
+
+def regression_rounds(
+    model: Any, X: Any, y: Array, sample_weight: Array, earlier: list[Batch], n_threads: int
+) -> Iterator[Batch]:
+    """Play AdaBoost.R2, with scikit-learn's draws. `earlier` rounds are only replayed."""
+    rng, weights = check_random_state(model.random_state), initial_weights(sample_weight)[:, 0]
+    if model.estimator is None:
+        X = X if is_sparse(X) else plain(X, lossless_float(X.dtype))
+        training = Rows(X, None, presort(X, None, n_threads))
+        grower = RegressionGrower(training, y, _limits(model, GINI), n_threads)
+    for t in itertools.count():
+        weights, seed = np.maximum(weights, np.finfo(np.float64).eps), 0
+        if model.estimator is None:
+            seed = rng.randint(MAX_SEED)  # unused, but scikit-learn draws it for its tree
+        else:
+            learners: Any = [seeded_clone(model.estimator, rng)]
+        drawn = resample(weights, rng)
+        if t < len(earlier):
+            learners = earlier[t].learners
+        elif model.estimator is None:
+            learners = grower.grow(np.bincount(drawn, minlength=len(y)))
+        else:
+            learners[0].fit(take(X, drawn), y[drawn])
+        misses = np.abs(_predictions(learners, X, n_threads) / 2 - y / 2)
+        losses = LOSSES[model.loss](misses / (misses.max() or 1))
+        error = float((weights * losses).sum())
+        if t < len(earlier):
+            vote = earlier[t].outcomes[0, 0]
+        elif error >= 0.5:
+            if t == 0:  # a poor first learner beats having none
+                yield Batch(learners, np.array([[0.0, 1.0, seed]]))
+            return
+        else:
+            vote = model.learning_rate * math.log((1 - error) / error) if error else 1.0
+            yield Batch(learners, np.array([[vote, error, seed]]))
+        if error == 0:
+            return
+        with np.errstate(under="ignore"):
+            weights = weights * np.exp(vote * (losses - losses.max()))
+            weights /= weights.sum()

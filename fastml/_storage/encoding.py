@@ -15,8 +15,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import VERSION_KEY, Estimator, check_params, learned_names, require
+from .._base import VERSION_KEY, Estimator, check_params, learned_names, require, upgrade
 from .._boosting.classifier import AdaBoostClassifier
+from .._boosting.regressor import AdaBoostRegressor
 from .._neighbors.cv import KNeighborsClassifierCV, KNeighborsRegressorCV
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .._neighbors.unsupervised import KNeighborsTransformer, NearestNeighbors
@@ -24,6 +25,7 @@ from ..kernels._runtime import Array
 
 _OURS = (
     AdaBoostClassifier,
+    AdaBoostRegressor,
     KNeighborsClassifier,
     KNeighborsClassifierCV,
     KNeighborsRegressor,
@@ -66,8 +68,8 @@ def _learned_names(kind: Any) -> tuple[str, ...]:
 def _refusal(what: object) -> TypeError:
     name = getattr(what, "__name__", type(what).__name__)
     return TypeError(
-        f"fastml.save cannot store {name}: it holds only fastml's neighbour models and stump "
-        "ensembles, alone or after a StandardScaler, and no functions. Use joblib.dump."
+        f"fastml.save cannot store {name}: it holds only fastml's neighbour models and boosted "
+        "built-in trees, alone or after a StandardScaler, and no functions. Use joblib.dump."
     )
 
 
@@ -186,6 +188,8 @@ class Decoder:
     def _model(self, kind: Any, body: dict[str, Any]) -> Any:
         model, learned = kind(**self._fields(body["params"])), self._fields(body["learned"])
         check_params(model)
+        if isinstance(model, Estimator):
+            upgrade(kind, learned)
         expected = set(_learned_names(kind))
         require(
             set(learned) - {"feature_names_in_"} == expected, f"it should hold {sorted(expected)}"
@@ -197,7 +201,10 @@ class Decoder:
             are_text = all(isinstance(name, str) for name in names)
             require(are_text and names.shape == (width,), "it lacks a name for each column")
         if isinstance(model, Estimator):
-            require(learned.get("estimator_") is None, "it holds a foreign learner")
+            is_foreign = (
+                learned.get("estimator_") is not None or type(learned.get("_learners")) is list
+            )
+            require(not is_foreign, "it holds a foreign learner")
             model.__setstate__({**learned, VERSION_KEY: self._version})
         else:
             vars(model).update(learned)

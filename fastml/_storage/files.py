@@ -38,7 +38,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     model : estimator
-        One of fastml's neighbour estimators or stump ensembles, or a Pipeline of a
+        One of fastml's neighbour estimators or boosted built-in trees, or a Pipeline of a
         StandardScaler and one of those.
     path : str or path-like
 

@@ -1,19 +1,29 @@
-"""Boosted stumps: sort once, then search, reweight and score.
+"""Boosted trees: sort once, then grow, reweight and predict.
 
-- `presort`: sorts each feature, and cuts it into bins.
-- `tallies`, `criteria`, `stump_search`: the exact best stump, with a histogram as the screen.
-- `rules`: votes and weight updates, shared by every kind of learner.
-- `rounds`: plays rounds of boosting on stumps.
-- `stump`: one stump, as users read it.
-- `scoring`: folds an ensemble into one table for each feature.
-- `median`: the weighted median that combines boosted regressors.
+- `grow`: finds exact splits, with a histogram as the screen.
+- `rules`: votes and weight updates, shared by every kind of classifier.
+- `regression`: resamples, and least-squares trees on them.
+- `forest`, `stump`: the trees as they are stored, and one stump as users read it.
+- `predict`: adds up their votes, or takes their median.
 """
 
-from .criteria import CONFIDENCE, ERROR, GINI, MULTILABEL
-from .median import weighted_median
-from .presort import Presorted, presort, select_rows
-from .rounds import Stumps, boost_stumps
-from .rules import initial_weights, make_rule, play_discrete, tally_cells
-from .scoring import Ensemble
-from .stump import Stump, StumpSplit
-from .stump_search import compile_search
+from .forest import (
+    LEAF,
+    Forest,
+    bounds_of,
+    from_stumps,
+    joined,
+    leaves_before,
+    left_children,
+    levels_of,
+    some_trees,
+)
+from .grow.criteria import CONFIDENCE, ERROR, GINI
+from .grow.grower import Grower, Rounds, Rows
+from .grow.nodes import Limits
+from .grow.presort import presort, select_rows
+from .predict.ensemble import Ensemble, MedianEnsemble, leaves_of
+from .predict.median import weighted_median
+from .regression import RegressionGrower, resample
+from .rules import Rule, empty_cells, initial_weights, make_rule, play_discrete, resume, tally_cells
+from .stump import Stump, StumpSplit, as_stumps

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import Array, as_matrix
-from .scoring import goes_right
+from .._runtime import Array, as_csr, as_matrix, dense, is_sparse
+from .forest import LEAF, Forest, bounds_of, leaves_before
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +43,11 @@ class Stump:
         -------
         ndarray of shape (n_rows,) or (n_rows, n_classes)
         """
-        rows = as_matrix(X, "X", allow_nan=True)
+        rows = (as_csr if is_sparse(X) else as_matrix)(X, "X", allow_nan=True)
         if not 0 <= self.feature < rows.shape[1]:
             raise ValueError(f"The stump reads column {self.feature}, but X has {rows.shape[1]}.")
-        sides = goes_right(rows[:, self.feature], self.threshold, self.missing_left)
+        values = dense(rows[:, [self.feature]])[:, 0].astype(np.float64)
+        sides = values > self.threshold if self.missing_left else ~(values <= self.threshold)
         return np.array([self.left, self.right])[sides.view(np.uint8)]
 
     def __eq__(self, other: object) -> bool:
@@ -72,3 +73,23 @@ class StumpSplit(_Tuple, Stump):
 
     def __init__(self, *values: Any, **named: Any) -> None:
         """Leave the values where the tuple has put them."""
+
+
+def as_stumps(forest: Forest, classes: Array | None) -> list[Stump]:
+    """Give trees of depth 1 one by one, with labels on their sides, or with no `classes` votes."""
+    outputs = forest.output[:, 0] if forest.output.shape[1] == 1 else forest.output
+    outputs = np.concatenate(
+        [outputs, np.zeros_like(outputs[:1])]
+    )  # for a side that no row reaches
+    sides: Any = outputs if classes is None else classes[outputs.astype(np.int64)]
+    sides = sides.tolist() if sides.ndim == 1 and sides.dtype.kind not in "mM" else sides
+    bounds = bounds_of(forest.feature)
+    splits = (column[bounds[:-1]].tolist() for column in forest[:3])
+    return [
+        Stump(0, np.inf, sides[leaf], sides[-1], True)
+        if feature == LEAF
+        else Stump(feature, threshold, sides[leaf], sides[leaf + 1], missing_left)
+        for feature, threshold, missing_left, leaf in zip(
+            *splits, leaves_before(bounds), strict=False
+        )
+    ]

@@ -9,7 +9,7 @@ its answer.
 - `screen`, `costs`, `candidates`, `trial`, `planner`: what screens offer, and the choice.
 - `scan` and its `codings`, `tree`: the screens.
 - `exact`: the definition of distance.
-- `selection`, `sorting`: the lists of the best rows.
+- `selection`: the lists of the best rows.
 - `predict`: turns those lists into predictions.
 """
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime import Array, Parallel, ceil_div, claim, jit, worth_waking
+from .._runtime.sorting import sort
 from .selection import Found, Neighbors
-from .sorting import sort
 
 _LISTS_PER_TASK = 4
 

@@ -1,8 +1,11 @@
 """What all kernels stand on.
 
 - `arrays`: checks and allocates, so that kernels only see what they can handle.
+- `sparse`: the same for sparse matrices.
 - `compiling`: the one decorator that compiles.
 - `threads`: runs a serial kernel on many threads.
+- `atomics`: counters and a lock, for the workers of one kernel.
+- `sorting`: sorts and selects inside a kernel.
 - `cpu`: what the CPU can do.
 - `simd`, `folds`, `float_bits`, `byte_ops`: vectors, which kernels import from those modules.
 """
@@ -26,6 +29,7 @@ from .arrays import (
 )
 from .compiling import boolean, cache_folder, jit, signed, unsigned
 from .cpu import VECTOR_BITS
+from .sparse import as_csr, dense, is_sparse
 from .threads import (
     Parallel,
     claim,

@@ -45,8 +45,8 @@ def as_matrix(values: ArrayLike, name: str, *, allow_nan: bool = False) -> Array
 
 
 def check_finite(matrix: Array, name: str, *, allow_nan: bool = False, first_row: int = 0) -> None:
-    """Refuse infinity and NaN, naming the first such cell."""
-    if matrix.dtype.kind != "f":
+    """Refuse infinity and NaN, naming the first such cell. `as_csr` has seen to a sparse matrix."""
+    if matrix.dtype.kind != "f" or hasattr(matrix, "tocsr"):
         return
     step = max(1, _CELLS_PER_CHECK // matrix.shape[1])
     for start in range(0, len(matrix), step):

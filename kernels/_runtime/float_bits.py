@@ -13,6 +13,17 @@ _I32 = ir.IntType(32)
 
 
 @intrinsic
+def bits_of(typing: Any, value: Any) -> Any:
+    """Give the bits of a float64, or of a vector of them, as int64."""
+    result = Vector(types.int64, value.lanes) if isinstance(value, Vector) else types.int64
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(result))
+
+    return result(value), generate
+
+
+@intrinsic
 def sort_keys(typing: Any, vector: Any) -> Any:
     """Give the bits of non-negative float32 lanes as uint32, each ending in its lane's number."""
 

@@ -1,8 +1,8 @@
 """A small vector type over LLVM's generic vectors, so that kernels stay readable Python.
 
 LLVM maps a vector of any length onto the host's registers. Vectors support ``+``, ``-``, ``*``,
-``abs`` and ``round``, lane by lane and with IEEE rounding; a scalar on the right is broadcast.
-Offsets count items from the start of an array that is C-contiguous or one-dimensional.
+``/``, ``abs`` and ``round``, lane by lane and with IEEE rounding; a scalar on the right is
+broadcast. Offsets count items from the start of an array that is C-contiguous or 1D.
 """
 
 import operator
@@ -159,6 +159,7 @@ def _define_operator(function: Any, instruction: str) -> None:
 
 for _function in (operator.add, operator.sub, operator.mul):
     _define_operator(_function, _function.__name__)
+_define_operator(operator.truediv, "div")
 
 
 def _define_unary(function: Any, emit: Callable[..., Any]) -> None:

@@ -55,3 +55,18 @@ def test_adult_with_its_missing_values():
     assert np.isnan(data[0]).any()
     assert percent_wrong(data, 200) < 15
     assert percent_wrong(data, 200, **REAL) < 13.5
+
+
+@pytest.mark.parametrize(
+    ("name", "depth", "expected"),
+    [("letter", 14, 2.75), ("pendigits", 8, 2.46), ("spambase", 4, 3.15), ("adult", 3, 13.52)],
+)
+def test_trees(name, depth, expected):
+    data = [np.nan_to_num(part, nan=-1) for part in real(name)]
+    assert percent_wrong(data, 200, max_depth=depth) == pytest.approx(expected, abs=0.5)
+
+
+def test_noise_matters_less_than_marital_status(rng):
+    X, y, _, _ = real("adult")
+    model = AdaBoostClassifier(n_estimators=500, **REAL).fit(np.c_[X, rng.random(len(X))], y)
+    assert model.feature_importances_[-1] < model.feature_importances_[5]

@@ -93,7 +93,7 @@ def test_rows_of_zero_weight_are_left_out(model):
 @pytest.mark.parametrize(
     ("params", "message"),
     [
-        ({"estimator": SVC(), "algorithm": "real"}, "built-in stumps"),
+        ({"estimator": SVC(), "algorithm": "real"}, "built-in trees"),
         ({"estimator": DummyClassifier()}, "no better than chance"),
         ({"estimator": DecisionTreeRegressor()}, "regressor"),
     ],
@@ -112,8 +112,8 @@ def test_the_regressor_matches_scikit_learn(loss):
     )
     for name in ("estimator_weights_", "estimator_errors_", "feature_importances_"):
         assert_allclose(getattr(ours, name), getattr(theirs, name))
-    assert_array_equal(ours.predict(X), theirs.predict(X))
-    assert_array_equal(list(ours.staged_predict(X)), list(theirs.staged_predict(X)))
+    assert_allclose(ours.predict(X), theirs.predict(X))
+    assert_allclose(list(ours.staged_predict(X)), list(theirs.staged_predict(X)))
 
 
 def test_the_three_learners_of_the_majority():

@@ -198,7 +198,7 @@ def test_an_accurate_model_is_confident():
     ("X", "weights", "message"),
     [
         ([[0], [np.inf]], None, "infinity at row 1, column 0"),
-        (sparse.eye_array(2), None, "dense"),
+        (np.inf * sparse.eye_array(2), None, "infinity at row 0, column 0"),
         ([[0], [1]], [1, -1], "Negative values"),
         ([[0], [1]], [0, 0], "non-zero"),
         ([[0], [1]], [1], "shape"),

@@ -28,6 +28,8 @@ def saved_models():
         "regressor_cv": fastml.KNeighborsRegressorCV([1, 2], cv=2).fit(X, _STEPS),
         "discrete": fastml.AdaBoostClassifier(n_estimators=4).fit(X, LABELS == "7"),
         "real": fastml.AdaBoostClassifier(n_estimators=4).fit(X, LABELS),
+        "trees": fastml.AdaBoostClassifier(n_estimators=4, max_depth=2).fit(X, LABELS),
+        "regression_trees": fastml.AdaBoostRegressor(n_estimators=4, random_state=0).fit(X, _STEPS),
         "pipeline": make_pipeline(StandardScaler(), fastml.KNeighborsClassifier()).fit(X, LABELS),
     }
 

@@ -13,7 +13,7 @@ import numpy as np
 from ..._runtime import Array, Parallel, aligned_empty, ceil_div, claim, jit, unsigned, worth_waking
 from ..._runtime.folds import fold_max, fold_min
 from ..._runtime.simd import load
-from ..sorting import select
+from ..._runtime.sorting import select
 
 FAN = 16
 _AXIS_SAMPLE = 32

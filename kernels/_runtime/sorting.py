@@ -6,7 +6,8 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from .._runtime import Array, jit, signed, unsigned
+from .arrays import Array
+from .compiling import jit, signed, unsigned
 
 _SHORT = 12
 _DEPTH = 128  # two numbers for each halving

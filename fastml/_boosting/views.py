@@ -1,0 +1,115 @@
+"""Built-in trees as scikit-learn's own, which its functions can print and draw."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
+from sklearn.utils.validation import check_is_fitted
+
+from ..kernels._boosting import LEAF, Forest
+from ..kernels._runtime import Array, as_csr, as_matrix, is_sparse
+from .anatomy import Nodes, children_of, summed
+
+
+class _Precise:
+    """Compares in the input's precision, as the ensemble does. scikit-learn's trees use float32."""
+
+    tree_: Any
+
+    def apply(self, X: Any, check_input: bool = True) -> Array:
+        """Give the leaf that each row ends in."""
+        check_is_fitted(self)
+        rows, tree = (as_csr if is_sparse(X) else as_matrix)(X, "X", allow_nan=True), self.tree_
+        if rows.shape[1] != tree.n_features:
+            raise ValueError(f"X has {rows.shape[1]} features, but the tree has {tree.n_features}.")
+        nodes = np.zeros(rows.shape[0], np.intp)
+        while (moving := np.flatnonzero(tree.children_left[nodes] != TREE_LEAF)).size:
+            at = nodes[moving]
+            values = np.ravel(rows[moving, tree.feature[at]]).astype(np.float64)
+            goes_left = np.where(
+                np.isnan(values), tree.missing_go_to_left[at], values <= tree.threshold[at]
+            )
+            nodes[moving] = np.where(goes_left, tree.children_left[at], tree.children_right[at])
+        return nodes
+
+
+class ClassTree(_Precise, DecisionTreeClassifier):
+    """A tree of the discrete algorithm."""
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Array:
+        """Give the classes' shares of the weight in each row's leaf."""
+        leaves = self.apply(X)
+        return self.tree_.value[leaves, 0]
+
+    def predict(self, X: Any, check_input: bool = True) -> Array:
+        """Give the class of each row's leaf."""
+        shares = self.predict_proba(X)
+        return self.classes_[shares.argmax(axis=1)]
+
+
+class ValueTree(_Precise, DecisionTreeRegressor):
+    """A regression tree, or a tree of the real algorithm, whose values are votes."""
+
+    def predict(self, X: Any, check_input: bool = True) -> Array:
+        """Give the value of each row's leaf."""
+        leaves = self.apply(X)
+        return self.tree_.value[leaves, 0 if self.n_outputs_ == 1 else slice(None), 0]
+
+
+def _depth_first(tree: Forest, left: Array) -> tuple[list[int], int]:
+    """List the nodes in scikit-learn's order, and give the tree's depth."""
+    order, pending, deepest = [], [(0, 0)], 0
+    children = np.where(tree.feature == LEAF, 0, left).tolist()
+    while pending:
+        node, depth = pending.pop()
+        order.append(node)
+        deepest = max(deepest, depth)
+        if children[node]:
+            pending += (children[node] + 1, depth + 1), (children[node], depth + 1)
+    return order, deepest
+
+
+def _structure(tree: Forest, nodes: Nodes, n_features: int, values: Array) -> Any:
+    left, is_leaf = children_of(tree), tree.feature == LEAF
+    order, depth = _depth_first(tree, left)
+    places, records = np.argsort(order), np.zeros(len(order), NODE_DTYPE)
+    for step, side in enumerate(("left_child", "right_child")):
+        records[side] = np.where(is_leaf, TREE_LEAF, places.take(left + step, mode="clip"))
+    records["feature"] = np.where(is_leaf, TREE_UNDEFINED, tree.feature)
+    records["threshold"] = np.where(is_leaf, TREE_UNDEFINED, tree.threshold)
+    records["missing_go_to_left"], records["impurity"] = (
+        tree.missing_left,
+        nodes.cost / nodes.weight,
+    )
+    records["n_node_samples"] = summed(tree, tree.n_rows)
+    records["weighted_n_node_samples"] = nodes.weight
+    _, n_outputs, n_classes = values.shape
+    structure = Tree(n_features, np.full(n_outputs, n_classes, np.intp), n_outputs)
+    structure.__setstate__(
+        {
+            "max_depth": depth,
+            "node_count": len(order),
+            "nodes": records[order],
+            "values": values[order],
+        }
+    )
+    return structure
+
+
+def view_of(tree: Forest, nodes: Nodes, model: Any, classes: Array | None, **params: Any) -> Any:
+    """Give a tree of a model as a fitted scikit-learn tree: with `classes`, a classifier."""
+    kind = ValueTree if classes is None else ClassTree
+    view = kind(max_depth=model.max_depth, min_samples_leaf=model.min_samples_leaf, **params)
+    values = nodes.value[:, :, np.newaxis]
+    if classes is not None:
+        view.classes_, view.n_classes_ = classes, len(classes)
+        values = nodes.value[:, np.newaxis, : len(classes)]
+    view.n_features_in_ = view.max_features_ = model.n_features_in_
+    if hasattr(model, "feature_names_in_"):
+        view.feature_names_in_ = model.feature_names_in_
+    view.n_outputs_, view.tree_ = (
+        values.shape[1],
+        _structure(tree, nodes, view.n_features_in_, values),
+    )
+    return view
