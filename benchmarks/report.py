@@ -104,9 +104,9 @@ def boosting_table(workloads):
                 if name.startswith("fastml")
                 else speed_up(libraries["fastml"], facts, facts["target"])
             )
-            accuracy = f"{facts['accuracy']:.1%}" if facts.get("accuracy") else ""
-            rows.append([workload, name, f"{figure(facts['seconds'])} s", accuracy, ratio])
-    return markdown(["workload", "library", "time", "test accuracy", "time over fastml's"], rows)
+            error = f"{facts['error']:.2%}" if facts.get("error") else ""
+            rows.append([workload, name, f"{figure(facts['seconds'])} s", error, ratio])
+    return markdown(["workload", "library", "time", "test error", "time over fastml's"], rows)
 
 
 def limits_table(limits):
@@ -145,7 +145,7 @@ def chart_groups(tables):
         "Real data, first call with fit": [bar for bar in first if is_real(bar[0])],
         "Synthetic data, warm model": [bar for bar in warm if not is_real(bar[0])],
         "Synthetic data, first call with fit": [bar for bar in first if not is_real(bar[0])],
-        "200 boosted stumps": list(speed_ups(tables["boosting"])),
+        "Boosting": list(speed_ups(tables["boosting"])),
     }
 
 

@@ -1,55 +1,129 @@
-"""200 boosted stumps beside their peers."""
+"""200 rounds of boosted trees beside their peers."""
+
+from functools import partial
 
 import numpy as np
 import pytest
-from sklearn import ensemble
+from sklearn import ensemble, tree
 
 import fastml
 from benchmarks.workloads import classification, labelled
 
-MODELS = {
-    "fastml": lambda: fastml.AdaBoostClassifier(n_estimators=200, algorithm="discrete"),
-    "fastml real": lambda: fastml.AdaBoostClassifier(n_estimators=200, algorithm="real"),
-    "XGBoost": lambda: pytest.importorskip("xgboost").XGBClassifier(n_estimators=200, max_depth=1),
-    "LightGBM": lambda: pytest.importorskip("lightgbm").LGBMClassifier(
-        n_estimators=200, num_leaves=2, learning_rate=0.3, verbose=-1
-    ),
-    "scikit-learn": lambda: ensemble.AdaBoostClassifier(n_estimators=10, random_state=0),
-}
-SHARES = {"scikit-learn": 10 / 200}
+SLOW_ROUNDS = 10  # of scikit-learn's, whose time is scaled up
 
 
-def fit(race, benchmark, name, library, data, target):
-    model, share = MODELS[library](), SHARES.get(library, 1)
-    race("boosting", name, library, lambda: model.fit(*data[:2]), share, target=target)
-    accuracy = model.score(*data[2:])
-    benchmark.extra_info["accuracy"] = accuracy if share == 1 else None
-    return accuracy
+def classifier(library, depth, n_rounds=200):
+    if library.startswith("fastml"):
+        algorithm = "real" if library == "fastml real" else "discrete"
+        return fastml.AdaBoostClassifier(
+            n_estimators=n_rounds, max_depth=depth, algorithm=algorithm
+        )
+    if library == "XGBoost":
+        return pytest.importorskip("xgboost").XGBClassifier(n_estimators=n_rounds, max_depth=depth)
+    if library == "LightGBM":
+        return pytest.importorskip("lightgbm").LGBMClassifier(
+            n_estimators=n_rounds,
+            max_depth=depth,
+            num_leaves=2**depth,
+            learning_rate=0.3,
+            verbose=-1,
+        )
+    learner = tree.DecisionTreeClassifier(max_depth=depth)
+    return ensemble.AdaBoostClassifier(learner, n_estimators=n_rounds, random_state=0)
 
 
-@pytest.mark.parametrize("library", MODELS)
-def test_fit(library, race, benchmark, size):
-    data, target = classification(size(100_000)), {"XGBoost": 2, "scikit-learn": 150}.get(library)
-    assert fit(race, benchmark, "fit 100,000 x 50", library, data, target) > 0.65
+def regressor(library, depth):
+    if library == "fastml":
+        return fastml.AdaBoostRegressor(max_depth=depth, random_state=0)
+    return ensemble.AdaBoostRegressor(tree.DecisionTreeRegressor(max_depth=depth), random_state=0)
 
 
-@pytest.mark.parametrize("library", MODELS)
-def test_predict(library, race, size):
-    X, y, X_test, y_test = classification(size(100_000))
-    model, batch = MODELS[library]().fit(X[:20_000], y[:20_000]), np.tile(X_test, (10, 1))
-    target, share = {"XGBoost": 6, "scikit-learn": 150}.get(library), SHARES.get(library, 1)
+def shortened(library, depth):
+    """Give a model, and its share of the 200 rounds."""
+    n_rounds = max(SLOW_ROUNDS // depth, 2) if library == "scikit-learn" else 200
+    return classifier(library, depth, n_rounds), n_rounds / 200
+
+
+def fit(race, benchmark, name, library, model, data, share=1, target=None):
+    race("boosting", name, library, partial(model.fit, *data[:2]), share, target=target)
+    error = 1 - model.score(*data[2:])
+    benchmark.extra_info["error"] = error if share == 1 else None
+    return error
+
+
+LIBRARIES = ["fastml", "fastml real", "XGBoost", "LightGBM", "scikit-learn"]
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize(("depth", "target"), [(1, 2.5), (3, 1.5), (6, 1.2)])
+def test_fit(depth, target, library, race, benchmark, size):
+    (model, share), data = shortened(library, depth), classification(size(100_000))
+    target = {"XGBoost": target, "scikit-learn": 150 if depth == 1 else None}.get(library)
+    name = f"fit 100,000 x 50, depth {depth}"
+    assert fit(race, benchmark, name, library, model, data, share, target) < 0.35
+
+
+@pytest.mark.parametrize("library", ["fastml", "XGBoost", "LightGBM", "scikit-learn"])
+@pytest.mark.parametrize(("depth", "target"), [(1, 6), (3, 3), (6, 2.5)])
+def test_predict(depth, target, library, race, size):
+    (model, share), (X, y, X_test, y_test) = (
+        shortened(library, depth),
+        classification(size(100_000)),
+    )
+    predict = partial(model.fit(X[:20_000], y[:20_000]).predict, np.tile(X_test, (5, 1)))
+    target = {"XGBoost": target, "scikit-learn": 150 if depth == 1 else None}.get(library)
     labels = race(
-        "boosting",
-        "predict 1,000,000 x 50",
-        library,
-        lambda: model.predict(batch),
-        share,
-        target=target,
+        "boosting", f"predict 500,000 x 50, depth {depth}", library, predict, share, target=target
     )
     assert np.mean(labels[: len(y_test)] == y_test) > 0.65
 
 
 @pytest.mark.parametrize("library", ["fastml", "fastml real", "scikit-learn"])
-def test_fit_letter(library, race, benchmark, size):
-    data, target = labelled("letter", size), 20 if library == "scikit-learn" else None
-    assert fit(race, benchmark, "fit letter, 26 classes", library, data, target) > 1 / 26
+def test_fit_letter_stumps(library, race, benchmark, size):
+    (model, share), target = shortened(library, 1), 20 if library == "scikit-learn" else None
+    data = labelled("letter", size)
+    assert (
+        fit(race, benchmark, "fit letter, depth 1", library, model, data, share, target) < 25 / 26
+    )
+
+
+@pytest.mark.parametrize(
+    ("library", "depth", "target"),
+    [("fastml", 14, None), ("XGBoost", 6, 1), ("scikit-learn", 14, 25)],
+)
+def test_fit_letter_trees(library, depth, target, race, benchmark, size):
+    model, name = classifier(library, depth), "fit letter, depth 14 (XGBoost: its default, 6)"
+    assert fit(race, benchmark, name, library, model, labelled("letter", size), target=target) < 0.8
+
+
+@pytest.mark.parametrize("library", ["fastml", "scikit-learn"])
+def test_fit_many_classes(library, race, size):
+    rng = np.random.default_rng(0)
+    y = rng.integers(1000, size=size(20_000))
+    X = (rng.normal(size=(1000, 20))[y] + rng.normal(size=(len(y), 20)) / 2).astype(np.float32)
+    n_rounds = 50 if library == "fastml" else 2
+    work = partial(classifier(library, 1, n_rounds).fit, X, y)
+    assert (
+        len(
+            race(
+                "boosting", "fit 50 stumps, 1,000 classes", library, work, n_rounds / 50, target=10
+            )
+        )
+        == n_rounds
+    )
+
+
+@pytest.mark.parametrize("library", ["fastml", "scikit-learn"])
+@pytest.mark.parametrize("step", ["fit", "predict"])
+@pytest.mark.parametrize("depth", [3, 10])
+def test_regressor(depth, step, library, race, size):
+    (X, y, _, _), model = labelled("diamonds", size), regressor(library, depth)
+    work = partial(model.fit, X, y) if step == "fit" else partial(model.fit(X, y).predict, X)
+    race(
+        "boosting",
+        f"{step} diamonds, 50 regression trees of depth {depth}",
+        library,
+        work,
+        target=15,
+    )
+    assert model.score(X, y) > 0.8

@@ -153,10 +153,11 @@ def test_memory_of_a_neighbor_model(name, params, most, memory_limit, benchmark)
     memory_limit(f"model over training set: {title}", kept / X.nbytes, allowed)
 
 
-def test_memory_of_boosting(memory_limit, benchmark):
+@pytest.mark.parametrize("depth", [1, 6])
+def test_memory_of_boosting(depth, memory_limit, benchmark):
     X, y, _, _ = classification(100_000)
-    _, peak = benchmark.pedantic(memory, [boosting(X, y)])
-    memory_limit("peak of fitting stumps over the size of X", peak / X.nbytes, 4)
+    _, peak = benchmark.pedantic(memory, [boosting(X, y, max_depth=depth, n_estimators=10)])
+    memory_limit(f"peak of fitting trees of depth {depth} over the size of X", peak / X.nbytes, 4)
 
 
 def test_warm_start(limit, benchmark):

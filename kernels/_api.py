@@ -16,6 +16,7 @@ from ._boosting import (
     as_stumps,
     from_stumps,
     make_rule,
+    on_common_grid,
     presort,
 )
 from ._neighbors import Ballots, elect, make_metric, pairwise, weighted_ballots
@@ -221,6 +222,8 @@ def stump_scores(
     check_fits(8 * len(matrix) * votes.shape[2], "The matrix of scores")
     scores = np.empty((len(matrix), votes.shape[2]))
     forest = from_stumps(features, thresholds, missing, votes)
-    for chunk, totals in Ensemble(forest, forest.output).stream(matrix, thread_count(n_jobs)):
+    for chunk, totals in Ensemble(forest, on_common_grid(forest, forest.output)).stream(
+        matrix, thread_count(n_jobs)
+    ):
         scores[chunk] = totals
     return scores if ndim == 2 else scores[:, 0]

@@ -53,7 +53,8 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
     algorithm : {"auto", "discrete", "real"}, default="auto"
         "discrete" is the textbook algorithm, and SAMME for more than two classes. "real" uses
         confidence-rated trees, as AdaBoost.MH for more than two classes. "auto" is "real" for
-        built-in stumps with more than two classes, and otherwise "discrete".
+        more than two classes and built-in trees that are shallow for so many, with under 16
+        leaves for each. It is "discrete" otherwise, and above depth 1 if `criterion` is set.
     criterion : {"auto", "error", "gini"}, default="auto"
         What the discrete algorithm's splits minimise. "auto" is "error" for stumps, and "gini",
         which scikit-learn always uses, for deeper trees.
@@ -156,7 +157,7 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
         self.classes_: Array = classes
         self.algorithm_: str = self.algorithm_ if played else algorithm
         multilabel = self.algorithm_ == "real" and len(classes) > 2
-        check_fits(8 * len(codes) * len(classes) * multilabel, "A weight for each row and class")
+        check_fits(16 * len(codes) * len(classes) * multilabel, "A weight for each row and class")
         rule = make_rule(codes, weights, self.learning_rate, multilabel)
         if played:
             self._rebuild()

@@ -18,7 +18,7 @@ from .anatomy import each_tree, of_means
 from .base import SHARED_ATTRIBUTES, SHARED_PARAMETERS, BoostingBase
 from .importances import by_votes
 from .stopping import hold_out
-from .training import LOSSES, Batch, one_by_one, regression_rounds
+from .training import Batch, one_by_one, regression_rounds
 from .trees import checked_forest
 from .views import view_of
 
@@ -54,7 +54,7 @@ class AdaBoostRegressor(RegressorMixin, BoostingBase):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **BoostingBase._parameter_constraints,
-        "loss": [StrOptions(set(LOSSES))],
+        "loss": [StrOptions({"linear", "square", "exponential"})],
     }
     _learned = (*BoostingBase._learned, "_seeds")
     _derived = (*BoostingBase._derived, "estimator_")

@@ -14,29 +14,25 @@ from ..kernels._boosting import (
     CONFIDENCE,
     ERROR,
     GINI,
+    Ensemble,
     Forest,
     Grower,
     Limits,
     RegressionGrower,
+    Resampler,
     Rows,
     Rule,
     bounds_of,
     empty_cells,
     initial_weights,
-    leaves_of,
     play_discrete,
     presort,
-    resample,
     some_trees,
     tally_cells,
 )
 from ..kernels._runtime import MAX_ROWS, Array, is_sparse, lossless_float, plain
 
-LOSSES: dict[str, Any] = {
-    "linear": lambda x: x,
-    "square": np.square,
-    "exponential": lambda x: 1 - np.exp(-x),
-}
+_LEAVES_PER_CLASS = 16
 
 
 class Batch(NamedTuple):
@@ -58,8 +54,13 @@ def settled_algorithm(model: Any, n_classes: int) -> str:
     """Give the algorithm that an AdaBoost `model` runs on so many classes."""
     if model.algorithm != "auto":
         return model.algorithm
-    has_stumps = model.estimator is None and model.max_depth == 1
-    return "real" if has_stumps and n_classes > 2 else "discrete"
+    if model.estimator is not None or n_classes <= 2:
+        return "discrete"
+    # SAMME wins only with trees that have room to tell all the classes apart.
+    is_shallow = (model.max_depth or math.inf) < math.log2(_LEAVES_PER_CLASS * n_classes)
+    return (
+        "real" if model.max_depth == 1 or (is_shallow and model.criterion == "auto") else "discrete"
+    )
 
 
 def no_better_than_chance(model: Any) -> ValueError:
@@ -88,7 +89,7 @@ def tree_rounds(
 
     def play(n_rounds: int) -> Iterator[Batch]:
         for forest, outcomes in grower.grow(n_rounds):
-            n_voting = np.count_nonzero(outcomes[:, 0])
+            n_voting = int(np.count_nonzero(outcomes[:, 0]))
             if n_voting < len(outcomes):
                 forest = some_trees(forest, bounds_of(forest.feature), 0, n_voting)
             if n_voting:
@@ -123,7 +124,7 @@ def learner_rounds(
 
 def _predictions(learners: Any, X: Any, n_threads: int) -> Array:
     if isinstance(learners, Forest):
-        return learners.output[:, 0][leaves_of(learners, X, n_threads)]
+        return Ensemble(learners, learners.output).votes_of(X, slice(None), n_threads)[:, 0]
     return numeric_targets(np.ravel(learners[0].predict(X)), "The prediction")
 
 
@@ -131,27 +132,25 @@ def regression_rounds(
     model: Any, X: Any, y: Array, sample_weight: Array, earlier: list[Batch], n_threads: int
 ) -> Iterator[Batch]:
     """Play AdaBoost.R2, with scikit-learn's draws. `earlier` rounds are only replayed."""
-    rng, weights = check_random_state(model.random_state), initial_weights(sample_weight)[:, 0]
+    rng, seed = check_random_state(model.random_state), 0
+    resampler = Resampler(y, initial_weights(sample_weight)[:, 0], model.loss)
     if model.estimator is None:
         X = X if is_sparse(X) else plain(X, lossless_float(X.dtype))
         training = Rows(X, None, presort(X, None, n_threads))
         grower = RegressionGrower(training, y, _limits(model, GINI), n_threads)
     for t in itertools.count():
-        weights, seed = np.maximum(weights, np.finfo(np.float64).eps), 0
         if model.estimator is None:
             seed = rng.randint(MAX_SEED)  # unused, but scikit-learn draws it for its tree
         else:
             learners: Any = [seeded_clone(model.estimator, rng)]
-        drawn = resample(weights, rng)
+        drawn = resampler.draw(rng)
         if t < len(earlier):
             learners = earlier[t].learners
         elif model.estimator is None:
-            learners = grower.grow(np.bincount(drawn, minlength=len(y)))
+            learners = grower.grow(drawn)
         else:
             learners[0].fit(take(X, drawn), y[drawn])
-        misses = np.abs(_predictions(learners, X, n_threads) / 2 - y / 2)
-        losses = LOSSES[model.loss](misses / (misses.max() or 1))
-        error = float((weights * losses).sum())
+        error = resampler.error_of(_predictions(learners, X, n_threads))
         if t < len(earlier):
             vote = earlier[t].outcomes[0, 0]
         elif error >= 0.5:
@@ -163,6 +162,4 @@ def regression_rounds(
             yield Batch(learners, np.array([[vote, error, seed]]))
         if error == 0:
             return
-        with np.errstate(under="ignore"):
-            weights = weights * np.exp(vote * (losses - losses.max()))
-            weights /= weights.sum()
+        resampler.reweight(vote)

@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 
 from .._base import require
-from ..kernels._boosting import LEAF, Ensemble, Forest, bounds_of, from_stumps, leaves_before
+from ..kernels._boosting import (
+    LEAF,
+    Ensemble,
+    Forest,
+    bounds_of,
+    from_stumps,
+    leaves_before,
+    on_common_grid,
+)
 from ..kernels._runtime import Array, as_indices
 
 
@@ -58,7 +66,7 @@ def _leaf_votes(forest: Forest, weights: Array, n_classes: int, real: bool) -> A
 
 def ensemble_of(forest: Forest, weights: Array, n_classes: int, real: bool) -> Ensemble:
     """Prepare a classifier's trees for scoring."""
-    votes = _leaf_votes(forest, weights, n_classes, real)
+    votes = on_common_grid(forest, _leaf_votes(forest, weights, n_classes, real))
     if real or n_classes == 2:
         return Ensemble(forest, votes)
     return Ensemble(forest, votes, forest.output[:, 0].astype(np.uint32), n_classes)

@@ -10,10 +10,16 @@ from .rules import make_rule
 
 
 @jit()
-def _locate(totals: Array, uniforms: Array, guide: Array, drawn: Array) -> None:
-    """Do as ``totals.searchsorted(uniforms, "right")``, with a guide to where to start."""
-    size = guide.size - 2
-    for row in range(totals.size):
+def _locate(weights: Array, uniforms: Array, totals: Array, guide: Array, drawn: Array) -> None:
+    """Find each uniform number among the running shares, with a guide to where to start."""
+    size, total = weights.size, 0.0
+    for row in range(size):
+        total += weights[row]
+        totals[row] = total
+    for row in range(size):
+        totals[row], guide[row + 1] = totals[row] / total, 0
+    guide[0] = 0
+    for row in range(size):
         guide[unsigned(int(totals[row] * size) + 1)] += 1
     for i in range(size):
         guide[i + 1] += guide[i]
@@ -25,29 +31,63 @@ def _locate(totals: Array, uniforms: Array, guide: Array, drawn: Array) -> None:
         drawn[i] = row
 
 
-def resample(weights: Array, rng: np.random.RandomState) -> Array:
-    """Draw the rows that ``rng.choice(n, n, p=weights / weights.sum())`` would, with no search."""
-    totals, drawn = np.cumsum(weights / weights.sum()), np.empty(len(weights), np.int64)
-    totals /= totals[-1]
-    _locate(totals, rng.random_sample(len(drawn)), np.zeros(len(drawn) + 2, np.uint32), drawn)
-    return drawn
+class Resampler:
+    """The weights of AdaBoost.R2. It works in place, since fresh arrays are slow to touch."""
+
+    def __init__(self, y: Array, weights: Array, loss: str) -> None:
+        self._halves, self._weights, self._loss = y / 2, weights, loss  # so that no miss overflows
+        self._losses, self._work = np.empty((2, len(y)))
+        self._guide, self._drawn = np.empty(len(y) + 2, np.uint32), np.empty(len(y), np.int64)
+
+    def draw(self, rng: np.random.RandomState) -> Array:
+        """Draw the rows that ``rng.choice(n, n, p=weights)`` would, with no search."""
+        weights = np.maximum(self._weights, np.finfo(np.float64).eps, out=self._weights)
+        _locate(weights, rng.random_sample(len(weights)), self._work, self._guide, self._drawn)
+        return self._drawn
+
+    def error_of(self, predictions: Array) -> float:
+        """Give the mean loss, where a loss is a function of a miss over the largest one."""
+        losses = np.multiply(predictions, 0.5, out=self._losses)
+        np.abs(np.subtract(losses, self._halves, out=losses), out=losses)
+        losses /= losses.max() or 1
+        if self._loss == "square":
+            np.square(losses, out=losses)
+        elif self._loss == "exponential":
+            np.subtract(1, np.exp(np.negative(losses, out=losses), out=losses), out=losses)
+        return float(np.multiply(self._weights, losses, out=self._work).sum())
+
+    def reweight(self, vote: float) -> None:
+        """Shift the weight to the rows that the last predictions missed."""
+        exponents = np.subtract(self._losses, self._losses.max(), out=self._work)
+        with np.errstate(under="ignore"):
+            self._weights *= np.exp(np.multiply(exponents, vote, out=exponents), out=exponents)
+            self._weights /= self._weights.sum()
+
+
+@jit()
+def _count(drawn: Array, counts: Array, weights: Array) -> None:
+    for row in range(counts.size):
+        counts[row] = 0
+    for i in range(drawn.size):
+        counts[unsigned(drawn[i])] += 1
+    for row in range(counts.size):
+        weights.flat[row] = counts[row]
 
 
 @jit()
 def _describe_leaves(
-    leaves: Array, counts: Array, y: Array, sizes: Array, means: Array, errors: Array
+    leaves: Array, counts: Array, y: Array, shares: Array, means: Array, errors: Array
 ) -> None:
     """Give each leaf's mean as a step from one of its targets, which is exact if all are equal."""
     for row in range(y.size):
-        if counts[row]:
-            errors[leaves[row]] = y[row]
+        errors[leaves[row] if counts[row] else unsigned(means.size)] = y[row]  # the last is spare
     for row in range(y.size):
         leaf = leaves[row]
-        means[leaf] += (y[row] / 2 - errors[leaf] / 2) * (counts[row] / sizes[leaf])
+        means[leaf] += (y[row] / 2 - errors[leaf] / 2) * (counts[row] * shares[leaf])
     for leaf in range(means.size):
         means[leaf], errors[leaf] = errors[leaf] + means[leaf] + means[leaf], 0.0
     for row in range(y.size):
-        miss = y[row] - means[leaves[row]] if counts[row] else 0.0
+        miss = (y[row] / 2 - means[leaves[row]] / 2) * min(counts[row], 1) * 2
         errors[leaves[row]] += counts[row] * miss * miss
 
 
@@ -59,16 +99,15 @@ class RegressionGrower:
         self._rule = make_rule(np.zeros(len(y), np.uint32), np.ones(len(y)), 1)
         self._grower = Grower(training, self._rule, limits, n_threads, self._counts, y)
 
-    def grow(self, counts: Array) -> Forest:
-        """Give the tree for rows that were each drawn so many times."""
-        weights = self._rule.weights[:, 0]
-        self._counts[:] = weights[:] = counts
+    def grow(self, drawn: Array) -> Forest:
+        """Give the tree for a resample of the rows."""
+        _count(drawn, self._counts, self._rule.weights)
         ((forest, _),) = self._grower.grow(1)
         n_rows = forest.tally[:, 0]
-        means, errors = np.zeros((2, len(n_rows)))
-        _describe_leaves(self._grower.leaves, self._counts, self._y, n_rows.copy(), means, errors)
+        means, errors = np.zeros(len(n_rows)), np.zeros(len(n_rows) + 1)
+        _describe_leaves(self._grower.leaves, self._counts, self._y, 1 / n_rows, means, errors)
         return forest._replace(
             output=means[:, np.newaxis],
             n_rows=n_rows.astype(np.int64),
-            tally=np.column_stack([n_rows, errors]),
+            tally=np.column_stack([n_rows, errors[:-1]]),
         )

@@ -140,8 +140,8 @@ def splat(typing: Any, value: Any, like: Any) -> Any:
     return vector(value, like), generate
 
 
-def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    vector, pairs = signature.args[0], zip(values, signature.args, strict=True)
+def _operands(context: Any, builder: Any, signature: Any, values: Any, count: int = 3) -> list[Any]:
+    vector, pairs = signature.args[0], zip(values[:count], signature.args, strict=False)
     return [_broadcast(context, builder, value, source, vector) for value, source in pairs]
 
 
@@ -218,6 +218,23 @@ maximum = _lanewise(emit_larger)
 minimum = _lanewise(emit_smaller)
 
 
+def _choosing(compare: Callable[..., Any]) -> Any:
+    def choose(typing: Any, values: Any, limit: Any, chosen: Any, other: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+            holds = compare(builder, *_operands(context, builder, signature, operands, 2))
+            return builder.select(holds, *operands[2:])
+
+        return chosen(values, limit, chosen, other), generate
+
+    return intrinsic(choose)
+
+
+# Each compares lanes with a limit, and picks from the third argument where that holds.
+where_above = _choosing(lambda builder, a, b: builder.fcmp_ordered(">", a, b))
+where_at_most = _choosing(lambda builder, a, b: builder.fcmp_ordered("<=", a, b))
+where_equal = _choosing(lambda builder, a, b: builder.icmp_signed("==", a, b))
+
+
 @intrinsic
 def four(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """Make a vector of four numbers."""
@@ -290,7 +307,8 @@ def convert(typing: Any, vector: Any, dtype: Any) -> Any:
             value = values[0]
             if isinstance(result.dtype, types.Integer):
                 is_wider = result.dtype.bitwidth > source.bitwidth
-                return (builder.sext if is_wider else builder.trunc)(value, target)
+                widen = builder.sext if source.signed else builder.zext
+                return (widen if is_wider else builder.trunc)(value, target)
             if source.bitwidth == 64 and result.dtype == types.float32:
                 # Before AVX-512, only 32-bit lanes convert to floats in one instruction.
                 value = builder.trunc(value, ir.VectorType(_I32, vector.lanes))

@@ -70,3 +70,7 @@ def test_noise_matters_less_than_marital_status(rng):
     X, y, _, _ = real("adult")
     model = AdaBoostClassifier(n_estimators=500, **REAL).fit(np.c_[X, rng.random(len(X))], y)
     assert model.feature_importances_[-1] < model.feature_importances_[5]
+
+
+def test_shallow_trees_on_many_classes_are_boosted_by_votes():
+    assert percent_wrong(real("pendigits"), 200, max_depth=3) < 3  # SAMME errs on 5.3%

@@ -17,7 +17,7 @@ CASES = {
     "stumps": (AdaBoostClassifier(), Y % 2),
     "real": (AdaBoostClassifier(algorithm="real", learning_rate=0.5, max_depth=2), Y % 2),
     "MH": (AdaBoostClassifier(), Y),
-    "SAMME": (AdaBoostClassifier(max_depth=3), Y),
+    "SAMME": (AdaBoostClassifier(max_depth=3, algorithm="discrete"), Y),
     "weighted learner": (
         AdaBoostClassifier(DecisionTreeClassifier(max_depth=2, max_features=2)),
         Y,

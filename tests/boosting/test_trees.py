@@ -10,7 +10,7 @@ from sklearn.datasets import make_classification, make_friedman1
 from sklearn.tree import DecisionTreeClassifier, export_text, plot_tree
 
 from fastml import AdaBoostClassifier, AdaBoostRegressor
-from fastml.kernels._boosting import resample
+from fastml.kernels._boosting import Resampler
 from fastml.kernels._boosting.grow import grower
 from tests import naive
 from tests.boosting.test_stumps import awkward_table
@@ -120,7 +120,7 @@ def test_gini_trees_reproduce_scikit_learn(n_classes, least):
         {"max_depth": 4, "min_samples_leaf": least},
         np.random.default_rng(0).random(6000),
     )
-    ours = AdaBoostClassifier(n_estimators=6, **shape).fit(X, y, given)
+    ours = AdaBoostClassifier(n_estimators=6, criterion="gini", **shape).fit(X, y, given)
     theirs = ensemble.AdaBoostClassifier(
         DecisionTreeClassifier(**shape), n_estimators=6, random_state=0
     ).fit(X, y, given)
@@ -240,7 +240,10 @@ def test_targets_and_thresholds_at_the_ends_of_float64(scale):
 def test_a_resample_is_numpys(spread, rng):
     weights = np.exp(spread * rng.normal(size=4096))
     expected = np.random.RandomState(0).choice(4096, 4096, p=weights / weights.sum())
-    assert_array_equal(resample(weights, np.random.RandomState(0)), expected)
+    assert_array_equal(
+        Resampler(weights, weights / weights.sum(), "linear").draw(np.random.RandomState(0)),
+        expected,
+    )
 
 
 def test_a_tree_sees_what_no_stump_can():

@@ -31,7 +31,7 @@ class Agenda(NamedTuple):
     stack: Array  # the nodes with shares that nobody has taken
     free: Array  # the slots that no node holds
     results: Array  # (n_slots, 3, n_features) a cost, a rank and a side for NaN
-    histograms: Array  # (n_slots, n_bins, n_channels), or with no bins
+    histograms: Array  # (n_slots, n_bins * n_channels), or with no cells
     n_workers: int
     most_work: int  # in one call, so that Ctrl-C is answered
     row_work: float  # the cells in a row
@@ -46,8 +46,7 @@ def _work(agenda: Agenda, node: Array) -> int:
 @jit(inline=True)
 def is_worth_keeping(agenda: Agenda, node: Array) -> bool:
     """Say whether a pass over a node's rows would cost more than one over a kept histogram."""
-    _, n_bins, n_channels = agenda.histograms.shape
-    return 0 < n_bins * n_channels < (node[STOP] - node[START]) * agenda.row_work
+    return 0 < agenda.histograms.shape[1] < (node[STOP] - node[START]) * agenda.row_work
 
 
 @jit(internal=True)

@@ -9,16 +9,19 @@ import numpy as np
 from ..._runtime import CHUNK_BYTES, Array, aligned_zeros, check_fits, worth_waking
 from ..forest import Forest
 from ..rules import Rule, empty_cells
+from ..search.criteria import CONFIDENCE, LANES
+from ..search.presort import GROUP, MAX_BINS, ROW, Presorted
+from ..search.tallies import LABELLED, MULTILABEL, SHARED, STAKE_BITS, Weighted
 from .agenda import IS_PAUSED, N_FREE, N_NODES, N_UNFINISHED, WORK, Agenda
-from .criteria import LANES
 from .nodes import N_FIELDS, NONE, Limits, Tree
-from .presort import GROUP, MAX_BINS, ROW, Presorted
-from .rounds import IS_OVER, N_LEAVES, N_SPLITS, N_TREES, N_WANTED, Job, Log, Space, play
-from .tallies import LABELLED, MULTILABEL, SHARED, Weighted
+from .rounds import IS_OVER, N_LEAVES, N_SPLITS, N_TREES, N_WANTED, Job, Log, play
+from .shares import Space
+from .stakes import Raises
 
 _WORK_PER_CALL = 15_000_000  # cells, for each worker
 _FIRST_NODES = 512
 _LOGGED_CELLS = 1 << 16
+_MIN_TRACKED = 20_000  # cells
 _NO_COUNTS = np.empty(0, np.int32)
 
 
@@ -52,7 +55,7 @@ def _space(table: Presorted, rows: Weighted, n_channels: int, n_workers: int) ->
         np.zeros((n_workers, 3, _padded(n_channels))),
         aligned_zeros((n_workers, 3, n_columns), np.float64),
         np.zeros((n_workers, 3, max(_padded(n_channels), n_columns)), np.int64),
-        aligned_zeros((n_workers, _padded(n_bins), n_channels), np.int64),
+        aligned_zeros((n_workers, _padded(n_bins * n_channels)), np.int64),
         np.empty((n_workers + 1, 3, len(table.largest))),
         np.zeros((n_workers, 2, _padded(table.n_rows)), np.uint32),
         np.empty((n_workers, 2, _padded(table.n_rows))),
@@ -69,19 +72,29 @@ def _agenda(
     is_affordable = 8 * n_slots * n_bins * n_channels <= max(2 * table.order.size, CHUNK_BYTES // 2)
     board = np.zeros(16, np.int64)
     board[N_FREE] = n_slots
-    cell_work = 1 + (rows.weights.shape[1] // 4)
+    cell_work = 1 + (rows.stakes.shape[1] // 4)
     listed = 0 if table.ranks.size else table.order.size + n_bins * n_channels
     return Agenda(
         board,
         np.empty(0, np.int64),
         np.arange(n_slots),
         np.empty((n_slots, 3, n_features)),
-        np.empty((n_slots, n_bins * (inherits and is_affordable), n_channels), np.int64),
+        np.empty((n_slots, n_bins * n_channels * (inherits and is_affordable)), np.int64),
         n_workers,
         n_workers * _WORK_PER_CALL,
         cell_work * table.order.size / table.n_rows,
         listed or min(n_bins * n_channels, 400 * n_features),
     )
+
+
+def _raises(table: Presorted, rows: Weighted, rule: Rule, limits: Limits) -> Raises:
+    """Track the stakes that rise where those are surely the fewer: in AdaBoost on two classes."""
+    pays = (
+        rule.n_classes == 2 and limits.criterion != CONFIDENCE and table.codes.size > _MIN_TRACKED
+    )
+    n_rows = table.n_rows if pays and not rows.copies.size else 0
+    histogram = np.empty(2 * len(table.mixed) if n_rows else 0, np.int64)
+    return Raises(np.zeros(3), np.empty(n_rows, np.uint32), np.empty(n_rows, np.int64), histogram)
 
 
 def _enlarged(array: Array, length: int) -> Array:
@@ -107,13 +120,15 @@ class Grower:
         if copies is None:
             copies = np.ones(n_rows, np.int32) if limits.min_leaf > 1 else _NO_COUNTS
         counted = copies if limits.min_leaf > 1 else _NO_COUNTS
-        kind = MULTILABEL if rule.weights.shape[1] > 1 else LABELLED
-        rows = Weighted(kind, rule.labels, rule.weights, counted)
-        if targets is not None:
-            rows = Weighted(SHARED, rule.labels, np.empty((n_rows, 2)), counted)
+        kind = (
+            SHARED if targets is not None else MULTILABEL if rule.weights.shape[1] > 1 else LABELLED
+        )
+        stakes = np.empty((n_rows, 2) if kind == SHARED else rule.weights.shape, np.int64)
+        shift = min(STAKE_BITS, 63 - (rule.n_classes - 1).bit_length())
+        rows = Weighted(kind, rule.labels, stakes, shift, counted)
         cells, most = empty_cells(rule, 0), len(table.largest) // GROUP
         n_channels = math.prod(cells.shape[1:]) + (counted.size > 0)
-        work = table.order.size * rows.weights.shape[1] * min(limits.max_depth, 8) / 2
+        work = table.order.size * rows.stakes.shape[1] * min(limits.max_depth, 8) / 2
         # Each worker holds 24 bytes a row, which must stay near the size of X.
         n_workers = worth_waking(min(n_threads, most + (limits.max_depth > 1)), work)
         tree = Tree(
@@ -121,7 +136,9 @@ class Grower:
             np.empty((0, n_channels), np.int64),
             np.empty(0),
             np.empty(n_rows, np.uint32),
+            np.empty(n_rows * (kind == LABELLED), np.int64),
             np.zeros(n_rows + 1, np.uint32),
+            np.empty(n_rows, np.uint32),
             np.empty(n_rows, np.uint32),
             np.empty(0 if table.ranks.size else n_rows, np.uint32),
             np.empty(0) if targets is None else targets,
@@ -140,7 +157,17 @@ class Grower:
         space = _space(table, rows, n_channels, n_workers)
         self._training, self._job = (
             training,
-            Job(table, rows, limits, tree, agenda, rule, log, space),
+            Job(
+                table,
+                rows,
+                _raises(table, rows, rule, limits),
+                limits,
+                tree,
+                agenda,
+                rule,
+                log,
+                space,
+            ),
         )
         self._make_room(min(2 ** min(limits.max_depth + 1, 30), _FIRST_NODES) + 2 * n_workers)
 
@@ -148,15 +175,17 @@ class Grower:
         job, n_leaves = self._job, n_nodes // 2 + 1
         tree, log = job.tree, job.log
         n_logged = n_leaves + max(_LOGGED_CELLS // (8 + math.prod(log.cells.shape[1:])), n_leaves)
+
+        def enlarged(arrays: Any, length: int, *names: str) -> Any:
+            return arrays._replace(
+                **{name: _enlarged(getattr(arrays, name), length) for name in names}
+            )
+
+        log = enlarged(enlarged(log, 2 * n_logged, "splits"), n_leaves, "exponents")
         self._job = job._replace(
-            tree=Tree(*(_enlarged(array, n_nodes) for array in tree[:3]), *tree[3:]),
-            agenda=job.agenda._replace(stack=_enlarged(job.agenda.stack, n_nodes)),
-            log=Log(
-                log.counts,
-                _enlarged(log.splits, 2 * n_logged),
-                *(_enlarged(array, n_logged) for array in log[2:6]),
-                _enlarged(log.exponents, n_leaves),
-            ),
+            tree=enlarged(tree, n_nodes, "nodes", "totals", "to_beat"),
+            agenda=enlarged(job.agenda, n_nodes, "stack"),
+            log=enlarged(log, n_logged, "sizes", "cells", "outputs", "outcomes"),
         )
 
     @property

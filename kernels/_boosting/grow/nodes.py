@@ -11,9 +11,9 @@ import math
 from typing import NamedTuple
 
 from ..._runtime import Array, jit, signed, unsigned
-from .criteria import CONFIDENCE, ERROR, TINY
-from .presort import ROW, Presorted
-from .tallies import MULTILABEL, SHARED, Weighted, subtract, tally_rows
+from ..search.criteria import CONFIDENCE, ERROR, TINY
+from ..search.presort import ROW, Presorted
+from ..search.tallies import MULTILABEL, SHARED, Weighted, stake_of, subtract, tally_rows
 
 OUTSIDE, ROOT = 0, 1  # as a row's owner
 NONE = -1
@@ -42,9 +42,11 @@ class Tree(NamedTuple):
     totals: Array  # (capacity, n_channels) the tally of each node that is not at the last level
     to_beat: Array  # (capacity,) some cost that has been reached; workers may overwrite each other
     members: Array  # (n_rows,) uint32
+    stakes: Array  # (n_rows,) of LABELLED members, in their order, while their node is searched
     owners: Array  # (n_rows + 1,) uint32
     spare: Array  # (n_rows,) uint32, to work in
-    ranks: Array  # (n_rows,) uint32, likewise, for a sparse table
+    sides: Array  # likewise
+    ranks: Array  # likewise, for a sparse table
     targets: Array  # (n_rows,) for regression
     counts: Array  # (n_rows,) int32, for regression: how often each row was drawn
 
@@ -69,7 +71,7 @@ def weigh(rows: Weighted, criterion: int, total: Array) -> tuple[float, float]:
 
 
 @jit(inline=True)
-def _share_out(tree: Tree, members: Array, rows: Weighted) -> bool:
+def _share_out(tree: Tree, members: Array, rows: Weighted, total: Array) -> bool:
     """Share each row's weight between two channels, by where its target lies in the node's range.
 
     Their Gini impurity is then the squared error, plus a constant. Say whether the targets differ.
@@ -79,12 +81,19 @@ def _share_out(tree: Tree, members: Array, rows: Weighted) -> bool:
         half = tree.targets[members[i]] / 2  # so that no range overflows
         low, high = half if half < low else low, half if half > high else high
         n_drawn += tree.counts[members[i]]
-    for i in range(members.size if low < high else 0):
+    if low >= high:
+        return False
+    scale, first, second = 2.0 ** (rows.shift - 1) / n_drawn, 0, 0
+    for i in range(members.size):
         row = members[i]
-        weight = tree.counts[row] * (1 / n_drawn)
-        second = weight * ((tree.targets[row] / 2 - low) / (high - low))
-        rows.weights[row, 0], rows.weights[row, 1] = weight - second, second
-    return low < high
+        count = float(tree.counts[row])
+        part = count * ((tree.targets[row] / 2 - low) / (high - low))
+        a, b = stake_of(count - part, scale), stake_of(part, scale)
+        rows.stakes[row, 0], rows.stakes[row, 1], first, second = a, b, first + a, second + b
+    total[0], total[1] = first, second
+    if rows.copies.size:
+        total[2] = n_drawn
+    return True
 
 
 @jit(internal=True)
@@ -93,12 +102,12 @@ def open_node(tree: Tree, rows: Weighted, limits: Limits, number: int, parent: i
     node, total = tree.nodes[number], tree.totals[number]
     members, may_split = tree.members[node[START] : node[STOP]], True
     if rows.kind == SHARED:
-        may_split = _share_out(tree, members, rows)
-    if parent != NONE and rows.kind != SHARED:
+        may_split = _share_out(tree, members, rows, total)
+    elif parent != NONE:
         subtract(
             total, tree.totals[parent], tree.totals[2 * tree.nodes[parent, CHILD] + 1 - number]
         )
-    elif may_split:
+    else:
         tally_rows(total, rows, members)
     cost, tolerance = weigh(rows, limits.criterion, total)
     size = total[-1] if rows.copies.size else members.size
@@ -143,33 +152,68 @@ def _rank_sparse(table: Presorted, feature: int, tree: Tree, number: int, member
 
 
 @jit(internal=True)
+def _choose_sides(
+    ranks: Array, cut: int, n_present: int, nan_left: bool, sides: Array
+) -> tuple[int, int, int, int]:
+    """Write 1 for each rank that goes right.
+
+    Give their number, the ranks on either side of the cut, and the highest of all.
+    """
+    also_left, n_right, low, high, highest = n_present if nan_left else ROW, 0, 0, n_present, 0
+    for i in range(sides.size):
+        rank = signed(ranks[i])
+        low, high = max(low, 0 if rank > cut else rank), min(high, rank if rank > cut else ROW)
+        sides[i] = is_right = (rank > cut) & (rank < also_left)
+        highest, n_right = max(highest, rank), n_right + is_right
+    return n_right, low, high, highest
+
+
+@jit(internal=True)
+def _part(members: Array, sides: Array, spare: Array) -> None:
+    n_left = n_right = unsigned(0)
+    for i in range(members.size):
+        row, side = members[i], unsigned(sides[i])
+        members[n_left] = spare[n_right] = row
+        n_left, n_right = n_left + (unsigned(1) - side), n_right + side
+    right = members[n_left:]
+    for i in range(right.size):
+        right[i] = spare[i]
+
+
+@jit(inline=True)
 def split(
-    table: Presorted, tree: Tree, number: int, child: int, feature: int, cut: int, nan_left: bool
+    table: Presorted,
+    tree: Tree,
+    number: int,
+    child: int,
+    result: Array,
+    feature: int,
+    is_last: bool,
 ) -> None:
-    """Send the rows with ranks up to `cut` to the node `child`, and the others to the next."""
-    node = tree.nodes[number]
-    start, stop = node[START], node[STOP]
-    members, spare, owners = tree.members[start:stop], tree.spare[start:stop], tree.owners
+    """Send the rows that a search's result puts on the left to `child`, the others to the next."""
+    node, cut, nan_left = tree.nodes[number], int(result[1]), result[2] > 0
+    start, stop, owners = node[START], node[STOP], tree.owners
+    members, spare, sides = tree.members[start:stop], tree.spare[start:stop], tree.sides[start:stop]
     if table.ranks.size == 0:
         _rank_sparse(table, feature, tree, number, members)
-    ranks = table.ranks[feature] if table.ranks.size else tree.ranks
-    first, last = table.first_bins[feature], table.first_bins[feature + 1] - 1
-    n_present = table.starts[last] - table.starts[first]
-    also_left = n_present if nan_left else ROW
-    n_left, low, high, highest = 0, 0, n_present, 0
+    ranks, has_all = (
+        table.ranks[feature] if table.ranks.size else tree.ranks,
+        members.size == table.n_rows,
+    )
+    for i in range(0 if has_all else members.size):
+        spare[i] = ranks[members[i]]
+    n_present = (
+        table.starts[table.first_bins[feature + 1] - 1] - table.starts[table.first_bins[feature]]
+    )
+    n_right, low, high, highest = _choose_sides(
+        ranks if has_all else spare, cut, n_present, nan_left, sides
+    )
     for i in range(members.size):
-        row = members[i]
-        rank = signed(ranks[row])
-        is_above = rank > cut
-        is_right = is_above & (rank < also_left)
-        low, high = max(low, rank * (1 - is_above)), min(high, rank if is_above else n_present)
-        highest, owners[row] = max(highest, rank), child + is_right
-        members[unsigned(n_left)] = spare[unsigned(i - n_left)] = row
-        n_left += 1 - is_right
-    for i in range(members.size - n_left):
-        members[unsigned(n_left + i)] = spare[i]
+        owners[unsigned(i if has_all else members[i])] = child + sides[i]
+    if not is_last:
+        _part(members, sides, spare)
     node[CHILD], node[FEATURE], node[LOW_RANK] = child, feature, low
     node[HIGH_RANK] = high if high < n_present else NONE
     node[NAN_SIDE] = NAN_UNSEEN if highest < n_present else NAN_LEFT if nan_left else NAN_RIGHT
-    start_node(tree, child, start, start + n_left, node[DEPTH] + 1)
-    start_node(tree, child + 1, start + n_left, stop, node[DEPTH] + 1)
+    start_node(tree, child, start, stop - n_right, node[DEPTH] + 1)
+    start_node(tree, child + 1, stop - n_right, stop, node[DEPTH] + 1)

@@ -3,12 +3,14 @@
 It never returns to Python between rounds, where small fits would queue for the GIL.
 """
 
-import math
 from typing import NamedTuple
 
 from ..._runtime import Array, Parallel, claim, jit, signed, unsigned
 from ..._runtime.atomics import fetch_add
 from ..rules import Rule, play_discrete, play_real, tally_cells
+from ..search.criteria import CONFIDENCE
+from ..search.presort import Presorted
+from ..search.tallies import SHARED, Weighted
 from .agenda import (
     FILLED,
     HEIR,
@@ -27,8 +29,6 @@ from .agenda import (
     release,
     take,
 )
-from .criteria import CONFIDENCE, Pricing
-from .histograms import Node, fill
 from .nodes import (
     CHILD,
     DEPTH,
@@ -51,15 +51,11 @@ from .nodes import (
     pick,
     split,
     start_node,
-    weigh,
 )
-from .presort import GROUP, Presorted
-from .scans import Lineup
-from .search import Desk, search_bins, search_rows
-from .tallies import MULTILABEL, SHARED, Weighted, subtract
+from .shares import Space, search_share
+from .stakes import Raises, renew, rescale
 
 N_WANTED, N_TREES, N_SPLITS, N_LEAVES, IS_OVER = range(5)  # the items of `Log.counts`
-_CELLS_PER_ROW = 8  # of a histogram, which cost as much as sorting and scanning one row
 
 
 class Log(NamedTuple):
@@ -74,24 +70,12 @@ class Log(NamedTuple):
     exponents: Array  # like `cells`, to work in
 
 
-class Space(NamedTuple):
-    """Space to work in, with a leading axis over the workers."""
-
-    ledgers: Array  # (2, channels + 1, columns)
-    figures: Array  # (3, channels + 1)
-    costs: Array  # (3, columns)
-    whole: Array  # (3, the most of channels and columns) int64
-    histogram: Array
-    results: Array
-    lined_up: Array  # (2, rows) uint32
-    row_costs: Array
-
-
 class Job(NamedTuple):
     """Everything that the workers share."""
 
     table: Presorted
     rows: Weighted
+    raises: Raises
     limits: Limits
     tree: Tree
     agenda: Agenda
@@ -100,98 +84,20 @@ class Job(NamedTuple):
     space: Space
 
 
-@jit(inline=True)
-def _list_channels(rows: Weighted, total: Array, channels: Array, sums: Array) -> int:
-    """List the channels of the classes in a node, at least two, with their totals and its size."""
-    n_classes, count, size = rows.weights.shape[1], 0, 0
-    if rows.kind == MULTILABEL:
-        for c in range(n_classes):
-            channels[count], channels[count + 1] = c, n_classes + c
-            count += 2 * (total[c] > 0)
-    else:
-        for c in range(total.size - (rows.copies.size > 0)):
-            channels[count] = c
-            count += total[c] > 0
-        if count == 1:
-            channels[1], count = channels[0] == 0, 2
-    for row in range(count):
-        sums[row], size = total[channels[row]], size + total[channels[row]]
-    sums[count] = total[-1] if rows.copies.size else sums[1] if rows.kind == MULTILABEL else size
-    return count
-
-
 @jit(internal=True)
-def _search_share(
-    table: Presorted,
-    rows: Weighted,
-    limits: Limits,
-    tree: Tree,
-    agenda: Agenda,
-    space: Space,
-    worker: int,
-    number: int,
-    share: int,
-) -> None:
-    fields, total = tree.nodes[number], tree.totals[number]
-    node = Node(number, tree.members[fields[START] : fields[STOP]], tree.owners, total)
-    ledgers, figures, costs = space.ledgers[worker], space.figures[worker], space.costs[worker]
-    whole, lined_up = space.whole[worker], space.lined_up[worker]
-    lineup = Lineup(
-        lined_up[0], lined_up[1], space.row_costs[worker], ledgers[1], whole[2][: total.size]
-    )
-    desk = Desk(ledgers[0], costs[:2], costs[2], whole[1], figures[2], lineup)
-    channels = whole[0][: _list_channels(rows, total, whole[0], figures[0])]
-    tolerance, least = weigh(rows, limits.criterion, total)[1], float(limits.min_leaf)
-    pricing = Pricing(
-        limits.criterion,
-        rows.kind == MULTILABEL,
-        channels,
-        figures[0],
-        figures[1],
-        least,
-        tolerance,
-    )
-    results = space.results[worker] if fields[SLOT] == NONE else agenda.results[fields[SLOT]]
-    keeps, heir, n_groups = fields[KEEPS], fields[HEIR], results.shape[1] // GROUP
-    needs_bins = keeps != NOTHING or heir != NONE or table.ranks.size == 0
-    row_cells = _CELLS_PER_ROW * (channels.size if rows.kind == MULTILABEL else 1)
-
-    for group in range(
-        n_groups * share // fields[N_SHARES], n_groups * (share + 1) // fields[N_SHARES]
-    ):
-        firsts = table.first_bins[GROUP * group :]
-        bins, histogram = slice(firsts[0], firsts[GROUP]), space.histogram[worker]
-        histogram = (
-            agenda.histograms[fields[SLOT]][bins] if keeps else histogram[: bins.stop - bins.start]
-        )
-        n_cells = len(histogram) * (channels.size + total.size // 8)
-        has_bins = needs_bins or n_cells < GROUP * row_cells * node.members.size
-        if has_bins and keeps != FILLED:
-            fill(table, group, node, rows, lineup.members, histogram)
-        if heir != NONE:
-            inherited = agenda.histograms[tree.nodes[heir, SLOT]][bins]
-            subtract(inherited, inherited, histogram)
-        for place in range(GROUP if fields[IS_OPEN] else 0):
-            feature, cost, cut, nan_left = GROUP * group + place, math.nan, NONE, False
-            if firsts[place + 1] - firsts[place] == 1:  # it has no values
-                cost = math.inf
-            elif has_bins:
-                own = histogram[firsts[place] - bins.start : firsts[place + 1] - bins.start]
-                cost, cut, nan_left = search_bins(
-                    table, feature, node, rows, pricing, own, desk, tree.to_beat[number]
-                )
-            if math.isnan(cost):
-                cost, cut, nan_left = search_rows(table, feature, node, rows, pricing, desk)
-            results[0, feature], results[1, feature], results[2, feature] = cost, cut, nan_left
-            if cost < tree.to_beat[number]:
-                tree.to_beat[number] = cost
+def _gather(stakes: Array, members: Array, out: Array) -> None:
+    """Line up the stakes once, for every pass over the members to read in order."""
+    for i in range(out.size):
+        out[i] = stakes.flat[unsigned(i if out.size == stakes.size else members[i])]
 
 
 @jit(inline=True)
 def _post(job: Job, number: int) -> None:
     fetch_add(job.agenda.board, N_UNFINISHED, 1)
-    may_keep = job.tree.nodes[number, DEPTH] + 1 < job.limits.max_depth
-    post(job.agenda, job.tree.nodes, number, may_keep)
+    tree, node = job.tree, job.tree.nodes[number]
+    if node[KEEPS] != FILLED:
+        _gather(job.rows.stakes, tree.members[node[START] :], tree.stakes[node[START] : node[STOP]])
+    post(job.agenda, tree.nodes, number, node[DEPTH] + 1 < job.limits.max_depth)
 
 
 @jit(inline=True)
@@ -207,12 +113,13 @@ def _follow_up(job: Job, worker: int, number: int) -> None:
         release(agenda, node[SLOT])
         return
     child = fetch_add(agenda.board, N_NODES, 2)
-    split(table, tree, number, child, feature, int(results[1, feature]), results[2, feature] > 0)
+    is_last = node[DEPTH] + 1 == limits.max_depth
+    split(table, tree, number, child, results[:, feature], feature, is_last)
     is_left_larger = 2 * nodes[child, STOP] > node[START] + node[STOP]
     small, large = child + is_left_larger, child + 1 - is_left_larger
     for each in (small, large):
         nodes[each, SLOT], nodes[each, KEEPS], nodes[each, HEIR] = NONE, NOTHING, NONE
-        if node[DEPTH] + 1 < limits.max_depth:
+        if not is_last:
             open_node(tree, rows, limits, each, number if each == large else NONE)
     if node[KEEPS] and nodes[large, IS_OPEN] and is_worth_keeping(agenda, nodes[large]):
         nodes[large, SLOT], nodes[large, KEEPS], nodes[small, HEIR] = node[SLOT], FILLED, large
@@ -261,7 +168,7 @@ def _log_tree(tree: Tree, rule: Rule, log: Log, levels: Array) -> int:
                 n_nodes + 2,
             )
     leaves = tree.owners[:-1]
-    for row in range(leaves.size):
+    for row in range(leaves.size):  # a stump's children are 2 and 3
         leaves[row] = leaves[row] & 1 if n_nodes == 3 else nodes[leaves[row], SLOT]
     cells = log.cells[log.counts[N_LEAVES] :]
     tally_cells(rule, leaves, cells[: max(n_leaves, 2)])
@@ -316,6 +223,7 @@ def _begin(job: Job) -> None:
     else:
         for row in range(size):
             tree.members[row], tree.owners[row] = row, ROOT
+        renew(job.rows, job.rule.weights, job.raises)
     job.agenda.board[N_NODES], root = ROOT + 1, tree.nodes[ROOT]
     start_node(tree, ROOT, 0, size, 0)
     root[SLOT], root[KEEPS], root[HEIR] = NONE, NOTHING, NONE
@@ -330,6 +238,9 @@ def _end_round(job: Job) -> bool:
     n_leaves = _log_tree(tree, job.rule, log, agenda.stack)
     if job.rows.kind != SHARED:
         log.counts[IS_OVER] = not _apply_rule(job.rule, job.limits, tree.owners[:-1], log, n_leaves)
+        rescale(
+            job.raises, log.outcomes[log.counts[N_TREES], 0], log.outcomes[log.counts[N_TREES], 2]
+        )
     log.counts[N_TREES] += 1
     log.counts[N_LEAVES] += n_leaves
     is_wanted = log.counts[N_TREES] < log.counts[N_WANTED] and not log.counts[IS_OVER]
@@ -353,7 +264,9 @@ def play(worker: int, queue: Array, job: Job, begins: bool) -> None:
             return
         node, is_due = tree.nodes[number], False
         if node[IS_OPEN] or node[HEIR] != NONE:
-            _search_share(table, rows, limits, tree, agenda, job.space, worker, number, share)
+            search_share(
+                table, rows, job.raises, limits, tree, agenda, job.space, worker, number, share
+            )
         n_shares = node[N_SHARES]
         if fetch_add(node, N_DONE, 1) + 1 == n_shares:
             _follow_up(job, worker, number)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,16 +16,17 @@ from ..._runtime import (
     paced,
     plain,
 )
-from ..forest import LEAF, Forest, bounds_of, leaves_before, left_children, levels_of
+from ..forest import LEAF, Forest, bounds_of, leaves_before, left_children
 from .median import usable_weights
 from .tables import Tables, fold, look_up, rounded_down
-from .walk import Paths, walk
+from .walk import BLOCK, Paths, walk
 
 _NO_WEIGHTS = np.empty(0)
 
 
-def on_common_grid(votes: Array, first_leaves: Array) -> Array:
+def on_common_grid(forest: Forest, votes: Array) -> Array:
     """Round votes by about 1e-16 of their total, after which they add exactly in any order."""
+    first_leaves = leaves_before(bounds_of(forest.feature))
     peaks = np.maximum.reduceat(np.abs(votes).max(axis=1), first_leaves[:-1])
     exponent = math.frexp(float(peaks.sum()))[1] - 51
     return np.ldexp(np.rint(np.ldexp(votes, -exponent)), exponent)
@@ -42,45 +42,50 @@ class Ensemble:
         self, forest: Forest, votes: Array, columns: Array | None = None, n_outputs: int = 0
     ) -> None:
         self._forest, self._bounds = forest, bounds_of(forest.feature)
-        self._votes = on_common_grid(votes, leaves_before(self._bounds))
+        self._votes = votes
         self._columns = np.zeros(len(votes), np.uint32) if columns is None else columns
         self.n_outputs = n_outputs or votes.shape[1]
-        self._thresholds: dict[tuple[bool, type], Array] = {}
+        self._has_stumps = (np.diff(self._bounds) == 3).all()
+        self._prepared: dict[tuple[str, type], Any] = {}
 
     def __len__(self) -> int:
         return len(self._bounds) - 1
 
-    @cached_property
-    def _paths(self) -> Paths:
-        (feature, threshold, missing_left), bounds = self._forest[:3], self._bounds
-        is_leaf, depths = feature == LEAF, np.zeros(len(self), np.int64)
-        for depth, splits in enumerate(levels_of(feature, bounds), 1):
-            depths[np.searchsorted(bounds, splits, "right") - 1] = depth
-        return Paths(
-            bounds[:-1],
-            depths,
-            feature.clip(0).astype(np.uint32),
-            np.where(is_leaf, math.inf, threshold),
-            left_children(feature, bounds).astype(np.uint32),
-            ~(is_leaf | missing_left),
-            (np.cumsum(is_leaf) - 1).astype(np.uint32),
-            self._columns.astype(np.uint32),
-            self._votes,
+    def _paths(self, trees: slice, dtype: type) -> Paths:
+        first, stop, _ = trees.indices(len(self))
+        is_whole = stop - first == len(self)
+        if is_whole and ("paths", dtype) in self._prepared:
+            return self._prepared["paths", dtype]
+        bounds = self._bounds[first : stop + 1]
+        feature, threshold, missing_left = (
+            array[bounds[0] : bounds[-1]] for array in self._forest[:3]
         )
+        roots, is_leaf = bounds - bounds[0], feature == LEAF
+        is_used = np.bincount(feature.clip(0)) > 0
+        leaves = ((bounds[0] + first) // 2 + np.cumsum(is_leaf) - 1).clip(0)
+        paths = Paths(
+            np.flatnonzero(is_used).astype(np.uint32),
+            roots,
+            np.flatnonzero(~is_leaf).astype(np.uint32),
+            (BLOCK * (is_used.cumsum() - 1)).astype(np.uint32)[feature.clip(0)],
+            rounded_down(np.where(is_leaf, math.inf, threshold), dtype),
+            left_children(feature, roots).astype(np.uint32),
+            ~(is_leaf | missing_left),
+            self._columns[leaves].astype(np.uint32),
+            self._votes[leaves],
+        )
+        return self._prepared.setdefault(("paths", dtype), paths) if is_whole else paths
 
-    @cached_property
-    def _tables(self) -> Tables | None:
-        if (np.diff(self._bounds) != 3).any():
-            return None
-        votes, width = np.zeros((2 * len(self), self.n_outputs)), self._votes.shape[1]
-        np.put_along_axis(votes, self._columns[:, None] + np.arange(width), self._votes, axis=1)
-        splits = (column[::3] for column in self._forest[:3])
-        return fold(*splits, votes.reshape(len(self), 2, -1))
-
-    def _typed(self, is_folded: bool, thresholds: Array, dtype: type) -> Array:
-        if (is_folded, dtype) not in self._thresholds:
-            self._thresholds[is_folded, dtype] = rounded_down(thresholds, dtype)
-        return self._thresholds[is_folded, dtype]
+    def _tables(self, dtype: type) -> Tables:
+        if ("tables", dtype) not in self._prepared:
+            votes, width = np.zeros((2 * len(self), self.n_outputs)), self._votes.shape[1]
+            np.put_along_axis(votes, self._columns[:, None] + np.arange(width), self._votes, axis=1)
+            feature, threshold, missing_left = (column[::3] for column in self._forest[:3])
+            sides = votes.reshape(len(self), 2, -1)
+            self._prepared["tables", dtype] = fold(
+                feature, rounded_down(threshold, dtype), missing_left, sides
+            )
+        return self._prepared["tables", dtype]
 
     def _chunks(self, X: Any, work: int, width: int) -> Iterator[tuple[slice, Array, Array]]:
         """Yield each chunk, its rows as a kernel takes them, and space for `width` results."""
@@ -93,19 +98,13 @@ class Ensemble:
     def _walk(
         self, X: Any, trees: slice, n_threads: int, weights: Array = _NO_WEIGHTS, n_values: int = 0
     ) -> Iterator[tuple[slice, Array]]:
-        paths, (first, stop, _) = self._paths, trees.indices(len(self))
-        threshold = self._typed(False, paths.threshold, lossless_float(X.dtype))
-        paths = paths._replace(
-            roots=paths.roots[trees], depths=paths.depths[trees], threshold=threshold
-        )
+        paths = self._paths(trees, lossless_float(X.dtype))
         if is_sparse(X):  # only the columns that these trees read are made dense
-            nodes, feature = (
-                slice(self._bounds[first], self._bounds[stop]),
-                np.empty_like(paths.feature),
+            X, paths = (
+                X[:, paths.used],
+                paths._replace(used=np.arange(len(paths.used), dtype=np.uint32)),
             )
-            used, feature[nodes] = np.unique(paths.feature[nodes], return_inverse=True)
-            X, paths = X[:, used], paths._replace(feature=feature)
-        work = 2 * int(paths.depths.sum()) + len(paths.roots) * paths.votes.shape[1]
+        work = len(paths.roots) * (8 + paths.votes.shape[1])
         for chunk, rows, out in self._chunks(X, work, 1 if weights.size else self.n_outputs):
             if not walk(rows, paths, out, n_threads, weights, n_values):
                 check_finite(X, "X", allow_nan=True)
@@ -113,13 +112,10 @@ class Ensemble:
 
     def stream(self, X: Any, n_threads: int) -> Iterator[tuple[slice, Array]]:
         """Yield each chunk of rows with its summed votes."""
-        tables = None if is_sparse(X) else self._tables
-        if tables is None:
+        if is_sparse(X) or not self._has_stumps:
             yield from self._walk(X, slice(None), n_threads)
             return
-        tables = tables._replace(
-            thresholds=self._typed(True, tables.thresholds, lossless_float(X.dtype))
-        )
+        tables = self._tables(lossless_float(X.dtype))
         work = len(tables.features) * self.n_outputs + len(tables.thresholds) // 8
         for chunk, rows, out in self._chunks(X, work, self.n_outputs):
             if not look_up(rows, tables, out, n_threads):
@@ -128,7 +124,8 @@ class Ensemble:
 
     def votes_of(self, X: Any, trees: slice, n_threads: int) -> Array:
         """Give the summed votes of consecutive trees."""
-        return np.concatenate([out for _, out in self._walk(X, trees, n_threads)])
+        parts = [out for _, out in self._walk(X, trees, n_threads)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 class MedianEnsemble(Ensemble):
@@ -148,9 +145,3 @@ class MedianEnsemble(Ensemble):
         ):
             out[chunk] = self._values[ranks[:, 0].astype(np.int64)]
         return out
-
-
-def leaves_of(tree: Forest, X: Any, n_threads: int) -> Array:
-    """Give the leaf of one tree that each row ends in."""
-    numbers = np.arange(len(tree.output), dtype=np.float64)[:, np.newaxis]
-    return Ensemble(tree, numbers).votes_of(X, slice(None), n_threads)[:, 0].astype(np.int64)

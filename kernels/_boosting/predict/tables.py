@@ -16,7 +16,7 @@ from ..._runtime import (
     worth_waking,
 )
 from ..._runtime.simd import convert, exceeds, load, prefetch, splat, store
-from .walk import has_extremes
+from .walk import has_infinity
 
 _BLOCK = 64  # rows, whose values of one feature fill a vector
 _BLOCKS_PER_TASK = 32
@@ -52,7 +52,7 @@ def _score(
         stop = min((task + 1) * _BLOCKS_PER_TASK * _BLOCK, len(X))
         for first in range(task * _BLOCKS_PER_TASK * _BLOCK, stop, _BLOCK):
             block, totals = X[first : first + _BLOCK], out[first : first + _BLOCK]
-            if has_extremes(block)[1]:
+            if has_infinity(block):
                 infinite[0] = True
             for t in range(tables.features.size):
                 ahead = (first + _BLOCK) * n_features + t * share

@@ -1,4 +1,4 @@
-"""Sorts each feature once, and cuts it into bins of about equal size."""
+"""Sorts each feature once, and cuts it into bins."""
 
 import math
 import threading
@@ -28,6 +28,7 @@ GROUP = 4  # features, whose codes share a word and one pass over the weights
 NEW_VALUE = 1 << 31  # set in `order` where a row's value differs from the one before
 ROW = NEW_VALUE - 1
 _UNUSED = -1
+_ROWS_IN_CACHE = 4096
 
 
 class Presorted(NamedTuple):
@@ -43,6 +44,7 @@ class Presorted(NamedTuple):
     order: Array  # uint32, feature after feature: a row, and the NEW_VALUE bit
     starts: Array  # (n_bins + 1,) where each bin starts in `order`
     mixed: Array  # (n_bins,) whether a bin holds more than one value
+    has_mixed: Array  # (n_features,) whether any of its bins does
     first_bins: Array  # (n_features + 1,)
     largest: Array  # (n_features,) the bin with the most rows, counted from the feature's first
     codes: Array  # (n_groups, n_rows, GROUP) uint8: the bin of each cell, counted likewise
@@ -91,19 +93,28 @@ def _sort_column(column: Array, order: Array) -> int:
 
 
 @jit(inline=True)
-def _pack_runs(order: Array, size: int, zeros: int, starts: Array, mixed: Array) -> int:
-    """Group runs into bins of at most `size` rows, or of one run; -1 if they are too many."""
-    n_bins, run = 0, 0
-    for i in range(1, order.size + 1):
-        if i == order.size or order[i] & NEW_VALUE:
-            if n_bins and i - starts[n_bins - 1] <= size and not zeros <= run <= zeros + 1:
-                mixed[n_bins - 1] = True
-            elif n_bins + 1 < mixed.size:
-                starts[n_bins], mixed[n_bins] = run, False
-                n_bins += 1
-            else:
-                return -1
-            run = i
+def _pack_runs(order: Array, share: float, zeros: int, starts: Array, mixed: Array) -> int:
+    """Group runs into bins of about a `share` of the rows, or of one run; -1 if they are too many.
+
+    Bins narrow towards both ends, where a few rows move a split's cost most, so that the bound of
+    each is about equally tight.
+    """
+    n_bins = start = 0
+    while start < order.size:
+        if n_bins + 1 == mixed.size:
+            return -1
+        size = (
+            int(math.pi * share * math.sqrt((start + share * order.size) * (order.size - start)))
+            + 1
+        )
+        end = min(start + size, order.size, max(zeros, start + 1) if start <= zeros else order.size)
+        while start < end < order.size and order[end] <= ROW:  # back to where a run starts
+            end -= 1
+        first_run = start + 1
+        while first_run < order.size and order[first_run] <= ROW:
+            first_run += 1
+        starts[n_bins], mixed[n_bins] = start, first_run < end
+        n_bins, start = n_bins + 1, max(end, first_run)
     return n_bins
 
 
@@ -115,10 +126,9 @@ def _cut(table: Presorted, feature: int, first: int, stop: int, n_present: int) 
     zeros = -2
     for i in range(0 if table.ranks.size else order.size):
         zeros = i if order[i] & ROW == table.n_rows else zeros
-    n_bins, size = -1, n_present // (mixed.size - 1) * 21 // 20 + 1
+    n_bins, share = -1, 1.02 / (mixed.size - 1)
     while n_bins < 0:
-        n_bins = _pack_runs(order[:n_present], size, zeros, starts, mixed)
-        size += size // 4 + 1
+        n_bins, share = _pack_runs(order[:n_present], share, zeros, starts, mixed), 1.1 * share
     starts[n_bins], mixed[n_bins], most = n_present, False, -1
     for code in range(starts.size):
         if code > n_bins:
@@ -126,15 +136,15 @@ def _cut(table: Presorted, feature: int, first: int, stop: int, n_present: int) 
             continue
         start, end = starts[code], starts[code + 1] if code < n_bins else order.size
         n_rows = MAX_ROWS if start == zeros else end - start
+        table.has_mixed[feature] |= mixed[code]
         if n_rows > most:
             table.largest[feature], most = code, n_rows
         if table.ranks.size:
             codes, ranks, rank = table.codes[feature // GROUP], table.ranks[feature], start
-            for i in range(start, end):
-                entry = order[unsigned(i)]
-                rank = i if entry & NEW_VALUE else rank
-                codes[unsigned(entry & ROW), feature & GROUP - 1] = code
-                ranks[unsigned(entry & ROW)] = rank
+            entries, place = order[start:end], unsigned(feature % GROUP)
+            for i in range(entries.size):
+                row, rank = unsigned(entries[i] & ROW), start + i if entries[i] > ROW else rank
+                codes.flat[unsigned(GROUP) * row + place], ranks[row] = code, rank
         starts[code] = first + start
 
 
@@ -147,6 +157,7 @@ def _allocate(n_rows: int, n_entries: Array, is_dense: bool) -> Presorted:
         np.empty(total, np.uint32),
         np.full(first_bins[-1] + 1, total),
         np.zeros(first_bins[-1], np.bool_),
+        np.zeros(len(room), np.bool_),
         first_bins,
         np.zeros(len(room), np.int64),
         np.zeros((n_groups * is_dense, n_rows, GROUP), np.uint8),
@@ -164,6 +175,14 @@ def _compacted(table: Presorted) -> Presorted:
     )
 
 
+def _transposed(group: Array, dtype: type) -> Array:
+    """Turn rows into columns a piece at a time, so that each row is fetched from memory once."""
+    out: Array = np.empty(group.shape[::-1], dtype)
+    for start in range(0, len(group), _ROWS_IN_CACHE):
+        out[:, start : start + _ROWS_IN_CACHE] = group[start : start + _ROWS_IN_CACHE].T
+    return out
+
+
 def _presort_dense(X: Array, rows: Array | None, n_threads: int) -> Presorted:
     n_rows, n_features = len(X if rows is None else rows), X.shape[1]
     table, dtype = _allocate(n_rows, np.full(n_features, n_rows), True), lossless_float(X.dtype)
@@ -175,7 +194,7 @@ def _presort_dense(X: Array, rows: Array | None, n_threads: int) -> Presorted:
         try:
             for first in groups:
                 group = X[slice(None) if rows is None else rows, first : first + GROUP]
-                for feature, column in enumerate(group.T.astype(dtype, order="C"), first):
+                for feature, column in enumerate(_transposed(group, dtype), first):
                     if has_ended.is_set():
                         return
                     start, stop = feature * n_rows, (feature + 1) * n_rows

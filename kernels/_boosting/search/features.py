@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..._runtime import Array, jit, signed, unsigned
 from ..._runtime.simd import at_most, load, lowest_bit, splat, store
-from .criteria import LANES, Pricing, bound, first_tied, price
+from .criteria import LANES, Pricing, bound, first_tied, n_ways, price
 from .histograms import Node
 from .presort import Presorted
 from .scans import Lineup, line_up_bins, line_up_by_sorting, scan
@@ -37,44 +37,58 @@ def lining_up_cost(table: Presorted, size: int) -> int:
     return min(_SORTING_COST * size, table.n_rows)
 
 
+class Bins(NamedTuple):
+    """One feature's part of a histogram."""
+
+    cells: Array
+    first: int  # the cell of its first bin
+    bin_step: int
+    channel_step: int
+
+
 @jit(inline=True)
-def _note_missing(pricing: Pricing, rows: Weighted, tally: Array) -> None:
+def _cell(bins: Bins, b: int, channel: int) -> int:
+    return bins.cells[unsigned(bins.first + b * bins.bin_step + channel * bins.channel_step)]
+
+
+@jit(inline=True)
+def _note_missing(pricing: Pricing, rows: Weighted, node: Node, bins: Bins, b: int) -> None:
     size = 0
     for row in range(pricing.channels.size):
-        pricing.missing[row] = tally[unsigned(pricing.channels[row])]
-        size += tally[unsigned(pricing.channels[row])]
-    if pricing.is_multilabel:
-        size = tally[pricing.channels[1]]
-    pricing.missing[pricing.channels.size] = tally[-1] if rows.copies.size else size
+        pricing.missing[row] = stake = _cell(bins, b, pricing.channels[row])
+        size += stake if row == 1 or not pricing.is_multilabel else 0
+    pricing.missing[pricing.channels.size] = (
+        _cell(bins, b, node.total.size - 1) if rows.copies.size else size
+    )
 
 
 @jit(inline=True)
-def _is_empty(tally: Array, channels: Array) -> bool:
+def _is_empty(bins: Bins, b: int, channels: Array) -> bool:
     for row in range(channels.size):  # noqa: SIM110
-        if tally[unsigned(channels[row])]:
+        if _cell(bins, b, channels[row]):
             return False
     return True
 
 
 @jit(inline=True)
-def _accumulate(pricing: Pricing, rows: Weighted, bins: Array, ledger: Array) -> None:
+def _accumulate(
+    pricing: Pricing, rows: Weighted, node: Node, bins: Bins, n_bins: int, ledger: Array
+) -> None:
     """Write the tally before each bin, and after the last."""
     channels, last = pricing.channels, pricing.channels.size
-    for row in range(0, last, 2):  # two running sums hide each other's latency
-        twin = min(row + 1, last - 1)
-        first, second, a, b = unsigned(channels[row]), unsigned(channels[twin]), 0, 0
-        upper, lower = ledger[row], ledger[twin]
-        upper[0] = lower[0] = 0.0
-        for i in range(len(bins)):
-            a, b = a + bins[i, first], b + bins[i, second]
-            upper[i + 1], lower[i + 1] = a, b
+    for row in range(last + (rows.copies.size > 0)):
+        channel, sums, running = (
+            channels[row] if row < last else node.total.size - 1,
+            ledger[row],
+            0,
+        )
+        sums[0] = 0.0
+        for b in range(n_bins):
+            running += _cell(bins, b, channel)
+            sums[b + 1] = running
     if rows.copies.size:
-        ledger[last, 0] = size = 0
-        for i in range(len(bins)):
-            size += bins[i, -1]
-            ledger[last, i + 1] = size
         return
-    for column in range(0, len(bins) + 1, LANES):
+    for column in range(0, n_bins + 1, LANES):
         sizes = splat(0.0, LANES)
         for row in range(1 if pricing.is_multilabel else 0, 2 if pricing.is_multilabel else last):
             sizes = sizes + load(ledger[row], column, LANES)
@@ -112,13 +126,13 @@ def search_rows(
     while count and lineup.ranks[count - 1] >= n_present:
         count -= 1
     tally_rows(lineup.tally, rows, lineup.members[count : node.members.size])
-    _note_missing(pricing, rows, lineup.tally)
+    _note_missing(pricing, rows, node, Bins(lineup.tally, 0, 0, 1), 0)
     for row in range(pricing.channels.size + 1):
         desk.ledger[row, 0], desk.ledger[row, 1] = 0.0, pricing.total[row] - pricing.missing[row]
     best = scan(pricing, rows, lineup, count, desk.ledger, signed(0), desk.running)
     if best == math.inf:
         return best, NO_SPLIT, False
-    place, missing_left = first_tied(pricing, lineup.costs, count, best)
+    place, missing_left = first_tied(pricing, lineup.costs, count, best + pricing.tolerance)
     return best, signed(lineup.ranks[place]), missing_left
 
 
@@ -129,7 +143,7 @@ def search_bins(
     node: Node,
     rows: Weighted,
     pricing: Pricing,
-    histogram: Array,
+    bins: Bins,
     desk: Desk,
     to_beat: float,
 ) -> tuple[float, int, bool]:
@@ -137,24 +151,29 @@ def search_bins(
 
     A cost of NaN says that too many bins remain, so that `search_rows` had better do it.
     """
-    low, high, lineup = 0, len(histogram) - 1, desk.lineup
-    while low < high and _is_empty(histogram[low], pricing.channels):
+    first, margin, lineup = table.first_bins[feature], 3 * pricing.tolerance, desk.lineup
+    low, high = 0, table.first_bins[feature + 1] - first - 1
+    if table.starts[first + high + 1] > table.starts[first + high] or n_ways(pricing) > 1:
+        _note_missing(pricing, rows, node, bins, high)
+    while low < high and _is_empty(bins, low, pricing.channels):
         low += 1
-    while low < high and _is_empty(histogram[high - 1], pricing.channels):
+    while low < high and _is_empty(bins, high - 1, pricing.channels):
         high -= 1
-    first, margin = table.first_bins[feature] + low, 3 * pricing.tolerance
-    mixed, starts, n_mixed = table.mixed[first : first + high - low], table.starts[first:], 0
-    for i in range(mixed.size):
-        n_mixed += mixed[i]
-    if high - low <= 1 and not n_mixed and _is_empty(histogram[-1], pricing.channels):
+    first, has_mixed = first + low, table.has_mixed[feature]
+    if high - low <= 1 and not table.mixed[first] and n_ways(pricing) == 1:
         return math.inf, NO_SPLIT, False
-    _note_missing(pricing, rows, histogram[-1])
-    _accumulate(pricing, rows, histogram[low:high], desk.ledger)
+    mixed, starts = table.mixed[first : first + high - low], table.starts[first:]
+    bins = Bins(bins.cells, bins.first + low * bins.bin_step, bins.bin_step, bins.channel_step)
+    _accumulate(pricing, rows, node, bins, high - low, desk.ledger)
     best = price(pricing, desk.ledger, high - low + 1, desk.costs, signed(0))
 
-    n_hopeful = _find_hopeful(pricing, mixed, min(best, to_beat) + margin, desk) if n_mixed else 0
+    n_hopeful = _find_hopeful(pricing, mixed, min(best, to_beat) + margin, desk) if has_mixed else 0
     hopeful, n_entries = desk.hopeful[:n_hopeful], 0
+    cheapest = first_tied(pricing, desk.costs, high - low + 1, best)[0] if n_hopeful else 0
     for column in hopeful:
+        if column >= cheapest and desk.bounds[column] >= best:  # at best a later tie
+            desk.bounds[column] = math.inf
+            continue
         n_entries += starts[column + 1] - starts[column]
     if table.ranks.size and n_entries > 2 * lining_up_cost(table, node.members.size):
         return math.nan, NO_SPLIT, False
@@ -166,15 +185,16 @@ def search_bins(
         return scan(pricing, rows, lineup, count, desk.ledger, column, desk.running), count
 
     for column in hopeful:
-        is_hopeful = desk.bounds[column] <= min(best, to_beat) + margin
+        is_hopeful = desk.bounds[column] < min(best, to_beat) + margin
         desk.bounds[column] = scan_bin(column)[0] if is_hopeful else math.inf
         best = min(best, desk.bounds[column])
     if best == math.inf or best > to_beat + pricing.tolerance:
         return best, NO_SPLIT, False
 
-    edge, missing_left = first_tied(pricing, desk.costs, high - low + 1, best)
+    tied = best + pricing.tolerance
+    edge, missing_left = first_tied(pricing, desk.costs, high - low + 1, tied)
     for column in hopeful:
-        if column < edge and desk.bounds[column] <= best + pricing.tolerance:
-            place, missing_left = first_tied(pricing, lineup.costs, scan_bin(column)[1], best)
+        if column < edge and desk.bounds[column] <= tied:
+            place, missing_left = first_tied(pricing, lineup.costs, scan_bin(column)[1], tied)
             return best, signed(lineup.ranks[place]), missing_left
     return best, starts[edge] - 1 - table.starts[table.first_bins[feature]], missing_left

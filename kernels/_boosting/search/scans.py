@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-from ..._runtime import Array, jit, unsigned
+from ..._runtime import Array, jit, signed, unsigned
 from ..._runtime.sorting import sort
 from .criteria import ERROR, LANES, TINY, Pricing, n_ways, price
 from .histograms import Node
-from .presort import NEW_VALUE, ROW, Presorted
-from .tallies import LABELLED, SHARED, Weighted, add_row, clear, units
+from .presort import ROW, Presorted
+from .tallies import LABELLED, SHARED, Weighted, add_row, clear, unpacked
 
 
 class Lineup(NamedTuple):
@@ -21,17 +21,26 @@ class Lineup(NamedTuple):
     tally: Array
 
 
+@jit(internal=True)
+def _filter(
+    entries: Array, first: int, owners: Array, number: int, members: Array, ranks: Array
+) -> int:
+    count, rank = unsigned(0), first
+    for i in range(entries.size):
+        row = unsigned(entries[i] & ROW)
+        rank = first + i if entries[i] > ROW else rank
+        members[count], ranks[count] = row, rank
+        count += unsigned(owners.size == 0 or owners[row] == number)
+    return signed(count)
+
+
 @jit(inline=True)
 def line_up_bins(table: Presorted, feature: int, bins: slice, node: Node, out: Lineup) -> int:
     """Pick a node's rows from some bins, and count them."""
-    count = rank = 0
-    first = table.starts[table.first_bins[feature]]
-    for i in range(table.starts[bins.start], table.starts[bins.stop]):
-        entry = table.order[unsigned(i)]
-        rank = i - first if entry & NEW_VALUE else rank
-        out.members[unsigned(count)], out.ranks[unsigned(count)] = entry & ROW, rank
-        count += node.owners[unsigned(entry & ROW)] == node.number
-    return count
+    start, stop = table.starts[bins.start], table.starts[bins.stop]
+    first = start - table.starts[table.first_bins[feature]]
+    owners = node.owners[: 0 if node.members.size == table.n_rows else table.n_rows + 1]
+    return _filter(table.order[start:stop], first, owners, node.number, out.members, out.ranks)
 
 
 @jit(inline=True)
@@ -52,20 +61,26 @@ def _is_boundary(lineup: Lineup, i: int, count: int) -> bool:
 def _enter_pairs(
     pricing: Pricing, rows: Weighted, lineup: Lineup, span: slice, count: int, running: Array
 ) -> None:
-    a, b, size, second = running[0], running[1], running[2], pricing.channels[1]
-    ledger = lineup.ledger
-    for i in range(span.start, span.stop):
-        row, column = lineup.members[unsigned(i)], unsigned(i - span.start)
-        if rows.kind == SHARED:
-            a, b = a + units(rows.weights[row, 0]), b + units(rows.weights[row, 1])
-        else:
-            weight = units(rows.weights.flat[row])
-            share = weight * (rows.labels[row] == second)
-            a, b = a + (weight - share), b + share
-        size = size + rows.copies[row] if rows.copies.size else a + b
-        ledger[0, column], ledger[1, column] = a, b
-        ledger[2, column] = size * _is_boundary(lineup, i, count)
-    running[0], running[1], running[2] = a, b, size
+    members, ranks, second = lineup.members[span], lineup.ranks[span.start :], pricing.channels[1]
+    firsts, seconds, sizes = lineup.ledger[0], lineup.ledger[1], lineup.ledger[2]
+    a, b = signed(running[0]), signed(running[1])
+    if rows.kind == SHARED:
+        for i in range(members.size):
+            a, b = a + rows.stakes[members[i], 0], b + rows.stakes[members[i], 1]
+            firsts[i], seconds[i] = a, b
+    else:
+        for i in range(members.size):
+            stake, label = unpacked(rows.stakes.flat[members[i]], rows.shift)
+            share = stake & -signed(signed(label) == second)
+            a, b = a + (stake - share), b + share
+            firsts[i], seconds[i] = a, b
+    running[0], running[1] = a, b
+    for i in range(members.size if rows.copies.size else 0):
+        sizes[i] = running[2] = running[2] + rows.copies[members[i]]
+    n_inside = members.size - (span.stop == count)
+    for i in range(members.size):
+        size = sizes[i] if rows.copies.size else firsts[i] + seconds[i]
+        sizes[i] = size * ((ranks[i] != ranks[i + 1]) | (i == n_inside))
 
 
 @jit(inline=True)
@@ -114,8 +129,9 @@ def _price_one_side(
                 cost(total, peak, size) if _is_boundary(lineup, i, count) else math.inf
             )
         row = lineup.members[unsigned(i)]
-        weight, held = units(rows.weights.flat[row]), tally[rows.labels[row]]
-        tally[rows.labels[row]], total = held + weight, total + weight
+        weight, label = unpacked(rows.stakes.flat[row], rows.shift)
+        held = tally[label]
+        tally[label], total = held + weight, total + weight
         peak = max(peak, held + weight) if is_error else peak + float(weight) * (2 * held + weight)
         size += rows.copies[row] if rows.copies.size else weight
         if step > 0:

@@ -8,11 +8,12 @@
 
 Where leaves have a least size, a last channel counts the rows.
 
-Weights sum to 1 and are read as whole *units* of 2 ** -52, so every sum and difference of them is
-exact. A tally thus depends on neither the order of summation, the bins, nor the threads.
+Weights are read as *stakes*: whole numbers that add up to about 2 ** 52, so every sum and
+difference of them is exact. A tally thus depends on neither the order of summation, the bins, nor
+the threads.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,52 +23,52 @@ from ..._runtime.simd import load, store
 from .presort import ROW
 
 LABELLED, MULTILABEL, SHARED = range(3)
-_BELOW_ONE = int(np.float64(1).view(np.int64)) - 1
+STAKE_BITS = 53
+_WHOLE = 2.0**52  # added to a smaller number, it leaves that number's nearest whole in the low bits
+_BELOW_WHOLE = int(np.float64(_WHOLE).view(np.int64)) - 1
 _LANES = 4
 
 
 class Weighted(NamedTuple):
-    """The rows' classes and weights."""
+    """The rows' classes and stakes."""
 
     kind: int
     labels: Array  # (n_rows,) uint32
-    weights: Array  # (n_rows, n_weights)
+    stakes: Array  # (n_rows, n_weights) int64
+    shift: int  # a LABELLED row's stake has its label above so many bits, which saves a load
     copies: Array  # (n_rows,) int32: how many rows each stands for; empty if they are not counted
 
 
 @jit(inline=True)
-def units(weight: Any) -> Any:
-    """Give a weight, or a vector of them, in units, and one more so that no row counts as none."""
-    return bits_of(weight + 1.0) - _BELOW_ONE
+def stake_of(weight: float, scale: float) -> int:
+    """Round a scaled weight, and add 1 so that no row counts as none."""
+    return bits_of(weight * scale + _WHOLE) - _BELOW_WHOLE
 
 
 @jit(inline=True)
-def pair_of(rows: Weighted, row: int) -> tuple[int, int]:
-    """Give what a row adds to a tally of two channels."""
-    if rows.kind == SHARED:
-        return units(rows.weights[row, 0]), units(rows.weights[row, 1])
-    weight = units(rows.weights.flat[row])
-    second = weight * rows.labels[row]
-    return weight - second, second
+def unpacked(word: int, shift: int) -> tuple[int, int]:
+    """Give the stake and the label of a LABELLED row."""
+    return word & (1 << shift) - 1, unsigned(word >> shift)
 
 
 @jit(inline=True)
 def add_row(tally: Array, rows: Weighted, row: int) -> None:
     """Add one row to a tally."""
-    label, weights = rows.labels[row], rows.weights[row]
     if rows.copies.size:
         tally[unsigned(tally.size - 1)] += rows.copies[row]
     if rows.kind == LABELLED:
-        tally[label] += units(weights[0])
+        stake, label = unpacked(rows.stakes.flat[row], rows.shift)
+        tally[label] += stake
         return
-    first = weights.size if rows.kind == MULTILABEL else 0
-    n_vectorised = weights.size // _LANES * _LANES
+    stakes = rows.stakes[row]
+    first = stakes.size if rows.kind == MULTILABEL else 0
+    n_vectorised = stakes.size // _LANES * _LANES
     for c in range(0, n_vectorised, _LANES):
-        store(tally, first + c, load(tally, first + c, _LANES) + units(load(weights, c, _LANES)))
-    for c in range(n_vectorised, weights.size):
-        tally[unsigned(first + c)] += units(weights[unsigned(c)])
+        store(tally, first + c, load(tally, first + c, _LANES) + load(stakes, c, _LANES))
+    for c in range(n_vectorised, stakes.size):
+        tally[unsigned(first + c)] += stakes[unsigned(c)]
     if rows.kind == MULTILABEL:
-        tally[label] += units(weights[label])
+        tally[rows.labels[row]] += stakes[rows.labels[row]]
 
 
 @jit(inline=True)
@@ -87,12 +88,13 @@ def subtract(out: Array, whole: Array, part: Array) -> None:
 @jit(internal=True)
 def tally_rows(tally: Array, rows: Weighted, members: Array) -> None:
     """Set a tally to that of some rows, whose numbers may carry the NEW_VALUE bit."""
-    if tally.size == 2:  # in registers, where a sum need not wait for the last one's store
-        first = second = 0
+    if tally.size == 2 and rows.kind == LABELLED:  # in registers, where no sum waits for a store
+        both = second = 0
         for i in range(members.size):
-            a, b = pair_of(rows, unsigned(members[i] & ROW))
-            first, second = first + a, second + b
-        tally[0], tally[1] = first, second
+            row = unsigned(i if members.size == len(rows.stakes) else members[i] & ROW)
+            stake, label = unpacked(rows.stakes.flat[row], rows.shift)
+            both, second = both + stake, second + (stake if label else 0)
+        tally[0], tally[1] = both - second, second
         return
     clear(tally)
     for i in range(members.size):

@@ -98,7 +98,7 @@ def n_ways(pricing: Pricing) -> int:
     return 1 + (pricing.missing[pricing.channels.size] > 0)
 
 
-@jit(internal=True)
+@jit(inline=True)
 def price(pricing: Pricing, ledger: Array, n_columns: int, costs: Array, first: int) -> float:
     """Write ``costs[way, first + column]``, and give the lowest. A size of 0 marks no split."""
     last, best = pricing.channels.size, splat(math.inf, LANES)
@@ -127,11 +127,11 @@ def bound(pricing: Pricing, ledger: Array, column: int) -> Any:
 
 
 @jit(inline=True)
-def first_tied(pricing: Pricing, costs: Array, n_columns: int, best: float) -> tuple[int, bool]:
-    """Give the first split that ties with the best, and whether missing values go left."""
+def first_tied(pricing: Pricing, costs: Array, n_columns: int, limit: float) -> tuple[int, bool]:
+    """Give the first split whose cost is within a limit, and whether missing values go left."""
     has_missing, tolerance = n_ways(pricing) > 1, pricing.tolerance
     for column in range(n_columns):
         right, left = costs[0, column], costs[1, column] if has_missing else math.inf
-        if min(left, right) <= best + tolerance:
+        if min(left, right) <= limit:
             return column, left < right - tolerance
     return n_columns, False
