@@ -12,7 +12,7 @@ from fastml.kernels._runtime import VECTOR_BITS, thread_count, threading_layer
 _SECONDS_EACH = 2
 _PACKAGES = (
     "numba numpy scikit-learn scikit-learn-intelex faiss-cpu scipy pykdtree xgboost-cpu xgboost "
-    "pynndescent lightgbm mlxtend pyarrow dask"
+    "pynndescent sparse_dot_topn lightgbm mlxtend pyarrow dask"
 )
 
 
@@ -62,3 +62,26 @@ def race(benchmark):
         return benchmark.pedantic(work, rounds=rounds)
 
     return run
+
+
+@pytest.fixture
+def limit(benchmark):
+    """Record a value beside the most, or the least, that it should be."""
+
+    def record(name, value, at_most=None, at_least=None):
+        benchmark.extra_info.update(
+            table="limits", name=name, value=value, at_most=at_most, at_least=at_least
+        )
+
+    return record
+
+
+@pytest.fixture
+def memory_limit(limit):
+    """Do as `limit`, and fail beyond it, since memory does not depend on noise."""
+
+    def check(name, value, at_most):
+        limit(name, value, round(at_most, 2))
+        assert value <= at_most
+
+    return check

@@ -172,7 +172,7 @@ def draw(groups, path):
 def render(results):
     tables, machine = read(results), results["machine_info"]
     versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
-    races = ["warm", "first", "awkward", "other"]
+    races = ["warm", "first", "awkward", "any", "other"]
     losses = [
         f"{workload} ({ratio:.2f}x {peer})"
         for table in [*races, "boosting"]

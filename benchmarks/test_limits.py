@@ -19,29 +19,6 @@ from fastml._cli import main
 from tests.processes import run_code
 
 
-@pytest.fixture
-def limit(benchmark):
-    """Record a value beside the most, or the least, that it should be."""
-
-    def record(name, value, at_most=None, at_least=None):
-        benchmark.extra_info.update(
-            table="limits", name=name, value=value, at_most=at_most, at_least=at_least
-        )
-
-    return record
-
-
-@pytest.fixture
-def memory_limit(limit):
-    """Do as `limit`, and fail beyond it, since memory does not depend on noise."""
-
-    def check(name, value, at_most):
-        limit(name, value, round(at_most, 2))
-        assert value <= at_most
-
-    return check
-
-
 def whole(n_rows):
     """Stand in for `size` where a limit is a ratio that only holds at full size."""
     return n_rows

@@ -12,10 +12,15 @@ from ._boosting.majority import MajorityBoostClassifier as MajorityBoostClassifi
 from ._boosting.regressor import AdaBoostRegressor as AdaBoostRegressor
 from ._neighbors.cv import KNeighborsClassifierCV as KNeighborsClassifierCV
 from ._neighbors.cv import KNeighborsRegressorCV as KNeighborsRegressorCV
+from ._neighbors.graphs import kneighbors_graph as kneighbors_graph
+from ._neighbors.graphs import radius_neighbors_graph as radius_neighbors_graph
+from ._neighbors.radius import RadiusNeighborsClassifier as RadiusNeighborsClassifier
+from ._neighbors.radius import RadiusNeighborsRegressor as RadiusNeighborsRegressor
 from ._neighbors.supervised import KNeighborsClassifier as KNeighborsClassifier
 from ._neighbors.supervised import KNeighborsRegressor as KNeighborsRegressor
 from ._neighbors.unsupervised import KNeighborsTransformer as KNeighborsTransformer
 from ._neighbors.unsupervised import NearestNeighbors as NearestNeighbors
+from ._neighbors.unsupervised import RadiusNeighborsTransformer as RadiusNeighborsTransformer
 from ._storage.files import load as load
 from ._storage.files import save as save
 from ._warmup import warmup as warmup

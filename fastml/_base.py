@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 FORMAT_VERSION = 2
 VERSION_KEY = "_fastml_format"
 
-Class = TypeVar("Class", bound=type)
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -36,15 +35,15 @@ def fitting(fit: Method) -> Method:
     return cast(Method, all_or_nothing)
 
 
-def documented(**sections: str) -> Callable[[Class], Class]:
-    """Fill each ``{name}`` in a class's docstring with a section that several classes share."""
+def documented(**sections: str) -> Callable[[Method], Method]:
+    """Fill each ``{name}`` in a docstring with a section that several share."""
 
-    def fill(cls: Class) -> Class:
-        text = cleandoc(cls.__doc__ or "")
+    def fill(owner: Method) -> Method:
+        text = cleandoc(owner.__doc__ or "")
         for name, section in sections.items():
             text = text.replace(f"{{{name}}}", cleandoc(section))
-        cls.__doc__ = text
-        return cls
+        owner.__doc__ = text
+        return owner
 
     return fill
 

@@ -7,6 +7,7 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
+from ._neighbors.base import NeighborsBase
 from ._validation import take
 from .kernels._runtime import Array
 
@@ -24,12 +25,17 @@ def seeded_clone(estimator: Any, rng: np.random.RandomState, *, keep_set: bool =
     return copy.set_params(**seeds) if seeds else copy
 
 
+def _learns_from_weights(learner: Any) -> bool:
+    """Weights only scale a neighbour's vote, which seldom changes a prediction."""
+    return has_fit_parameter(learner, "sample_weight") and not isinstance(learner, NeighborsBase)
+
+
 def fit_weighted(
     estimator: Any, X: Any, y: Array, weights: Array, rng: np.random.RandomState
 ) -> Any:
     """Fit a clone of a classifier under weights that sum to 1, by resampling if it takes none."""
     learner = seeded_clone(estimator, rng)
-    if has_fit_parameter(learner, "sample_weight"):
+    if _learns_from_weights(learner):
         # With a mean of 1, a penalty such as an SVC's C keeps its meaning.
         learner.fit(X, y, sample_weight=weights * len(y))
         return learner
@@ -43,7 +49,7 @@ def fit_weighted(
 
 def skip_fit(estimator: Any, n_rows: int, rng: np.random.RandomState) -> None:
     """Use up the random numbers that `fit_weighted` would."""
-    if not has_fit_parameter(seeded_clone(estimator, rng), "sample_weight"):
+    if not _learns_from_weights(seeded_clone(estimator, rng)):
         rng.random_sample(n_rows)
 
 

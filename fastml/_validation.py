@@ -13,6 +13,7 @@ from sklearn.utils.validation import (
     _check_sample_weight,
     check_array,
     check_consistent_length,
+    check_non_negative,
     validate_data,
 )
 
@@ -52,6 +53,36 @@ def finite_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
     """Do as `dense_rows`, and refuse NaN and infinity."""
     rows = dense_rows(estimator, X, reset=reset)
     check_finite(rows, "X")
+    return rows
+
+
+def sparse_rows(X: Any, name: str, metric: Any) -> Any:
+    """Do as `as_csr`, for a metric."""
+    if metric == "precomputed" and X.format not in ("csr", "csc", "coo", "lil"):
+        raise TypeError(
+            f"Sparse matrix in {X.format!r} format is not supported due to "
+            "its handling of explicit zeros"
+        )
+    return as_csr(X, name, allow_nan=metric == "nan_euclidean", is_graph=metric == "precomputed")
+
+
+def search_rows(estimator: Any, X: Any, metric: Any, *, reset: bool) -> Any:
+    """Do as `any_rows`, for a metric."""
+    if issparse(X):
+        rows = validate_data(
+            estimator, sparse_rows(X, "X", metric), reset=reset, skip_check_array=True
+        )
+    else:
+        rows = dense_rows(estimator, X, reset=reset)
+    if metric == "precomputed":
+        check_non_negative(rows, "precomputed distance matrix.")
+    return rows
+
+
+def query_rows(estimator: Any, X: Any, metric: Any, *, reset: bool) -> Any:
+    """Do as `search_rows`, and refuse the cells that the metric cannot take."""
+    rows = search_rows(estimator, X, metric, reset=reset)
+    check_finite(rows, "X", allow_nan=metric == "nan_euclidean")
     return rows
 
 
@@ -157,15 +188,21 @@ def label_codes(classes: Array, labels: Any) -> Array:
     return codes
 
 
-def weighted_rows(sample_weight: Any, n_rows: int) -> tuple[Array | None, Array]:
-    """Give the rows whose weight is not zero (None for all of them), and their weights."""
-    if sample_weight is None:
-        return None, np.broadcast_to(1.0, n_rows)
+def checked_weights(sample_weight: Any, n_rows: int) -> Array:
+    """Give a finite weight for each row, of which none is negative and not all are zero."""
     weights = _check_sample_weight(
         sample_weight, range(n_rows), dtype=np.float64, ensure_non_negative=True
     )
     if not np.isfinite(weights).all():  # scikit-learn can be configured not to look
         raise ValueError("sample_weight must be finite.")
+    return weights
+
+
+def weighted_rows(sample_weight: Any, n_rows: int) -> tuple[Array | None, Array]:
+    """Give the rows whose weight is not zero (None for all of them), and their weights."""
+    if sample_weight is None:
+        return None, np.broadcast_to(1.0, n_rows)
+    weights = checked_weights(sample_weight, n_rows)
     if weights.all():
         return None, weights
     rows = np.flatnonzero(weights)

@@ -6,10 +6,11 @@ import numpy as np
 from numba.core import types
 from numba.extending import overload
 
-from ._neighbors import Found, clear, finish, minkowski_distance, record
+from ._neighbors import Found, clear, finish, minkowski_distance, plain_distance, record
 from ._runtime import Array, jit
 
 _NO_WEIGHTS = np.empty(0)
+_UNEQUAL, _BAD_POWER, _NOT_FINITE = -1.0, -2.0, -3.0
 
 
 def _real_vector(values: Array) -> Array:
@@ -32,7 +33,19 @@ def _choose_by_type(values):  # type: ignore[no-untyped-def]
     return (lambda values: values) if is_real else refuse
 
 
-@jit(allocates=True)
+@jit(internal=True)
+def _checked_minkowski(x: Array, y: Array, p: float) -> float:
+    if x.size != y.size:
+        return _UNEQUAL
+    finite = True
+    for j in range(x.size):
+        finite &= math.isfinite(np.float64(x[j])) & math.isfinite(np.float64(y[j]))
+    if not (p > 0 and finite):
+        return _NOT_FINITE if p > 0 else _BAD_POWER
+    return minkowski_distance(x, y, p, _NO_WEIGHTS)
+
+
+@jit(forceinline=True)
 def minkowski(a: Array, b: Array, p: float = 2.0) -> float:
     """Give the Minkowski distance between two vectors, as every fastml search defines it.
 
@@ -53,16 +66,18 @@ def minkowski(a: Array, b: Array, p: float = 2.0) -> float:
     5.0
     """
     x, y = _real_vector(a), _real_vector(b)
-    if x.size != y.size:
+    if x.size == y.size and (p == 2 or p == 1):
+        quick = plain_distance(x, y, np.float64(p))
+        if quick == quick:
+            return quick
+    result = _checked_minkowski(x, y, np.float64(p))
+    if result == _UNEQUAL:
         raise ValueError("a and b must be 1D arrays of equal length.")
-    if not p > 0:
+    if result == _BAD_POWER:
         raise ValueError("p must be greater than 0 (infinity is allowed).")
-    finite = True
-    for j in range(x.size):
-        finite &= math.isfinite(np.float64(x[j])) & math.isfinite(np.float64(y[j]))
-    if not finite:
+    if result == _NOT_FINITE:
         raise ValueError("a and b must not contain NaN or infinity.")
-    return minkowski_distance(x, y, np.float64(p), _NO_WEIGHTS)
+    return result
 
 
 @jit(allocates=True)

@@ -1,5 +1,6 @@
 """The public neighbour search, with no estimator around it."""
 
+import threading
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,15 +14,33 @@ from ._neighbors import (
     is_borrowable,
     make_metric,
 )
-from ._runtime import MAX_ROWS, Array, as_matrix, as_table, thread_count
+from ._runtime import (
+    MAX_ROWS,
+    Array,
+    as_csr,
+    as_matrix,
+    as_table,
+    check_finite,
+    is_sparse,
+    thread_count,
+)
+
+_adding = threading.Lock()
+
+
+def _check_width(n_features: int, other: Any, name: str) -> Any:
+    if other.shape[1] != n_features:
+        raise ValueError(f"X has {n_features} columns, but {name} has {other.shape[1]}.")
+    return other
 
 
 def matrix_like(X: Array, values: ArrayLike, name: str) -> Array:
     """View `values` as a finite matrix of the same width as `X`."""
-    other = as_matrix(values, name)
-    if other.shape[1] != X.shape[1]:
-        raise ValueError(f"X has {X.shape[1]} columns, but {name} has {other.shape[1]}.")
-    return other
+    return _check_width(X.shape[1], as_matrix(values, name), name)
+
+
+def _table(values: Any, name: str) -> Any:
+    return as_csr(values, name) if is_sparse(values) else as_table(values, name)
 
 
 def _checked_k(k: int, most: int) -> int:
@@ -30,15 +49,20 @@ def _checked_k(k: int, most: int) -> int:
     return int(k)
 
 
-def _queries(index: SegmentedIndex, queries: ArrayLike | None) -> Array | None:
-    return None if queries is None else matrix_like(index.rows, queries, "queries")
+def _queries(index: SegmentedIndex, queries: Any) -> Any:
+    if queries is None:
+        return None
+    points = _check_width(index.n_features, _table(queries, "queries"), "queries")
+    check_finite(points, "queries")
+    return points
 
 
 def _nearest(
-    index: SegmentedIndex, queries: ArrayLike | None, k: int, n_jobs: int | None
+    index: SegmentedIndex, queries: Any, k: int, n_jobs: int | None, allowed: Any = None
 ) -> Neighbors:
-    k = _checked_k(k, len(index.rows) - (queries is None))
-    return index.nearest(_queries(index, queries), k, thread_count(n_jobs))
+    k = _checked_k(k, len(index) - (queries is None))
+    mask = index.checked_mask(allowed, k + (queries is None))
+    return index.nearest(_queries(index, queries), k, thread_count(n_jobs), mask)
 
 
 def kneighbors(
@@ -57,14 +81,15 @@ def kneighbors(
 
     Parameters
     ----------
-    X : array-like of shape (n_rows, n_features)
-    queries : array-like of shape (n_queries, n_features) or None
+    X : array-like or sparse matrix of shape (n_rows, n_features)
+    queries : array-like or sparse matrix of shape (n_queries, n_features) or None
         With None, each row of `X` is a query and is left out of its own answer.
     k : int
     p : float, default=2
         Greater than 0; infinity is allowed.
-    metric : {"minkowski", "cosine", "inner_product"}, default="minkowski"
-        The distance of "inner_product" is minus the product.
+    metric : str, default="minkowski"
+        Or "sqeuclidean", "cosine", "correlation", "haversine", or "inner_product", whose distance
+        is minus the product.
     n_jobs : int, optional
         Threads to use. By default, all that Numba may use.
 
@@ -78,10 +103,11 @@ def kneighbors(
     >>> kneighbors([[0], [2], [5]], [[4]], 2)
     Neighbors(distances=array([[1., 2.]]), indices=array([[2, 1]]))
     """
-    rows, n_threads = as_table(X, "X"), thread_count(n_jobs)
+    rows, n_threads = _table(X, "X"), thread_count(n_jobs)
     measure = make_metric(metric, rows.shape[1], p)
-    if not is_borrowable(rows):  # otherwise the search checks them as it reads them
-        rows = checked_rows(rows, "X", n_threads, copy=True)
+    if measure.is_prepared or not (is_sparse(rows) or is_borrowable(rows)):
+        # Otherwise the search checks them as it reads them.
+        rows = checked_rows(rows, "X", n_threads, copy=False)
     return _nearest(SegmentedIndex(rows, measure, "auto", n_threads), queries, k, n_jobs)
 
 
@@ -90,9 +116,10 @@ class Index:
 
     Parameters
     ----------
-    X : array-like of shape (n_rows, n_features)
-    metric : {"minkowski", "cosine", "inner_product"}, default="minkowski"
-        The distance of "inner_product" is minus the product.
+    X : array-like or sparse matrix of shape (n_rows, n_features)
+    metric : str, default="minkowski"
+        Or "sqeuclidean", "cosine", "correlation", "haversine", or "inner_product", whose distance
+        is minus the product.
     p : float, default=2
         The Minkowski power: greater than 0, or infinity.
     copy : bool, default=True
@@ -119,14 +146,14 @@ class Index:
         copy: bool = True,
         n_jobs: int | None = None,
     ) -> None:
-        table, n_threads = as_table(X, "X"), thread_count(n_jobs)
+        table, n_threads = _table(X, "X"), thread_count(n_jobs)
         measure = make_metric(metric, table.shape[1], p)
         rows = checked_rows(table, "X", n_threads, copy=copy)
         self._index = SegmentedIndex(rows, measure, "auto", n_threads)
         self._metric, self._p, self._n_jobs = metric, p, n_jobs
 
     def __len__(self) -> int:
-        return len(self._index.rows)
+        return len(self._index)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"X": self._index.rows, "metric": self._metric, "p": self._p, "n_jobs": self._n_jobs}
@@ -134,30 +161,58 @@ class Index:
     def __setstate__(self, state: dict[str, Any]) -> None:
         Index.__init__(self, **state, copy=False)
 
-    def kneighbors(self, queries: ArrayLike | None, k: int) -> Neighbors:
+    def add(self, X: ArrayLike) -> Self:
+        """Append a copy of some rows. On average, that costs the same however many there are.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_new_rows, n_features)
+
+        Returns
+        -------
+        self
+        """
+        table, n_threads = (
+            _check_width(self._index.n_features, _table(X, "X"), "the new X"),
+            thread_count(self._n_jobs),
+        )
+        rows = checked_rows(table, "X", n_threads, copy=True)
+        with _adding:
+            self._index.add(rows, n_threads)
+        return self
+
+    def kneighbors(
+        self, queries: ArrayLike | None, k: int, *, allowed: ArrayLike | None = None
+    ) -> Neighbors:
         """Find the k rows nearest to each query.
 
         Parameters
         ----------
-        queries : array-like of shape (n_queries, n_features) or None
+        queries : array-like or sparse matrix of shape (n_queries, n_features) or None
             With None, each row is a query and is left out of its own answer.
         k : int
+        allowed : array-like of bool, of shape (n_rows,), optional
+            Look only among these rows.
 
         Returns
         -------
         Neighbors
             Distances and indices, ordered by (distance, row index).
         """
-        return _nearest(self._index, queries, k, self._n_jobs)
+        return _nearest(self._index, queries, k, self._n_jobs, allowed)
 
-    def radius_neighbors(self, queries: ArrayLike | None, radius: ArrayLike) -> Neighbors:
+    def radius_neighbors(
+        self, queries: ArrayLike | None, radius: ArrayLike, *, allowed: ArrayLike | None = None
+    ) -> Neighbors:
         """Find the rows within a radius of each query, its boundary included.
 
         Parameters
         ----------
-        queries : array-like of shape (n_queries, n_features) or None
+        queries : array-like or sparse matrix of shape (n_queries, n_features) or None
             With None, each row is a query and is left out of its own answer.
         radius : float or array-like of shape (n_queries,)
+        allowed : array-like of bool, of shape (n_rows,), optional
+            Look only among these rows.
 
         Returns
         -------
@@ -166,7 +221,8 @@ class Index:
             ordered by (distance, row index).
         """
         points, n_threads = _queries(self._index, queries), thread_count(self._n_jobs)
-        return as_arrays(self._index.within(points, radius, False, n_threads))
+        mask = self._index.checked_mask(allowed)
+        return as_arrays(self._index.within(points, radius, False, n_threads, mask))
 
     def prepare(self, k: int = 10) -> Self:
         """Build the fastest way to search now, so that no later call waits for it.

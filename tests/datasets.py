@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 
-def real(name):
-    """Give X_train, y_train, X_test and y_test."""
+def real(name, *keys):
+    """Give some arrays of a data set: by default X_train, y_train, X_test and y_test."""
     if not os.environ.get("FASTML_DATA"):
         pytest.skip("FASTML_DATA does not name the folder of real data sets")
     with np.load(Path(os.environ["FASTML_DATA"]) / f"{name}.npz") as file:
-        return [file[key] for key in ("X_train", "y_train", "X_test", "y_test")]
+        return [file[key] for key in keys or ("X_train", "y_train", "X_test", "y_test")]
 
 
 def _outlier(rng, n, d):

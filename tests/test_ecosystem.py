@@ -23,7 +23,9 @@ from tests.processes import run
 
 ESTIMATORS = [
     *(
-        getattr(fastml, name)()
+        getattr(fastml, name)(
+            **{"outlier_label": "most_frequent"} if name == "RadiusNeighborsClassifier" else {}
+        )
         for name in fastml.__all__
         if re.search("Classifier|Regressor|Neighbors", name)
     ),
@@ -33,10 +35,11 @@ ESTIMATORS = [
 
 
 def expected_failures(estimator):
-    if not isinstance(estimator, fastml.AdaBoostRegressor):
+    votes = isinstance(estimator, fastml.KNeighborsClassifier | fastml.KNeighborsRegressor)
+    if not (votes or isinstance(estimator, fastml.AdaBoostRegressor)):
         return {}
     checks = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
-    return dict.fromkeys(checks, "as in scikit-learn: AdaBoost.R2 resamples")
+    return dict.fromkeys(checks, "a weight scales a vote" if votes else "AdaBoost.R2 resamples")
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -59,7 +62,7 @@ def test_scikit_learns_own_test_modules(tmp_path):
         "sklearn.ensemble.tests.test_weight_boosting",
     ]
     report = run("-m", "pytest", *options, *modules, cwd=tmp_path)
-    assert int(re.search(r"(\d+) passed", report)[1]) > 450
+    assert int(re.search(r"(\d+) passed", report)[1]) > 570
 
 
 def test_an_upstream_test_is_excused_only_for_its_own_reason(tmp_path):
@@ -98,7 +101,9 @@ def test_dbscan_on_our_graph():
 @pytest.mark.parametrize(
     "wrap",
     [
-        lambda model: ensemble.BaggingClassifier(model, max_features=0.8, random_state=0),
+        lambda model: ensemble.BaggingClassifier(
+            make_pipeline(model), max_features=0.8, random_state=0
+        ),
         CalibratedClassifierCV,
         lambda model: ensemble.StackingClassifier([("model", model)]),
     ],
@@ -111,3 +116,9 @@ def test_meta_estimators(wrap):
     )
     assert_allclose(ours.predict_proba(X[300:]), theirs.predict_proba(X[300:]))
     assert wrap(fastml.AdaBoostClassifier()).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.8
+
+
+def test_bagging_through_weights_of_which_many_are_zero():
+    X, y = make_classification(900, n_informative=5, class_sep=2, random_state=0)
+    bagged = ensemble.BaggingClassifier(fastml.KNeighborsClassifier(1), random_state=0)
+    assert bagged.fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.9

@@ -13,24 +13,25 @@ import sklearn.neighbors
 from sklearn.neighbors import _base
 
 import fastml
-from fastml._neighbors.base import NeighborsBase
+from fastml._neighbors.base import KNeighborsBase
 
 for name in (
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "KNeighborsTransformer",
     "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
+    "kneighbors_graph",
+    "radius_neighbors_graph",
 ):
     setattr(sklearn.neighbors, name, getattr(fastml, name))
 for name in ("AdaBoostClassifier", "AdaBoostRegressor"):
     setattr(sklearn.ensemble, name, getattr(fastml, name))
-_base.KNeighborsMixin = _base.KNeighborsMixin, NeighborsBase  # the tests ask issubclass
+_base.KNeighborsMixin = _base.KNeighborsMixin, KNeighborsBase  # the tests ask issubclass
 
 # Each failure is described as "<line of the test> -> <exception>: <message>".
-REFUSALS = {
-    r"The 'metric' parameter of \w+ must be a str among": "other metrics are refused",
-    r"-> TypeError: Sparse data was passed": "sparse input is refused",
-}
 DIFFERENCES = {
     "test_neighbors_minkowski_semimetric_algo_warn": ("DID NOT WARN", "p < 1 needs no warning"),
     "test_neighbors_minkowski_semimetric_algo_error": (
@@ -44,6 +45,11 @@ DIFFERENCES = {
     "test_k_and_radius_neighbors_duplicates": (
         r"assert_allclose\(ind, \[\[1\], \[0\], \[1\]\]\) -> .* Mismatched elements: 1 / 3",
         "among equal distances, the lowest row is first",
+    ),
+    "test_predict_sparse_ball_kd_tree": ("DID NOT RAISE", "every algorithm takes sparse rows"),
+    "test_neighbors_validate_parameters": (
+        r"match=msg\): -> .*DID NOT RAISE",
+        "every metric takes sparse rows",
     ),
     "test_auto_algorithm": ("AttributeError: .* '_fit_method'", "reads a private attribute"),
     "test_KNeighborsClassifier_raise_on_all_zero_weights": (
@@ -68,7 +74,7 @@ def excuse(test, error):
     frames = traceback.extract_tb(error.__traceback__)
     line = [frame.line for frame in frames if Path(frame.filename).name.startswith("test_")][-1]
     failure = f"{line} -> {type(error).__name__}: {' '.join(str(error).split())}"
-    known = [*REFUSALS.items(), *([DIFFERENCES[test]] if test in DIFFERENCES else [])]
+    known = [DIFFERENCES[test]] if test in DIFFERENCES else []
     return next((reason for pattern, reason in known if re.search(pattern, failure)), None)
 
 

@@ -49,7 +49,7 @@ def estimate_noise(X: Any, y: Array, n_jobs: int | None) -> tuple[float, float]:
     try:
         nearest = NearestNeighbors(n_neighbors=1, n_jobs=n_jobs).fit(X).kneighbors()[1][:, 0]
     except (TypeError, ValueError) as error:
-        raise ValueError(f'noise="estimate" needs dense, finite, numeric rows: {error}') from error
+        raise ValueError(f'noise="estimate" needs finite, numeric rows: {error}') from error
     targets = numeric_targets(y)
     halves = (targets - targets[nearest]) ** 2 / 2
     # Neighbours are often mutual, so only about half of the differences are independent.

@@ -13,11 +13,12 @@ from .._boosting.classifier import AdaBoostClassifier
 from .._boosting.training import no_better_than_chance, settled_algorithm, tree_rounds
 from .._boosting.trees import ensemble_of, winners
 from .._learners import seeded_clone
-from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor, cast_ballots
-from .._validation import dense_rows, finite_rows, label_codes, numeric_targets, take
+from .._neighbors.ballots import cast_ballots
+from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
+from .._validation import any_rows, label_codes, numeric_targets, query_rows, take
 from ..kernels._boosting import Rows, joined, make_rule, presort, select_rows
 from ..kernels._neighbors import Neighbors, average, elect, walk
-from ..kernels._runtime import Array, check_finite, one_thread
+from ..kernels._runtime import Array, check_finite, is_sparse, one_thread
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,8 @@ class _Walking(Predictor):
         if k > problem.n_drawn:
             raise ValueError(f"n_neighbors is {k}, but a resample has only {problem.n_drawn} rows.")
         self._model = clone(estimator).set_params(n_jobs=n_threads)
-        rows = finite_rows(self._model, problem.X, reset=True)
-        self._queries = finite_rows(self._model, problem.X_test, reset=False)
+        rows = query_rows(self._model, problem.X, estimator.metric, reset=True)
+        self._queries = query_rows(self._model, problem.X_test, estimator.metric, reset=False)
         self._model.fit(rows, problem.y)
         # Deep enough that about one list in 100,000 runs out.
         depth = min(n_rows, int((k + 4 * math.sqrt(k) + 8) * n_rows / problem.n_drawn))
@@ -107,7 +108,7 @@ class _Walking(Predictor):
 
     def predict(self, draw: Draw) -> Array:
         model = self._model
-        points = np.arange(len(self._queries)) if draw.points is None else draw.points
+        points = np.arange(self._queries.shape[0]) if draw.points is None else draw.points
         counts = np.bincount(draw.rows, minlength=model.n_samples_fit_).astype(np.int32)
         ballots = cast_ballots(self._neighbors(points, counts), model.weights)
         if self._classes is None:
@@ -126,18 +127,24 @@ class _Staging(Predictor):
         assert problem.classes is not None
         self._model = clone(estimator).set_params(n_estimators=max(lengths), verbose=False)
         self._lengths = np.array(lengths)
-        self._X = dense_rows(self._model, problem.X, reset=True)
-        self._queries = dense_rows(self._model, problem.X_test, reset=False)
+        self._X = any_rows(self._model, problem.X, reset=True, allow_nan=True)
+        self._queries = any_rows(self._model, problem.X_test, reset=False, allow_nan=True)
         check_finite(self._X, "X", allow_nan=True)
         self._codes = label_codes(problem.classes, problem.y)
-        self._table = presort(self._X, None, n_threads)
+        self._table = None if is_sparse(self._X) else presort(self._X, None, n_threads)
 
     def predict(self, draw: Draw) -> Array:
         counts, real = np.bincount(draw.rows), self._model.algorithm == "real"
         rows = np.flatnonzero(counts)
         present, codes = np.unique(self._codes[rows], return_inverse=True)
         training, copies = (
-            Rows(self._X, rows, select_rows(self._table, rows)),
+            Rows(
+                self._X,
+                rows,
+                presort(self._X, rows, 1)
+                if self._table is None
+                else select_rows(self._table, rows),
+            ),
             counts[rows].astype(np.int32),
         )
         rule = make_rule(
@@ -152,7 +159,7 @@ class _Staging(Predictor):
             take(self._queries, draw.points),
             np.minimum(self._lengths, len(ensemble)),
         )
-        out, scores, done = np.empty((len(queries), len(lengths)), np.int32), np.zeros(1), 0
+        out, scores, done = np.empty((queries.shape[0], len(lengths)), np.int32), np.zeros(1), 0
         for length in np.unique(lengths).tolist():
             scores, done = scores + ensemble.votes_of(queries, slice(done, length), 1), length
             out[:, lengths == length] = present.take(winners(scores), mode="clip")[:, np.newaxis]
@@ -170,7 +177,11 @@ class _SideBySide(Predictor):
 def _shortcut(estimator: Any, classifies: bool) -> tuple[Any, str] | None:
     """Give an estimator's shortcut, and the parameter that it covers in one go."""
     kind, knn = type(estimator), KNeighborsClassifier if classifies else KNeighborsRegressor
-    if kind is knn and not callable(estimator.weights):
+    if (
+        kind is knn
+        and not callable(estimator.weights)
+        and getattr(estimator, "class_weight", None) is None
+    ):
         return _Walking, "n_neighbors"
     if kind is AdaBoostClassifier and classifies:
         extras = estimator.estimator, estimator.class_weight, estimator.n_iter_no_change

@@ -2,6 +2,7 @@
 
 import threading
 import uuid
+import warnings
 from typing import Any
 
 import cloudpickle
@@ -35,7 +36,7 @@ class _Parcel:
 
 
 def _on_array(block: Any, parcel: _Parcel, method: str, empty: Array) -> Array:
-    if len(block) == 0:
+    if block.shape[0] == 0:
         return empty
     with one_thread():  # a worker already runs a task on each of its cores
         return np.asarray(getattr(parcel.open(), method)(block))
@@ -51,15 +52,23 @@ def _on_frame(partition: Any, parcel: _Parcel, method: str, empty: Array, column
     return _to_frame(_on_array(partition, parcel, method, empty), partition.index, columns)
 
 
+def _first_row(X: Any) -> Any:
+    if isinstance(X, dd.DataFrame):
+        return X.head(1, npartitions=-1)
+    whole_rows = X.rechunk({1: -1})
+    blocks = (whole_rows.blocks[i].compute() for i in range(whole_rows.numblocks[0]))
+    return next((block[:1] for block in blocks if block.shape[0]), np.zeros((0, X.shape[1])))
+
+
 def _describe_output(model: Any, X: Any, method: str) -> Array:
-    """Check `X` against the model now, by predicting a made-up row; give an empty result."""
-    if isinstance(X, da.Array):
-        example = np.zeros((1, X.shape[1]), X.dtype)
-    else:
-        example = pd.DataFrame(0.0, [0], X.columns)
-        if not all(map(pd.api.types.is_numeric_dtype, X.dtypes)):
-            example = X.head(1, npartitions=-1)  # text cannot be made up
-    result = getattr(model, method)(example)
+    """Check `X` against the model now, by predicting one row; give an empty result."""
+    is_array = isinstance(X, da.Array)
+    made_up = np.zeros((1, X.shape[1]), X.dtype) if is_array else pd.DataFrame(0.0, [0], X.columns)
+    try:  # which computes nothing
+        with warnings.catch_warnings(action="ignore"):
+            result = getattr(model, method)(made_up)
+    except (TypeError, ValueError):  # zero may be no category, or have no neighbours
+        result = getattr(model, method)(_first_row(X))
     if isinstance(result, list):
         raise ValueError("predict_proba of a model with several outputs does not fit in one array.")
     return np.asarray(result)[:0]

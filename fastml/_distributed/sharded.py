@@ -11,18 +11,13 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 
 from .._base import Estimator, documented, fitting
+from .._neighbors.ballots import Weights, cast_ballots, check_weights
 from .._neighbors.base import checked_k
-from .._neighbors.supervised import (
-    KNeighborsClassifier,
-    KNeighborsRegressor,
-    Weights,
-    cast_ballots,
-    check_weights,
-)
+from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import label_codes
 from ..kernels._neighbors import Ballots, Neighbors, average, elect, share
-from ..kernels._runtime import Array, as_matrix
+from ..kernels._runtime import Array, as_csr, as_matrix, is_sparse
 from .shards import Candidates, Shard, best_of
 
 _SEARCH_PARAMS = ("n_neighbors", "algorithm", "metric", "p", "metric_params", "copy")
@@ -96,6 +91,11 @@ class _Sharded(Estimator):
             raise ValueError(
                 f"y must have an entry for each row of X, got shapes {X.shape} and {y.shape}."
             )
+        if self.metric == "precomputed" or getattr(self, "class_weight", None) is not None:
+            raise ValueError(
+                'A sharded model takes neither metric="precomputed" nor class_weight. Fit the '
+                "local model, and use fastml.distributed.predict."
+            )
         params = {name: getattr(self, name) for name in _SEARCH_PARAMS}
         NearestNeighbors(**params).fit(np.zeros((1, X.shape[1])))  # refuses a bad metric at once
         check_weights(self.weights, self.metric)
@@ -126,7 +126,12 @@ class _Sharded(Estimator):
         if X is None:
             raise ValueError("A sharded model needs queries: X=None is not supported.")
         if not isinstance(X, da.Array):
-            X = da.from_array(as_matrix(X, "X"), (_QUERIES_PER_TASK, -1))
+            rows = (
+                as_csr(X, "X")
+                if is_sparse(X)
+                else as_matrix(X, "X", allow_nan=self.metric == "nan_euclidean")
+            )
+            X = da.from_array(rows, (_QUERIES_PER_TASK, -1), asarray=False)
         X = _sized(X)
         if X.shape[1:] != (self.n_features_in_,) or len(X) == 0:
             raise ValueError(

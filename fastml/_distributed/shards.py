@@ -7,7 +7,7 @@ import numpy as np
 from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import encode_labels, numeric_targets
 from ..kernels._neighbors import NO_RADII, Found, empty_found, merge
-from ..kernels._runtime import Array, as_real, check_finite, one_thread
+from ..kernels._runtime import Array, as_csr, as_real, check_finite, is_sparse, one_thread
 
 
 class Candidates(NamedTuple):
@@ -18,9 +18,9 @@ class Candidates(NamedTuple):
     targets: Array
 
 
-def _checked(X: Any, first_row: int) -> Array:
-    rows = as_real(X, "X", 2)
-    check_finite(rows, "X", first_row=first_row)
+def _checked(X: Any, first_row: int, metric: Any) -> Any:
+    rows = as_csr(X, "X") if is_sparse(X) else as_real(X, "X", 2)
+    check_finite(rows, "X", allow_nan=metric == "nan_euclidean", first_row=first_row)
     return rows
 
 
@@ -33,8 +33,8 @@ class Shard:
         self._first_row = first_row
         self._classes = encode_labels(y)[0] if classifies else None
         self._y = np.array(y) if classifies else numeric_targets(y)
-        rows = _checked(X, first_row)
-        self._n_bytes = 2 * rows.nbytes
+        rows = _checked(X, first_row, params["metric"])
+        self._n_bytes = 4 * rows.data.nbytes if is_sparse(rows) else 2 * rows.nbytes
         with one_thread():
             self._search = NearestNeighbors(**params).fit(rows)
 
@@ -55,7 +55,7 @@ class Shard:
         """Find each query's k nearest rows, or all the rows if there are fewer."""
         with one_thread():
             distances, indices = self._search.kneighbors(
-                _checked(queries, first_query), min(k, len(self._y))
+                _checked(queries, first_query, self._search.metric), min(k, len(self._y))
             )
         return Candidates(distances, indices + self._first_row, self._y[indices])
 

@@ -1,32 +1,18 @@
 """What the neighbour estimators share: parameters, the index, and k-neighbour queries."""
 
-import math
-import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
 from .._base import Estimator, documented, require
-from .._validation import dense_rows, finite_rows
-from ..kernels._neighbors import SegmentedIndex, checked_rows, make_metric
-from ..kernels._runtime import Array, as_table, thread_count
-
-_P_OF_METRIC = {
-    "euclidean": 2,
-    "l2": 2,
-    "manhattan": 1,
-    "cityblock": 1,
-    "l1": 1,
-    "chebyshev": math.inf,
-    "infinity": math.inf,
-}
-_MINKOWSKI = ("minkowski", "p")
-_OF_ANGLES = ("cosine", "inner_product")
-_NAME_OF_P = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+from .._validation import query_rows, search_rows, sparse_rows
+from ..kernels._neighbors import SegmentedIndex, checked_rows
+from ..kernels._runtime import Array, as_table, is_sparse, thread_count
+from .metrics import METRICS, metric_of, settled, with_metric_tags
 
 _PARAMETERS = """
     algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
@@ -35,11 +21,13 @@ _PARAMETERS = """
         Accepted for compatibility, and unused.
     p : float, default=2
         The Minkowski power: greater than 0, or infinity.
-    metric : str, default="minkowski"
-        "minkowski", "euclidean", "manhattan", "chebyshev", an alias of one, "cosine", or
-        "inner_product", whose distance is minus the product.
+    metric : str or callable, default="minkowski"
+        Any of scikit-learn's, "precomputed" included, or "inner_product", whose distance is minus
+        the product.
     metric_params : dict, optional
-        ``{"w": weights}`` gives each feature a non-negative weight.
+        ``{"w": weights}`` gives each feature of a Minkowski metric a non-negative weight.
+        "seuclidean" needs the variances "V", and "mahalanobis" the covariance "V" or its inverse
+        "VI".
     n_jobs : int, optional
         Threads to use. By default, all that Numba may use.
     copy : bool, default=True
@@ -90,11 +78,10 @@ class NeighborsBase(Estimator):
     """An estimator that searches its training rows."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
         "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
         "leaf_size": [Interval(Integral, 1, None, closed="left")],
         "p": [Interval(Real, 0, None, closed="right"), None],
-        "metric": [StrOptions({*_P_OF_METRIC, *_MINKOWSKI, *_OF_ANGLES})],
+        "metric": [StrOptions(METRICS), callable, HasMethods("pairwise")],
         "metric_params": [dict, None],
         "n_jobs": [Integral, None],
         "copy": ["boolean"],
@@ -107,116 +94,68 @@ class NeighborsBase(Estimator):
     )
     _derived: ClassVar[tuple[str, ...]] = ("_index",)
 
-    def _settle_metric(self) -> None:
-        params = dict(self.metric_params or {})
-        if unknown := set(params) - {"p", "w"}:
-            raise ValueError(f'metric_params takes only "w" and "p", got {sorted(unknown)}.')
-        if "p" in params and self.p is not None:
-            warnings.warn(
-                "Parameter p is found in metric_params. The corresponding parameter from "
-                "__init__ is ignored.",
-                SyntaxWarning,
-                stacklevel=5,
-            )
-        name, p, w = self.metric, params.pop("p", self.p), params.get("w")
-        if w is not None:
-            params["w"] = np.array(w)
-        if name in _MINKOWSKI:
-            make_metric("minkowski", 1, p)
-            if w is None and p in _NAME_OF_P:
-                name, params = _NAME_OF_P[p], {}
-            else:
-                params = {"p": p, "w": params.get("w")}
-        self.effective_metric_, self.effective_metric_params_ = name, params
+    @property
+    def _fit_X(self) -> Any:
+        return self._index.rows
 
-    def _training_rows(self, X: Any) -> Array:
+    def __getstate__(self) -> dict[str, Any]:
+        rows = {"_fit_X": self._fit_X} if self.__sklearn_is_fitted__() else {}
+        return {**super().__getstate__(), **rows}
+
+    def __sklearn_tags__(self) -> Any:
+        return with_metric_tags(super().__sklearn_tags__(), self.metric)
+
+    def _training_rows(self, X: Any) -> Any:
         """Check the training table; like scikit-learn, take a fitted model or tree for its rows."""
-        if hasattr(type(X), "kneighbors"):
+        if isinstance(X, NeighborsBase) or hasattr(X, "_fit_method"):
             X = X._fit_X
         elif hasattr(type(X), "query_radius"):
             X = np.asarray(X.data)
-        return dense_rows(self, X, reset=True)
+        return search_rows(self, X, self.metric, reset=True)
 
-    def _fit_rows(self, rows: Array) -> None:
-        self._settle_metric()
-        self.n_samples_fit_ = len(rows)
+    def _fit_rows(self, rows: Any) -> None:
+        self.effective_metric_, self.effective_metric_params_ = settled(
+            self.metric, self.p, self.metric_params
+        )
+        self.n_samples_fit_ = rows.shape[0]
         self._build_index(rows, "X", self.copy)
 
-    def _build_index(self, rows: Array, name: str, copy: bool) -> None:
-        kind, params = self.effective_metric_, self.effective_metric_params_
-        p = params["p"] if kind in _MINKOWSKI else 2 if kind in _OF_ANGLES else _P_OF_METRIC[kind]
-        family = kind if kind in _OF_ANGLES else "minkowski"
-        metric = make_metric(family, self.n_features_in_, p, params.get("w"))
+    def _build_index(self, rows: Any, name: str, copy: bool) -> None:
+        metric = metric_of(
+            self.effective_metric_, self.effective_metric_params_, self.n_features_in_
+        )
+        if self.effective_metric_ == "precomputed" and rows.shape[0] != rows.shape[1]:
+            raise ValueError(
+                f"Precomputed matrix must be square. "
+                f"Input is a {rows.shape[0]}x{rows.shape[1]} matrix."
+            )
         n_threads = thread_count(self.n_jobs)
-        self._fit_X = checked_rows(rows, name, n_threads, copy=copy)
-        self._index = SegmentedIndex(self._fit_X, metric, self.algorithm, n_threads)
+        rows = checked_rows(rows, name, n_threads, copy=copy, allow_nan=metric.takes_nan)
+        self._index = SegmentedIndex(rows, metric, self.algorithm, n_threads)
+
+    def _new_rows(self, X: Any) -> Any:
+        """Check and copy rows that are to be added."""
+        rows, takes_nan = (
+            search_rows(self, X, self.effective_metric_, reset=False),
+            self._index.metric.takes_nan,
+        )
+        return checked_rows(rows, "X", thread_count(self.n_jobs), copy=True, allow_nan=takes_nan)
+
+    def _add_rows(self, rows: Any) -> None:
+        self._index.add(rows, thread_count(self.n_jobs))
+        self.n_samples_fit_ = len(self._index)
 
     def _rebuild(self) -> None:
         name, shape = "The stored training set", (self.n_samples_fit_, self.n_features_in_)
-        rows = as_table(self._fit_X, name)
+        stored, metric = self.__dict__.pop("_fit_X"), self.effective_metric_
+        rows = sparse_rows(stored, name, metric) if is_sparse(stored) else as_table(stored, name)
         require(rows.shape == shape, f"its training set is not of shape {shape}")
+        require(not isinstance(metric, str) or metric in METRICS, "its metric is unknown")
         self._build_index(rows, name, copy=False)
 
-    def _queries(self, X: Any) -> Array | None:
+    def _queries(self, X: Any) -> Any:
         self._check_fitted()
-        return None if X is None else finite_rows(self, X, reset=False)
-
-    def _checked_k(self, n_neighbors: Any, leaves_one_out: bool) -> int:
-        k = self.n_neighbors if n_neighbors is None else n_neighbors
-        return checked_k(k, self.n_samples_fit_, leaves_one_out)
-
-    def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
-        """Find the nearest training rows, ordered by (distance, row index).
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features), optional
-            By default, each training row is a query and is left out of its own answer.
-        n_neighbors : int, optional
-            By default, the estimator's.
-        return_distance : bool, default=True
-
-        Returns
-        -------
-        distances : ndarray of shape (n_queries, n_neighbors)
-            In float64. Only with `return_distance`.
-        indices : ndarray of shape (n_queries, n_neighbors)
-        """
-        queries = self._queries(X)
-        k, n_threads = self._checked_k(n_neighbors, X is None), thread_count(self.n_jobs)
-        if return_distance:
-            return tuple(self._index.nearest(queries, k, n_threads))
-        return self._index.nearest_indices(queries, k, n_threads)
-
-    def kneighbors_graph(
-        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> Any:
-        """Give the graph that joins each query to its nearest training rows.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features), optional
-            By default, each training row is a query and is left out of its own answer.
-        n_neighbors : int, optional
-            By default, the estimator's.
-        mode : {"connectivity", "distance"}, default="connectivity"
-            Whether an edge holds 1 or the distance.
-
-        Returns
-        -------
-        sparse CSR matrix of shape (n_queries, n_samples_fit_)
-        """
-        check_mode(mode)
-        return self._as_graph(self.kneighbors(X, n_neighbors), mode)
-
-    def _as_graph(self, lists: tuple[Array, Array], mode: str) -> Any:
-        distances, indices = lists
-        if mode == "connectivity":
-            distances[:] = 1
-        starts = np.arange(0, indices.size + 1, indices.shape[1])
-        return graph(distances.ravel(), indices.ravel(), starts, self.n_samples_fit_)
+        return None if X is None else query_rows(self, X, self.effective_metric_, reset=False)
 
     def prepare(self) -> Self:
         """Build the fastest way to search now, so that no later call waits for it.
@@ -226,7 +165,7 @@ class NeighborsBase(Estimator):
         self
         """
         self._check_fitted()
-        k = min(self.n_neighbors or 1, self.n_samples_fit_)
+        k = min(getattr(self, "n_neighbors", None) or 1, self.n_samples_fit_)
         self._index.prepare(checked_k(k, self.n_samples_fit_), thread_count(self.n_jobs))
         return self
 
@@ -244,8 +183,95 @@ class NeighborsBase(Estimator):
         return self._index.description
 
 
+class KNeighborsBase(NeighborsBase):
+    """An estimator that asks for the k nearest."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **NeighborsBase._parameter_constraints,
+        "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
+    }
+
+    def _checked_k(self, n_neighbors: Any, leaves_one_out: bool) -> int:
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        return checked_k(k, self.n_samples_fit_, leaves_one_out)
+
+    def kneighbors(
+        self,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
+        *,
+        allowed: Any = None,
+    ) -> Any:
+        """Find the nearest training rows, ordered by (distance, row index).
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), optional
+            By default, each training row is a query and is left out of its own answer.
+        n_neighbors : int, optional
+            By default, the estimator's.
+        return_distance : bool, default=True
+        allowed : array-like of bool, of shape (n_samples_fit_,), optional
+            Look only among these rows.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            In float64. Only with `return_distance`.
+        indices : ndarray of shape (n_queries, n_neighbors)
+        """
+        queries = self._queries(X)
+        k, n_threads = self._checked_k(n_neighbors, X is None), thread_count(self.n_jobs)
+        mask = None if allowed is None else self._index.checked_mask(allowed, k + (X is None))
+        if return_distance:
+            return tuple(self._index.nearest(queries, k, n_threads, mask))
+        return self._index.nearest_indices(queries, k, n_threads, mask)
+
+    def kneighbors_graph(
+        self,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        mode: str = "connectivity",
+        *,
+        allowed: Any = None,
+    ) -> Any:
+        """Give the graph that joins each query to its nearest training rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), optional
+            By default, each training row is a query and is left out of its own answer.
+        n_neighbors : int, optional
+            By default, the estimator's.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether an edge holds 1 or the distance.
+        allowed : array-like of bool, of shape (n_samples_fit_,), optional
+            Look only among these rows.
+
+        Returns
+        -------
+        sparse CSR matrix of shape (n_queries, n_samples_fit_)
+        """
+        check_mode(mode)
+        return self._as_graph(self.kneighbors(X, n_neighbors, allowed=allowed), mode)
+
+    def _as_graph(self, lists: tuple[Array, Array], mode: str) -> Any:
+        distances, indices = lists
+        if mode == "connectivity":
+            distances[:] = 1
+        starts = np.arange(0, indices.size + 1, indices.shape[1])
+        return graph(distances.ravel(), indices.ravel(), starts, self.n_samples_fit_)
+
+
 def searching_with(model: NeighborsBase, index: Any, **params: Any) -> Any:
     """Give a shallow copy of a fitted model, with new `params`, that asks another `index`."""
     twin: Any = object.__new__(type(model))
     vars(twin).update(vars(model), _index=index, **params)
     return twin
+
+
+def training_rows(model: NeighborsBase) -> Any:
+    """Give the rows that a fitted model searches."""
+    model._check_fitted()
+    return model._fit_X

@@ -12,12 +12,14 @@ from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._base import Estimator, check_params, documented, fitting, require
-from .._validation import finite_rows, label_codes, targets_for, without_column_axis
+from .._validation import label_codes, query_rows, targets_for, without_column_axis
 from ..kernels._neighbors import elect
 from ..kernels._runtime import Array, thread_count
+from .ballots import cast_ballots, check_weights
 from .base import searching_with
+from .metrics import with_metric_tags
 from .replay import Replay
-from .supervised import KNeighborsClassifier, KNeighborsRegressor, cast_ballots, check_weights
+from .supervised import KNeighborsClassifier, KNeighborsRegressor
 
 _GRID = ("n_neighbors", "p", "weights")
 _DEFAULT_MAX_K = 30
@@ -122,7 +124,7 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         -------
         self
         """
-        rows = finite_rows(self, X, reset=True)
+        rows = query_rows(self, X, self.metric, reset=True)
         targets = targets_for(rows, y, multi_output=True)
         if is_classifier(self):
             targets = without_column_axis(targets)
@@ -136,10 +138,12 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
 
         scores = np.empty((*map(len, grid.values()), len(folds)))
         for fold, (train, test) in enumerate(folds):
+            columns = train if self.metric == "precomputed" else slice(None)
+            taught, held_out = rows[train][:, columns], rows[test][:, columns]
             for place, p in enumerate(grid["p"]):
-                model = self._make(p=p).fit(rows[train], targets[train])
+                model = self._make(p=p).fit(taught, targets[train])
                 by_weights = list(
-                    self._score_fold(model, targets[train], rows[test], targets[test], grid)
+                    self._score_fold(model, targets[train], held_out, targets[test], grid)
                 )
                 scores[:, place, :, fold] = np.transpose(by_weights)
 
@@ -175,6 +179,9 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         self.best_params_ = settings[self.best_index_]
         self.best_score_ = float(means[self.best_index_])
 
+    def __sklearn_tags__(self) -> Any:
+        return with_metric_tags(super().__sklearn_tags__(), self.metric)
+
     def _rebuild(self) -> None:
         require(isinstance(self.best_estimator_, self._model), "it holds the wrong kind of model")
 
@@ -202,10 +209,15 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         return self
 
     def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+        self,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
+        *,
+        allowed: Any = None,
     ) -> Any:
         """Find neighbours with `best_estimator_`, as `NearestNeighbors.kneighbors` does."""
-        return self._best.kneighbors(X, n_neighbors, return_distance)
+        return self._best.kneighbors(X, n_neighbors, return_distance, allowed=allowed)
 
 
 @documented(grid=_PARAMETERS, results=_ATTRIBUTES)
@@ -240,7 +252,7 @@ class KNeighborsClassifierCV(ClassifierMixin, _NeighborsCV):
         cv: Any = None,
         scoring: Any = None,
         algorithm: str = "auto",
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         tie_break: str = "lowest",
@@ -299,7 +311,7 @@ class KNeighborsRegressorCV(RegressorMixin, _NeighborsCV):
         cv: Any = None,
         scoring: Any = None,
         algorithm: str = "auto",
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         copy: bool = True,

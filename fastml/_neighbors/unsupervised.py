@@ -1,20 +1,61 @@
 """Neighbour search without targets."""
 
-from collections.abc import Iterator
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import StrOptions
 
 from .._base import fitting
-from ..kernels._neighbors import Ragged, as_arrays, joined
 from ..kernels._runtime import thread_count
-from .base import NeighborsBase, check_mode, graph, with_search_docs
+from .base import KNeighborsBase, NeighborsBase, with_search_docs
+from .within import RadiusBase
+
+_MODES = {"mode": [StrOptions({"distance", "connectivity"})]}
+
+
+class _Unsupervised(NeighborsBase):
+    @fitting
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check and hold the rows of `X`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        self._fit_rows(self._training_rows(X))
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Append rows. The model then answers as if it had been fitted on all of them.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X)
+        self._add_rows(self._new_rows(X))
+        return self
+
+
+class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsupervised):
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_samples_fit_
 
 
 @with_search_docs
-class NearestNeighbors(NeighborsBase):
+class NearestNeighbors(_Unsupervised, KNeighborsBase, RadiusBase):
     """Exact search for the k nearest rows, or for all rows within a radius.
 
     Parameters
@@ -34,11 +75,10 @@ class NearestNeighbors(NeighborsBase):
     (array([[1.]]), array([[1]]))
     """
 
-    @property
-    def _parameter_constraints(self) -> dict[str, Any]:  # type: ignore[override]
-        least = None if self.metric == "inner_product" else 0
-        radii = [Interval(Real, least, None, closed="both"), None]
-        return {**NeighborsBase._parameter_constraints, "radius": radii}
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **KNeighborsBase._parameter_constraints,
+        **RadiusBase._parameter_constraints,
+    }
 
     def __init__(
         self,
@@ -47,7 +87,7 @@ class NearestNeighbors(NeighborsBase):
         radius: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
@@ -58,91 +98,9 @@ class NearestNeighbors(NeighborsBase):
         self.metric, self.p, self.metric_params = metric, p, metric_params
         self.copy = copy
 
-    @fitting
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Check and hold the rows of `X`.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
-        self._fit_rows(self._training_rows(X))
-        return self
-
-    def _within(self, X: Any, radius: Any, by_row: bool) -> Iterator[Ragged]:
-        queries, radius = self._queries(X), self.radius if radius is None else radius
-        return self._index.within(queries, radius, by_row, thread_count(self.n_jobs))
-
-    def radius_neighbors(
-        self,
-        X: Any = None,
-        radius: Any = None,
-        return_distance: bool = True,
-        sort_results: bool = False,
-    ) -> Any:
-        """Find the training rows within a radius, its boundary included.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features), optional
-            By default, each training row is a query and is left out of its own answer.
-        radius : float or array-like of shape (n_queries,), optional
-            By default, the estimator's.
-        return_distance : bool, default=True
-        sort_results : bool, default=False
-            Order each answer by (distance, row index), and not by row index alone.
-
-        Returns
-        -------
-        distances : ndarray of shape (n_queries,), of arrays
-            Only with `return_distance`.
-        indices : ndarray of shape (n_queries,), of arrays
-        """
-        if sort_results and not return_distance:
-            raise ValueError("return_distance must be True if sort_results is True.")
-        distances, indices = as_arrays(self._within(X, radius, by_row=not sort_results))
-        return (distances, indices) if return_distance else indices
-
-    def radius_neighbors_graph(
-        self,
-        X: Any = None,
-        radius: Any = None,
-        mode: str = "connectivity",
-        sort_results: bool = False,
-    ) -> Any:
-        """Give the graph that joins each query to the training rows within a radius.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features), optional
-            By default, each training row is a query and is left out of its own answer.
-        radius : float or array-like of shape (n_queries,), optional
-            By default, the estimator's.
-        mode : {"connectivity", "distance"}, default="connectivity"
-            Whether an edge holds 1 or the distance.
-        sort_results : bool, default=False
-            Accepted for compatibility: each row is always ordered by (distance, row index).
-
-        Returns
-        -------
-        sparse CSR matrix of shape (n_queries, n_samples_fit_)
-        """
-        check_mode(mode)
-        distances, indices, starts = joined(
-            self._within(X, radius, by_row=False), self.n_samples_fit_
-        )
-        if mode == "connectivity":
-            distances[:] = 1
-        return graph(distances, indices, starts, self.n_samples_fit_)
-
 
 @with_search_docs
-class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsBase):
+class KNeighborsTransformer(_Transformer, KNeighborsBase):
     """Turns rows into their neighbour graph, for estimators with ``metric="precomputed"``.
 
     Parameters
@@ -166,8 +124,8 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **NeighborsBase._parameter_constraints,
-        "mode": [StrOptions({"distance", "connectivity"})],
+        **KNeighborsBase._parameter_constraints,
+        **_MODES,
     }
 
     def __init__(
@@ -177,7 +135,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
         n_neighbors: int = 5,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
@@ -187,12 +145,6 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
         self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
         self.metric, self.p, self.metric_params = metric, p, metric_params
         self.copy = copy
-
-    fit = NearestNeighbors.fit
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.n_samples_fit_
 
     def transform(self, X: Any) -> Any:
         """Give the graph that joins each row of `X` to its nearest training rows.
@@ -223,3 +175,56 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
         k = self._checked_k(self.n_neighbors + (self.mode == "distance"), False)
         lists = self._index.nearest(self._fit_X, k, thread_count(self.n_jobs))
         return self._as_graph(lists, self.mode)
+
+
+@with_search_docs
+class RadiusNeighborsTransformer(_Transformer, RadiusBase):
+    """Turns rows into the graph of the training rows within a radius.
+
+    Parameters
+    ----------
+    mode : {"distance", "connectivity"}, default="distance"
+        Whether an edge holds the distance or 1.
+    radius : float, default=1.0
+    {search_parameters}
+
+    Attributes
+    ----------
+    {search_attributes}
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **RadiusBase._parameter_constraints,
+        **_MODES,
+    }
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        copy: bool = True,
+    ) -> None:
+        self.mode, self.radius = mode, radius
+        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
+        self.metric, self.p, self.metric_params = metric, p, metric_params
+        self.copy = copy
+
+    def transform(self, X: Any) -> Any:
+        """Give the graph that joins each row of `X` to the training rows within the radius.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+
+        Returns
+        -------
+        sparse CSR matrix of shape (n_queries, n_samples_fit_)
+        """
+        return self.radius_neighbors_graph(X, mode=self.mode)

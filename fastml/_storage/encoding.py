@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 from sklearn import model_selection
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -19,8 +20,13 @@ from .._base import VERSION_KEY, Estimator, check_params, learned_names, require
 from .._boosting.classifier import AdaBoostClassifier
 from .._boosting.regressor import AdaBoostRegressor
 from .._neighbors.cv import KNeighborsClassifierCV, KNeighborsRegressorCV
+from .._neighbors.radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
-from .._neighbors.unsupervised import KNeighborsTransformer, NearestNeighbors
+from .._neighbors.unsupervised import (
+    KNeighborsTransformer,
+    NearestNeighbors,
+    RadiusNeighborsTransformer,
+)
 from ..kernels._runtime import Array
 
 _OURS = (
@@ -32,6 +38,9 @@ _OURS = (
     KNeighborsRegressorCV,
     KNeighborsTransformer,
     NearestNeighbors,
+    RadiusNeighborsClassifier,
+    RadiusNeighborsRegressor,
+    RadiusNeighborsTransformer,
 )
 _MODELS = {kind.__name__: kind for kind in (*_OURS, StandardScaler)}
 _SPLITTERS = (
@@ -110,7 +119,11 @@ class Encoder:
         if kind is range:
             return {"range": [value.start, value.stop, value.step]}
         if kind is dict:
-            return {"dict": self._fields(value)}
+            if all(isinstance(key, str) for key in value):
+                return {"dict": self._fields(value)}
+            return {"pairs": self.encode([list(pair) for pair in value.items()])}
+        if issparse(value):
+            return {"csr": self.encode([value.data, value.indices, value.indptr, *value.shape])}
         if isinstance(value, np.ndarray):
             return self._array(value)
         if kind is np.random.RandomState:
@@ -135,13 +148,11 @@ class Encoder:
         return {"array": len(self.arrays) - 1}
 
     def _model(self, model: Any) -> dict[str, Any]:
-        names = (*_learned_names(type(model)), "feature_names_in_")
+        names, state = (*_learned_names(type(model)), "feature_names_in_"), model.__getstate__()
         return {
             "class": type(model).__name__,
             "params": self._fields(model.get_params(deep=False)),
-            "learned": self._fields(
-                {name: vars(model)[name] for name in names if name in vars(model)}
-            ),
+            "learned": self._fields({name: state[name] for name in names if name in state}),
         }
 
 
@@ -165,6 +176,14 @@ class Decoder:
                 return range(*body)
             case "dict":
                 return self._fields(body)
+            case "pairs":
+                return dict(self.decode(body))
+            case "csr":
+                values, columns, starts, *shape = self.decode(body)
+                require(
+                    columns.dtype.kind == starts.dtype.kind == "i", "a sparse matrix is mistyped"
+                )
+                return csr_array((values, columns, starts), tuple(shape))
             case "array":
                 return self._arrays[body]
             case "objects":

@@ -1,7 +1,7 @@
 """A screen's offer, what has been learned about it, and what it would charge for a batch."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._runtime import Array
 from . import costs
@@ -14,10 +14,11 @@ _MEMORY = 50  # queries, which what was known of a screen counts as beside what 
 
 
 class Batch(NamedTuple):
-    """Queries that wait for an answer. The first `size` of them are searched together."""
+    """Queries that are searched together."""
 
-    queries: Array
+    queries: Any
     size: int
+    n_waiting: int  # these, and the rest of the call's
     k: int  # with radii, the length of a list as far as is known
     radii: Array
     n_threads: int

@@ -104,3 +104,20 @@ def projecting(n_rows: int, n_features: int, n_axes: int) -> float:
     """Price rotating rows onto the leading axes, and coding them twice."""
     rotating = scanning(terms.PRODUCT, n_rows * n_axes, n_features)
     return 2 * rotating + 2 * packing(n_rows, n_features) + 5 * packing(n_rows, n_axes)
+
+
+def inverted(p: float, n_rows: int, n_stored: int, n_listed: float) -> float:
+    """Price a query whose columns list so many rows in an inverted index."""
+    if p in (1, 2):
+        return 5e3 + 0.3 * n_rows + 1.2 * n_listed
+    return n_rows * (30 + comparing(p, 0)) + 2 * n_stored * (4 + comparing(p, 4) - comparing(p, 0))
+
+
+def dense_search(p: float, n_rows: int, n_features: int) -> float:
+    """Price a query among rows that were made dense, on a typical screen."""
+    return 5e3 + scanning(terms.PRODUCT if p <= 2 else terms.term_for(p)[0], n_rows, n_features)
+
+
+def densifying(n_rows: int, n_features: int) -> float:
+    """Price making sparse rows dense, and ready for a scan."""
+    return surveying(n_rows, n_features) + 3 * packing(n_rows, n_features)

@@ -74,14 +74,14 @@ class Planner:
         return self._current.offer.name
 
     def search(self, batch: Batch, found: Found) -> None:
-        """Fill a list for each of the first queries of a batch."""
+        """Fill a list for each query of a batch."""
 
         def run(screen: Screen, allowance: Allowance) -> float:
-            return screen.search(batch.queries[: batch.size], found, batch.n_threads, allowance)
+            return screen.search(batch.queries, found, batch.n_threads, allowance)
 
         while not self._attempt(batch, run):
             pass
-        self._is_reused |= batch.size == len(batch.queries)
+        self._is_reused |= batch.size == batch.n_waiting
 
     def join(self, batch: Batch, found: Found) -> bool:
         """Do as `search` for the rows themselves, each pair once; say whether a screen could."""
@@ -98,13 +98,14 @@ class Planner:
             if not self._is_settled:
                 self._survey()
                 self._is_reused, no_queries = True, self._segment.matrix[:0]
-                self._compare(Batch(no_queries, _PREPARED_BATCH, k, NO_RADII, n_threads), _FOR_EVER)
+                batch = Batch(no_queries, _PREPARED_BATCH, 0, k, NO_RADII, n_threads)
+                self._compare(batch, _FOR_EVER)
                 self._is_settled = True
 
     def _attempt(self, batch: Batch, run: Callable[[Screen, Allowance], float | None]) -> bool:
         """Run the best screen, outside the lock; say whether it finished."""
         with self._lock:
-            is_planned = self._clock < self._plan.until and len(batch.queries) in self._plan.sizes
+            is_planned = self._clock < self._plan.until and batch.n_waiting in self._plan.sizes
             if batch.radii.size or not is_planned:
                 self._replan(batch)
             chosen, screen, fallback = self._current, self._current.screen, self._plan.fallback
@@ -120,7 +121,7 @@ class Planner:
         return work < math.inf
 
     def _replan(self, batch: Batch) -> None:
-        n_chunks, matrix = len(batch.queries) / batch.size, self._segment.matrix
+        n_chunks, matrix = batch.n_waiting / batch.size, self._segment.matrix
         spent = self._clock + n_chunks * self._current.cost(batch)
         if spent > 2 * (costs.surveying(*matrix.shape) + costs.reading(matrix.nbytes)):
             self._survey()

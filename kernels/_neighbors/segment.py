@@ -33,6 +33,7 @@ class Segment:
 
     matrix: Array
     metric: "Metric"
+    allowed: Array | None = None  # int32, rising: the only rows to search; None for all
     frame: Frame | None = None  # None until surveyed, and for data at the ends of float64
     ties: Ties = field(default_factory=Ties)
 
@@ -42,9 +43,14 @@ class Segment:
         return self.matrix.shape[1]
 
     @property
+    def n_allowed(self) -> int:
+        """Count the rows that may be in an answer."""
+        return len(self.matrix if self.allowed is None else self.allowed)
+
+    @property
     def n_distinct(self) -> int:
         """Count the rows that a screen must look at."""
-        return len(self.ties.distinct) or len(self.matrix)
+        return len(self.ties.distinct) or self.n_allowed
 
     def distinct(self, count: int | None = None) -> Array:
         """Number the rows that a screen must look at: all in order, or so many, scattered."""
@@ -54,15 +60,15 @@ class Segment:
 
     def surveyed(self) -> Self:
         """Learn what screens need: the frame, and the ties."""
-        n_rows = len(self.matrix)
+        n_rows = self.n_allowed
         # Among this many rows, some are copies of each other if that is common among all.
         picks = np.random.default_rng(0).choice(
             n_rows, min(8 * math.isqrt(n_rows), 64 + n_rows // 16, n_rows), False
         )
-        sample = self.matrix[picks]
+        sample = self.matrix[picks if self.allowed is None else self.allowed[picks]]
         if not np.isfinite(sample).all():
             raise NotFiniteError
-        known = replace(self, ties=find_ties(self.matrix, sample, self.metric.p))
+        known = replace(self, ties=find_ties(self.matrix, self.allowed, sample, self.metric.p))
         typical = self.matrix[
             known.distinct(min(_FRAME_SAMPLE, 15 + _FRAME_CELLS // self.n_features))
         ].astype(np.float64)
@@ -76,4 +82,4 @@ class Segment:
 
     def sample(self, rows: Array) -> Self:
         """Give some of the distinct rows, in the same frame."""
-        return replace(self, matrix=self.matrix[rows], ties=Ties())
+        return replace(self, matrix=self.matrix[rows], allowed=None, ties=Ties())

@@ -6,7 +6,7 @@ that grows from the end, and sorted last. With a radius, a list only takes what 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -105,14 +105,14 @@ def record(found: Found, at: int, distance: float, row: int) -> bool:
 
 
 @jit(inline=True)
-def record_run(found: Found, at: int, distances: Array, n_rows: int, first_row: int) -> None:
-    """Hand consecutive rows to a list. Their distances are padded to a multiple of `RUN`."""
-    for start in range(0, n_rows, RUN):
+def record_run(found: Found, at: int, distances: Array, rows: Array) -> None:
+    """Hand some rows to a list. Their distances are padded to a multiple of `RUN`."""
+    for start in range(0, rows.size, RUN):
         near = at_most(load(distances, start, RUN), reach(found, at))
-        near &= (1 << min(n_rows - start, RUN)) - 1
+        near &= (1 << min(rows.size - start, RUN)) - 1
         while near:  # one branch for many rows, since a radius would make each one random
-            i = start + lowest_bit(near)
-            record(found, at, distances[unsigned(i)], first_row + i)
+            i = unsigned(start + lowest_bit(near))
+            record(found, at, distances[i], rows[i])
             near &= near - 1
 
 
@@ -140,11 +140,11 @@ def _absorb(found: Found, part: Found, first_row: int, is_last: bool) -> None:
             finish(found, at)
 
 
-def merge(found: Found, parts: Sequence[Found], first_rows: Sequence[int]) -> None:
+def merge(found: Found, parts: Iterable[Found], first_rows: Sequence[int]) -> None:
     """Fill lists from those that threads, segments or shards found among rows of their own."""
     clear_all(found)
     for i, (part, first_row) in enumerate(zip(parts, first_rows, strict=True), 1):
-        _absorb(found, part, first_row, i == len(parts))
+        _absorb(found, part, first_row, i == len(first_rows))
 
 
 @contextmanager

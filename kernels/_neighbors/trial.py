@@ -32,7 +32,7 @@ class Trial:
     """A sample of the rows, and a few queries with the distance at which their answers end."""
 
     def __init__(self, segment: Segment, batch: Batch) -> None:
-        queries, _, self._k, radii, self._n_threads = batch
+        queries, _, _, self._k, radii, self._n_threads = batch
         self._n_rows = segment.n_distinct
         picked = segment.distinct(round(_sampled_share(segment) * self._n_rows) + _N_PROBES)
         self._sample = segment.sample(picked[-max(len(picked) - _N_PROBES, 1) :])

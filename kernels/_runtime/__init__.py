@@ -29,7 +29,7 @@ from .arrays import (
 )
 from .compiling import boolean, cache_folder, jit, signed, unsigned
 from .cpu import VECTOR_BITS
-from .sparse import as_csr, dense, is_sparse
+from .sparse import as_csr, dense, is_sparse, like, stacked
 from .threads import (
     Parallel,
     claim,

@@ -73,11 +73,10 @@ def jit(
             pipeline_class=_HelperCompiler if is_helper else Compiler,
             nogil=True,
             error_model="numpy",
-            forceinline=inline,
             no_cpython_wrapper=is_helper,
             no_cfunc_wrapper=True,
             _nrt=allocates,
-            **options,
+            **{"forceinline": inline, **options},
         )(function)
         if not is_helper:
             with suppress(RuntimeError):  # raised when no cache folder is writable

@@ -1,5 +1,6 @@
 """Checks SciPy's sparse matrices, through their own methods, and reads them in dense pieces."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,11 @@ def is_sparse(values: Any) -> bool:
     return hasattr(values, "tocsr")
 
 
-def as_csr(values: Any, name: str, *, allow_nan: bool = False) -> Any:
-    """Copy a sparse table as CSR floats, with sorted indices, no repeats and no stored zeros."""
+def as_csr(values: Any, name: str, *, allow_nan: bool = False, is_graph: bool = False) -> Any:
+    """Copy a sparse table as CSR floats, with sorted indices and no repeats.
+
+    Stored zeros are dropped, except from a graph, where they are edges.
+    """
     if values.ndim != 2 or 0 in values.shape:
         raise ValueError(f"{name} needs at least one row and one column, got shape {values.shape}.")
     if values.dtype.kind not in "biuf":
@@ -30,7 +34,8 @@ def as_csr(values: Any, name: str, *, allow_nan: bool = False) -> Any:
     matrix.sum_duplicates()  # in its own dtype, as in its dense form
     with np.errstate(over="ignore"):
         matrix = matrix.astype(lossless_float(matrix.dtype), copy=False)
-    matrix.eliminate_zeros()
+    if not is_graph:
+        matrix.eliminate_zeros()
     is_bad = np.isinf(matrix.data) if allow_nan else ~np.isfinite(matrix.data)
     if is_bad.any():
         at = is_bad.argmax()
@@ -43,3 +48,19 @@ def as_csr(values: Any, name: str, *, allow_nan: bool = False) -> Any:
 def dense(matrix: Any) -> Array:
     """Give a few rows as an array, whether or not they are sparse."""
     return matrix.toarray() if is_sparse(matrix) else matrix
+
+
+def like(model: Any, matrix: Any) -> Any:
+    """Give a matrix dense or sparse, as a `model` is."""
+    if not is_sparse(model):
+        return dense(matrix)
+    return matrix if is_sparse(matrix) else type(model)(matrix.astype(lossless_float(matrix.dtype)))
+
+
+def stacked(matrices: Sequence[Any]) -> Any:
+    """Put the rows of matrices, all dense or all CSR, one after another."""
+    if not is_sparse(matrices[0]):
+        return np.concatenate(matrices)
+    from scipy.sparse import vstack  # whoever made the matrices has imported it
+
+    return vstack(matrices, "csr")

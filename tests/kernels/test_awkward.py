@@ -107,7 +107,7 @@ def test_queries_with_a_fill_value_meet_few_rows_and_miss_none(value, p, rng, mo
     distances, screen = minkowski_distances(queries, rows, p=p), named("differences", rows, p)
     sizes, start = [], Direct.__init__
     monkeypatch.setattr(
-        Direct, "__init__", lambda *args: sizes.append(len(args[1].matrix)) or start(*args)
+        Direct, "__init__", lambda *args: sizes.append(args[1].n_allowed) or start(*args)
     )
     assert_array_equal(search(screen, queries, 10)[:2], naive.nearest(distances, 10))
     assert abs(value) < 1e30 or sizes == [16]

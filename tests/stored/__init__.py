@@ -5,6 +5,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -28,6 +29,12 @@ def saved_models():
         "regressor_cv": fastml.KNeighborsRegressorCV([1, 2], cv=2).fit(X, _STEPS),
         "discrete": fastml.AdaBoostClassifier(n_estimators=4).fit(X, LABELS == "7"),
         "real": fastml.AdaBoostClassifier(n_estimators=4).fit(X, LABELS),
+        "weighted": fastml.KNeighborsClassifier(class_weight={"7": 2})
+        .fit(X, LABELS, _STEPS)
+        .partial_fit(X + 1, LABELS),
+        "radius": fastml.RadiusNeighborsRegressor(
+            2, metric="mahalanobis", metric_params={"V": np.cov(X.T)}
+        ).fit(X, _STEPS),
         "trees": fastml.AdaBoostClassifier(n_estimators=4, max_depth=2).fit(X, LABELS),
         "regression_trees": fastml.AdaBoostRegressor(n_estimators=4, random_state=0).fit(X, _STEPS),
         "pipeline": make_pipeline(StandardScaler(), fastml.KNeighborsClassifier()).fit(X, LABELS),
@@ -38,6 +45,7 @@ def pickled_models():
     knn = fastml.KNeighborsClassifier(3)
     return {
         **{name: model for name, model in saved_models().items() if name != "pipeline"},
+        "sparse": fastml.kernels.Index(csr_array(X)),
         "index": fastml.kernels.Index(X.to_numpy(np.uint8), p=1),
         "majority": fastml.MajorityBoostClassifier(depth=2).fit(X, LABELS == "7"),
         "boosted_knn": fastml.AdaBoostClassifier(knn, n_estimators=2, random_state=0).fit(

@@ -10,8 +10,8 @@ two as stored.
    and a floor. For p <= 1, ``(a + s)^p <= a^p + s^p`` holds feature by feature.
 3. Summing the terms adds the relative error of `growth_of`.
 
-A clipped row, a zero row among unit ones, and the largest gap in place of a high power all
-understate the distance, so they have no high.
+A clipped row, a zero row among unit ones, the largest gap in place of a high power and a chord in
+place of its arc all understate the distance, so they have no high.
 """
 
 import math
@@ -71,7 +71,7 @@ class GapScan(Scan):
             factor=norms * (1 + 1 / t) ** excess * arithmetic,
             intercept=math.sqrt(n_features) * _TINY,
             underflow=n_features * UNDERFLOW + 2 * self.frame.floor,
-            understates=self.term == LARGEST and p < math.inf,
+            understates=segment.metric.is_understated or (self.term == LARGEST and p < math.inf),
         )
 
     @classmethod

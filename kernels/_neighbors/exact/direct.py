@@ -38,7 +38,8 @@ def _compare(
     worker: int,
     queue: Array,
     rows: Rows,
-    span: tuple[int, int],
+    allowed: Array,
+    span: tuple[int, int, bool],
     queries: Rows,
     block: int,
     formula: Formula,
@@ -50,7 +51,7 @@ def _compare(
     is_faulty: Array,
 ) -> None:
     """Task t compares block ``t // n_parts`` of the queries with part ``t % n_parts`` of a span."""
-    n_queries, (first, last) = len(queries.data), span
+    n_queries, (first, last, is_last) = len(queries.data), span
     n_parts, step = len(found.counts) // n_queries, wide.shape[1] - block - 1
     points, near, out = wide[worker, :block], wide[worker, block:], results[worker]
     places = chosen[worker]
@@ -63,17 +64,17 @@ def _compare(
         for start in range(first + (last - first) * part // n_parts, stop, step):
             others = near[: min(step, stop - start)]
             for j in range(len(others)):
-                places[j] = start + j
+                places[j] = allowed[start + j] if allowed.size else start + j
             read_each(rows, places[: len(others)], others)
             for row in range(start + step, min(start + 2 * step, stop)):
-                fetch(rows.data, row)
+                fetch(rows.data, allowed[row] if allowed.size else row)
             if not all_finite(others):
                 is_faulty[0] = True
             groups = woven[worker][: interleave(others, formula, woven[worker])]
             for i in range(size):
                 interleaved_distances(points[i], others, groups, formula, out)
-                record_run(found, unsigned(base + i), out, len(others), start)
-        if last == len(rows.data):
+                record_run(found, unsigned(base + i), out, places[: len(others)])
+        if is_last:
             for i in range(size):
                 finish(found, base + i)
 
@@ -84,17 +85,18 @@ class Direct(Screen):
     def __init__(self, segment: Segment) -> None:
         self._segment = segment
         self._rows = as_rows(segment.matrix)
+        self._allowed = np.empty(0, np.int32) if segment.allowed is None else segment.allowed
         self._cost = self._query_cost(segment)
 
     @staticmethod
     def _query_cost(segment: Segment) -> float:
-        return len(segment.matrix) * costs.comparing(segment.metric.p, segment.n_features)
+        return segment.n_allowed * costs.comparing(segment.metric.p, segment.n_features)
 
     @classmethod
     def offers(cls, segment: Segment) -> Iterator[Offer]:
         """Apply to any rows."""
         screen = cls(segment)
-        reading = costs.STARTING + costs.reading(segment.matrix.nbytes)
+        reading = costs.STARTING + costs.reading(segment.n_allowed * segment.matrix[0].nbytes)
         yield Offer(
             "direct comparison",
             lambda *_: screen,
@@ -107,7 +109,7 @@ class Direct(Screen):
         self, queries: Array, found: Found, n_threads: int, allowance: Allowance = UNLIMITED
     ) -> float:
         """Fill a list for each query."""
-        (n_queries, n_features), n_rows = queries.shape, len(self._rows.data)
+        (n_queries, n_features), n_rows = queries.shape, self._segment.n_allowed
         n_workers = worth_waking(n_threads, n_queries * self._cost)
         parts = split(found, n_workers if n_queries < 4 * n_workers else 1)
         n_parts = len(parts.counts) // n_queries
@@ -128,7 +130,8 @@ class Direct(Screen):
         first = int(n_rows * n_workers * costs.SAFE_STEP / (n_queries * self._cost))
         clear_all(parts)
         for span in paced(n_rows, first, n_rows):
-            _compare(n_tasks, n_workers, self._rows, (span.start, span.stop), *job, is_faulty)
+            where = self._allowed, (span.start, span.stop, span.stop == n_rows)
+            _compare(n_tasks, n_workers, self._rows, *where, *job, is_faulty)
             if is_faulty[0]:
                 raise NotFiniteError
         gather_parts(found, parts)

@@ -25,6 +25,7 @@ from ..._runtime.simd import (
 )
 
 _LANES = 8
+_NO_WEIGHTS = np.empty(0)
 _MAX_MULTIPLIED_POWER = 64
 # A sum of powers above this has lost nothing that matters to underflow.
 _SAFE_SUM = 1e-280
@@ -32,15 +33,16 @@ _LARGEST = float(np.finfo(np.float64).max)
 # Below this, 1 - cos has cancelled too many digits.
 NEARLY_PARALLEL = 1e-3
 
-MINKOWSKI, EUCLIDEAN, MANHATTAN, CHEBYSHEV, COSINE, INNER_PRODUCT = range(6)
+MINKOWSKI, EUCLIDEAN, MANHATTAN, CHEBYSHEV, SQEUCLIDEAN = range(5)  # of the gaps alone
+COSINE, INNER_PRODUCT, MAHALANOBIS, HAVERSINE = range(5, 9)
 
 
 class Formula(NamedTuple):
-    """A metric's exact distance, as kernels take it. Only MINKOWSKI may have weights."""
+    """A metric's exact distance, as kernels take it."""
 
     kind: int
     p: float
-    weights: Array  # one for each feature, or empty
+    weights: Array  # for MINKOWSKI one for each feature, or none; for MAHALANOBIS a flat matrix
 
 
 @jit(inline=True)
@@ -206,12 +208,44 @@ def _product(a: Array, b: Array) -> float:
     return total if math.isfinite(total) else _rescaled_product(a, b)
 
 
+@jit(inline=True)
+def _mahalanobis(a: Array, b: Array, roots: Array) -> float:
+    """Give the length of ``roots @ (a - b)``, in units of the largest gap."""
+    unit, total = _largest_gap(a, b, a[:0]), 0.0
+    if unit == 0 or unit == math.inf:
+        return unit
+    unit = math.ldexp(0.5, max(math.frexp(unit)[1], -1000))  # whose inverse is exact
+    n_vectorised = a.size // _LANES * _LANES
+    for first in range(0, roots.size, a.size):
+        row, sums = roots[first:], splat(0.0, _LANES)
+        for j in range(0, n_vectorised, _LANES):
+            sums = sums + (_lanes(a, j) - _lanes(b, j)) * (1 / unit) * _lanes(row, j)
+        along = fold_sum(sums)
+        for j in range(n_vectorised, a.size):
+            along += (a[j] - b[j]) * (1 / unit) * row[j]
+        total += along * along
+    return unit * math.sqrt(total)
+
+
+@jit(inline=True)
+def _haversine(a: Array, b: Array) -> float:
+    """Give the angle between rows that end in a latitude, a longitude and the former's cosine."""
+    north, east = math.sin((a[-3] - b[-3]) / 2), math.sin((a[-2] - b[-2]) / 2)
+    return 2 * math.asin(math.sqrt(min(max(north * north + a[-1] * b[-1] * (east * east), 0), 1)))
+
+
 @jit(internal=True)
 def _any_distance(a: Array, b: Array, formula: Formula) -> float:
     if formula.kind == COSINE:
         return _cosine(a, b)
     if formula.kind == INNER_PRODUCT:
         return 0.0 - _product(a, b)  # never minus zero
+    if formula.kind == SQEUCLIDEAN:
+        return _power_sum(a, b, 2.0, a[:0])
+    if formula.kind == MAHALANOBIS:  # the first half of a row is only for the screens
+        return _mahalanobis(a[a.size // 2 :], b[a.size // 2 :], formula.weights)
+    if formula.kind == HAVERSINE:
+        return _haversine(a, b)
     return minkowski(a, b, formula.p, formula.weights)
 
 
@@ -318,3 +352,10 @@ def interleaved_distances(
         n_done += 8
     if n_done < len(rows):
         distances(query, rows[n_done:], formula, out[n_done:])
+
+
+@jit(inline=True)
+def plain_distance(a: Array, b: Array, p: float) -> float:
+    """Give `minkowski` for p = 1 or 2 if it needs no rescaling, and otherwise NaN."""
+    total = _power_sum(a, b, 2.0, _NO_WEIGHTS) if p == 2 else _power_sum(a, b, 1.0, _NO_WEIGHTS)
+    return (math.sqrt(total) if p == 2 else total) if _SAFE_SUM < total < math.inf else math.nan

@@ -12,6 +12,7 @@ from ..._runtime import (
     Array,
     ceil_div,
     check_finite,
+    is_sparse,
     jit,
     lossless_float,
     on_threads,
@@ -44,9 +45,14 @@ def _stored_dtype(matrix: Array) -> Any:
     return matrix.dtype if matrix.dtype in _KINDS else lossless_float(matrix.dtype)
 
 
+def borrowable(matrix: Array) -> Array:
+    """Give a matrix that kernels can read. Only another layout or dtype than theirs is copied."""
+    return np.ascontiguousarray(matrix, _stored_dtype(matrix))
+
+
 def as_rows(matrix: Array) -> Rows:
-    """View a matrix as rows. Only another layout or dtype than theirs is copied."""
-    stored = np.ascontiguousarray(matrix, _stored_dtype(matrix))
+    """View a matrix as rows."""
+    stored = borrowable(matrix)
     data = stored.view(np.uint8)
     data.flags.writeable = False
     return Rows(data, _KINDS[stored.dtype], stored.shape[1])
@@ -57,8 +63,15 @@ def is_borrowable(matrix: Array) -> bool:
     return matrix.flags.c_contiguous and matrix.dtype in _KINDS
 
 
-def checked_rows(matrix: Array, name: str, n_threads: int, *, copy: bool) -> Array:
-    """Refuse NaN and infinity, and give a matrix that is borrowable: a copy if asked or needed."""
+def checked_rows(
+    matrix: Any, name: str, n_threads: int, *, copy: bool, allow_nan: bool = False
+) -> Any:
+    """Refuse NaN and infinity, and give a matrix that is borrowable: a copy if asked or needed.
+
+    What `as_csr` gave is a checked copy already.
+    """
+    if is_sparse(matrix):
+        return matrix
     borrows = is_borrowable(matrix) and not copy
     out = matrix if borrows else np.empty(matrix.shape, _stored_dtype(matrix))
     step = ceil_div(_CELLS_PER_STEP, matrix.shape[1])
@@ -70,14 +83,17 @@ def checked_rows(matrix: Array, name: str, n_threads: int, *, copy: bool) -> Arr
             if not borrows:
                 with np.errstate(over="ignore"):
                     block[:] = matrix[start : start + step]
-            if matrix.dtype.kind == "f" and not np.isfinite(block).all():
+            if (
+                matrix.dtype.kind == "f"
+                and not (~np.isinf(block) if allow_nan else np.isfinite(block)).all()
+            ):
                 faults.append(start)
 
     for chunk in paced(len(starts), 64, len(starts)):
         n_workers = min(n_threads, len(starts[chunk]))
         on_threads(partial(check, starts[chunk], n_workers), n_workers)
         if faults:
-            check_finite(out[min(faults) :], name, first_row=min(faults))
+            check_finite(out[min(faults) :], name, allow_nan=allow_nan, first_row=min(faults))
     return out
 
 

@@ -16,7 +16,7 @@ from ..._runtime import Array, ceil_div, jit, paced, signed, unsigned
 from ..._runtime.folds import fold_max, fold_sum
 from ..._runtime.simd import load, load_like, maximum, multiply_add, splat
 from ..selection import Found, record
-from .distance import COSINE, INNER_PRODUCT, NEARLY_PARALLEL, Formula
+from .distance import COSINE, INNER_PRODUCT, NEARLY_PARALLEL, SQEUCLIDEAN, Formula
 from .rows import Rows, as_rows, read
 
 LANES = 8  # a row that is checked for its grain must be padded with zeros to a multiple
@@ -33,7 +33,7 @@ _NONE = np.empty(0, np.int32)
 class Ties(NamedTuple):
     """What is known about the ties among some rows."""
 
-    distinct: Array = _NONE  # the lowest of each set of equal rows; empty if none were looked for
+    distinct: Array = _NONE  # the lowest of each set of equal rows; empty for all the rows
     next_copy: Array = _NONE  # for each row, the next one that equals it, or -1
     grain: float = 0.0  # 0 if there is none
     longest: float = 0.0  # the greatest squared length of a row, in grains
@@ -60,14 +60,15 @@ def _equal(a: Array, b: Array) -> bool:
 
 @jit()
 def _link(
-    rows: Rows, start: int, stop: int, wide: Array, salts: Array, table: Array, next_copy: Array
+    rows: Rows, picks: Array, wide: Array, salts: Array, table: Array, next_copy: Array
 ) -> None:
     """Chain equal rows, through a table of the hash and the latest of each set.
 
     A row that finds no place there counts as distinct.
     """
     values, other = wide[0], wide[1]
-    for row in range(start, stop):
+    for i in range(picks.size):
+        row = signed(picks[i])
         read(rows, row, values)
         code = _hash(values, salts)
         for probe in range(_MAX_PROBES):
@@ -83,13 +84,13 @@ def _link(
             break
 
 
-def _next_copies(rows: Rows) -> Array:
+def _next_copies(rows: Rows, picks: Array) -> Array:
     n_rows, n_features = len(rows.data), rows.n_features
     salts = np.random.default_rng(0).integers(2**63, size=n_features, dtype=np.uint64) * 2 + 1
     table = np.full((1 << (3 * n_rows // 2).bit_length(), 2), -1, np.int32)
     next_copy, wide = np.full(n_rows, -1, np.int32), np.empty((2, n_features))
-    for chunk in paced(n_rows, _CELLS_AT_FIRST // n_features, n_rows):
-        _link(rows, chunk.start, chunk.stop, wide, salts, table, next_copy)
+    for chunk in paced(len(picks), _CELLS_AT_FIRST // n_features, n_rows):
+        _link(rows, picks[chunk], wide, salts, table, next_copy)
     return next_copy
 
 
@@ -116,12 +117,24 @@ def _longest(rows: Rows, start: int, stop: int, grain: float, padded: Array) -> 
     return longest
 
 
+def grain_of(cells: Array) -> float:
+    """Give the largest grain of which all float64 cells are whole multiples, or 0."""
+    if np.abs(cells).max(initial=0) > _EXACT or (np.rint(cells / _FINEST) != cells / _FINEST).any():
+        return 0.0
+    return float(
+        np.gcd.reduce((np.unique(np.abs(cells)) / _FINEST).astype(np.int64)) * _FINEST or 1
+    )
+
+
+def is_exact(squared_length: float, grain: float) -> bool:
+    """Say whether sums over a row of this squared length, in grains, are free of rounding."""
+    return squared_length * (grain / _FINEST) ** 2 < _EXACT
+
+
 def _grain(rows: Rows, sample: Array, p: float) -> tuple[float, float]:
     cells = sample[: max(_CELLS_SAMPLED // rows.n_features, 2)].astype(np.float64)
-    if np.abs(cells).max() > _EXACT or (np.rint(cells / _FINEST) != cells / _FINEST).any():
+    if not (grain := grain_of(cells)):
         return 0.0, 0.0
-    sizes = np.unique(np.abs(cells[cells != 0]))
-    grain = float(np.gcd.reduce((sizes / _FINEST).astype(np.int64)) * _FINEST or 1)
     gaps = np.abs(np.diff(cells, axis=0, prepend=0)) / grain
     steps = gaps.max(axis=1) if p > 3 else (gaps**p).sum(axis=1)
     if np.median(steps) > _MAX_STEPS:
@@ -132,13 +145,15 @@ def _grain(rows: Rows, sample: Array, p: float) -> tuple[float, float]:
     return (grain, longest) if longest < math.inf else (0.0, 0.0)
 
 
-def find_ties(matrix: Array, sample: Array, p: float) -> Ties:
-    """Look through all the rows for the kinds of tie that a finite sample of them shows."""
-    rows, distinct, next_copy = as_rows(matrix), _NONE, _NONE
-    if np.mean(_next_copies(as_rows(sample)) >= 0) >= _MIN_COPIES:
-        next_copy, is_lowest = _next_copies(rows), np.ones(len(matrix) + 1, bool)
+def find_ties(matrix: Array, allowed: Array | None, sample: Array, p: float) -> Ties:
+    """Look through the rows for the kinds of tie that a finite sample of them shows."""
+    rows, distinct, next_copy = as_rows(matrix), _NONE if allowed is None else allowed, _NONE
+    sampled = np.arange(len(sample), dtype=np.int32)
+    if np.mean(_next_copies(as_rows(sample), sampled) >= 0) >= _MIN_COPIES:
+        picks = np.arange(len(matrix), dtype=np.int32) if allowed is None else allowed
+        next_copy, is_lowest = _next_copies(rows, picks), np.ones(len(matrix) + 1, bool)
         is_lowest[next_copy] = False  # the spare last place takes each -1
-        distinct = np.flatnonzero(is_lowest[:-1]).astype(np.int32)
+        distinct = picks[is_lowest[picks]]
     return Ties(distinct, next_copy, *_grain(rows, sample, p))
 
 
@@ -172,6 +187,11 @@ def next_below(distance: float, query: float, formula: Formula, ties: Ties) -> f
         return -math.inf
     if formula.kind == COSINE:
         return _cosine_below(distance, query, ties.longest)
+    if formula.kind >= SQEUCLIDEAN:
+        is_whole = (
+            formula.kind == SQEUCLIDEAN and query < math.inf and distance < _EXACT * _FINEST**2
+        )
+        return distance - 0.9 * ties.grain**2 * is_whole
     power = 1.0 if formula.p == math.inf else formula.p
     is_whole = ties.grain > 0 and query < math.inf and formula.weights.size == 0 and power % 1 == 0
     if not is_whole or not (distance / _FINEST) ** power < _EXACT:

@@ -30,6 +30,15 @@ def weighted_ballots(indices: Array, weights: Array) -> Ballots:
         return Ballots(indices, np.ldexp(weights, -exponents))
 
 
+def scaled_ballots(ballots: Ballots, factors: Array) -> Ballots:
+    """Multiply each vote by a finite factor."""
+    scaled = weighted_ballots(ballots.indices, factors)
+    if ballots.weights.size == 0:
+        return scaled
+    with np.errstate(under="ignore"):
+        return weighted_ballots(ballots.indices, scaled.weights * ballots.weights)
+
+
 @jit(inline=True)
 def _queries_of(task: int, ballots: Ballots) -> range:
     first = task * _QUERIES_PER_TASK

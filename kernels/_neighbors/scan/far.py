@@ -6,12 +6,14 @@ all those rows tie. Only the first k of them, and the outliers, can then be in t
 """
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from ..._runtime import Array, ceil_div
 from ..exact.direct import Direct
+from ..exact.distance import SQEUCLIDEAN
 from ..exact.pairwise import pairwise
 from ..segment import Segment
 from ..selection import Found, some_lists
@@ -43,7 +45,7 @@ class FarSearch:
 
     def _ignores_typical_rows(self, queries: Array, radii: Array) -> Array:
         """Mark the queries for which the typical rows all tie, or are all beyond the radius."""
-        if len(queries) < _MIN_QUERIES or self._frame.is_product:
+        if len(queries) < _MIN_QUERIES or self._segment.metric.formula.kind > SQEUCLIDEAN:
             return np.zeros(len(queries), bool)
         (_, low, high), formula = self._typical, self._segment.metric.formula
         with np.errstate(over="ignore"):
@@ -61,8 +63,13 @@ class FarSearch:
             with some_lists(found, ~is_easy) as lists:
                 Direct(self._segment).search(queries[~is_easy], lists, n_threads)
         if is_easy.any():
-            is_typical = self._typical[0]
-            (rows,) = np.nonzero(~is_typical | (is_typical.cumsum() <= found.indices.shape[1]))
+            allowed = self._segment.allowed
+            rows = (
+                np.arange(len(self._segment.matrix), dtype=np.int32) if allowed is None else allowed
+            )
+            is_typical = self._typical[0][rows]
+            rows = rows[~is_typical | (is_typical.cumsum() <= found.indices.shape[1])]
             with some_lists(found, is_easy) as lists:
-                Direct(self._segment.sample(rows)).search(queries[is_easy], lists, n_threads)
-                lists.indices[:] = rows.take(lists.indices, mode="clip")
+                Direct(replace(self._segment, allowed=rows)).search(
+                    queries[is_easy], lists, n_threads
+                )

@@ -208,8 +208,10 @@ class TreeScreen(Screen):
         assert segment.frame is not None
         frame, ties, n_features = segment.frame, segment.ties, segment.n_features
         term, power = term_for(segment.metric.p)
-        bound = Bound(frame.scale, power, growth_of(term, power, n_features))
-        floor = 2 * n_features * (UNDERFLOW + 2.0 ** (-120 * power))
+        bound = Bound(
+            frame.scale, frame.reach_power, growth_of(term, power, n_features) * frame.growth
+        )
+        floor = 2 * n_features * (UNDERFLOW + 2.0 ** (-120 * power)) + 2 * frame.floor
         self._segment = segment
         self._rules = _Rules(
             frame.factors, term, bound, floor, segment.metric.formula, ties.next_copy
@@ -236,7 +238,7 @@ class TreeScreen(Screen):
                 overhead=costs.STARTING,
                 price=costs.building_tree(n_rows, n_features),
                 streams=False,
-                trial=None if n_features <= _ALWAYS_WINS else 0.0,
+                trial=None if np.count_nonzero(segment.frame.factors) <= _ALWAYS_WINS else 0.0,
             )
 
     def _prices(self, n_rows: int) -> tuple[float, float]:

@@ -1,28 +1,26 @@
-"""The metrics. Each gives its exact distance, its frame, and the screens that suit it."""
+"""The metrics that read rows as they are. Each gives its distance, its frame and its screens."""
 
 import math
-from numbers import Real
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .._runtime import Array, as_weights
-from .codings.byte_gaps import ByteGapScan
-from .codings.byte_products import ByteProductScan
-from .codings.floats import MaximumScan, ProductScan
-from .codings.gaps import GapScan
-from .codings.projection import ProjectedScan
-from .exact import distance
-from .exact.direct import Direct
-from .scan.frame import Frame, fit_frame, identity_frame, padded, rounding_of
-from .scan.terms import term_for
-from .screen import Screen
-from .tree.search import TreeScreen
+from ..._runtime import Array
+from ..codings.byte_gaps import ByteGapScan
+from ..codings.byte_products import ByteProductScan
+from ..codings.floats import MaximumScan, ProductScan
+from ..codings.gaps import GapScan
+from ..codings.projection import ProjectedScan
+from ..exact import distance
+from ..exact.direct import Direct
+from ..scan.frame import Frame, fit_frame, identity_frame, padded, rounding_of
+from ..scan.terms import term_for
+from ..screen import Screen
+from ..tree.search import TreeScreen
 
-_NO_WEIGHTS = np.empty(0)
+NO_WEIGHTS = np.empty(0)
 _PLAIN_KINDS = {1: distance.MANHATTAN, 2: distance.EUCLIDEAN, math.inf: distance.CHEBYSHEV}
-_ON_PRODUCTS = (ProjectedScan, ByteProductScan, ProductScan)
+ON_PRODUCTS = (ProjectedScan, ByteProductScan, ProductScan)
 
 
 class Metric:
@@ -31,13 +29,20 @@ class Metric:
     # From the most daring to the surest: each falls back on those after it.
     screens: ClassVar[tuple[type[Screen], ...]] = (TreeScreen, GapScan, Direct)
     least: ClassVar[float] = 0.0  # no distance is below this
+    is_understated: ClassVar[bool] = False  # whether the frame may put rows nearer than they are
+    is_prepared: ClassVar[bool] = False
+    takes_nan = False
 
-    def __init__(self, p: float = 2.0, weights: Array = _NO_WEIGHTS) -> None:
+    def __init__(self, p: float = 2.0, weights: Array = NO_WEIGHTS) -> None:
         self.p = p
         self.formula = distance.Formula(self._kind(weights), p, weights)
 
     def _kind(self, weights: Array) -> int:
         return distance.MINKOWSKI if weights.size else _PLAIN_KINDS.get(self.p, distance.MINKOWSKI)
+
+    def prepared(self, rows: Array) -> Array:
+        """Give dense rows or queries as the distance and the screens read them."""
+        return rows
 
     def frame(self, sample: Array) -> Frame | None:
         """Say how to prepare rows like a float64 sample for screening, if they can be."""
@@ -49,23 +54,42 @@ class Metric:
         return fit_frame(sample, roots, self.p, term_for(self.p)[1])
 
 
-class _Euclidean(Metric):
-    screens = (TreeScreen, *_ON_PRODUCTS, GapScan, Direct)
+class Euclidean(Metric):
+    """Minkowski distance with p = 2."""
+
+    screens = (TreeScreen, *ON_PRODUCTS, GapScan, Direct)
 
 
-class _Manhattan(Metric):
+class SquaredEuclidean(Euclidean):
+    """The same, with no root."""
+
+    def _kind(self, weights: Array) -> int:
+        return distance.SQEUCLIDEAN
+
+    def frame(self, sample: Array) -> Frame | None:
+        """Fit a frame within which no square of a typical gap overflows or vanishes."""
+        frame = super().frame(sample)
+        if frame is None or not 1e-100 < frame.scale < 1e100:
+            return None
+        return frame._replace(scale=frame.scale**2, reach_power=1.0)
+
+
+class Manhattan(Metric):
+    """Minkowski distance with p = 1."""
+
     screens = (TreeScreen, ByteGapScan, MaximumScan, GapScan, Direct)
 
 
-class _Cosine(Metric):
+class Cosine(Metric):
     """Half the squared Euclidean distance between unit vectors."""
 
-    screens = (*_ON_PRODUCTS, GapScan, Direct)
+    screens = (*ON_PRODUCTS, GapScan, Direct)
 
     def _kind(self, weights: Array) -> int:
         return distance.COSINE
 
     def frame(self, sample: Array) -> Frame:
+        """Centre the unit vectors."""
         with np.errstate(under="ignore"):
             peaks = np.abs(sample).max(axis=1, keepdims=True)
             units = sample / np.where(peaks > 0, peaks, 1)
@@ -80,16 +104,17 @@ class _Cosine(Metric):
         )
 
 
-class _InnerProduct(Metric):
+class InnerProduct(Metric):
     """Minus the product. Around a centre c, that is ``-q.x - c.q - c.x - c.c``."""
 
-    screens = (*_ON_PRODUCTS, Direct)
+    screens = (*ON_PRODUCTS, Direct)
     least = -math.inf
 
     def _kind(self, weights: Array) -> int:
         return distance.INNER_PRODUCT
 
     def frame(self, sample: Array) -> Frame | None:
+        """Centre the rows, and keep what that does to their products."""
         frame = super().frame(sample)
         # Within these, products of rows that are not clipped neither overflow nor vanish.
         if frame is None or not 1e-100 < frame.scale < 1e100:
@@ -102,28 +127,3 @@ class _InnerProduct(Metric):
         return frame._replace(
             scale=scale, reach_power=1.0, growth=1.0, floor=floor, is_product=True, shift=-squares
         )
-
-
-_BY_POWER = {1: _Manhattan, 2: _Euclidean}
-_UNWEIGHTED = {"cosine": _Cosine, "inner_product": _InnerProduct}
-METRICS = ("minkowski", *_UNWEIGHTED)
-
-
-def make_metric(
-    name: str, n_features: int, p: float = 2, weights: ArrayLike | None = None
-) -> Metric:
-    """Validate the arguments of a metric."""
-    if name not in METRICS:
-        raise ValueError(f"metric must be one of {METRICS}, got {name!r}.")
-    if not isinstance(p, Real) or not float(p) > 0:
-        raise ValueError(f"p must be greater than 0 (infinity is allowed), got {p!r}.")
-    if name in _UNWEIGHTED:
-        if weights is not None:
-            raise ValueError(f"The {name} metric takes no feature weights.")
-        return _UNWEIGHTED[name]()
-    checked = _NO_WEIGHTS
-    if weights is not None:
-        checked = as_weights(weights, "The feature weights w", (n_features,))
-        # In the limit of large p, a weight only says whether its feature counts.
-        checked = np.sign(checked) if p == math.inf else checked.copy()
-    return _BY_POWER.get(p, Metric)(float(p), checked)

@@ -1,0 +1,369 @@
+"""What the training rows bring to a vote: their targets and weights. Both can grow."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils._param_validation import StrOptions
+
+from .._base import fitting, require
+from .._validation import (
+    checked_weights,
+    class_factors,
+    encode_labels,
+    label_codes,
+    numeric_targets,
+    targets_for,
+    without_column_axis,
+)
+from ..kernels._neighbors import Ballots, average, elect, share
+from ..kernels._runtime import Array, as_indices, as_weights, check_fits, plain, thread_count
+from .ballots import check_weights
+from .base import NeighborsBase
+
+Poll = Iterator[tuple[Any, Ballots]]  # some of the queries, as an index, with their ballots
+
+
+class Voters(MultiOutputMixin, NeighborsBase):
+    """An estimator whose training rows vote."""
+
+    _voting_constraints: ClassVar[dict[str, Any]] = {
+        "weights": [StrOptions({"uniform", "distance"}), callable, None]
+    }
+    _learned: ClassVar[tuple[str, ...]] = (*NeighborsBase._learned, "_y", "_sample_weight")
+    _derived: ClassVar[tuple[str, ...]] = (*NeighborsBase._derived, "_room", "_columns")
+    _y: Array
+    _sample_weight: Array | None
+
+    @abstractmethod
+    def _poll(self, queries: Any, row_weights: Array | None) -> Poll:
+        """Yield every query that has a vote of some weight."""
+
+    @abstractmethod
+    def _learn_targets(self, y: Array) -> None:
+        """Set `_y` and what goes with it."""
+
+    @abstractmethod
+    def _grow_targets(self, y: Array) -> None:
+        """Append to them."""
+
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Check and hold the training set.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            For a classifier, labels of any type that can be sorted.
+        sample_weight : array-like of shape (n_samples,), optional
+            Scales each row's vote. It does not change which rows are nearest.
+
+        Returns
+        -------
+        self
+        """
+        check_weights(self.weights, self.metric)
+        rows = self._training_rows(X)
+        self._learn_targets(targets_for(rows, y, multi_output=True))
+        is_plain = sample_weight is None
+        self._sample_weight = (
+            None if is_plain else checked_weights(sample_weight, rows.shape[0]).copy()
+        )
+        self._fit_rows(rows)
+        self._check_voters()
+        return self
+
+    def _check_voters(self) -> None:
+        """Refuse parameters that do not fit the targets."""
+
+    def _extend(self, name: str, more: Array, order: Any = "C") -> None:
+        """Append to an array attribute, which becomes a view of one with room to spare."""
+        held, rooms = getattr(self, name), self.__dict__.setdefault("_room", {})
+        room, size = rooms.get(name), len(held) + len(more)
+        if room is None or held.base is not room or len(room) < size:
+            room = rooms[name] = np.empty((size + size // 2, *held.shape[1:]), held.dtype, order)
+            room[: len(held)] = held
+        room[len(held) : size] = more
+        setattr(self, name, room[:size])
+
+    def _grow(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        rows, before = self._new_rows(X), vars(self).copy()
+        targets, n_new = targets_for(rows, y, multi_output=True), rows.shape[0]
+        try:
+            self._grow_targets(targets)
+            if sample_weight is not None or self._sample_weight is not None:
+                given = np.ones(n_new) if sample_weight is None else sample_weight
+                if self._sample_weight is None:
+                    self._sample_weight = np.ones(self.n_samples_fit_)
+                self._extend(
+                    "_sample_weight",
+                    as_weights(
+                        np.full(n_new, given) if np.ndim(given) == 0 else given,
+                        "sample_weight",
+                        (n_new,),
+                    ),
+                )
+            self._add_rows(rows)
+        except BaseException:
+            self.__dict__ = before
+            raise
+        return self
+
+    def _check_outputs(self, y: Array) -> None:
+        if y.shape[1:] != self._y.shape[1:]:
+            raise ValueError(f"y has shape {y.shape}, but the earlier targets had {self._y.shape}.")
+
+    @classmethod
+    def _upgrade(cls, learned: dict[str, Any]) -> None:
+        if "_y" in learned:
+            learned.setdefault("_sample_weight", None)
+
+    def _rebuild(self) -> None:
+        super()._rebuild()
+        require(len(self._y) == self.n_samples_fit_, "it lacks a target for each row")
+        if self._sample_weight is not None:
+            shape = (self.n_samples_fit_,)
+            require(
+                as_weights(self._sample_weight, "The stored weights", shape).any(),
+                "no row has a weight",
+            )
+
+    def _start(self, X: Any) -> tuple[Any, int]:
+        """Check the queries, and count them."""
+        queries = self._queries(X)
+        check_weights(self.weights, self.effective_metric_)
+        return queries, self.n_samples_fit_ if queries is None else queries.shape[0]
+
+
+class Classifying(ClassifierMixin, Voters):
+    """Voters that have classes."""
+
+    _voting_constraints: ClassVar[dict[str, Any]] = {
+        **Voters._voting_constraints,
+        "tie_break": [StrOptions({"lowest", "nearest"})],
+        "class_weight": [dict, list, StrOptions({"balanced"}), None],
+    }
+    _learned: ClassVar[tuple[str, ...]] = (*Voters._learned, "classes_", "outputs_2d_")
+
+    def _hold_labels(self, classes: Any, codes: Any) -> None:
+        self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
+        self._y = np.array(codes).T if self.outputs_2d_ else codes[0]
+
+    def _learn_targets(self, y: Array) -> None:
+        labels = without_column_axis(y)
+        self.outputs_2d_ = labels.ndim == 2
+        self._hold_labels(*zip(*map(encode_labels, labels.reshape(len(y), -1).T), strict=True))
+
+    @property
+    def _classes(self) -> list[Array]:
+        return self.classes_ if self.outputs_2d_ else [self.classes_]
+
+    @cached_property
+    def _columns(self) -> list[Array]:
+        return [plain(codes, np.int32) for codes in self._y.reshape(len(self._y), -1).T]
+
+    def _include(self, labels: list[Array]) -> None:
+        """Make room among the classes for any new ones, which renumbers all the rows' labels."""
+        merged = []
+        for known, new in zip(
+            self._classes, (encode_labels(each)[0] for each in labels), strict=True
+        ):
+            if isinstance(known[0], str) != isinstance(new[0], str):
+                raise ValueError("The new labels and the earlier ones must all be text, or none.")
+            merged.append(np.union1d(known, new))
+        if any(len(a) > len(b) for a, b in zip(merged, self._classes, strict=True)):
+            outputs = zip(merged, self._classes, self._columns, strict=True)
+            self._hold_labels(
+                merged, [label_codes(a, b).astype(np.int32)[codes] for a, b, codes in outputs]
+            )
+            del self._columns
+
+    def _grow_targets(self, y: Array) -> None:
+        labels = without_column_axis(y)
+        self._check_outputs(labels)
+        columns = list(labels.reshape(len(y), -1).T)
+        self._include(columns)
+        codes = [label_codes(*pair) for pair in zip(self._classes, columns, strict=True)]
+        self._extend("_y", np.transpose(codes).reshape(labels.shape), "F")
+        self.__dict__.pop("_columns", None)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Append rows. The model then answers as if it had been fitted on all of them.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        classes : array-like, or a list of them for several outputs, optional
+            Classes to list in `classes_` even before any row has them. New ones may come anyway.
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        before = vars(self).copy()
+        try:
+            is_first = not self.__sklearn_is_fitted__()
+            if is_first:
+                self.fit(X, y, sample_weight)
+            if classes is not None:
+                self._include(
+                    [np.asarray(each) for each in (classes if self.outputs_2d_ else [classes])]
+                )
+            return self if is_first else self._grow(X, y, sample_weight)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _rebuild(self) -> None:
+        super()._rebuild()
+        shape = (len(self._classes),) * self.outputs_2d_
+        require(self._y.dtype == np.int32, "its labels are not class numbers")
+        require(self._y.shape[1:] == shape and self._classes, "its labels and classes do not match")
+        for classes, codes in zip(self._classes, self._columns, strict=True):
+            require(classes.ndim == 1, "its classes are not a list")
+            as_indices(codes, "The stored labels", 1, len(classes))
+
+    def _check_voters(self) -> None:
+        self._row_weights()
+
+    def _row_weights(self) -> Array | None:
+        """Multiply `sample_weight` by the weight of each of a row's labels."""
+        if self.class_weight is None:
+            return self._sample_weight
+        given = np.ones(len(self._y)) if self._sample_weight is None else self._sample_weight
+        each = (
+            self.class_weight
+            if isinstance(self.class_weight, list)
+            else [self.class_weight] * len(self._classes)
+        )
+        if len(each) != len(self._classes):
+            raise ValueError("A list as class_weight needs an entry for each output.")
+        weights = given / given.max()
+        for class_weight, classes, codes in zip(each, self._classes, self._columns, strict=True):
+            weights = weights * class_factors(class_weight, classes, codes, given)[codes]
+        if not (weights.any() and np.isfinite(weights).all()):
+            raise ValueError("class_weight and sample_weight leave no row a usable weight.")
+        return weights
+
+    def _label_outliers(self, is_outlier: Array, outs: list[Array], are_shares: bool) -> None:
+        """Answer for the queries that got no vote."""
+
+    def predict(self, X: Any) -> Array:
+        """Predict each row's class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None
+            With None, each training row is predicted from the others.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,) or (n_queries, n_outputs)
+        """
+        (queries, n_queries), n_threads = self._start(X), thread_count(self.n_jobs)
+        out = np.empty((n_queries, len(self._classes)), self._classes[0].dtype)
+        is_outlier = np.ones(n_queries, bool)
+        for chunk, ballots in self._poll(queries, self._row_weights()):
+            ks, is_outlier[chunk] = np.array(ballots.indices.shape[1:]), False
+            for output, (classes, codes) in enumerate(
+                zip(self._classes, self._columns, strict=True)
+            ):
+                winners = elect(ballots, codes, len(classes), ks, self.tie_break, n_threads)
+                out[chunk, output] = classes.take(winners[:, 0])
+        self._label_outliers(is_outlier, list(out.T), False)
+        return out if self.outputs_2d_ else out[:, 0]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Give each class's share of the vote.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None
+            With None, each training row is predicted from the others.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes), or a list of them for several outputs
+        """
+        (queries, n_queries), n_threads = self._start(X), thread_count(self.n_jobs)
+        check_fits(8 * n_queries * sum(map(len, self._classes)), "The matrix of probabilities")
+        outs, is_outlier = (
+            [np.zeros((n_queries, len(each))) for each in self._classes],
+            np.ones(n_queries, bool),
+        )
+        for chunk, ballots in self._poll(queries, self._row_weights()):
+            is_outlier[chunk] = False
+            for out, codes in zip(outs, self._columns, strict=True):
+                shares = out[chunk]  # a view, unless only some of the queries voted
+                share(ballots, codes, n_threads, shares)
+                out[chunk] = shares
+        self._label_outliers(is_outlier, outs, True)
+        return outs if self.outputs_2d_ else outs[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class Regressing(RegressorMixin, Voters):
+    """Voters that have numbers."""
+
+    def _learn_targets(self, y: Array) -> None:
+        self._y = numeric_targets(y)
+
+    def _grow_targets(self, y: Array) -> None:
+        self._check_outputs(y)
+        self._extend("_y", numeric_targets(y))
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Append rows. The model then answers as if it had been fitted on all of them.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        return (self._grow if self.__sklearn_is_fitted__() else self.fit)(X, y, sample_weight)
+
+    def _rebuild(self) -> None:
+        super()._rebuild()
+        self._y = numeric_targets(targets_for(self._y, self._y, multi_output=True))
+
+    def predict(self, X: Any) -> Array:
+        """Predict each row's target.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None
+            With None, each training row is predicted from the others.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,) or (n_queries, n_outputs)
+        """
+        (queries, n_queries), n_threads = self._start(X), thread_count(self.n_jobs)
+        targets, n_answered = self._y.reshape(len(self._y), -1), 0
+        check_fits(8 * n_queries * targets.shape[1], "The matrix of predictions")
+        out = np.full((n_queries, targets.shape[1]), np.nan)
+        for chunk, ballots in self._poll(queries, self._sample_weight):
+            ks, n_answered = np.array(ballots.indices.shape[1:]), n_answered + len(ballots.indices)
+            out[chunk] = average(ballots, targets, ks, n_threads)[:, 0]
+        if n_answered < n_queries:
+            message = (
+                "One or more samples have no neighbors within specified radius; predicting NaN."
+            )
+            warnings.warn(message, stacklevel=2)
+        return out if self._y.ndim == 2 else out[:, 0]

@@ -1,0 +1,103 @@
+"""Queries for the rows within a radius."""
+
+from collections.abc import Iterator
+from numbers import Real
+from typing import Any, ClassVar
+
+from sklearn.utils._param_validation import Interval, validate_parameter_constraints
+
+from ..kernels._neighbors import Ragged, as_arrays, joined
+from ..kernels._runtime import thread_count
+from .base import NeighborsBase, check_mode, graph
+
+
+class RadiusBase(NeighborsBase):
+    """An estimator that asks for the rows within a radius."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **NeighborsBase._parameter_constraints,
+        "radius": [Real, None],
+    }
+
+    def _validate_params(self) -> None:
+        super()._validate_params()
+        least = None if self.metric == "inner_product" else 0
+        radii = {"radius": [Interval(Real, least, None, closed="both"), None]}
+        validate_parameter_constraints(radii, {"radius": self.radius}, type(self).__name__)
+
+    def _within(self, X: Any, radius: Any, by_row: bool, allowed: Any = None) -> Iterator[Ragged]:
+        queries, radius = self._queries(X), self.radius if radius is None else radius
+        return self._lists(queries, radius, by_row, self._index.checked_mask(allowed))
+
+    def _lists(self, queries: Any, radius: Any, by_row: bool, mask: Any) -> Iterator[Ragged]:
+        return self._index.within(queries, radius, by_row, thread_count(self.n_jobs), mask)
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+        *,
+        allowed: Any = None,
+    ) -> Any:
+        """Find the training rows within a radius, its boundary included.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), optional
+            By default, each training row is a query and is left out of its own answer.
+        radius : float or array-like of shape (n_queries,), optional
+            By default, the estimator's.
+        return_distance : bool, default=True
+        sort_results : bool, default=False
+            Order each answer by (distance, row index), and not by row index alone.
+        allowed : array-like of bool, of shape (n_samples_fit_,), optional
+            Look only among these rows.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries,), of arrays
+            Only with `return_distance`.
+        indices : ndarray of shape (n_queries,), of arrays
+        """
+        if sort_results and not return_distance:
+            raise ValueError("return_distance must be True if sort_results is True.")
+        distances, indices = as_arrays(self._within(X, radius, not sort_results, allowed))
+        return (distances, indices) if return_distance else indices
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+        *,
+        allowed: Any = None,
+    ) -> Any:
+        """Give the graph that joins each query to the training rows within a radius.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), optional
+            By default, each training row is a query and is left out of its own answer.
+        radius : float or array-like of shape (n_queries,), optional
+            By default, the estimator's.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether an edge holds 1 or the distance.
+        sort_results : bool, default=False
+            Accepted for compatibility: each row is always ordered by (distance, row index).
+        allowed : array-like of bool, of shape (n_samples_fit_,), optional
+            Look only among these rows.
+
+        Returns
+        -------
+        sparse CSR matrix of shape (n_queries, n_samples_fit_)
+        """
+        check_mode(mode)
+        distances, indices, starts = joined(
+            self._within(X, radius, False, allowed), self.n_samples_fit_
+        )
+        if mode == "connectivity":
+            distances[:] = 1
+        return graph(distances, indices, starts, self.n_samples_fit_)

@@ -1,0 +1,115 @@
+"""Metrics that the screens serve once the rows are prepared.
+
+Correlation is the cosine of centred rows. For the other two, a prepared row starts with
+coordinates among which the distance is Euclidean, which only the screens read. It ends with the row
+itself, from whose differences the distance is then computed, so that nothing cancels.
+"""
+
+import warnings
+
+import numpy as np
+
+from ..._runtime import Array
+from ..codings.gaps import GapScan
+from ..exact import distance
+from ..exact.direct import Direct
+from ..scan.frame import Frame, fit_frame, rounding_of
+from ..tree.search import TreeScreen
+from .plain import ON_PRODUCTS, Cosine, Metric
+
+_SLACK = 1e-6  # t in (a + s)^2 <= (1 + t) a^2 + (1 + 1/t) s^2
+_MAX_DISTORTION = 1e-9  # of a coordinate, as a share of the row's length: far below float32's
+_MAX_ANGLE = 1e3
+
+
+class Correlation(Cosine):
+    """One minus Pearson's r. A constant row is at 1 from everything."""
+
+    is_prepared = True
+
+    def prepared(self, rows: Array) -> Array:
+        """Centre each row. It is first moved by one of its cells, which makes a constant row 0."""
+        with np.errstate(under="ignore", invalid="ignore"):
+            quarters = np.multiply(
+                rows, 0.25, dtype=np.float64, order="C"
+            )  # so that none overflows
+            quarters -= quarters[:, :1].copy()
+            return quarters - (quarters / rows.shape[1]).sum(axis=1, keepdims=True)
+
+
+def _widened(frame: Frame | None, error: float) -> Frame | None:
+    """Allow for coordinates, and a distance, that are off by an `error` in the rows' own units."""
+    if frame is None:
+        return None
+    floor = 4 * (error * frame.scale) ** 2 / _SLACK
+    return (
+        frame._replace(growth=frame.growth * (1 + 4 * _SLACK), floor=floor) if floor < 1 else None
+    )
+
+
+class Mahalanobis(Metric):
+    """The length of ``roots @ (a - b)``, where ``roots.T @ roots`` is an inverse covariance."""
+
+    screens = (*ON_PRODUCTS, GapScan, Direct)
+    is_prepared = True
+
+    def __init__(self, inverse: Array) -> None:
+        # With a unit diagonal, the columns' units cost no accuracy.
+        units = np.sqrt(np.abs(np.diag(inverse))) + (np.diag(inverse) == 0)
+        values, axes = np.linalg.eigh((inverse + inverse.T) / 2 / units / units[:, np.newaxis])
+        if values[0] < -1e-8 * values[-1]:
+            raise np.linalg.LinAlgError("VI is not positive semi-definite.")
+        self._roots = np.sqrt(values.clip(0))[:, np.newaxis] * axes.T * units
+        super().__init__(2.0, self._roots.ravel())
+        condition = np.sqrt(len(values) * values[-1] / values[0]) if values[0] > 0 else np.inf
+        self._distortion = rounding_of(len(values)) * condition
+        self._origin: Array | None = None
+
+    def _kind(self, weights: Array) -> int:
+        return distance.MAHALANOBIS
+
+    def prepared(self, rows: Array) -> Array:
+        """Put whitened coordinates before each row. Their origin is among the first rows seen."""
+        if self._origin is None:
+            self._origin = np.median(rows[:: len(rows) // 129 + 1].astype(np.float64), axis=0)
+        out = np.empty((len(rows), 2, rows.shape[1]))
+        with np.errstate(all="ignore"):
+            out[:, 0], out[:, 1] = (rows - self._origin) @ self._roots.T, rows
+        if not np.isfinite(out).all() and np.isfinite(rows).all():
+            raise ValueError("X holds values that are too large for the mahalanobis metric.")
+        return out.reshape(len(rows), -1)
+
+    def frame(self, sample: Array) -> Frame | None:
+        """Frame the whitened half, unless VI is so near singular that it cannot be trusted."""
+        is_whitened = np.repeat([1.0, 0.0], len(self._roots))
+        frame = fit_frame(sample, is_whitened, 2, 2) if self._distortion < _MAX_DISTORTION else None
+        centre = 0 if frame is None else np.abs(frame.centre[: len(self._roots)]).sum()
+        return _widened(frame, self._distortion * float(centre))
+
+
+class Haversine(Metric):
+    """The angle between points on a sphere, which is at least the chord between them."""
+
+    screens = (TreeScreen, GapScan, Direct)
+    is_understated = is_prepared = True
+
+    def _kind(self, weights: Array) -> int:
+        return distance.HAVERSINE
+
+    def prepared(self, rows: Array) -> Array:
+        """Put the point in space before each row, and its latitude's cosine after it."""
+        angles = rows.astype(np.float64)
+        advice = "The haversine metric takes (latitude, longitude) in radians: use np.radians."
+        if np.abs(angles).max() > _MAX_ANGLE:
+            raise ValueError(advice)
+        if np.abs(angles).max() > 2 * np.pi:
+            warnings.warn(advice, UserWarning, stacklevel=2)
+        north, east = np.ascontiguousarray(angles.T)
+        across = np.cos(north)
+        return np.column_stack(
+            [across * np.cos(east), across * np.sin(east), np.sin(north), angles, across]
+        )
+
+    def frame(self, sample: Array) -> Frame | None:
+        """Frame the points. Beyond a pole, the squared chord's terms cancel to about 1e-15."""
+        return _widened(fit_frame(sample, np.repeat([1.0, 0.0], 3), 2, 2), 1e-10)

@@ -1,0 +1,243 @@
+"""The screen for sparse rows: for each column, the rows that use it.
+
+A query adds up, in float32 and for every row at once, what the two have in common. With `own` half
+a row's squared length, or for p = 1 half its Manhattan length, and rows of length 1 for cosine:
+
+| distance | its ceiling | in common |
+| --- | --- | --- |
+| Euclidean, cosine | ``own[q] + own[x] - common`` | ``q x`` |
+| inner product | ``-common`` | ``q x`` |
+| Manhattan | ``own[q] + own[x] - common`` | the smaller size, where the signs agree |
+
+The terms' sizes add up to at most ``own[q] + own[x]``, so that, times g, bounds all the rounding.
+Rows are confirmed in rising order, so one that only ties with the k-th never matters.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._runtime import (
+    Array,
+    Parallel,
+    aligned_empty,
+    ceil_div,
+    claim,
+    jit,
+    paced,
+    plain,
+    unsigned,
+    worth_waking,
+)
+from ..._runtime.simd import at_most, load, lowest_bit, splat, store
+from ..exact.distance import COSINE, INNER_PRODUCT, SQEUCLIDEAN, Formula
+from ..exact.ties import Ties, grain_of, is_exact, next_below, squared_grains
+from ..screen import Bound, ceiling_of
+from ..selection import Found, clear, finish, reach, record
+from .exact import LANES, Csr, as_kernel_rows, room_for, sparse_distance
+
+_RUN = 32
+_TAME = 1e60  # within this and its inverse, no distance needs rescaling
+_PEAK_BITS, _MAX_VALUE = 40, 2.0**50
+_LEAST_VALUE = 2.0**-60  # so that no product vanishes, and a sum of -0 means no column in common
+_FLOOR = 2.0**-70
+_UNSCREENED = math.inf  # as a query's own part
+
+
+class _Lists(NamedTuple):
+    """Column c is used by ``rows[starts[c]:starts[c + 1]]``."""
+
+    values: Array  # float32
+    rows: Array  # uint32
+    starts: Array
+
+
+class _Query(NamedTuple):
+    """The queries as they are screened. The first two follow their stored cells."""
+
+    values: Array  # float32
+    columns: Array  # of the lists, or -1
+    own: Array
+
+
+class _Rules(NamedTuple):
+    formula: Formula
+    bound: Bound
+    ties: Ties
+
+
+@jit(inline=True)
+def _accumulate(
+    lists: _Lists, column: int, value: float, is_manhattan: bool, common: Array
+) -> None:
+    span = slice(lists.starts[column], lists.starts[column + 1])
+    rows, values = lists.rows[span], lists.values[span]
+    if is_manhattan:
+        sign, size = np.float32(math.copysign(1, value)), abs(value)
+        for i in range(rows.size):
+            common[rows[i]] += max(min(sign * values[i], size), np.float32(0))
+        return
+    n_paired = rows.size // 4 * 4
+    for k in range(0, n_paired, 4):  # a column's rows differ, so all four are read before any store
+        i, one = unsigned(k), unsigned(1)
+        a, b, c, d = rows[i], rows[i + one], rows[i + one + one], rows[i + unsigned(3)]
+        common[a], common[b], common[c], common[d] = (
+            common[a] + value * values[i],
+            common[b] + value * values[i + one],
+            common[c] + value * values[i + one + one],
+            common[d] + value * values[i + unsigned(3)],
+        )
+    for i in range(n_paired, rows.size):
+        common[rows[unsigned(i)]] += value * values[unsigned(i)]
+
+
+@jit(inline=True)
+def _grains(queries: Csr, query: int, grain: float, zeros: Array) -> float:
+    values = queries.values[queries.starts[query] : queries.starts[query + 1]]
+    for i in range(values.size):
+        zeros[i] = values[i]
+    result = squared_grains(zeros[: values.size + (-values.size & LANES - 1)], grain)
+    for i in range(values.size):
+        zeros[i] = 0.0
+    return result
+
+
+@Parallel
+@jit(internal=True)
+def _search(
+    worker: int,
+    queue: Array,
+    first: int,
+    rows: Csr,
+    lists: _Lists,
+    own: Array,
+    queries: Csr,
+    screened: _Query,
+    rules: _Rules,
+    scratch: tuple[Array, Array],
+    found: Found,
+) -> None:
+    common, space, (formula, bound, ties) = scratch[0][worker], scratch[1][worker], rules
+    is_angular = formula.kind == COSINE or formula.kind == INNER_PRODUCT
+    for task in claim(queue):
+        query = first + task
+        is_screened, span = (
+            screened.own[query] < _UNSCREENED,
+            range(queries.starts[query], queries.starts[query + 1]),
+        )
+        for start in range(0, own.size, _RUN):
+            store(common, start, splat(np.float32(-0.0), _RUN))
+        for i in span:
+            if is_screened and screened.columns[i] >= 0:
+                _accumulate(lists, screened.columns[i], screened.values[i], formula.p == 1, common)
+        share = (formula.kind != INNER_PRODUCT) - (len(span) + 16) * 2.0**-22
+        grains = _grains(queries, query, ties.grain, space[0])
+        clear(found, query)
+        offset = share * screened.own[query] - _FLOOR if is_screened else 0.0
+        limit = ceiling_of(bound, reach(found, query)) - offset if is_screened else math.inf
+        for start in range(0, own.size, _RUN):
+            near = at_most(load(own, start, _RUN) * share - load(common, start, _RUN), limit)
+            while near:
+                row, near = start + lowest_bit(near), near & near - 1
+                total = common[unsigned(row)]
+                if is_screened and is_angular and total == 0 and math.copysign(1, total) < 0:
+                    gap = 1.0 if formula.kind == COSINE else 0.0
+                else:
+                    gap = sparse_distance(queries, query, rows, row, formula, space)
+                if record(found, query, gap, row) and is_screened and found.radii.size == 0:
+                    nearer = reach(found, query)
+                    nearer = (
+                        next_below(nearer, grains, formula, ties) if nearer < math.inf else nearer
+                    )
+                    limit = ceiling_of(bound, nearer) - offset
+        finish(found, query)
+
+
+def _row_sums(values: Array, starts: Array, combine: np.ufunc = np.add) -> Array:
+    sums = combine.reduceat(np.append(values, 0), starts[:-1])
+    return np.where(np.diff(starts) > 0, sums, 0)
+
+
+class InvertedIndex:
+    """Sparse rows by column. Where no screen applies, every row is confirmed."""
+
+    def __init__(self, matrix: Any, formula: Formula) -> None:
+        self._rows, self._formula = as_kernel_rows(matrix, matrix.dtype), formula
+        values, n_rows, kind = self._rows.values.astype(np.float64), matrix.shape[0], formula.kind
+        sizes = np.abs(self._weighted(self._rows))
+        self.is_screen = formula.p in (1, 2) and _are_tame(np.r_[values, formula.weights]).all()
+        peak = float(sizes.max(initial=0)) if self.is_screen else 1.0
+        self._scale = 2.0 ** (_PEAK_BITS - math.frexp(peak)[1])
+        screened, own = self._screened(self._rows)
+        self.own = np.full(ceil_div(n_rows, _RUN) * _RUN, math.nan, np.float32)  # NaN never passes
+        self.own[:n_rows] = own if self.is_screen else 0
+
+        self._used, columns = None, self._rows.columns
+        if matrix.shape[1] > matrix.nnz:  # a list for every column would outweigh the rows
+            self._used, columns = np.unique(columns, return_inverse=True)
+        shape = n_rows, matrix.shape[1] if self._used is None else len(self._used) + 1
+        by_column = type(matrix)((screened, columns, matrix.indptr), shape).tocsc()
+        self._lists = _Lists(
+            by_column.data, by_column.indices.astype(np.uint32), plain(by_column.indptr, np.int64)
+        )
+
+        grain = grain_of(values[:1024]) and grain_of(values)
+        longest = float(_row_sums((values / grain) ** 2, self._rows.starts).max()) if grain else 0.0
+        ties = Ties(grain=grain, longest=longest) if is_exact(longest, grain) else Ties()
+        factor, power = self._scale / 2 ** (1 / formula.p), formula.p
+        if kind >= SQEUCLIDEAN:
+            squared = self._scale**2
+            factor, power = (
+                {COSINE: 1.0, INNER_PRODUCT: squared, SQEUCLIDEAN: squared / 2}[kind],
+                1.0,
+            )
+        self._rules = _Rules(formula, Bound(factor, power, 1.0), ties)
+
+    def _weighted(self, rows: Csr) -> Array:
+        values, (_, p, weights) = rows.values.astype(np.float64), self._formula
+        with np.errstate(all="ignore"):
+            return values * weights[rows.columns] ** (1 / p) if weights.size else values
+
+    def _screened(self, rows: Csr) -> tuple[Array, Array]:
+        """Give the cells as they are screened, and each row's own part."""
+        values, starts = self._weighted(rows), rows.starts
+        with np.errstate(all="ignore"):
+            if self._formula.kind == COSINE:
+                values /= np.repeat(np.sqrt(_row_sums(values**2, starts)), np.diff(starts))
+                own = np.full(len(starts) - 1, 0.5)  # an empty row is at 1 from everything
+            else:
+                values *= self._scale
+                own = _row_sums(np.abs(values) if self._formula.p == 1 else values**2, starts) / 2
+            is_wild = ~(_are_tame(rows.values) & (np.abs(values) < _MAX_VALUE))
+            if is_wild.any() or not self.is_screen:
+                own[(_row_sums(is_wild, starts) > 0) | (not self.is_screen)] = _UNSCREENED
+            sizes = np.maximum(np.abs(values), _LEAST_VALUE)
+            return np.copysign(sizes, values).astype(np.float32), own
+
+    def _columns(self, queries: Csr) -> Array:
+        if self._used is None:
+            return queries.columns.astype(np.int64)
+        places = np.searchsorted(self._used, queries.columns)
+        return np.where(np.append(self._used, -1)[places] == queries.columns, places, -1)
+
+    def search(self, matrix: Any, own: Array, found: Found, n_threads: int) -> None:
+        """Fill a list for each row of a CSR matrix, among the rows whose `own` part is not NaN."""
+        queries, n_queries = as_kernel_rows(matrix, np.float64), matrix.shape[0]
+        values, their_own = self._screened(queries)
+        n_workers = worth_waking(min(n_threads, n_queries), n_queries * len(own))
+        scratch = (
+            aligned_empty((n_workers, len(own)), np.float32),
+            np.zeros((n_workers, 3, room_for(self._rows, queries))),
+        )
+        screened = _Query(values, self._columns(queries), their_own)
+        job = self._rows, self._lists, own, queries, screened, self._rules, scratch, found
+        # A query may have to confirm every row, so no chunk is longer than that would allow.
+        most = max(8 * n_workers, 10**8 // (len(own) + len(self._rows.values)))
+        for chunk in paced(n_queries, n_workers, most):
+            _search(chunk.stop - chunk.start, n_workers, chunk.start, *job)
+
+
+def _are_tame(values: Array) -> Array:
+    sizes = np.abs(values, dtype=np.float64)
+    return (sizes < _TAME) & ((sizes > 1 / _TAME) | (sizes == 0))

@@ -1,0 +1,91 @@
+"""Votes within a radius, and votes that rows and classes scale."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import neighbors
+
+import fastml
+from fastml import KNeighborsClassifier, KNeighborsRegressor
+from tests import naive
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance", lambda d: 1 / (1 + d)])
+@pytest.mark.parametrize("n_outputs", [(), (2,)])
+def test_the_radius_estimators_match_scikit_learn(weights, n_outputs, rng):
+    X, y = rng.normal(size=(300, 2)), rng.integers(3, size=(300, *n_outputs))
+    queries, params = (
+        np.vstack([X[:9], 2 * rng.normal(size=(99, 2))]),
+        {"radius": 0.4, "weights": weights},
+    )
+    ours, theirs = (
+        m.RadiusNeighborsClassifier(**params, outlier_label="most_frequent").fit(X, y)
+        for m in (fastml, neighbors)
+    )
+    assert_allclose(ours.predict_proba(queries), theirs.predict_proba(queries))
+    assert_array_equal(ours.predict(None), theirs.predict(None))
+    with pytest.warns(UserWarning, match="predicting NaN"):
+        assert_allclose(
+            *(
+                m.RadiusNeighborsRegressor(**params).fit(X, y).predict(queries)
+                for m in (fastml, neighbors)
+            )
+        )
+    with pytest.raises(ValueError, match="No neighbors found"):
+        ours.set_params(outlier_label=None).predict(queries)
+
+
+@pytest.mark.parametrize(
+    ("label", "message"), [([1, 2], "length of outlier_label"), ([[1]], "scalar"), ("a", "dtype")]
+)
+def test_an_outlier_label_must_fit_the_classes(label, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        fastml.RadiusNeighborsClassifier(outlier_label=label).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+@pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3, 2: 0.5}])
+@pytest.mark.parametrize("scale", [1, 1e307, 1e-310])
+def test_rows_and_classes_scale_the_votes(weights, class_weight, scale, rng):
+    X, queries, y = rng.normal(size=(200, 3)), rng.normal(size=(50, 3)), rng.integers(3, size=200)
+    given = rng.integers(1, 9, size=200).astype(float)
+    factors = {"None": np.ones(3), "balanced": 1 / np.bincount(y, given)}.get(
+        str(class_weight), np.array([3, 1, 0.5])
+    )
+    distances = naive.minkowski(queries, X)
+    votes = given / (distances if weights == "distance" else 1)
+    for name, size, is_near in (
+        ("KNeighbors", 7, distances <= np.sort(distances)[:, 6:7]),
+        ("RadiusNeighbors", 2.5, distances <= 2.5),
+    ):
+        model = getattr(fastml, f"{name}Classifier")(
+            size, weights=weights, class_weight=class_weight
+        )
+        tallies = (votes * is_near) @ np.eye(3)[y] * factors
+        assert_allclose(
+            model.fit(X, y, scale * given).predict_proba(queries),
+            tallies / tallies.sum(axis=1, keepdims=True),
+        )
+        model = getattr(fastml, f"{name}Regressor")(size, weights=weights).fit(X, y, scale * given)
+        assert_allclose(
+            model.predict(queries), (votes * is_near) @ y / (votes * is_near).sum(axis=1)
+        )
+
+
+def test_where_no_neighbour_has_weight_the_nearest_that_have_some_decide():
+    X, y, given = np.arange(6)[:, None], np.arange(6), [0, 0, 0, 1, 3, 1]
+    model = KNeighborsRegressor(2).fit(X, y, given)
+    assert_array_equal(model.predict([[0], [2.6], [9]]), [3.75, 3, 4.25])
+    assert_array_equal(model.predict(None), [3.75, 3.75, 3, 4, 4, 3.75])
+    assert (
+        KNeighborsClassifier(1, weights="distance").fit(X, y, given).predict_proba([[0]])[0, 3] == 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("class_weight", "message"),
+    [([{0: 1}] * 2, "an entry for each output"), ({1: 0}, "no row a usable")],
+)
+def test_class_weights_that_will_not_do(class_weight, message):
+    with pytest.raises(ValueError, match=message):
+        KNeighborsClassifier(class_weight=class_weight).fit([[0], [1]], [0, 1], [0, 1])
