@@ -3,6 +3,8 @@
 import pytest
 from sklearn import ensemble, neighbors
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fastml
 from benchmarks.workloads import labelled
@@ -14,6 +16,12 @@ STUDIES = {
         fastml.KNeighborsClassifier(),
         neighbors.KNeighborsClassifier(n_jobs=-1),
         150,
+    ),
+    "letter, scaler and 5-NN, 200 rounds": (
+        "letter",
+        make_pipeline(StandardScaler(), fastml.KNeighborsClassifier()),
+        make_pipeline(StandardScaler(), neighbors.KNeighborsClassifier(n_jobs=-1)),
+        10,
     ),
     "spambase, 100 stumps, 200 rounds": (
         "spambase",

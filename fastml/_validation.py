@@ -8,7 +8,6 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import _safe_indexing
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import (
     _check_sample_weight,
     check_array,
@@ -108,9 +107,9 @@ def learner_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     )
 
 
-def take(X: Any, rows: Array | None) -> Any:
+def take(X: Any, rows: Array | None, axis: int = 0) -> Any:
     """Select rows of anything from `indexable_rows`; None selects all."""
-    return X if rows is None else _safe_indexing(X, rows)
+    return X if rows is None else _safe_indexing(X, rows, axis=axis)
 
 
 def targets_for(X: Any, y: Any, *, multi_output: bool = False, name: str = "y") -> Array:
@@ -216,7 +215,11 @@ def class_factors(class_weight: Any, classes: Array, codes: Array, weights: Arra
         return np.divide(
             totals.sum() / np.count_nonzero(totals), totals, where=totals > 0, out=0 * totals
         )
-    factors = compute_class_weight(class_weight, classes=classes, y=classes)
+    # scikit-learn's function would take the label "7" for the number.
+    given, labels = class_weight or {}, classes.tolist()
+    if set(given) - set(labels) and (unnamed := [each for each in labels if each not in given]):
+        raise ValueError(f"The classes, {unnamed}, are not in class_weight, which names others.")
+    factors = np.array([given.get(label, 1) for label in labels], np.float64)
     if not (np.isfinite(factors) & (factors >= 0)).all() or not factors.any():
         raise ValueError("class_weight must be finite, not negative, and not all zero.")
     return factors

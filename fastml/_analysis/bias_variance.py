@@ -2,40 +2,47 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
+from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt, StrOptions
 
 from .._base import Estimator, fitting
 from .._learners import MAX_SEED
 from ..kernels._runtime import Array
 from .data import checked_sample, estimate_noise, prepare
-from .decomposition import Decomposition, SquaredTotals, Totals, ZeroOneTotals
+from .decomposition import Decomposition, Totals, totals_for
 from .engine import play_fresh, run_resamples, run_rounds
-from .predictors import Draw, has_shortcut, settings_of
+from .predictors import Draw
+from .reading import caption, reading, table
+from .recipes import are_compiled, cap_neighbors, recipes_of, settings_of
+from .resampling import disjoint_draws, overlapping_draws, training_size
 from .simulation import Simulation
 
 
 class BiasVariance(Estimator):
     """Splits a loss so that ``loss_ == bias_ + variance_ + noise_``.
 
-    **Under squared loss, `bias_` is the squared bias.** Under 0-1 loss the three terms are the
-    signed contributions of Domingos's decomposition.
+    **Under squared loss, `bias_` is the squared bias.** Under 0-1 loss, see `terms_`.
 
     Parameters
     ----------
     estimator : estimator or Pipeline
-        Cloned, never fitted. fastml's kNN and stumps are not refitted for each round either.
+        Cloned, never fitted. fastml's kNN and AdaBoost are not refitted for each round either.
     loss : {"auto", "squared", "zero_one"}, default="auto"
         "auto" is "zero_one" for a classifier and "squared" for a regressor.
     n_rounds : int, default=200
-    resample : {"bootstrap", "subsample"}, default="bootstrap"
-        How `fit` draws a training set: n rows with replacement, or n / 2 without. The bootstrap
-        understates the variance of a model that hangs on single rows, 1-NN's by about half.
+        The training sets. Where they come in pairs, an odd number is rounded up.
+    resample : {"disjoint", "bootstrap", "subsample"}, default="disjoint"
+        How `fit` draws training sets: in pairs that share no row, as n rows with replacement, or
+        as n / 2 without. The last two overlap, and so understate the variance.
+    train_size : int or float, optional
+        For `fit`: the rows in each training set, or their share of all. By default, the most that
+        `resample` allows; for "disjoint", half of the rows, or 45% without a test set.
     noise : float or "estimate", optional
         For `fit` under squared loss: the known variance of the noise, or an estimate from the
         differences between nearest neighbours. By default, noise stays inside `bias_`.
@@ -44,7 +51,7 @@ class BiasVariance(Estimator):
         A parameter of `estimator` and its values, all of which see the same training sets.
     random_state : int or RandomState, optional
     n_jobs : int, optional
-        By default, all threads for fastml's kNN and stumps, and joblib's default for others.
+        By default, all threads for fastml's kNN and AdaBoost, and joblib's default for others.
     verbose : bool, default=False
         Show a progress bar.
 
@@ -52,12 +59,19 @@ class BiasVariance(Estimator):
     ----------
     loss_, bias_, variance_, noise_ : float, or ndarray along `param_range`
     disagreement_ : float, or ndarray along `param_range`
-        Only under 0-1 loss: how often a prediction differs from the most common one.
+        Only under 0-1 loss: how often a prediction differs from that of an independent training
+        set or, with Domingos's terms, from the most common one.
+    terms_ : {"squared", "kohavi_wolpert", "domingos"}
+        For classes, disjoint sets give Kohavi and Wolpert's, and overlapping ones Domingos's.
+    train_size_ : int
+        The rows in each training set.
+    has_noise_ : bool
+        Whether the noise was told apart. If not, it is inside `bias_`.
     standard_errors_ : Decomposition
         From the sampling of both the test points and the rounds.
     per_point_ : Decomposition
-        Arrays of shape (n_points,), or (len(param_range), n_points). A row that was never out
-        of bag has NaN.
+        Arrays of shape (n_points,), or (len(param_range), n_points). A row that was never held
+        out has NaN.
 
     Examples
     --------
@@ -75,7 +89,12 @@ class BiasVariance(Estimator):
         "estimator": [HasMethods(["fit", "predict"])],
         "loss": [StrOptions({"auto", "squared", "zero_one"})],
         "n_rounds": [Interval(Integral, 2, None, closed="left")],
-        "resample": [StrOptions({"bootstrap", "subsample"})],
+        "resample": [StrOptions({"disjoint", "bootstrap", "subsample"})],
+        "train_size": [
+            Interval(Integral, 1, None, closed="left"),
+            Interval(RealNotInt, 0, 1, closed="right"),
+            None,
+        ],
         "noise": [Interval(Real, 0, None, closed="left"), StrOptions({"estimate"}), None],
         "param_name": [str, None],
         "param_range": ["array-like", None],
@@ -91,7 +110,11 @@ class BiasVariance(Estimator):
         "disagreement_",
         "standard_errors_",
         "per_point_",
+        "terms_",
+        "train_size_",
+        "has_noise_",
         "_notes",
+        "_overlaps",
     )
 
     def __init__(
@@ -100,7 +123,8 @@ class BiasVariance(Estimator):
         *,
         loss: str = "auto",
         n_rounds: int = 200,
-        resample: str = "bootstrap",
+        resample: str = "disjoint",
+        train_size: float | None = None,
         noise: float | str | None = None,
         param_name: str | None = None,
         param_range: Any = None,
@@ -109,9 +133,19 @@ class BiasVariance(Estimator):
         verbose: bool = False,
     ) -> None:
         self.estimator, self.loss, self.noise = estimator, loss, noise
-        self.n_rounds, self.resample = n_rounds, resample
+        self.n_rounds, self.resample, self.train_size = n_rounds, resample, train_size
         self.param_name, self.param_range = param_name, param_range
         self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
+
+    @classmethod
+    def _upgrade(cls, learned: dict[str, Any]) -> None:
+        if "loss_" in learned and "terms_" not in learned:
+            learned.update(
+                terms_="domingos" if "disagreement_" in learned else "squared",
+                train_size_=None,
+                has_noise_="inside the bias" not in learned["_notes"][1],
+                _overlaps="fresh" not in learned["_notes"][0],
+            )
 
     def _is_squared(self) -> bool:
         classifies, regresses = is_classifier(self.estimator), is_regressor(self.estimator)
@@ -130,14 +164,17 @@ class BiasVariance(Estimator):
             raise ValueError("param_range is empty.")
         return values
 
-    def _draws(self, n_rows: int, n_drawn: int, out_of_bag: bool) -> Iterator[Draw]:
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(MAX_SEED))
-        for _ in range(self.n_rounds):
-            rows = rng.choice(n_rows, n_drawn, replace=self.resample == "bootstrap", shuffle=False)
-            points = (
-                np.flatnonzero(np.bincount(rows, minlength=n_rows) == 0) if out_of_bag else None
-            )
-            yield Draw(rows, points, int(rng.integers(MAX_SEED)))
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(check_random_state(self.random_state).randint(MAX_SEED))
+
+    def _draws(self, n_rows: int, n_drawn: int, has_test_set: bool) -> Iterator[Draw]:
+        if self.resample == "disjoint":
+            return disjoint_draws(n_rows, n_drawn, has_test_set, self._rng())
+        replace = self.resample == "bootstrap"
+        return overlapping_draws(n_rows, n_drawn, has_test_set, self._rng(), replace=replace)
+
+    def _rounds_for(self, totals: Totals) -> int:
+        return self.n_rounds + -self.n_rounds % totals.rounds_at_once
 
     @fitting
     def fit(self, X: Any, y: Any, X_test: Any = None, y_test: Any = None) -> Self:
@@ -149,7 +186,7 @@ class BiasVariance(Estimator):
         y : array-like of shape (n_samples,)
         X_test : array-like of shape (n_points, n_features), optional
         y_test : array-like of shape (n_points,), optional
-            Without a test set, each row is scored in the rounds that did not draw it.
+            Without a test set, rows are scored in the rounds that hold them out.
 
         Returns
         -------
@@ -162,30 +199,30 @@ class BiasVariance(Estimator):
             raise ValueError("X_test and y_test must be given together.")
         train = checked_sample(X, y)
         test = train if X_test is None else checked_sample(X_test, y_test, "y_test")
-        n_rows = len(train[1])
-        if n_rows < 2:
-            raise ValueError("Resampling needs at least 2 rows, got 1 sample.")
-        n_drawn = n_rows if self.resample == "bootstrap" else n_rows // 2
-        problem, totals = prepare(
-            train, test, squared=squared, n_drawn=n_drawn, n_settings=len(values), fit_params={}
-        )
+        n_rows, has_test_set = len(train[1]), X_test is not None
+        self._overlaps, self.has_noise_ = self.resample != "disjoint", self.noise is not None
+        n_drawn = training_size(self.resample, self.train_size, n_rows, has_test_set)
+        problem, truth = prepare(train, test, squared=squared, n_drawn=n_drawn, fit_params={})
+        totals = totals_for(truth, len(values), paired=not self._overlaps)
         noise_error, note = 0.0, "Noise cannot be read from one sample: it is inside the bias."
-        if isinstance(totals, SquaredTotals) and self.noise is not None:
-            if isinstance(self.noise, str):
-                totals.noise_inside, noise_error = estimate_noise(*train, self.n_jobs)
-                note = "Noise is estimated from nearest neighbours, and may be too high."
-            else:
-                totals.noise_inside, note = float(self.noise), "Noise is as given."
+        if isinstance(self.noise, str):
+            totals.noise_inside, noise_error = estimate_noise(*train, self.n_jobs)
+            note = "Noise is estimated from nearest neighbours, and may be too high."
+        elif self.noise is not None:
+            totals.noise_inside, note = float(self.noise), "Noise is as given."
 
         n_classes = 0 if squared else len(set(train[1].tolist()))
         settings = settings_of(self.estimator, self.param_name, values, n_classes)
-        draws = self._draws(n_rows, n_drawn, out_of_bag=X_test is None)
-        name, n_rounds = self.param_name, self.n_rounds
-        run_resamples(settings, name, problem, draws, n_rounds, totals, self.n_jobs, self.verbose)
+        if not self._overlaps:
+            cap_neighbors(settings, n_drawn, n_rows)
+        recipes = recipes_of(settings, self.param_name, not squared)
+        n_rounds = self._rounds_for(totals)
+        draws = islice(self._draws(n_rows, n_drawn, has_test_set), n_rounds)
+        run_resamples(recipes, problem, draws, n_rounds, totals, self.n_jobs, self.verbose)
         if not totals.n_scored.any():
             raise ValueError("No row was ever out of bag: use more rows or more rounds.")
-        where = "out of bag" if X_test is None else "on the test set"
-        self._record(totals, noise_error, "bias", f"{self.resample} rounds, scored {where}", note)
+        rounds = f"{self.resample} rounds, scored on {'the test set' if has_test_set else 'held-out rows'}"
+        self._record(totals, n_drawn, noise_error, "bias", rounds, note)
         return self
 
     @fitting
@@ -196,6 +233,7 @@ class BiasVariance(Estimator):
         *,
         n_train: int,
         n_test: int,
+        terms: str = "domingos",
     ) -> Self:
         """Decompose the loss over fresh training sets from a known distribution.
 
@@ -207,35 +245,39 @@ class BiasVariance(Estimator):
             ``target(X)`` returns E[y|x], or the class probabilities in sorted class order.
         n_train, n_test : int
             The rows in each training set, and the test points.
+        terms : {"domingos", "kohavi_wolpert"}, default="domingos"
+            Under 0-1 loss. Kohavi and Wolpert's are those that `fit` reports.
 
         Returns
         -------
         self
         """
         squared, values = self._is_squared(), self._values()
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(MAX_SEED))
-        world = Simulation(sample, target, n_train, n_test, squared, rng)
-        totals = (SquaredTotals if squared else ZeroOneTotals)(world.truth, len(values))
+        if terms not in ("domingos", "kohavi_wolpert"):
+            raise ValueError(f'terms must be "domingos" or "kohavi_wolpert", got {terms!r}.')
+        world = Simulation(sample, target, n_train, n_test, squared, self._rng())
+        totals = totals_for(world.truth, len(values), paired=terms != "domingos")
         n_classes = 0 if world.classes is None else len(world.classes)
         settings = settings_of(self.estimator, self.param_name, values, n_classes)
+        recipes = recipes_of(settings, self.param_name, not squared)
+        n_rounds = self._rounds_for(totals)
         run_rounds(
-            partial(play_fresh, settings, self.param_name),
-            (world.next_round() for _ in range(self.n_rounds)),
-            self.n_rounds,
+            partial(play_fresh, recipes),
+            (world.next_round() for _ in range(n_rounds)),
+            n_rounds,
             totals,
-            on_threads=has_shortcut(settings, classifies=not squared),
+            on_threads=are_compiled(recipes),
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        noise_error = 0.0
-        if isinstance(totals, SquaredTotals):
-            totals.noise_outside, noise_error = world.noise()
+        totals.noise_outside, noise_error = world.noise() if squared else (0.0, 0.0)
+        self._overlaps, self.has_noise_ = False, True
         note = "Noise is measured against the target."
-        self._record(totals, noise_error, "loss", "fresh training sets", note)
+        self._record(totals, n_train, noise_error, "loss", "fresh training sets", note)
         return self
 
     def _record(
-        self, totals: Totals, noise_error: float, carrier: str, rounds: str, note: str
+        self, totals: Totals, size: int, noise_error: float, carrier: str, rounds: str, note: str
     ) -> None:
         """Set the results. The `carrier` term shares the error of an estimated noise."""
 
@@ -251,30 +293,21 @@ class BiasVariance(Estimator):
         self.loss_, self.bias_, self.variance_, self.noise_ = means
         self.per_point_ = Decomposition(*map(along_range, per_point))
         self.standard_errors_ = Decomposition(*map(along_range, errors.values()))
-        if isinstance(totals, ZeroOneTotals):
+        self.terms_, self.train_size_ = "squared", int(size)
+        if not totals.is_squared:
+            self.terms_ = "kohavi_wolpert" if totals.rounds_at_once == 2 else "domingos"
             self.disagreement_ = along_range(totals.disagreement())
-        loss = "0-1" if isinstance(totals, ZeroOneTotals) else "Squared"
-        self._notes = f"{loss} loss over {self.n_rounds} {rounds}.", note
+        loss = "Squared" if totals.is_squared else "0-1"
+        self._notes = f"{loss} loss over {self._rounds_for(totals)} {rounds}.", note
 
     def summary(self) -> str:
-        """Lay out the results as a table, with their standard errors.
+        """Lay out the results with their standard errors, and say what they suggest.
 
         Returns
         -------
         str
         """
         self._check_fitted()
-        is_squared = not hasattr(self, "disagreement_")
-        means = (self.loss_, self.bias_, self.variance_, self.noise_)
-        headings = ("loss", "bias^2" if is_squared else "bias", "variance", "noise")
-        columns = [] if self.param_name is None else [[self.param_name, *map(str, self._values())]]
-        for heading, mean, error in zip(headings, means, self.standard_errors_, strict=True):
-            pairs = zip(np.atleast_1d(mean), np.atleast_1d(error), strict=True)
-            columns.append([heading, *(f"{m:.4g} +/- {e:.2g}" for m, e in pairs)])
-        widths = [max(map(len, column)) for column in columns]
-        lines = [
-            "  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)
-        ]
-        if self.param_name is not None:
-            lines[1 + int(np.argmin(self.loss_))] += "  <- best"
-        return "\n".join([self._notes[0], *lines, self._notes[1]])
+        rounds, noise = self._notes
+        terms = f"These are {caption(self)}."
+        return "\n".join([rounds, *table(self), terms, noise, *reading(self, self._overlaps)])

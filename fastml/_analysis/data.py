@@ -1,4 +1,4 @@
-"""Checks a user's data set, and prepares the problem and the totals for it."""
+"""Checks a user's data set, and prepares the problem for it."""
 
 from typing import Any
 
@@ -7,7 +7,6 @@ import numpy as np
 from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import encode_labels, indexable_rows, label_codes, numeric_targets, targets_for
 from ..kernels._runtime import Array
-from .decomposition import SquaredTotals, Totals, ZeroOneTotals
 from .predictors import Problem
 
 
@@ -25,23 +24,21 @@ def prepare(
     *,
     squared: bool,
     n_drawn: int,
-    n_settings: int,
     fit_params: dict[str, Any],
-) -> tuple[Problem, Totals]:
-    """Set up resampling from `train`, scored against the labels of `test`."""
+) -> tuple[Problem, Array]:
+    """Set up resampling from `train`, and give the truth for the points of `test`."""
     (X, y), (X_test, y_test) = train, test
     if X.shape[1:] != X_test.shape[1:]:
         raise ValueError(f"X has shape {X.shape} and X_test {X_test.shape}: their columns differ.")
     if squared:
         numeric_targets(y)
-        totals = SquaredTotals(numeric_targets(y_test, "y_test"), n_settings)
-        return Problem(X, y, X_test, None, n_drawn, fit_params), totals
+        return Problem(X, y, X_test, None, n_drawn, fit_params), numeric_targets(y_test, "y_test")
     seen, tested = encode_labels(y)[0], encode_labels(y_test)[0]
     if isinstance(seen[0], str) != isinstance(tested[0], str):
         raise ValueError("y and y_test must both hold text, or both hold numbers.")
     classes = np.union1d(seen, tested)
     truth = label_codes(classes, y_test)[:, np.newaxis] == np.arange(len(classes))
-    return Problem(X, y, X_test, classes, n_drawn, fit_params), ZeroOneTotals(truth, n_settings)
+    return Problem(X, y, X_test, classes, n_drawn, fit_params), truth
 
 
 def estimate_noise(X: Any, y: Array, n_jobs: int | None) -> tuple[float, float]:

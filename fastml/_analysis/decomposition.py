@@ -1,11 +1,11 @@
 """Running totals that split a loss into bias, variance and noise, in memory that does not grow."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ..kernels._analysis import tally_rounds
+from ..kernels._analysis import tally_pairs, tally_rounds
 from ..kernels._runtime import Array, check_fits, plain
 
 
@@ -31,11 +31,19 @@ def _squared_error_of_mean(values: Array) -> Array:
 
 
 class Totals(ABC):
-    """Takes batches of predictions, shaped (rounds, points, settings)."""
+    """Takes batches of predictions, shaped (rounds, points, settings).
 
-    def __init__(self, n_points: int, n_settings: int) -> None:
-        self.n_scored = np.zeros(n_points, np.int64)
-        self.shape = n_points, n_settings
+    `truth` holds each point's target under squared loss, and otherwise its class probabilities.
+    """
+
+    rounds_at_once: ClassVar[int] = 1
+
+    def __init__(self, truth: Array, n_settings: int) -> None:
+        self.is_squared, self.shape = truth.ndim == 1, (len(truth), n_settings)
+        self.n_scored = np.zeros(len(truth), np.int64)
+        self.noise_inside = 0.0  # the noise that `truth` carries, which is moved out of the bias
+        self.noise_outside = 0.0  # the noise that it lacks, which is added to the loss
+        self._truth = plain(truth.reshape(len(truth), -1), np.float64)
         self._by_round: list[Array] = []
 
     @abstractmethod
@@ -48,9 +56,14 @@ class Totals(ABC):
 
     def add(self, predictions: Array, scored: Array) -> None:
         """Take a batch of rounds, each of which predicted the points marked in `scored`."""
-        sums, sizes = self._add(predictions, scored), scored.sum(axis=1)
+        sums, scored = self._add(predictions, scored), scored[:: self.rounds_at_once]
+        sizes = scored.sum(axis=1)
         self.n_scored += scored.sum(axis=0)
         self._by_round.append(sums[:, sizes > 0] / sizes[sizes > 0, np.newaxis])
+
+    def disagreement(self) -> Array:
+        """Give the rate at which predicted classes differ, for each setting."""
+        return 2 * np.nanmean(self.per_point().variance, axis=0)
 
     def per_point(self) -> Decomposition:
         """Give arrays shaped (points, settings), with NaN for a point that no round predicted."""
@@ -67,15 +80,38 @@ class Totals(ABC):
         return Decomposition(*np.sqrt(np.add(of_points, of_rounds)))
 
 
-class SquaredTotals(Totals):
-    """Squared loss against `truth`. A `noise` that is not part of `truth` is added to the loss."""
+class PairedTotals(Totals):
+    """Takes rounds in pairs whose training sets are independent, which leaves no estimate biased.
+
+    The variance is half of the pair's mean squared difference. For classes that is half of its
+    rate of disagreement, and the terms are Kohavi and Wolpert's (1996).
+    """
+
+    rounds_at_once = 2
 
     def __init__(self, truth: Array, n_settings: int) -> None:
-        super().__init__(len(truth), n_settings)
-        self._truth = truth[:, np.newaxis]
+        super().__init__(truth, n_settings)
+        self._sums = np.zeros((2, *self.shape))
+
+    def _add(self, predictions: Array, scored: Array) -> Array:
+        by_pair = np.zeros((2, len(scored) // 2, self.shape[1]))
+        tally_pairs(predictions, scored, self._truth, self.is_squared, self._sums, by_pair)
+        return by_pair
+
+    def _terms(self) -> tuple[Array, Array, Array]:
+        loss, variance = self._sums / np.maximum(self.n_scored, 1)[:, np.newaxis]
+        noise: Array = np.asarray(self.noise_inside)
+        if not self.is_squared:
+            noise = (1 - (self._truth**2).sum(axis=1, keepdims=True)) / 2
+        return loss - variance - noise, variance, noise + self.noise_outside
+
+
+class SquaredTotals(Totals):
+    """Squared loss, with the variance taken around the mean of all rounds."""
+
+    def __init__(self, truth: Array, n_settings: int) -> None:
+        super().__init__(truth, n_settings)
         self._means, self._squares = np.zeros(self.shape), np.zeros(self.shape)
-        self.noise_inside = 0.0  # the noise that `truth` carries, which is moved out of the bias
-        self.noise_outside = 0.0
 
     def _add(self, predictions: Array, scored: Array) -> Array:
         sums, counts = np.empty((2, len(scored), self.shape[1])), self.n_scored.copy()
@@ -96,17 +132,16 @@ class SquaredTotals(Totals):
 
 
 class ZeroOneTotals(Totals):
-    """Domingos's (2000) decomposition, where `truth` holds each point's class probabilities.
+    """Domingos's (2000) decomposition.
 
-    With P those probabilities, the noise is ``1 - max P``, the bias adds ``max P - P[main]``, and
+    With P the true probabilities, the noise is ``1 - max P``, the bias adds ``max P - P[main]``, and
     the variance adds the mean of ``P[main] - P[prediction]``: negative where straying from the
     main prediction helps.
     """
 
     def __init__(self, truth: Array, n_settings: int) -> None:
-        super().__init__(len(truth), n_settings)
+        super().__init__(truth, n_settings)
         check_fits(4 * truth.size * n_settings, "A count for each point, setting and class")
-        self._truth = plain(truth, np.float64)
         self._counts = np.zeros((*self.shape, truth.shape[1]), np.int32)
         self._mains = np.zeros(self.shape, np.uint32)
 
@@ -127,3 +162,9 @@ class ZeroOneTotals(Totals):
         scored = self.n_scored > 0
         agreement = self._counts.max(axis=2)[scored] / self.n_scored[scored, np.newaxis]
         return 1 - agreement.mean(axis=0)
+
+
+def totals_for(truth: Array, n_settings: int, *, paired: bool) -> Totals:
+    """Choose the totals for a loss, and for rounds that come singly or in independent pairs."""
+    singly = SquaredTotals if truth.ndim == 1 else ZeroOneTotals
+    return PairedTotals(truth, n_settings) if paired else singly(truth, n_settings)

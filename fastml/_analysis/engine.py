@@ -10,8 +10,9 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._host.progress import Progress
 from ..kernels._runtime import Array, thread_count
-from .decomposition import Totals, ZeroOneTotals
-from .predictors import Draw, Predictor, Problem, has_shortcut, make_predictor
+from .decomposition import Totals
+from .predictors import Draw, Predictor, Problem
+from .recipes import Recipe, are_compiled, make_predictor
 
 _MAX_BATCH = 8
 _CELLS_PER_BATCH = 1 << 20
@@ -49,8 +50,9 @@ def run_rounds(
     estimators follow joblib's defaults. Either way, the caller's joblib backend takes over.
     """
     n_points, n_settings = totals.shape
-    dtype = np.uint32 if isinstance(totals, ZeroOneTotals) else np.float64
+    dtype = np.float64 if totals.is_squared else np.uint32
     size = max(1, min(_MAX_BATCH, _CELLS_PER_BATCH // (n_points * n_settings), n_rounds // 16))
+    size += -size % totals.rounds_at_once
     batches = iter(lambda: list(islice(rounds, size)), [])
     if on_threads:
         n_jobs = thread_count(n_jobs)
@@ -78,8 +80,7 @@ class _Resampled:
 
 
 def run_resamples(
-    settings: list[Any],
-    name: str | None,
+    recipes: list[Recipe],
     problem: Problem,
     draws: Iterator[Draw],
     n_rounds: int,
@@ -88,16 +89,12 @@ def run_resamples(
     verbose: bool = False,
 ) -> None:
     """Add the predictions from each resample of one data set."""
-    fast = not problem.fit_params and has_shortcut(settings, problem.classes is not None)
-    predictor = make_predictor(settings, name, problem, thread_count(n_jobs))
-    play = _Resampled(predictor, len(settings))
-    run_rounds(play, draws, n_rounds, totals, on_threads=fast, n_jobs=n_jobs, verbose=verbose)
+    play = _Resampled(make_predictor(recipes, problem, thread_count(n_jobs)), totals.shape[1])
+    on_threads = are_compiled(recipes)
+    run_rounds(play, draws, n_rounds, totals, on_threads=on_threads, n_jobs=n_jobs, verbose=verbose)
 
 
-def play_fresh(
-    settings: list[Any], name: str | None, fresh: tuple[Problem, int]
-) -> tuple[None, Array]:
+def play_fresh(recipes: list[Recipe], fresh: tuple[Problem, int]) -> tuple[None, Array]:
     """Predict from a training set of its own, with the seed that comes with it."""
     problem, seed = fresh
-    draw = Draw(np.arange(len(problem.y)), None, seed)
-    return None, make_predictor(settings, name, problem, 1).predict(draw)
+    return None, make_predictor(recipes, problem, 1).predict(problem.whole(seed))

@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from .data import checked_sample, prepare
-from .decomposition import ZeroOneTotals
+from .decomposition import totals_for
 from .engine import run_resamples
-from .predictors import Draw, settings_of
+from .predictors import Draw
+from .recipes import recipes_of, settings_of
 
 
 def bias_variance_decomp(
@@ -56,12 +57,19 @@ def bias_variance_decomp(
         raise ValueError(f"num_rounds must be an integer of at least 2, got {num_rounds!r}.")
     train, test = checked_sample(X_train, y_train), checked_sample(X_test, y_test, "y_test")
     n_rows, rng = len(train[1]), np.random.RandomState(random_seed)
-    problem, totals = prepare(
-        train, test, squared=loss == "mse", n_drawn=n_rows, n_settings=1, fit_params=fit_params
+    problem, truth = prepare(
+        train, test, squared=loss == "mse", n_drawn=n_rows, fit_params=fit_params
     )
+    totals = totals_for(truth, 1, paired=False)
     settings = settings_of(estimator, None, None, len(set(train[1].tolist())))
     draws = (Draw(rng.randint(n_rows, size=n_rows), None, None) for _ in range(num_rounds))
-    run_resamples(settings, None, problem, draws, num_rounds, totals)
+    run_resamples(
+        recipes_of(settings, None, loss != "mse", refits=bool(fit_params)),
+        problem,
+        draws,
+        num_rounds,
+        totals,
+    )
     terms = totals.per_point()
-    variance = totals.disagreement() if isinstance(totals, ZeroOneTotals) else terms.variance
+    variance = terms.variance if totals.is_squared else totals.disagreement()
     return float(terms.loss.mean()), float(terms.bias.mean()), float(variance.mean())

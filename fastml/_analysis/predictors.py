@@ -7,30 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils import get_tags
 
-from .._base import check_params
-from .._boosting.classifier import AdaBoostClassifier
-from .._boosting.training import no_better_than_chance, settled_algorithm, tree_rounds
+from .._boosting.training import no_better_than_chance, tree_rounds
 from .._boosting.trees import ensemble_of, winners
 from .._learners import seeded_clone
 from .._neighbors.ballots import cast_ballots
-from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .._validation import any_rows, label_codes, numeric_targets, query_rows, take
 from ..kernels._boosting import Rows, joined, make_rule, presort, select_rows
 from ..kernels._neighbors import Neighbors, average, elect, walk
 from ..kernels._runtime import Array, check_finite, is_sparse, one_thread
-
-
-@dataclass(frozen=True)
-class Problem:
-    """The data from which rounds draw, and the points that they predict."""
-
-    X: Any
-    y: Array
-    X_test: Any
-    classes: Array | None  # None under squared loss
-    n_drawn: int
-    fit_params: dict[str, Any] = field(default_factory=dict)
 
 
 class Draw(NamedTuple):
@@ -41,53 +27,99 @@ class Draw(NamedTuple):
     seed: int | None  # for an estimator that has none; None leaves it be, and the rows unsorted
 
 
+@dataclass(frozen=True)
+class Problem:
+    """The data from which rounds draw, and the points that they predict."""
+
+    X: Any
+    y: Array
+    X_test: Any
+    classes: Array | None  # None under squared loss
+    n_drawn: int | None  # None if the one draw is the `whole`
+    fit_params: dict[str, Any] = field(default_factory=dict)
+
+    def whole(self, seed: int | None) -> Draw:
+        """Give the round that trains on each row once, and predicts every point."""
+        return Draw(np.arange(len(self.y)), None, seed)
+
+
 class Predictor(ABC):
-    """Stands for an estimator under one or more settings."""
+    """Stands for an estimator under some `values` of the one parameter that its kind covers."""
+
+    def __init__(self, estimator: Any, values: list[int], problem: Problem, n_threads: int) -> None:
+        self._estimator, self._values, self._problem = estimator, values, problem
 
     @abstractmethod
     def predict(self, draw: Draw) -> Array:
-        """Give numbers, or class numbers, shaped (points, settings)."""
+        """Give numbers, or class numbers, shaped (points, values)."""
 
 
-class _Refitting(Predictor):
-    def __init__(self, estimator: Any, problem: Problem) -> None:
-        self._estimator, self._problem = estimator, problem
+class Refitting(Predictor):
+    """Any estimator, as it is."""
 
-    def predict(self, draw: Draw) -> Array:
+    def _inputs(self, draw: Draw) -> tuple[Any, Any, Array, Any]:
+        """Give a round's unfitted model, its training rows and targets, and its points."""
         problem = self._problem
         if draw.seed is None:
             model, rows = clone(self._estimator, safe=False), draw.rows
         else:
             model = seeded_clone(self._estimator, np.random.RandomState(draw.seed), keep_set=True)
             rows = np.sort(draw.rows)  # so that ties between rows break as on the shortcuts
-        model.fit(take(problem.X, rows), problem.y[rows], **problem.fit_params)
-        points = take(problem.X_test, draw.points)
-        predictions = np.asarray(model.predict(points))
-        if predictions.size != points.shape[0]:
+        X, points = take(problem.X, rows), take(problem.X_test, draw.points)
+        if hasattr(model, "__sklearn_tags__") and get_tags(model).input_tags.pairwise:
+            X, points = take(X, rows, axis=1), take(points, rows, axis=1)
+        return model, X, problem.y[rows], points
+
+    def _column(self, predictions: Any, n_points: int) -> Array:
+        values, classes = np.asarray(predictions), self._problem.classes
+        if values.size != n_points:
             raise ValueError(
-                f"The estimator must predict one value for each row, got {predictions.shape}."
+                f"The estimator must predict one value for each row, got {values.shape}."
             )
-        if problem.classes is None:
-            return numeric_targets(predictions.reshape(-1, 1), "The prediction")
-        return label_codes(problem.classes, predictions)[:, np.newaxis]
+        if classes is None:
+            return numeric_targets(values.reshape(-1, 1), "The prediction")
+        return label_codes(classes, values)[:, np.newaxis]
+
+    def predict(self, draw: Draw) -> Array:
+        """Fit, and predict."""
+        model, X, y, points = self._inputs(draw)
+        model.fit(X, y, **self._problem.fit_params)
+        return self._column(model.predict(points), points.shape[0])
 
 
-class _Walking(Predictor):
+class Truncating(Refitting):
+    """Boosting whose rounds do not take counts for weights: every length from one refit."""
+
+    def predict(self, draw: Draw) -> Array:
+        """Fit the longest, and read the others off its stages."""
+        model, X, y, points = self._inputs(draw)
+        model.set_params(n_estimators=max(self._values), n_jobs=1, verbose=False).fit(X, y)
+        lengths = np.minimum(self._values, len(model)).tolist()
+        stages = enumerate(model.staged_predict(points), 1) if len(set(lengths)) > 1 else None
+        columns = {
+            length: self._column(stage, points.shape[0])
+            for length, stage in stages or [(len(model), model.predict(points))]
+            if length in lengths
+        }
+        return np.hstack([columns[length] for length in lengths])
+
+
+class Walking(Predictor):
     """Our kNN: one deep search, then a walk along it with each round's row counts."""
 
     def __init__(self, estimator: Any, ks: list[int], problem: Problem, n_threads: int) -> None:
         self._ks, self._places = np.unique(np.array(ks, np.int64), return_inverse=True)
         k, n_rows = int(self._ks[-1]), len(problem.y)
-        if k > problem.n_drawn:
-            raise ValueError(f"n_neighbors is {k}, but a resample has only {problem.n_drawn} rows.")
+        if k > (n_drawn := problem.n_drawn or n_rows):
+            raise ValueError(f"n_neighbors is {k}, but a resample has only {n_drawn} rows.")
         self._model = clone(estimator).set_params(n_jobs=n_threads)
         rows = query_rows(self._model, problem.X, estimator.metric, reset=True)
         self._queries = query_rows(self._model, problem.X_test, estimator.metric, reset=False)
         self._model.fit(rows, problem.y)
         # Deep enough that about one list in 100,000 runs out.
-        depth = min(n_rows, int((k + 4 * math.sqrt(k) + 8) * n_rows / problem.n_drawn))
-        self._deep = Neighbors(*self._model.kneighbors(self._queries, depth))
-        self._classes = problem.classes
+        depth = int((k + 4 * math.sqrt(k) + 8) * n_rows / n_drawn) if problem.n_drawn else k
+        self._deep = Neighbors(*self._model.kneighbors(self._queries, min(depth, n_rows)))
+        self._classes, self._is_whole = problem.classes, problem.n_drawn is None
         if self._classes is None:
             self._targets = numeric_targets(problem.y)[:, np.newaxis]
         else:
@@ -107,10 +139,12 @@ class _Walking(Predictor):
         return neighbors
 
     def predict(self, draw: Draw) -> Array:
+        """Vote among the drawn rows."""
         model = self._model
         points = np.arange(self._queries.shape[0]) if draw.points is None else draw.points
         counts = np.bincount(draw.rows, minlength=model.n_samples_fit_).astype(np.int32)
-        ballots = cast_ballots(self._neighbors(points, counts), model.weights)
+        neighbors = self._deep if self._is_whole else self._neighbors(points, counts)
+        ballots = cast_ballots(neighbors, model.weights)
         if self._classes is None:
             by_k = average(ballots, self._targets, self._ks, 1)[:, :, 0]
         else:
@@ -118,7 +152,7 @@ class _Walking(Predictor):
         return by_k if np.array_equal(self._places, range(len(self._ks))) else by_k[:, self._places]
 
 
-class _Staging(Predictor):
+class Staging(Predictor):
     """Our trees: one presort, counts as weights, and every length from one fit."""
 
     def __init__(
@@ -134,19 +168,12 @@ class _Staging(Predictor):
         self._table = None if is_sparse(self._X) else presort(self._X, None, n_threads)
 
     def predict(self, draw: Draw) -> Array:
+        """Boost on the drawn rows, and add up the votes in stages."""
         counts, real = np.bincount(draw.rows), self._model.algorithm == "real"
         rows = np.flatnonzero(counts)
         present, codes = np.unique(self._codes[rows], return_inverse=True)
-        training, copies = (
-            Rows(
-                self._X,
-                rows,
-                presort(self._X, rows, 1)
-                if self._table is None
-                else select_rows(self._table, rows),
-            ),
-            counts[rows].astype(np.int32),
-        )
+        table = presort(self._X, rows, 1) if self._table is None else select_rows(self._table, rows)
+        training, copies = Rows(self._X, rows, table), counts[rows].astype(np.int32)
         rule = make_rule(
             codes, copies.astype(np.float64), self._model.learning_rate, real and len(present) > 2
         )
@@ -155,71 +182,10 @@ class _Staging(Predictor):
             raise no_better_than_chance(self._model)
         forests, outcomes = zip(*batches, strict=True)
         ensemble = ensemble_of(joined(forests), np.vstack(outcomes)[:, 0], len(present), real)
-        queries, lengths = (
-            take(self._queries, draw.points),
-            np.minimum(self._lengths, len(ensemble)),
-        )
+        queries = take(self._queries, draw.points)
+        lengths = np.minimum(self._lengths, len(ensemble))
         out, scores, done = np.empty((queries.shape[0], len(lengths)), np.int32), np.zeros(1), 0
         for length in np.unique(lengths).tolist():
             scores, done = scores + ensemble.votes_of(queries, slice(done, length), 1), length
             out[:, lengths == length] = present.take(winners(scores), mode="clip")[:, np.newaxis]
         return out
-
-
-class _SideBySide(Predictor):
-    def __init__(self, predictors: list[Predictor]) -> None:
-        self._predictors = predictors
-
-    def predict(self, draw: Draw) -> Array:
-        return np.hstack([predictor.predict(draw) for predictor in self._predictors])
-
-
-def _shortcut(estimator: Any, classifies: bool) -> tuple[Any, str] | None:
-    """Give an estimator's shortcut, and the parameter that it covers in one go."""
-    kind, knn = type(estimator), KNeighborsClassifier if classifies else KNeighborsRegressor
-    if (
-        kind is knn
-        and not callable(estimator.weights)
-        and getattr(estimator, "class_weight", None) is None
-    ):
-        return _Walking, "n_neighbors"
-    if kind is AdaBoostClassifier and classifies:
-        extras = estimator.estimator, estimator.class_weight, estimator.n_iter_no_change
-        return (_Staging, "n_estimators") if extras == (None, None, None) else None
-    return None
-
-
-def settings_of(estimator: Any, name: str | None, values: Any, n_classes: int) -> list[Any]:
-    """Give a clone for each value, with AdaBoost's "auto" settled once, on all the classes."""
-    settings = [clone(estimator, safe=False) for _ in ([None] if name is None else values)]
-    for place, setting in enumerate(settings):
-        if name is not None:
-            setting.set_params(**{name: clone(values[place], safe=False)})
-        parts = setting.get_params().values() if hasattr(setting, "get_params") else ()
-        for part in (setting, *parts):
-            if isinstance(part, AdaBoostClassifier):
-                part.algorithm = settled_algorithm(part, n_classes)
-    return settings
-
-
-def has_shortcut(settings: list[Any], classifies: bool) -> bool:
-    """Say whether no setting needs refitting."""
-    return all(_shortcut(setting, classifies) for setting in settings)
-
-
-def make_predictor(
-    settings: list[Any], name: str | None, problem: Problem, n_threads: int
-) -> Predictor:
-    """Give the quickest predictor for estimators that differ only in the parameter `name`."""
-    shortcut = None if problem.fit_params else _shortcut(settings[0], problem.classes is not None)
-    if shortcut is not None and (len(settings) == 1 or name == shortcut[1]):
-        kind, covered = shortcut
-        for setting in settings:
-            check_params(setting)
-        values = [getattr(setting, covered) for setting in settings]
-        if None in values:
-            raise ValueError(f"{covered} must be an integer, got None.")
-        return kind(settings[0], values, problem, n_threads)
-    if len(settings) == 1:
-        return _Refitting(settings[0], problem)
-    return _SideBySide([make_predictor([each], name, problem, n_threads) for each in settings])

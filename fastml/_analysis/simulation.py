@@ -80,7 +80,7 @@ class Simulation:
             self._noises.append(float(np.mean((numeric_targets(y) - self._expected(X)) ** 2)))
         else:
             label_codes(self.classes, y)
-        return Problem(X, y, self._X_test, self.classes, len(y)), int(self._rng.integers(MAX_SEED))
+        return Problem(X, y, self._X_test, self.classes, None), int(self._rng.integers(MAX_SEED))
 
     def noise(self) -> tuple[float, float]:
         """Give the noise's variance over every training row so far, and its standard error."""

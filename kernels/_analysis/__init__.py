@@ -1,3 +1,3 @@
 """Running totals for the bias-variance decomposition."""
 
-from .tallies import tally_rounds
+from .tallies import tally_pairs, tally_rounds

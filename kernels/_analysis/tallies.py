@@ -1,4 +1,4 @@
-"""Counts the classes predicted for each point over many rounds."""
+"""Adds up what many rounds predict for each point."""
 
 from .._runtime import Array, jit
 
@@ -27,3 +27,30 @@ def tally_rounds(
                         main[s] = best = label
                     sums[0, r, s] += chances[label]
                     sums[1, r, s] += chances[best]
+
+
+@jit()
+def tally_pairs(
+    predictions: Array, scored: Array, truth: Array, squared: bool, by_point: Array, by_pair: Array
+) -> None:
+    """Add the loss and the variance of each pair of rounds, both of which scored the same points.
+
+    Shapes are as in `tally_rounds`, but under `squared` loss `truth` has one column. `by_point` is
+    (2, points, settings) and `by_pair` (2, pairs, settings).
+    """
+    n_rounds, n_points, n_settings = predictions.shape
+    for pair in range(n_rounds // 2):
+        for point in range(n_points):
+            if scored[2 * pair, point]:
+                target = truth[point]
+                for s in range(n_settings):
+                    a, b = predictions[2 * pair, point, s], predictions[2 * pair + 1, point, s]
+                    if squared:
+                        loss = ((a - target[0]) ** 2 + (b - target[0]) ** 2) / 2
+                        variance = (float(a) - float(b)) ** 2 / 2
+                    else:
+                        loss, variance = 1 - (target[int(a)] + target[int(b)]) / 2, (a != b) / 2
+                    by_point[0, point, s] += loss
+                    by_point[1, point, s] += variance
+                    by_pair[0, pair, s] += loss
+                    by_pair[1, pair, s] += variance

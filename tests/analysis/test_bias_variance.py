@@ -5,21 +5,24 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris
 from sklearn.dummy import DummyRegressor
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from fastml import (
     AdaBoostClassifier,
+    AdaBoostRegressor,
     BiasVariance,
     KNeighborsClassifier,
     KNeighborsRegressor,
     bias_variance_decomp,
 )
-from fastml._analysis import predictors
+from fastml._analysis import predictors, recipes
 
 
 def terms(study):
@@ -44,34 +47,42 @@ def table(rng):
     return X[:80], y[:80], X[80:], y[80:]
 
 
-@pytest.mark.parametrize("resample", ["bootstrap", "subsample"])
-@pytest.mark.parametrize("out_of_bag", [False, True])
+@pytest.mark.parametrize(
+    ("resample", "out_of_bag", "scaled"),
+    [
+        ("disjoint", True, False),
+        ("disjoint", False, True),
+        ("bootstrap", False, False),
+        ("bootstrap", True, True),
+        ("subsample", True, False),
+    ],
+)
 @pytest.mark.parametrize(
     ("model", "name", "values"),
     [
         (KNeighborsClassifier(4), None, None),
-        (KNeighborsClassifier(tie_break="nearest"), "n_neighbors", [6, 1, 2, 40]),
+        (KNeighborsClassifier(tie_break="nearest"), "n_neighbors", [6, 1, 2, 36]),
         (KNeighborsClassifier(weights="distance"), "p", [1, 2]),
         (KNeighborsRegressor(weights="distance"), "n_neighbors", [1, 3, 9]),
         (AdaBoostClassifier(), "n_estimators", [9, 1, 4]),
         (AdaBoostClassifier(algorithm="discrete", n_estimators=8), "learning_rate", [0.5, 1]),
+        (AdaBoostClassifier(class_weight="balanced", max_depth=2), "n_estimators", [3, 1]),
+        (AdaBoostRegressor(), "n_estimators", [5, 1, 2]),
+        (AdaBoostRegressor(n_estimators=3), None, None),
     ],
 )
-def test_shortcuts_equal_refitting(model, name, values, resample, out_of_bag, table):
-    fast, plain = (
-        BiasVariance(
-            estimator,
-            n_rounds=12,
-            resample=resample,
-            param_name=param,
-            param_range=values,
-            random_state=0,
-        ).fit(*table[: 2 if out_of_bag else 4])
-        for estimator, param in (
-            (model, name),
-            (make_pipeline(model), name and f"{type(model).__name__.lower()}__{name}"),
-        )
+def test_shortcuts_equal_refitting(
+    model, name, values, resample, out_of_bag, scaled, table, monkeypatch
+):
+    if scaled:
+        name = name and f"{type(model).__name__.lower()}__{name}"
+        model = make_pipeline(StandardScaler(), model)
+    study = BiasVariance(
+        model, n_rounds=12, resample=resample, param_name=name, param_range=values, random_state=0
     )
+    fast = clone(study).fit(*table[: 2 if out_of_bag else 4])
+    monkeypatch.setattr(recipes, "_shortcut", lambda *_: None)
+    plain = study.fit(*table[: 2 if out_of_bag else 4])
     assert_allclose(terms(fast), terms(plain), atol=1e-14)
     assert_allclose(fast.per_point_, plain.per_point_, atol=1e-14)
 
@@ -80,7 +91,7 @@ def test_a_list_that_runs_out_is_searched_deeper(rng):
     X, y = np.arange(2000.0)[:, None], rng.normal(size=2000)
     problem = predictors.Problem(X, y, X[[0, 1999]], None, 2000)
     draw = predictors.Draw(np.repeat([1990, 1995], 1000), None, 0)
-    predictor = predictors.make_predictor([KNeighborsRegressor(3)], None, problem, 1)
+    predictor = predictors.Walking(KNeighborsRegressor(), [3], problem, 1)
     assert_allclose(predictor.predict(draw)[:, 0], y[[1990, 1995]])
 
 
@@ -149,7 +160,7 @@ def test_domingos_terms_under_label_noise():
 
 
 @pytest.mark.parametrize(
-    ("noise", "resample"), [(0.25, "bootstrap"), ("estimate", "subsample"), (None, "bootstrap")]
+    ("noise", "resample"), [(0.25, "disjoint"), ("estimate", "subsample"), (None, "bootstrap")]
 )
 def test_noise_on_one_sample(noise, resample, rng):
     data = *noisy_wave(4000, rng), *noisy_wave(4000, rng)
@@ -157,7 +168,8 @@ def test_noise_on_one_sample(noise, resample, rng):
         KNeighborsRegressor(1), noise=noise, resample=resample, n_rounds=40, random_state=0
     ).fit(*data)
     assert terms(study)[[0, 3]] == pytest.approx([0.5, 0.25 if noise else 0], abs=0.03)
-    assert 0.1 < study.variance_ < 0.19  # resampling understates the true 0.25
+    low, high = (0.23, 0.27) if resample == "disjoint" else (0.1, 0.19)  # the truth is 0.25
+    assert low < study.variance_ < high
     assert "bias^2" in study.summary()
     assert ("inside the bias" in study.summary()) == (noise is None)
 
@@ -205,6 +217,7 @@ def test_memory_does_not_grow_with_the_rounds(rng):
         ({"n_rounds": 1}, "n_rounds"),
         ({"loss": "squared"}, "does not fit a classifier"),
         ({"estimator": KNeighborsRegressor(), "loss": "zero_one"}, "does not fit a regressor"),
+        ({"train_size": 0.6}, "hold at most 40"),
         ({"noise": 0.1}, "squared loss only"),
         ({"param_name": "p"}, "together"),
         ({"param_name": "n_neighbors", "param_range": [0]}, "n_neighbors"),

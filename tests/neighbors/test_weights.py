@@ -89,3 +89,10 @@ def test_where_no_neighbour_has_weight_the_nearest_that_have_some_decide():
 def test_class_weights_that_will_not_do(class_weight, message):
     with pytest.raises(ValueError, match=message):
         KNeighborsClassifier(class_weight=class_weight).fit([[0], [1]], [0, 1], [0, 1])
+
+
+def test_class_weights_for_labels_that_look_like_numbers():
+    model = fastml.KNeighborsClassifier(2, class_weight={"7": 3}).fit([[0], [1]], ["007", "7"])
+    assert model.predict_proba([[0]]).tolist() == [[0.25, 0.75]]
+    with pytest.raises(ValueError, match="not in class_weight"):
+        model.set_params(class_weight={7: 3}).fit([[0], [1]], ["007", "7"])
