@@ -8,6 +8,8 @@ from typing import Any, ClassVar, TypeVar, cast
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from ._sklearn import check_params
+
 FORMAT_VERSION = 2
 VERSION_KEY = "_fastml_format"
 
@@ -19,7 +21,7 @@ def fitting(fit: Method) -> Method:
 
     @wraps(fit)
     def all_or_nothing(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
-        self._validate_params()
+        check_params(self)
         before = vars(self).copy()
         learned = *self._learned, "n_features_in_", "feature_names_in_"
         for name in (
@@ -96,11 +98,6 @@ class Estimator(BaseEstimator):
         self._upgrade(self.__dict__)
         if self.__sklearn_is_fitted__():
             self._rebuild()
-
-
-def check_params(model: Estimator) -> None:
-    """Refuse parameters that a fit would refuse."""
-    model._validate_params()
 
 
 def learned_names(kind: type[Estimator]) -> tuple[str, ...]:

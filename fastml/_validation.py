@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import (
-    _check_sample_weight,
     check_array,
     check_consistent_length,
     check_non_negative,
     validate_data,
 )
 
+from ._sklearn import check_sample_weight, safe_indexing
 from .kernels._runtime import Array, as_csr, as_real, check_finite
 
 
@@ -109,7 +108,7 @@ def learner_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
 
 def take(X: Any, rows: Array | None, axis: int = 0) -> Any:
     """Select rows of anything from `indexable_rows`; None selects all."""
-    return X if rows is None else _safe_indexing(X, rows, axis=axis)
+    return X if rows is None else safe_indexing(X, rows, axis=axis)
 
 
 def targets_for(X: Any, y: Any, *, multi_output: bool = False, name: str = "y") -> Array:
@@ -189,7 +188,7 @@ def label_codes(classes: Array, labels: Any) -> Array:
 
 def checked_weights(sample_weight: Any, n_rows: int) -> Array:
     """Give a finite weight for each row, of which none is negative and not all are zero."""
-    weights = _check_sample_weight(
+    weights = check_sample_weight(
         sample_weight, range(n_rows), dtype=np.float64, ensure_non_negative=True
     )
     if not np.isfinite(weights).all():  # scikit-learn can be configured not to look

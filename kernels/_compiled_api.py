@@ -45,7 +45,7 @@ def _checked_minkowski(x: Array, y: Array, p: float) -> float:
     return minkowski_distance(x, y, p, _NO_WEIGHTS)
 
 
-@jit(forceinline=True)
+@jit(allocates=True, forceinline=True)
 def minkowski(a: Array, b: Array, p: float = 2.0) -> float:
     """Give the Minkowski distance between two vectors, as every fastml search defines it.
 

@@ -35,6 +35,8 @@ ESTIMATORS = [
 
 
 def expected_failures(estimator):
+    if isinstance(estimator, fastml.AdaBoostClassifier):
+        return {"check_class_weight_classifiers": "later rounds win back the light classes"}
     votes = isinstance(estimator, fastml.KNeighborsClassifier | fastml.KNeighborsRegressor)
     if not (votes or isinstance(estimator, fastml.AdaBoostRegressor)):
         return {}

@@ -1,6 +1,7 @@
 """The rules of docs/design.md that a program can check."""
 
 import ast
+import re
 from collections import Counter
 
 import pytest
@@ -9,6 +10,7 @@ from tests.processes import ROOT
 
 LAYER = [file for file in ROOT.glob("fastml/**/*.py") if "kernels" not in file.parts[-4:]]
 SOURCES = [*LAYER, *ROOT.glob("kernels/**/*.py")]
+BORROWERS = {"_sklearn.py", "internals.py"}
 # Public in spite of the underscore: named tuples' methods, and Dask's description of a frame.
 DOCUMENTED = {"_replace", "_asdict", "_meta"}
 
@@ -29,7 +31,22 @@ def test_the_python_layer_reaches_kernels_through_facades():
     assert reached == {f"kernels.{file.parent.name}" for file in ROOT.glob("kernels/*/__init__.py")}
 
 
-@pytest.mark.parametrize("file", SOURCES, ids=lambda file: str(file.relative_to(ROOT)))
+def test_other_projects_private_names_stay_in_one_module_each():
+    private = re.compile(r"(sklearn|numba)\b.*\._|numba\.(core|np|misc)\b")
+    users = {
+        file.name
+        for file in SOURCES
+        for node in nodes(file, ast.ImportFrom)
+        if any(private.match(f"{node.module}.{alias.name}") for alias in node.names)
+    }
+    assert users == BORROWERS
+
+
+@pytest.mark.parametrize(
+    "file",
+    [file for file in SOURCES if file.name not in BORROWERS],
+    ids=lambda file: str(file.relative_to(ROOT)),
+)
 def test_private_attributes_stay_in_their_module(file):
     private = [
         node

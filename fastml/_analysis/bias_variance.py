@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt, StrOptions
 
 from .._base import Estimator, fitting
 from .._learners import MAX_SEED
+from .._sklearn import HasMethods, Interval, RealNotInt, StrOptions
 from ..kernels._runtime import Array
 from .data import checked_sample, estimate_noise, prepare
 from .decomposition import Decomposition, Totals, totals_for
@@ -221,7 +221,8 @@ class BiasVariance(Estimator):
         run_resamples(recipes, problem, draws, n_rounds, totals, self.n_jobs, self.verbose)
         if not totals.n_scored.any():
             raise ValueError("No row was ever out of bag: use more rows or more rounds.")
-        rounds = f"{self.resample} rounds, scored on {'the test set' if has_test_set else 'held-out rows'}"
+        points = "the test set" if has_test_set else "held-out rows"
+        rounds = f"{self.resample} rounds, scored on {points}"
         self._record(totals, n_drawn, noise_error, "bias", rounds, note)
         return self
 

@@ -134,8 +134,8 @@ class SquaredTotals(Totals):
 class ZeroOneTotals(Totals):
     """Domingos's (2000) decomposition.
 
-    With P the true probabilities, the noise is ``1 - max P``, the bias adds ``max P - P[main]``, and
-    the variance adds the mean of ``P[main] - P[prediction]``: negative where straying from the
+    With P the true probabilities, the noise is ``1 - max P``, the bias adds ``max P - P[main]``,
+    and the variance adds the mean of ``P[main] - P[prediction]``: negative where straying from the
     main prediction helps.
     """
 

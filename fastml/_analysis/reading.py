@@ -25,6 +25,11 @@ def caption(study: Any) -> str:
     return _TERMS[study.terms_] + size
 
 
+def short_name(study: Any) -> Any:
+    """Give the name of the parameter that varies, if any does, without the steps that hold it."""
+    return study.param_name and study.param_name.rpartition("__")[2]
+
+
 def means_of(study: Any) -> Decomposition:
     """Give the loss and its terms, as arrays along the range."""
     return Decomposition(*np.atleast_1d(study.loss_, study.bias_, study.variance_, study.noise_))
@@ -45,7 +50,7 @@ def are_numbers(values: list[Any]) -> bool:
 
 def table(study: Any) -> list[str]:
     """Lay out the terms with their standard errors, a line for each value."""
-    name = study.param_name
+    name = short_name(study)
     columns = [] if name is None else [[name, *map(str, study.param_range)]]
     terms = zip(term_names(study), means_of(study), study.standard_errors_, strict=True)
     for heading, means, errors in list(terms)[: 3 + study.has_noise_]:
@@ -117,7 +122,7 @@ def reading(study: Any, overlaps: bool) -> list[str]:
         )
         return textwrap.wrap(text, _WIDTH)
     means, errors = means_of(study), Decomposition(*np.atleast_1d(*study.standard_errors_))
-    best, name = int(np.argmin(means.loss)), study.param_name
+    best, name = int(np.argmin(means.loss)), short_name(study)
     at_best = (Decomposition(*(term[best] for term in each)) for each in (means, errors))
     values = [] if name is None else list(study.param_range)
     text = f"At {name} = {values[best]}, " if values else "Here "

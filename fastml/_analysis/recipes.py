@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
-from .._base import check_params
 from .._boosting.classifier import AdaBoostClassifier
 from .._boosting.regressor import AdaBoostRegressor
 from .._boosting.training import settled_algorithm
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
+from .._sklearn import check_params
 from ..kernels._runtime import Array
 from .predictors import Draw, Predictor, Problem, Refitting, Staging, Truncating, Walking
 

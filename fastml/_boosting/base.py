@@ -11,11 +11,11 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import MetaEstimatorMixin, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils._param_validation import HasMethods, Interval
 
 from .._base import Estimator, require
 from .._host.progress import Progress
 from .._learners import adopt_input_tags
+from .._sklearn import HasMethods, Interval
 from .._validation import any_rows, learner_rows
 from ..kernels._boosting import Forest, bounds_of, joined
 from ..kernels._runtime import Array, check_finite

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax
 from sklearn.base import ClassifierMixin, is_regressor
-from sklearn.utils._param_validation import StrOptions
 
 from .._base import documented, fitting, require
+from .._sklearn import StrOptions
 from .._validation import (
     class_factors,
     encode_labels,

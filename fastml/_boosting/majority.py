@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin
 from sklearn.dummy import DummyClassifier
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import HasMethods, Interval
 
 from .._base import Estimator, fitting
 from .._learners import adopt_input_tags, fit_weighted
+from .._sklearn import HasMethods, Interval
 from .._validation import dense_rows, encode_labels, learner_rows, take, targets_for
 from ..kernels import best_stump
 from ..kernels._boosting import Stump

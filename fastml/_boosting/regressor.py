@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import gen_batches
-from sklearn.utils._param_validation import StrOptions
 
 from .._base import documented, fitting
+from .._sklearn import StrOptions
 from .._validation import numeric_targets, take, targets_for, weighted_rows
 from ..kernels._boosting import Forest, MedianEnsemble, joined, weighted_median
 from ..kernels._runtime import CHUNK_BYTES, Array, thread_count

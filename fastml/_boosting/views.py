@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
 from sklearn.utils.validation import check_is_fitted
 
+from .._sklearn import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
 from ..kernels._boosting import LEAF, Forest
 from ..kernels._runtime import Array, as_csr, as_matrix, is_sparse
 from .anatomy import Nodes, children_of, summed

@@ -6,47 +6,38 @@ from argparse import Namespace
 from typing import Any
 
 import numpy as np
-from sklearn.utils import get_tags
 
-from .._storage.files import load
 from .._tables.numbers import NumberReader
 from .._tables.sinks import column_with_gaps, open_sink, output_kind
 from .._tables.source import Source, listed
 from ..kernels._runtime import Array
-from .files import check_not_an_input, open_data, with_progress
+from .files import check_not_an_input, open_data
+from .saved import BadRows, SavedModel
 
 
-def _feature_columns(source: Source, model: Any, kept: list[int]) -> list[int]:
-    """Match by name or, where the model or the file has no names, by position."""
-    if source.is_named and hasattr(model, "feature_names_in_"):
-        return source.find(list(model.feature_names_in_))
-    width = model.n_features_in_
-    columns = [column for column, name in enumerate(source.names) if name.strip()]
-    if len(columns) != width:
-        columns = [column for column in columns if column not in kept]
-    if len(columns) != width:
-        raise ValueError(
-            f"{source.path} has {len(columns)} columns, but the model takes {width}. "
-            f"The {'model' if source.is_named else 'file'} has no column names to match."
-        )
-    return columns
-
-
-def _results(model: Any, X: Array, proba: bool) -> list[Array]:
+def _results(saved: SavedModel, X: Any, proba: bool) -> list[Array]:
     """Give the columns of the output for some rows."""
-    with warnings.catch_warnings():  # the columns have been matched already
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
-        if not proba:
-            return list(model.predict(X).reshape(len(X), -1).T)
-        shares = model.predict_proba(X)
-        if isinstance(shares, list):
-            raise ValueError("--proba needs a model with one output.")
-        # Only a near tie needs the model's own rule, which saves searching twice.
-        labels = model.classes_[shares.argmax(axis=1)]
-        tied = (shares > shares.max(axis=1, keepdims=True) - 1e-9).sum(axis=1) > 1
-        if tied.any():
-            labels[tied] = model.predict(X[tied])
-        return [labels, *shares.T]
+    if not proba:
+        return list(np.reshape(saved.ask("predict", X), (len(X), -1)).T)
+    shares = saved.ask("predict_proba", X)
+    if isinstance(shares, list):
+        raise ValueError("--proba needs a model with one output.")
+    # Our models need their own rule only for a near tie, which saves searching twice.
+    labels = saved.model.classes_[shares.argmax(axis=1)]
+    is_open = (shares > shares.max(axis=1, keepdims=True) - 1e-9).sum(axis=1) != 1
+    is_open |= not saved.follows_its_probabilities
+    if is_open.any():
+        labels[is_open] = saved.ask("predict", X[is_open])
+    return [labels, *shares.T]
+
+
+def _example_results(saved: SavedModel, proba: bool) -> list[Array]:
+    """Give columns of the right types, before any row has been read."""
+    classes = getattr(saved.model, "classes_", None)
+    if isinstance(classes, np.ndarray):  # a radius classifier might refuse a made-up row
+        return [classes[:1], *np.zeros((len(classes) * proba, 1))]
+    with warnings.catch_warnings(action="ignore"):
+        return _results(saved, saved.example(), proba)
 
 
 def _result_names(model: Any, n_results: int, proba: bool) -> list[str]:
@@ -67,16 +58,6 @@ def _npy_layout(
     return dtype, width if len(example) > 1 else None
 
 
-def _load_predictor(path: str, proba: bool) -> tuple[Any, bool]:
-    """Give the model, and whether it takes missing values."""
-    model = load(path)
-    final = model[-1] if hasattr(model, "steps") else model
-    method, results = ("predict_proba", "probabilities") if proba else ("predict", "predictions")
-    if not hasattr(model, method):
-        raise ValueError(f"A {type(final).__name__} gives no {results}.")
-    return model, get_tags(final).input_tags.allow_nan
-
-
 def _header(source: Source, kept: list[int], results: list[str]) -> list[str]:
     names = [source.names[column].strip() for column in kept]
     if clashes := [name for name in names if name in results]:
@@ -90,31 +71,20 @@ def predict(arguments: Namespace) -> None:
     check_not_an_input(output, arguments.data, arguments.model)
     if output_kind(output) == ".npy" and arguments.keep:
         raise ValueError("An npy file has no named columns for --keep. Write CSV or Parquet.")
-    model, allows_missing = _load_predictor(arguments.model, proba)
-    example = _results(model, np.zeros((1, model.n_features_in_)), proba)
-    expected = [*getattr(model, "feature_names_in_", []), *arguments.keep]
-
-    n_rows, n_bad, first_fault = 0, 0, ""
-    with open_data(arguments, expected) as source:
+    saved = SavedModel(arguments, "predict_proba" if proba else "predict")
+    example = _example_results(saved, proba)
+    advice = "To leave such rows empty, pass --on-bad-row null."
+    bad_rows = BadRows(arguments.on_bad_row == "error", advice)
+    with open_data(arguments, arguments.keep, saved.names) as source:
         kept = list(dict.fromkeys(source.find(arguments.keep)))
-        features = _feature_columns(source, model, kept)
-        reader = NumberReader(source, features, arguments.decimal, allows_missing)
-        header = _header(source, kept, _result_names(model, len(example), proba))
-        with open_sink(output, header, *_npy_layout(model, example, arguments)) as write:
-            for batch in with_progress(source, features + kept):
-                X, bad = numbers = reader.read(batch)
-                if bad.any():
-                    first_fault = first_fault or reader.first_fault(batch, numbers)[0]
-                    if arguments.on_bad_row == "error":
-                        advice = "To leave such rows empty, pass --on-bad-row null."
-                        raise ValueError(f"{first_fault}\n{advice}")
-                    X = X[~bad]
-                values = _results(model, X, proba) if len(X) else example
-                copied = batch.columns[len(features) :]
-                write(copied + [column_with_gaps(column, bad) for column in values])
-                n_rows, n_bad = n_rows + len(bad), n_bad + int(bad.sum())
+        header = _header(source, kept, _result_names(saved.model, len(example), proba))
+        with open_sink(output, header, *_npy_layout(saved.model, example, arguments)) as write:
+            for inputs, batch in saved.stream(
+                source, kept, NumberReader(source, arguments.decimal)
+            ):
+                X = bad_rows.without(inputs)
+                values = _results(saved, X, proba) if len(X) else example
+                write(batch.columns + [column_with_gaps(each, inputs.is_bad) for each in values])
     if output:
-        print(f"Wrote {n_rows:,} rows to {output}", file=sys.stderr)
-    if n_bad:
-        count = f"{n_bad:,} of {n_rows:,} rows were bad, and have no prediction"
-        print(f"fastml: warning: {count}.\nThe first: {first_fault}", file=sys.stderr)
+        print(f"Wrote {bad_rows.n_rows:,} rows to {output}", file=sys.stderr)
+    bad_rows.report("have no prediction")

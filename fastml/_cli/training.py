@@ -1,102 +1,51 @@
 """``fastml fit`` and ``fastml bias-variance``."""
 
-import shlex
 import sys
+import tempfile
 from argparse import Namespace
 from collections import Counter
+from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.base import clone
+from sklearn.utils import get_tags
 
 from .._analysis.bias_variance import BiasVariance
-from .._boosting.classifier import AdaBoostClassifier
+from .._analysis.resampling import training_size
 from .._host.atomic import replacing
-from .._neighbors.cv import KNeighborsClassifierCV, KNeighborsRegressorCV
-from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .._storage.files import save
-from .._tables.labels import read_labels, to_classes
-from .._tables.numbers import NumberReader, named_table
-from .._tables.source import Batch, Source, folded, listed
-from ..kernels._runtime import Array, check_fits
-from .files import check_not_an_input, open_data, with_progress
+from .._tables.source import folded, listed
+from .._validation import take
+from ..kernels._runtime import Array
+from .examples import Examples, read_examples
+from .files import check_not_an_input, warn
+from .models import for_examples, make_estimator
+from .scoring import scores_for
 
 _MAX_TABLE_ROWS = 30
 
 
-class _Training(NamedTuple):
-    X: Array
-    y: Array
-    names: list[str]
-    is_named: bool
-
-
-def _all_numbers(reader: NumberReader, batch: Batch) -> Array:
-    numbers = reader.read(batch)
-    if numbers.bad_rows.any():
-        message, column = reader.first_fault(batch, numbers)
-        advice = f"\nIf it is not a feature, pass --drop={shlex.quote(column)}" if column else ""
-        raise ValueError(message + advice)
-    return numbers.values
-
-
-def _feature_columns(source: Source, others: list[int]) -> list[int]:
-    """Give the columns that remain. One with no name is a row index, or empty."""
-    columns = [
-        column for column, name in enumerate(source.names) if column not in others and name.strip()
-    ]
-    if not columns:
-        raise ValueError(f"{source.path} has no column left to be a feature.{source.hint}")
-    source.find([source.names[column].strip() for column in columns])  # refuses repeated names
-    return columns
-
-
-def _read(arguments: Namespace) -> _Training:
-    with open_data(arguments, [arguments.target, *arguments.drop]) as source:
-        target, *dropped = source.find([arguments.target, *arguments.drop])
-        features, name = _feature_columns(source, [target, *dropped]), source.names[target]
-        regresses = arguments.model == "knn-regressor"
-        numeric = features + [target] * regresses
-        reader = NumberReader(source, numeric, arguments.decimal, arguments.model == "adaboost")
-        blocks, labels, n_bytes = [], [], 0
-        for batch in with_progress(source, [*features, target]):
-            blocks.append(_all_numbers(reader, batch))
-            n_bytes += blocks[-1].nbytes
-            check_fits(3 * n_bytes, f"Training on {source.path}")
-            if not regresses:
-                labels.append(read_labels(batch, source.path, name))
-    X = np.concatenate(blocks)
-    X, y = (X[:, :-1], X[:, -1]) if regresses else (X, to_classes(labels, name))
-    return _Training(X, y, [source.names[column].strip() for column in features], source.is_named)
-
-
-def _estimator(arguments: Namespace, *, chooses_k: bool = False) -> Any:
-    boosts = arguments.model == "adaboost"
-    foreign = {"-k": arguments.k, "-p": arguments.p} if boosts else {"--rounds": arguments.rounds}
-    for flag, value in foreign.items():
-        if value is not None:
-            raise ValueError(f"{flag} does not apply to --model {arguments.model}.")
-    if boosts:
-        return AdaBoostClassifier(n_estimators=arguments.rounds or 50, verbose=sys.stderr.isatty())
-    p, classifies = arguments.p or 2, arguments.model == "knn"
-    if chooses_k:
-        return (KNeighborsClassifierCV if classifies else KNeighborsRegressorCV)(p=(p,))
-    k = arguments.k if isinstance(arguments.k, int) else 5
-    return (KNeighborsClassifier if classifies else KNeighborsRegressor)(k, p=p)
+def _prepare(arguments: Namespace, *, may_choose_k: bool) -> tuple[Any, Any, Examples]:
+    """Give the estimator, the whole model that ends in it, and the table."""
+    estimator = make_estimator(arguments, may_choose_k=may_choose_k)
+    takes_missing = bool(arguments.missing) or get_tags(estimator).input_tags.allow_nan
+    examples = read_examples(arguments, takes_missing)
+    return estimator, for_examples(estimator, examples, arguments), examples
 
 
 def _describe(model: Any, arguments: Namespace) -> str:
-    if arguments.model == "adaboost":
-        return f"adaboost ({model.algorithm_}, {len(model)} stumps)"
-    if arguments.k != "auto":
-        return f"{arguments.model} (k={model.n_neighbors}, p={model.p:g})"
+    if arguments.model.startswith("adaboost"):
+        depth = "any depth" if model.max_depth is None else f"depth {model.max_depth}"
+        trees = f"{len(model)} {'stumps' if model.max_depth == 1 else f'trees of {depth}'}"
+        return f"{arguments.model} ({getattr(model, 'algorithm_', 'R2')}, {trees})"
+    best = getattr(model, "best_estimator_", model)
+    metric = f"p={best.p:g}" if best.metric == "minkowski" else best.metric
+    if best is model:
+        return f"{arguments.model} (k={best.n_neighbors}, {metric})"
     score = f"{'accuracy' if arguments.model == 'knn' else 'R^2'} {model.best_score_:.4f}"
-    return (
-        f"{arguments.model} (k={model.best_params_['n_neighbors']} by leave-one-out, with "
-        f"{score}; p={model.p[0]:g})"
-    )
+    return f"{arguments.model} (k={best.n_neighbors} by leave-one-out, with {score}; {metric})"
 
 
 def _report_classes(classes: Array) -> None:
@@ -104,26 +53,38 @@ def _report_classes(classes: Array) -> None:
     print(f"Classes ({len(names)}): {listed(names)}")
     spellings = Counter(map(folded, names))
     if alike := [name for name in names if spellings[folded(name)] > 1]:
-        print(
-            f"fastml: warning: these count as different classes: {listed(alike)}.", file=sys.stderr
-        )
+        warn(f"these count as different classes: {listed(alike)}.")
+
+
+def _score_on_holdout(model: Any, examples: Examples, n_held: int, seed: int) -> None:
+    order = np.random.default_rng(seed).permutation(len(examples.y))
+    held, rest = np.sort(order[:n_held]), np.sort(order[n_held:])
+    model = clone(model).fit(take(examples.X, rest), examples.y[rest])
+    with tempfile.TemporaryFile() as spool:
+        scores = scores_for(model, spool)
+        scores.add(examples.y[held], model.predict(take(examples.X, held)))
+        print(f"Scored {n_held:,} held-out rows.", *scores.lines(), "", sep="\n", flush=True)
 
 
 def fit(arguments: Namespace) -> None:
     """Fit a model, save it, and say what it is."""
     check_not_an_input(arguments.output, arguments.data)
-    estimator, data = _estimator(arguments, chooses_k=arguments.k == "auto"), _read(arguments)
-    k = getattr(estimator, "n_neighbors", None) or 1
-    if k > len(data.y):
+    estimator, model, examples = _prepare(arguments, may_choose_k=True)
+    n_rows, k = len(examples.y), getattr(estimator, "n_neighbors", None) or 1
+    n_held = max(1, round(arguments.holdout * n_rows)) if arguments.holdout else 0
+    if k > n_rows - n_held:
+        remedy = "-k or --holdout" if n_held else "-k"
         raise ValueError(
-            f"k is {k}, but {arguments.data} has only {len(data.y)} rows. Pass a smaller -k."
+            f"k is {k}, but {arguments.data} has only {n_rows - n_held} rows to fit on. Pass a smaller {remedy}."
         )
-    model = make_pipeline(StandardScaler(), estimator) if arguments.standardize else estimator
-    model.fit(named_table(data.X, data.names) if data.is_named else data.X, data.y)
-    save(model, arguments.output)
+    if n_held:
+        _score_on_holdout(model, examples, n_held, arguments.seed)
+    save(model.fit(examples.X, examples.y), arguments.output)
     scaled = " standardized" * arguments.standardize
-    print(f"Fitted {_describe(estimator, arguments)} on {len(data.y):,} rows.")
-    print(f"Features ({len(data.names)}{scaled}): {listed(data.names)}")
+    print(f"Fitted {_describe(estimator, arguments)} on {n_rows:,} rows.")
+    print(f"Features ({len(examples.names)}{scaled}): {listed(examples.names)}")
+    if texts := list(compress(examples.names, examples.is_text)):
+        print(f"Categories ({len(texts)}, one-hot): {listed(texts)}")
     if hasattr(estimator, "classes_"):
         _report_classes(estimator.classes_)
     print(f"Saved {arguments.output}")
@@ -136,7 +97,7 @@ def _values_up_to(most: int) -> list[int]:
 
 
 def bias_variance(arguments: Namespace) -> None:
-    """Print the out-of-bag decomposition over k or rounds, and draw it if asked."""
+    """Print the decomposition over k or rounds, and draw it if asked."""
     check_not_an_input(arguments.plot, arguments.data)
     if arguments.plot:  # fail before the work, not after it
         from .. import plots
@@ -144,24 +105,24 @@ def bias_variance(arguments: Namespace) -> None:
         kind = Path(arguments.plot).suffix.lower()[1:]
         if kind not in ("png", "svg", "pdf"):
             raise ValueError(f"Cannot tell the format of {arguments.plot}. Use .png, .svg or .pdf.")
-    estimator, data = _estimator(arguments), _read(arguments)
-    if arguments.model == "adaboost":
+    estimator, model, examples = _prepare(arguments, may_choose_k=False)
+    if arguments.model.startswith("adaboost"):
         name, most = "n_estimators", estimator.n_estimators
     elif isinstance(arguments.k, int):
         name, most = "n_neighbors", arguments.k
     else:
-        name, most = "n_neighbors", min(_MAX_TABLE_ROWS, len(data.y))
+        n_drawn = training_size(arguments.resample, None, len(examples.y), has_test_set=False)
+        name, most = "n_neighbors", min(_MAX_TABLE_ROWS, n_drawn)
     study = BiasVariance(
-        estimator,
+        model,
         n_rounds=arguments.resamples,
-        param_name=name,
+        resample=arguments.resample,
+        param_name=name if model is estimator else f"{model.steps[-1][0]}__{name}",
         param_range=_values_up_to(most),
         random_state=arguments.seed,
         verbose=sys.stderr.isatty(),
     )
-    # Scaling once, not in each resample, keeps the shortcuts open.
-    study.fit(StandardScaler().fit_transform(data.X) if arguments.standardize else data.X, data.y)
-    print(study.summary())
+    print(study.fit(examples.X, examples.y).summary())
     if arguments.plot:
         from matplotlib.figure import Figure
 

@@ -27,6 +27,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
+    except BaseException:
         draft.unlink(missing_ok=True)
+        raise
+    try:
+        draft.replace(target)
+    except OSError as error:  # on Windows, a spreadsheet that has the file open locks it
+        raise OSError(
+            f"Cannot replace {path}: {error.strerror}. Is it open in another program?\n"
+            f"The finished file is kept as {draft}"
+        ) from error

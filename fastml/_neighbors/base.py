@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
 from .._base import Estimator, documented, require
+from .._sklearn import HasMethods, Interval, StrOptions, searched_rows
 from .._validation import query_rows, search_rows, sparse_rows
 from ..kernels._neighbors import SegmentedIndex, checked_rows
 from ..kernels._runtime import Array, as_table, is_sparse, thread_count
@@ -47,7 +47,7 @@ with_search_docs = documented(search_parameters=_PARAMETERS, search_attributes=_
 
 def graph(data: Array, indices: Array, starts: Array, n_rows: int) -> Any:
     """Wrap lists of neighbours in the sparse type that scikit-learn is configured for."""
-    kind = csr_array if get_config()["sparse_interface"] == "sparray" else csr_matrix
+    kind = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
     return kind((data, indices, starts), shape=(len(starts) - 1, n_rows))
 
 
@@ -107,8 +107,10 @@ class NeighborsBase(Estimator):
 
     def _training_rows(self, X: Any) -> Any:
         """Check the training table; like scikit-learn, take a fitted model or tree for its rows."""
-        if isinstance(X, NeighborsBase) or hasattr(X, "_fit_method"):
+        if isinstance(X, NeighborsBase):
             X = X._fit_X
+        elif (theirs := searched_rows(X)) is not None:
+            X = theirs
         elif hasattr(type(X), "query_radius"):
             X = np.asarray(X.data)
         return search_rows(self, X, self.metric, reset=True)

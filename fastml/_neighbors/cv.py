@@ -11,7 +11,8 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._base import Estimator, check_params, documented, fitting, require
+from .._base import Estimator, documented, fitting, require
+from .._sklearn import check_params
 from .._validation import label_codes, query_rows, targets_for, without_column_axis
 from ..kernels._neighbors import elect
 from ..kernels._runtime import Array, thread_count
@@ -94,7 +95,8 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         replay = Replay(model, X, max(grid["n_neighbors"]), leaves_one_out=self.cv is None)
         for weights in grid["weights"]:
             counts_hits = is_classifier(model) and self.scoring in (None, "accuracy")
-            if counts_hits and y.ndim == 1 and not callable(weights):  # one walk serves every k
+            is_plain = not callable(weights) and getattr(model, "class_weight", None) is None
+            if counts_hits and y.ndim == 1 and is_plain:  # one walk serves every k
                 ks, places = np.unique(grid["n_neighbors"], return_inverse=True)
                 ballots, n_threads = cast_ballots(replay.known, weights), thread_count(self.n_jobs)
                 classes, ks = model.classes_, ks.astype(np.int64)
@@ -228,6 +230,8 @@ class KNeighborsClassifierCV(ClassifierMixin, _NeighborsCV):
     ----------
     {grid}
     tie_break : {"lowest", "nearest"}, default="lowest"
+    class_weight : dict, list of dicts or "balanced", optional
+        As in `KNeighborsClassifier`.
 
     Attributes
     ----------
@@ -256,10 +260,12 @@ class KNeighborsClassifierCV(ClassifierMixin, _NeighborsCV):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         tie_break: str = "lowest",
+        class_weight: Any = None,
         copy: bool = True,
     ) -> None:
         self.n_neighbors, self.p, self.weights = n_neighbors, p, weights
-        self.cv, self.scoring, self.tie_break = cv, scoring, tie_break
+        self.cv, self.scoring = cv, scoring
+        self.tie_break, self.class_weight = tie_break, class_weight
         self.algorithm, self.n_jobs, self.copy = algorithm, n_jobs, copy
         self.metric, self.metric_params = metric, metric_params
 

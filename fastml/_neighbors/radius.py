@@ -141,7 +141,8 @@ class RadiusNeighborsClassifier(_WithinRadius, Classifying):
         if labels is None:
             return None
         if isinstance(labels, str) and labels == "most_frequent":
-            return [classes[np.bincount(codes).argmax()] for classes, codes in outputs]
+            weights = self._row_weights()
+            return [classes[np.bincount(codes, weights).argmax()] for classes, codes in outputs]
         labels = [labels] * len(outputs) if np.isscalar(labels) else list(labels)
         if len(labels) != len(outputs):
             raise ValueError(

@@ -3,9 +3,9 @@
 from typing import Any, ClassVar, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils._param_validation import StrOptions
 
 from .._base import fitting
+from .._sklearn import StrOptions
 from ..kernels._runtime import thread_count
 from .base import KNeighborsBase, NeighborsBase, with_search_docs
 from .within import RadiusBase

@@ -3,14 +3,13 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.utils._param_validation import StrOptions
 
 from .._base import fitting, require
+from .._sklearn import StrOptions
 from .._validation import (
     checked_weights,
     class_factors,
@@ -35,7 +34,7 @@ class Voters(MultiOutputMixin, NeighborsBase):
         "weights": [StrOptions({"uniform", "distance"}), callable, None]
     }
     _learned: ClassVar[tuple[str, ...]] = (*NeighborsBase._learned, "_y", "_sample_weight")
-    _derived: ClassVar[tuple[str, ...]] = (*NeighborsBase._derived, "_room", "_columns")
+    _derived: ClassVar[tuple[str, ...]] = (*NeighborsBase._derived, "_room")
     _y: Array
     _sample_weight: Array | None
 
@@ -163,7 +162,7 @@ class Classifying(ClassifierMixin, Voters):
     def _classes(self) -> list[Array]:
         return self.classes_ if self.outputs_2d_ else [self.classes_]
 
-    @cached_property
+    @property
     def _columns(self) -> list[Array]:
         return [plain(codes, np.int32) for codes in self._y.reshape(len(self._y), -1).T]
 
@@ -181,7 +180,6 @@ class Classifying(ClassifierMixin, Voters):
             self._hold_labels(
                 merged, [label_codes(a, b).astype(np.int32)[codes] for a, b, codes in outputs]
             )
-            del self._columns
 
     def _grow_targets(self, y: Array) -> None:
         labels = without_column_axis(y)
@@ -190,7 +188,6 @@ class Classifying(ClassifierMixin, Voters):
         self._include(columns)
         codes = [label_codes(*pair) for pair in zip(self._classes, columns, strict=True)]
         self._extend("_y", np.transpose(codes).reshape(labels.shape), "F")
-        self.__dict__.pop("_columns", None)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Append rows. The model then answers as if it had been fitted on all of them.
@@ -226,6 +223,7 @@ class Classifying(ClassifierMixin, Voters):
         shape = (len(self._classes),) * self.outputs_2d_
         require(self._y.dtype == np.int32, "its labels are not class numbers")
         require(self._y.shape[1:] == shape and self._classes, "its labels and classes do not match")
+        self._y = np.asfortranarray(self._y)
         for classes, codes in zip(self._classes, self._columns, strict=True):
             require(classes.ndim == 1, "its classes are not a list")
             as_indices(codes, "The stored labels", 1, len(classes))

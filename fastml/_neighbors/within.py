@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from numbers import Real
 from typing import Any, ClassVar
 
-from sklearn.utils._param_validation import Interval, validate_parameter_constraints
-
+from .._sklearn import Interval, validate_parameter_constraints
 from ..kernels._neighbors import Ragged, as_arrays, joined
 from ..kernels._runtime import thread_count
 from .base import NeighborsBase, check_mode, graph

@@ -1,1 +1,1 @@
-"""Saved models: `encoding` describes a model, and `files` writes and reads it."""
+"""Saved models: `encoding` describes one, `parts` its transformers, and `files` stores it."""

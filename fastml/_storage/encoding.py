@@ -13,10 +13,9 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 from sklearn import model_selection
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import VERSION_KEY, Estimator, check_params, learned_names, require, upgrade
+from .._base import FORMAT_VERSION, VERSION_KEY, Estimator, learned_names, require, upgrade
 from .._boosting.classifier import AdaBoostClassifier
 from .._boosting.regressor import AdaBoostRegressor
 from .._neighbors.cv import KNeighborsClassifierCV, KNeighborsRegressorCV
@@ -27,7 +26,9 @@ from .._neighbors.unsupervised import (
     NearestNeighbors,
     RadiusNeighborsTransformer,
 )
+from .._sklearn import check_params, output_container
 from ..kernels._runtime import Array
+from .parts import PARTS, output_width, steps_of
 
 _OURS = (
     AdaBoostClassifier,
@@ -42,7 +43,7 @@ _OURS = (
     RadiusNeighborsRegressor,
     RadiusNeighborsTransformer,
 )
-_MODELS = {kind.__name__: kind for kind in (*_OURS, StandardScaler)}
+_MODELS = {kind.__name__: kind for kind in (*_OURS, *PARTS)}
 _SPLITTERS = (
     "GroupKFold",
     "GroupShuffleSplit",
@@ -66,35 +67,40 @@ _FROM_TEXT: dict[str, Any] = {
     "date": datetime.date.fromisoformat,
     "datetime": datetime.datetime.fromisoformat,
     "bytes": bytes.fromhex,
+    "dtype": np.dtype,
+    "type": lambda name: np.dtype(name).type,
 }
 
 
 def _learned_names(kind: Any) -> tuple[str, ...]:
-    of_scaler = "mean_", "var_", "scale_", "n_samples_seen_"
-    return (*(of_scaler if kind is StandardScaler else learned_names(kind)), "n_features_in_")
+    return (*(PARTS[kind].names if kind in PARTS else learned_names(kind)), "n_features_in_")
 
 
 def _refusal(what: object) -> TypeError:
     name = getattr(what, "__name__", type(what).__name__)
     return TypeError(
         f"fastml.save cannot store {name}: it holds only fastml's neighbour models and boosted "
-        "built-in trees, alone or after a StandardScaler, and no functions. Use joblib.dump."
+        f"built-in trees, alone or after {', '.join(kind.__name__ for kind in PARTS)}, and no "
+        "functions. Use joblib.dump."
     )
 
 
 def check_storable(model: Any) -> None:
-    """Refuse anything but one of our models, alone or after a StandardScaler."""
-    steps = [step for _, step in model.steps] if type(model) is Pipeline else [model]
-    *before, last = steps
+    """Refuse anything but one of our models, alone or after the transformers that we can store."""
+    *before, last = steps_of(model) or [model]
     if type(last) not in _OURS:
         raise _refusal(last)
-    if len(before) > 1 or any(type(step) is not StandardScaler for step in before):
-        raise _refusal(before[-1] if type(before[0]) is StandardScaler else before[0])
-    if getattr(last, "estimator", None) is not None:
-        raise _refusal(last.estimator)
-    for step in steps:
-        check_is_fitted(step)
-    require(len({step.n_features_in_ for step in steps}) == 1, "its steps differ in their columns")
+    for foreign in (
+        *(step for step in before if type(step) not in PARTS),
+        getattr(last, "estimator", None),
+    ):
+        if foreign is not None:
+            raise _refusal(foreign)
+    check_is_fitted(last)
+    width = (*before, last)[0].n_features_in_
+    for step in before:
+        width = output_width(step, width)
+    require(width == last.n_features_in_, "its steps differ in their columns")
 
 
 class Encoder:
@@ -112,6 +118,10 @@ class Encoder:
             return value
         if kind in (float, Decimal, datetime.date, datetime.datetime, bytes):
             return {kind.__name__: value.hex() if kind is bytes else str(value)}
+        if isinstance(value, np.dtype):
+            return {"dtype": value.str}
+        if kind is type and issubclass(value, np.generic | float | int):
+            return {"type": np.dtype(value).name}
         if kind is list:
             return [self.encode(item) for item in value]
         if kind is tuple:
@@ -130,8 +140,10 @@ class Encoder:
             return {"RandomState": self.encode(value.get_state())}
         if kind is Pipeline:
             return {"pipeline": self.encode([list(step) for step in value.steps])}
-        if kind in _MODELS.values():
-            return {"model": self._model(value)}
+        if kind in PARTS:
+            return {"model": self._part(value)}
+        if kind in _OURS:
+            return {"model": self._model(value, value.get_params(deep=False), value.__getstate__())}
         if kind.__name__ in _SPLITTERS and kind is getattr(model_selection, kind.__name__):
             settings = {**vars(value), **getattr(value, "cvargs", {})}
             arguments = {name: settings[name] for name in inspect.signature(kind).parameters}
@@ -147,13 +159,32 @@ class Encoder:
         self.arrays.append(array)
         return {"array": len(self.arrays) - 1}
 
-    def _model(self, model: Any) -> dict[str, Any]:
-        names, state = (*_learned_names(type(model)), "feature_names_in_"), model.__getstate__()
+    def _model(self, model: Any, params: dict[str, Any], state: dict[str, Any]) -> dict[str, Any]:
+        names = *_learned_names(type(model)), "feature_names_in_"
         return {
             "class": type(model).__name__,
-            "params": self._fields(model.get_params(deep=False)),
+            "params": self._fields(params),
             "learned": self._fields({name: state[name] for name in names if name in state}),
         }
+
+    def _part(self, part: Any) -> dict[str, Any]:
+        """Leave out defaults, which another scikit-learn may not know, and unfitted branches."""
+        kind = type(part)
+        params = {
+            name: getattr(part, name)
+            for name, parameter in inspect.signature(kind).parameters.items()
+            if name != "remainder" and repr(getattr(part, name)) != repr(parameter.default)
+        }
+        if "transformers" in params:
+            params["transformers"] = []
+        body = self._model(part, params, vars(part) | PARTS[kind].extras(part))
+        if container := output_container(part):
+            body["output"] = container
+        try:
+            Decoder(self.arrays, FORMAT_VERSION).decode({"model": body})
+        except ValueError as error:
+            raise ValueError(f"Cannot save this {kind.__name__}. {error}") from error
+        return body
 
 
 class Decoder:
@@ -162,8 +193,11 @@ class Decoder:
     def __init__(self, arrays: list[Array], version: int) -> None:
         self._arrays, self._version = arrays, version
 
-    def decode(self, value: Any) -> Any:
-        """Give the object that a JSON value stands for."""
+    def decode(self, value: Any, takes_ranges: bool = False) -> Any:
+        """Give the object that a JSON value stands for.
+
+        A few bytes describe a huge range, so one is only taken where loading never expands it.
+        """
         if isinstance(value, list):
             return [self.decode(item) for item in value]
         if not isinstance(value, dict):
@@ -173,9 +207,10 @@ class Decoder:
             case "tuple":
                 return tuple(self.decode(body))
             case "range":
+                require(takes_ranges, "it holds a range in place of values")
                 return range(*body)
             case "dict":
-                return self._fields(body)
+                return self._fields(body, takes_ranges)
             case "pairs":
                 return dict(self.decode(body))
             case "csr":
@@ -201,11 +236,12 @@ class Decoder:
                 return getattr(model_selection, body["class"])(**self._fields(body["params"]))
         return _FROM_TEXT[kind](body)
 
-    def _fields(self, fields: dict[str, Any]) -> dict[str, Any]:
-        return {name: self.decode(value) for name, value in fields.items()}
+    def _fields(self, fields: dict[str, Any], takes_ranges: bool = False) -> dict[str, Any]:
+        return {name: self.decode(value, takes_ranges) for name, value in fields.items()}
 
     def _model(self, kind: Any, body: dict[str, Any]) -> Any:
-        model, learned = kind(**self._fields(body["params"])), self._fields(body["learned"])
+        model = kind(**self._fields(body["params"], takes_ranges=kind in _OURS))
+        learned = self._fields(body["learned"])
         check_params(model)
         if isinstance(model, Estimator):
             upgrade(kind, learned)
@@ -226,23 +262,10 @@ class Decoder:
             require(not is_foreign, "it holds a foreign learner")
             model.__setstate__({**learned, VERSION_KEY: self._version})
         else:
-            vars(model).update(learned)
-            _check_scaler(model)
+            PARTS[kind].revive(model, learned)
+            if "feature_names_in_" in learned:
+                model.feature_names_in_ = names
+            if "output" in body:
+                require(body["output"] in ("default", "pandas", "polars"), "its output is unknown")
+                model.set_output(transform=body["output"])
         return model
-
-
-def _check_scaler(scaler: Any) -> None:
-    for name in ("mean_", "var_", "scale_"):
-        values = getattr(scaler, name)
-        if values is None:
-            require(
-                not scaler.with_std and not (name == "mean_" and scaler.with_mean),
-                f"its scaler lacks {name}",
-            )
-        else:
-            require(
-                values.shape == (scaler.n_features_in_,), f"its scaler's {name} has a wrong shape"
-            )
-            # Only a column that was missing in every row has no statistics.
-            is_unseen = np.asarray(scaler.n_samples_seen_) == 0
-            require((np.isfinite(values) | is_unseen).all(), f"its scaler's {name} is not finite")

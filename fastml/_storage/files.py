@@ -38,8 +38,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     model : estimator
-        One of fastml's neighbour estimators or boosted built-in trees, or a Pipeline of a
-        StandardScaler and one of those.
+        One of fastml's neighbour estimators or boosted built-in trees, alone or at the end of a
+        Pipeline of ColumnTransformer, OneHotEncoder, OrdinalEncoder, SimpleImputer, the scalers,
+        Normalizer and PCA.
     path : str or path-like
 
     Raises

@@ -1,8 +1,8 @@
 """Streams tables in and out of files, for the command line. Needs the ``tables`` extra.
 
-- `source`: what a file offers, and matching its columns by name.
-- `delimited`, `binary`: CSV and TSV; Parquet and npy.
-- `numbers`, `labels`: cells into features and classes.
+- `source`: what a file offers, and matching its columns by name. `opening` chooses the kind.
+- `delimited`: text, which `cells` splits and whose `header` is found. `binary`: Parquet and npy.
+- `numbers`, `features`, `labels`: cells into a model's input and into classes.
 - `sinks`: writing results.
 """
 

@@ -1,7 +1,6 @@
 """Reads CSV and TSV as text, so that no type is guessed. Rows are numbered as in a spreadsheet."""
 
 import bz2
-import csv
 import gzip
 import io
 import lzma
@@ -9,17 +8,15 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from itertools import chain
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
 
+from .cells import Rows, are_filled, split
 from .header import find_header
-from .source import Batch, Source
+from .source import Batch, Options, Source, TableError
 
 MAX_ROW_LENGTH = 1_000_000  # characters; also the size of a block
 
@@ -51,26 +48,22 @@ class DelimitedSource(Source):
         file: BinaryIO,
         compression: str,
         expected: Sequence[str],
-        encoding: str,
-        delimiter: str | None,
+        known: Sequence[str],
+        options: Options,
     ) -> None:
-        self.path, self._file, self._encoding = file.name, file, encoding
-        csv.field_size_limit(MAX_ROW_LENGTH)
+        self.path, self._file, self._encoding = file.name, file, options.encoding
         with self._reading():
-            self._text = io.TextIOWrapper(
-                DECOMPRESSORS[compression](file) if compression else file, encoding
-            )
-        top = self._block().removeprefix("\ufeff")
-        if "\0" in top[:100]:
-            raise ValueError(
-                f"{self.path} is not {encoding} text. Pass --encoding, such as utf-16."
-            )
-        header = find_header(top, expected, delimiter)
-        if header is None:
-            raise ValueError(f"{self.path} is empty.")
+            stream = DECOMPRESSORS[compression](file) if compression else file
+            self._text = io.TextIOWrapper(stream, options.encoding)
+            self._top = self._block().removeprefix("\ufeff")
+            if "\0" in self._top[:100]:
+                raise UnicodeError
+            self._header = header = find_header(self._top + "\n", expected, known, options)
         super().__init__(self.path, header.names, header.is_named)
-        self._header, self._rest_of_top = header, top[header.n_characters :]
         self.marks = {",": ".", ";": ",."}.get(header.delimiter, ".,")
+        self.skip("above the table", header.above)
+        if header.is_named and not any(cell.isalpha() for cell in "".join(header.names)):
+            self.skip("as the header", [header.n_rows])
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -83,90 +76,68 @@ class DelimitedSource(Source):
             ) from error
         except (EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
             raise ValueError(f"Cannot read {self.path}: {error}") from error
-
-    def _line(self) -> str:
-        with self._reading():
-            return self._text.readline(MAX_ROW_LENGTH + 1)
+        except TableError as error:
+            raise ValueError(f"{self.path} {error}") from None
 
     def _block(self) -> str:
         """Read whole lines. Only the last can be too long: a block is as long as the limit."""
-        with self._reading():
-            block = self._text.read(MAX_ROW_LENGTH)
-        block += self._line()
+        block = self._text.read(MAX_ROW_LENGTH) + self._text.readline(MAX_ROW_LENGTH + 1)
         if len(block) - block.rfind("\n", 0, -1) - 2 > MAX_ROW_LENGTH:
-            raise ValueError(
-                f"{self.path} has a row longer than the limit of {MAX_ROW_LENGTH:,} characters."
+            raise TableError(f"has a row longer than the limit of {MAX_ROW_LENGTH:,} characters.")
+        return block + "\n" * (block[-1:] not in ("", "\n"))
+
+    def _blocks(self) -> Iterator[tuple[list[Rows], int, int]]:
+        """Yield each block's rows, with the number of the first and the count of the whole ones."""
+        text, first = self._top, 1
+        while text:
+            # The added line is an empty last row, unless the block ends inside quotes.
+            groups = split(text + "\n", self._header.delimiter, len(self.names))
+            last = max(groups, key=lambda rows: rows.positions.max(initial=-1))
+            n_open = sum(column[-1].as_py().count("\n") for column in last.columns)
+            yield groups, first, int(last.positions[-1])
+            first += int(last.positions[-1])
+            unfinished, more = (
+                "\n".join(text.split("\n")[-n_open:]) if n_open else "",
+                self._block(),
             )
-        return block
+            if unfinished and (not more or len(unfinished) > MAX_ROW_LENGTH):
+                raise ValueError(f"{self.path}, row {first}: a quote is never closed.")
+            text = unfinished + more
 
-    def _parse_regular(self, block: str) -> list[Any]:
-        names = [str(column) for column in range(len(self.names))]
-        return arrow_csv.read_csv(
-            pa.py_buffer(block.encode()),
-            arrow_csv.ReadOptions(
-                column_names=names, use_threads=False, block_size=8 * MAX_ROW_LENGTH + 8
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=self._header.delimiter, newlines_in_values=True, ignore_empty_lines=False
-            ),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-            ),
-        ).columns
-
-    def _lines_from(self, block: str) -> Iterator[str]:
-        yield from io.StringIO(block)
-        yield from iter(self._line, "")
-        raise csv.Error("the file ends inside quotes")
-
-    def _parse_irregular(self, block: str, first_row: int) -> tuple[list[Any], dict[int, str]]:
-        """Parse rows of any length, reading on to the end of a quoted cell that the block cuts."""
-        width, n_lines = len(self.names), block.count("\n")
+    def _batch(self, groups: list[Rows], first: int, count: int, wanted: list[int]) -> Batch:
+        """Put rows of all lengths in order. Cells that are lacking, or beyond the header, must be blank."""
+        width, faults = len(self.names), {}
         fewest = max(column for column, name in enumerate(self.names) if name.strip()) + 1
-        lines = self._lines_from(block)
-        reader = csv.reader(lines, delimiter=self._header.delimiter, skipinitialspace=True)
-        rows: list[list[str]] = []
-        faults = {}
-        while reader.line_num < n_lines:
-            try:
-                cells = next(reader)
-            except csv.Error as error:
-                row = first_row + len(rows)
-                raise ValueError(f"{self.path}, row {row}: a quote is never closed.") from error
-            is_short = len(cells) < fewest and "".join(cells).strip()
-            if is_short or "".join(cells[width:]).strip():
-                faults[len(rows)] = f"it has {len(cells)} cell(s), but the header has {fewest}"
-            rows.append(cells[:width] + [""] * (width - len(cells)))
-        return [pa.array(column, pa.string()) for column in zip(*rows, strict=True)], faults
-
-    def _parse(self, block: str, first_row: int) -> tuple[list[Any], dict[int, str]]:
-        block = block if block.endswith("\n") else block + "\n"
-        # Arrow is many times faster, but knows no ragged rows, or spaces before a quote.
-        if f'{self._header.delimiter} "' not in block:
-            with suppress(pa.ArrowInvalid):
-                columns = [column.combine_chunks() for column in self._parse_regular(block)]
-                if not columns[-1][-1].as_py().endswith("\n"):  # or a quote is still open
-                    return columns, {}
-        return self._parse_irregular(block, first_row)
+        is_kept = np.zeros(count + 1, bool)
+        for positions, cells in groups:
+            is_kept[positions] = are_filled(cells, len(positions))
+            is_faulty = are_filled(cells[width:], len(positions)) | (len(cells) < fewest)
+            fault = f"it has {len(cells)} cell(s), but the header has {fewest}"
+            faults.update(dict.fromkeys((first + positions[is_faulty]).tolist(), fault))
+        numbers = first + np.arange(count + 1)
+        is_data = (numbers > self._header.n_rows) & (numbers < first + count)
+        self.skip("as empty", numbers[is_data & ~is_kept].tolist())
+        numbers = numbers[is_data & is_kept]
+        order = np.argsort(np.concatenate([rows.positions for rows in groups]))[numbers - first]
+        columns = [
+            pa.concat_arrays(
+                [
+                    cells[c] if c < len(cells) else pa.repeat("", len(cells[0]))
+                    for _, cells in groups
+                ]
+            ).take(order)
+            for c in wanted
+        ]
+        places = np.flatnonzero(np.isin(numbers, list(faults))).tolist()
+        done = (
+            self._file.tell() / max(os.fstat(self._file.fileno()).st_size, 1)
+            if self._file.seekable()
+            else 0
+        )
+        return Batch(columns, numbers, {place: faults[numbers[place]] for place in places}, done)
 
     def batches(self, columns: list[int]) -> Iterator[Batch]:
         """Yield the rows in order, without the empty ones."""
-        first_row, size = self._header.n_rows + 1, os.fstat(self._file.fileno()).st_size
-        for block in filter(None, chain([self._rest_of_top], iter(self._block, ""))):
-            cells, faults = self._parse(block, first_row)
-            filled = np.zeros(len(cells[0]), bool)
-            filled[list(faults)] = True
-            for column in cells:
-                filled |= pc.utf8_length(pc.utf8_trim_whitespace(column)).to_numpy() > 0
-                if filled.all():
-                    break
-            (kept,) = np.nonzero(filled)
-            if kept.size:
-                wanted = [cells[column] for column in columns]
-                yield Batch(
-                    wanted if filled.all() else [column.take(kept) for column in wanted],
-                    first_row + kept,
-                    {int(np.searchsorted(kept, row)): fault for row, fault in faults.items()},
-                    self._file.tell() / size if size else 0,
-                )
-            first_row += len(filled)
+        with self._reading():
+            batches = (self._batch(*block, columns) for block in self._blocks())
+            yield from (batch for batch in batches if batch.rows.size)

@@ -1,5 +1,6 @@
 """Turns a column into class labels that come back as they were typed."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,40 +8,42 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..kernels._runtime import Array
-from .numbers import decoded, is_text
-from .source import Batch, quoted
+from .numbers import any_numbers, decoded, is_text
+from .source import quoted
 
 _INTEGER = r"^(0|-?[1-9]\d{0,17})$"  # which prints just as it was typed
-_FRACTION = r"^[-+]?\d*[.,]\d+([eE][-+]?\d+)?$"
 
 
-def read_labels(batch: Batch, path: str, name: str) -> Any:
-    """Give a batch's last column without surrounding spaces; refuse an empty cell."""
-    column = decoded(batch.columns[-1])
-    if is_text(column):
-        column = pc.utf8_trim_whitespace(column)
-        empty = pc.fill_null(pc.equal(column, ""), True)
-    else:
-        empty = pc.is_null(column, nan_is_null=True)
-    if pc.any(empty).as_py():
-        row = batch.rows[pc.index(empty, True).as_py()]
-        raise ValueError(f"{path}, row {row}, column {quoted(name)}: the label is empty.")
-    return column
+def trimmed(column: Any) -> Any:
+    """Give labels without surrounding spaces, and with null for an empty one."""
+    column = decoded(column)
+    column = pc.utf8_trim_whitespace(column) if is_text(column) else column
+    is_empty = pc.equal(column, "") if is_text(column) else pc.is_null(column, nan_is_null=True)
+    return pc.if_else(is_empty, None, column)
 
 
-def to_classes(chunks: list[Any], name: str) -> Array:
-    """Join the labels. Text stays text, unless it is all plain integers, which sort as numbers."""
-    labels = pa.concat_arrays(chunks)
-    if pa.types.is_floating(labels.type) and (labels.to_numpy() % 1).any():
+def to_classes(labels: Any, rows: Array, path: str, name: str, regressor: str) -> Array:
+    """Refuse a missing label. Text stays text, unless it is all plain integers."""
+    labels = trimmed(labels)
+    distinct = labels.unique().drop_null()
+    values = any_numbers(distinct.cast(pa.string()))
+    are_numbers = np.isfinite(values).any() and not np.isinf(values).any()
+    markers = distinct.filter(np.isnan(values) & are_numbers)  # among words, NA may be Namibia
+    is_missing = pc.or_(pc.is_null(labels), pc.is_in(labels, markers))
+    if (row := pc.index(is_missing, True).as_py()) >= 0:
+        cell = labels[row].as_py()
+        problem = "empty" if cell is None else f"missing ({quoted(str(cell))})"
+        raise ValueError(f"{path}, row {rows[row]}, column {quoted(name)}: the label is {problem}.")
+    n_fractions = np.count_nonzero(values[np.isfinite(values)] % 1)
+    message = f"Column {quoted(name)} holds {len(distinct):,} different numbers"
+    if len(distinct) > max(20, len(labels) // 4) and 2 * n_fractions > len(distinct):
+        raise ValueError(f"{message}, not classes. Use --model {regressor}.")
+    if are_numbers and len(distinct) > max(20, len(labels) ** 0.5):
+        warnings.warn(
+            f"{message}, each now a class. For amounts, use --model {regressor}.", stacklevel=1
+        )
+    if pa.types.is_floating(labels.type) and n_fractions:
         labels = labels.cast(pa.string())
-    if is_text(labels):
-        distinct = labels.unique()
-        are_many = len(distinct) > max(20, len(labels) // 4)
-        if pc.all(pc.match_substring_regex(distinct, _INTEGER)).as_py():
-            labels = labels.cast(pa.int64())
-        elif are_many and pc.mean(pc.match_substring_regex(distinct, _FRACTION)).as_py() > 0.5:
-            raise ValueError(
-                f"Column {quoted(name)} holds {len(distinct):,} different numbers, not "
-                "classes. Use --model knn-regressor."
-            )
+    elif is_text(labels) and pc.all(pc.match_substring_regex(distinct, _INTEGER)).as_py():
+        labels = labels.cast(pa.int64())
     return np.asarray(labels.to_numpy(zero_copy_only=False))

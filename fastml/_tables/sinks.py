@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,45 +12,65 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pyarrow import csv
 
 from .._host.atomic import replacing
 from ..kernels._runtime import Array
-from .numbers import decoded
+from .numbers import decoded, is_numeric
 
 Write = Callable[[list[Any]], None]
 
+_NEEDS_QUOTES = '[,;"\t\r\n]'
+_MAX_RUNS = 1000
 _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _SIGNED_NUMBER = r"^ *[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)? *$"
 
 
-def _as_csv_cells(column: Any) -> Any:
-    text = pc.fill_null(decoded(column).cast(pa.string()), "")
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+def _as_text(column: Any) -> Any:
+    """Give a column's text, guarded against a spreadsheet that would run it as a formula."""
+    column = decoded(column)
+    if isinstance(column.type, pa.BaseExtensionType) or pa.types.is_nested(column.type):
+        column = pa.array(
+            [None if cell is None else str(cell) for cell in column.to_pylist()], pa.string()
+        )
+    text = pc.fill_null(column.cast(pa.string()), "")
+    if is_numeric(column.type):
         return text
     # A leading apostrophe is how a spreadsheet itself marks a cell as text.
     is_formula = pc.and_not(
         pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _SIGNED_NUMBER)
     )
-    text = pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
-    enclosed = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(text, '[,;"\t\r\n]'), enclosed, text)
+    return pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
+
+
+def _write_rows(file: BinaryIO, columns: list[Any]) -> None:
+    """Arrow quotes all text or none, so the rows that need quotes are written apart."""
+    table = pa.table(list(map(_as_text, columns)), list(map(str, range(len(columns)))))
+    pattern = _NEEDS_QUOTES + "|^$" * (len(columns) == 1)  # readers skip an empty line
+    risky = [
+        t
+        for t, c in zip(table.columns, columns, strict=True)
+        if not is_numeric(c.type) or len(columns) == 1
+    ]
+    needs = np.zeros(len(table), bool)
+    for text in risky:
+        needs |= pc.match_substring_regex(text, pattern).to_numpy()
+    changes = np.flatnonzero(np.diff(needs)) + 1
+    for start, stop in pairwise([0, *(changes if len(changes) < _MAX_RUNS else ()), len(needs)]):
+        quoting = "needed" if needs[start:stop].any() else "none"
+        csv.write_csv(
+            table[start:stop], file, csv.WriteOptions(include_header=False, quoting_style=quoting)
+        )
 
 
 @contextmanager
 def _csv(file: BinaryIO, names: list[str]) -> Iterator[Write]:
-    def write_rows(columns: list[Any]) -> None:
-        lines = pc.binary_join_element_wise(*map(_as_csv_cells, columns), ",")
-        lines = pc.if_else(pc.equal(lines, ""), '""', lines)  # readers skip an empty line
-        text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0]
-        file.write(text.as_buffer())
-        file.write(b"\n")
-
     header = [[pa.array([name]) for name in names]]
 
     def write(columns: list[Any]) -> None:
         if header:  # held back, so that a bad first batch prints nothing
-            write_rows(header.pop())
-        write_rows(columns)
+            _write_rows(file, header.pop())
+        _write_rows(file, columns)
 
     yield write
     file.flush()

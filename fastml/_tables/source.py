@@ -3,12 +3,26 @@
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..kernels._runtime import Array
 
 MAX_COLUMNS = 20_000
+_MAX_LISTED = 6
+_UNNAMED = " With no header, columns are named by position. If it has one, pass --header."
+
+
+class TableError(Exception):
+    """Holds the rest of a sentence that starts with a file's name."""
+
+
+class Options(NamedTuple):
+    """What the user has said about a text file."""
+
+    encoding: str
+    delimiter: str | None
+    header: bool | None
 
 
 class Batch(NamedTuple):
@@ -30,11 +44,11 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
-def listed(names: Sequence[str]) -> str:
-    """Show the first few of some names."""
-    return ", ".join(map(quoted, names[:6])) + (
-        f" and {len(names) - 6} more" if len(names) > 6 else ""
-    )
+def listed(names: Sequence[Any], count: int = 0) -> str:
+    """Show the first few of some names or numbers, of which there may be a larger `count`."""
+    shown = [quoted(name) if isinstance(name, str) else str(name) for name in names[:_MAX_LISTED]]
+    n_more = max(count, len(names)) - len(shown)
+    return ", ".join(shown) + (f" and {n_more:,} more" if n_more else "")
 
 
 class Source(ABC):
@@ -47,6 +61,21 @@ class Source(ABC):
         if len(names) > MAX_COLUMNS:
             raise ValueError(f"{path} has more than the limit of {MAX_COLUMNS:,} columns.")
         self.path, self.names, self.is_named = path, names, is_named
+        self.members: dict[int, range] = {}  # for a column of lists, those that hold its items
+        self.skipped: dict[str, tuple[int, list[int]]] = {}  # by reason: how many, and the first
+
+    def skip(self, reason: str, rows: list[int]) -> None:
+        """Remember rows that are not passed on, for the report."""
+        if rows:
+            count, first = self.skipped.get(reason, (0, []))
+            self.skipped[reason] = count + len(rows), (first + rows)[:_MAX_LISTED]
+
+    def columns_but(self, others: Collection[int]) -> list[int]:
+        """Give the other named columns, with each column of lists spread out."""
+        items = {item for members in self.members.values() for item in members}
+        named = [c for c, name in enumerate(self.names) if name.strip() and c not in items]
+        spread = (each for c in named if c not in others for each in self.members.get(c, [c]))
+        return [column for column in spread if column not in others]
 
     @abstractmethod
     def batches(self, columns: list[int]) -> Iterator[Batch]:
@@ -60,7 +89,7 @@ class Source(ABC):
         if missing := [name for name in wanted if folded(name) not in alike]:
             raise ValueError(
                 f"{self.path} has no column {listed(missing)}.\nIt has "
-                f"{listed(self.names)}.{self.hint}"
+                f"{listed(self.names)}.{self.hint if self.is_named else _UNNAMED}"
             )
         found = []
         for name in wanted:

@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
 from sklearn.utils import get_tags
-from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.metaestimators import available_if
 
 from .._base import Estimator, documented, fitting
 from .._learners import adopt_input_tags
+from .._sklearn import HasMethods, Interval
 from .._validation import dense_rows, targets_for
 from ..kernels._runtime import Array, check_fits
 from ._copies import augmented_copies, like

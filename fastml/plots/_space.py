@@ -100,7 +100,8 @@ def decision_regions(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
         palette = colormaps["tab10" if len(classes) <= 10 else "turbo"]
         places = range(len(classes)) if len(classes) <= 10 else np.linspace(0, 1, len(classes))
         colours, scale = ListedColormap(palette(places)), Normalize(-0.5, len(classes) - 0.5)
-    ax, style = axes(ax), {"cmap": colours, "norm": scale}
+    ax = axes(ax)
+    style: dict[str, Any] = {"cmap": colours, "norm": scale}
     extent = (lines[0][0], lines[0][-1], lines[1][0], lines[1][-1])
     picture = predicted.reshape(_GRID, _GRID)
     ax.imshow(
@@ -113,7 +114,9 @@ def decision_regions(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
         **style,
     )
     size = float(np.clip(8000 / len(rows), 2, 16))
-    dots = ax.scatter(*rows.T, s=size, c=values, edgecolors="white", linewidths=size / 40, **style)
+    dots = ax.scatter(
+        rows[:, 0], rows[:, 1], s=size, c=values, edgecolors="white", linewidths=size / 40, **style
+    )
     ax.set(xlabel=names[0], ylabel=names[1])
     if not classes:
         ax.figure.colorbar(dots, ax=ax)

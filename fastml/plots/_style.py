@@ -17,11 +17,9 @@ def axes(ax: Axes | None) -> Axes:
 
 def fitted_legend(ax: Axes, **options: Any) -> float:
     """Draw the largest legend that fits, and give its share of the axes' height."""
+    options.update(columnspacing=1, handlelength=1.4, labelspacing=0.3)
     for size, n_columns in product(_FONT_SIZES, (1, 2, 3)):
-        spacing = {"columnspacing": 1, "handlelength": 1.4, "labelspacing": 0.3}
-        legend = ax.legend(
-            fontsize=size, title_fontsize=size, ncols=n_columns, **spacing, **options
-        )
+        legend = ax.legend(fontsize=size, title_fontsize=size, ncols=n_columns, **options)
         width, height = legend.get_window_extent().size / ax.get_window_extent().size
         if width <= _MAX_WIDTH and height <= _MAX_HEIGHT:
             break

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from .._analysis.bias_variance import BiasVariance
-from .._analysis.reading import are_numbers, caption, means_of, term_names
+from .._analysis.reading import are_numbers, caption, means_of, short_name, term_names
 from ..kernels._runtime import Array
 from ._style import axes, finish
 
@@ -69,7 +69,7 @@ def bias_variance_curve(study: Any, *, ax: Axes | None = None) -> Axes:
     order = np.argsort(x) if is_numeric else np.arange(len(x))
     means, errors = np.array([means_of(study), study.standard_errors_])[..., order]
     _draw_terms(ax, x[order], means, errors, study)
-    best, name = int(np.argmin(study.loss_)), study.param_name.rpartition("__")[2]
+    best, name = int(np.argmin(study.loss_)), short_name(study)
     value = f"{values[best]:.4g}" if isinstance(values[best], float) else values[best]
     ax.plot(x[[best]], study.loss_[[best]], "ko", label=f"best: {name} = {value}")
     return _finish(ax, name, caption(study), study)

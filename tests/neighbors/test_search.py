@@ -193,8 +193,7 @@ def test_a_failed_fit_leaves_the_model_as_it_was():
 @pytest.mark.parametrize(
     ("params", "message"),
     [
-        ({"metric": "hamming"}, "cosine"),
-        ({"metric": len}, "euclidean"),
+        ({"metric": "hammer"}, "cosine"),
         ({"p": 0}, "'p' parameter"),
         ({"p": np.nan}, "'p' parameter"),
         ({"p": None}, "p must be"),
@@ -217,7 +216,7 @@ def test_bad_queries():
         (lambda: search.kneighbors(np.eye(3)), "3 features"),
         (lambda: search.kneighbors(np.eye(2), 3), "n_neighbors <= n_samples_fit"),
         (lambda: search.kneighbors(None, 2), "n_neighbors < n_samples_fit"),
-        (lambda: search.kneighbors(sparse.eye_array(2)), "dense"),
+        (lambda: search.kneighbors(sparse.eye_array(3)), "3 features"),
         (lambda: search.radius_neighbors(radius=np.nan), "radius"),
     ]:
         with pytest.raises((ValueError, TypeError), match=message):

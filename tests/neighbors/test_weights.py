@@ -27,7 +27,7 @@ def test_the_radius_estimators_match_scikit_learn(weights, n_outputs, rng):
     with pytest.warns(UserWarning, match="predicting NaN"):
         assert_allclose(
             *(
-                m.RadiusNeighborsRegressor(**params).fit(X, y).predict(queries)
+                m.RadiusNeighborsRegressor(**params).fit(X, y / 2).predict(queries)
                 for m in (fastml, neighbors)
             )
         )

@@ -1,0 +1,190 @@
+"""A saved model, and the columns of a file that feed it."""
+
+import warnings
+import zipfile
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.base import OneToOneFeatureMixin
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import get_tags
+
+from .._base import Estimator
+from .._sklearn import input_positions
+from .._storage.files import load
+from .._storage.parts import steps_of
+from .._tables.features import Feature, FeatureReader, Inputs, frame
+from .._tables.numbers import NumberReader
+from .._tables.source import Batch, Source, quoted
+from .files import report_unused, warn, with_progress
+
+Origins = list[int | None]  # for each column at some step, the input that it still is, if any
+
+
+def _open_model(path: str, allows_pickle: bool) -> Any:
+    with open(path, "rb") as file:
+        is_ours = zipfile.is_zipfile(file) or (file.seek(0) == 0 and file.read(2) == b"PK")
+    if is_ours:
+        return load(path)
+    if not allows_pickle:
+        raise ValueError(
+            f"Cannot load {path}: it is not a fastml model.\n"
+            "If it is a joblib file that you trust, pass --allow-pickle."
+        )
+    try:
+        model = joblib.load(path)
+    except Exception as error:  # a pickle may raise anything
+        raise ValueError(f"Cannot load {path} with joblib: {error!r}") from error
+    if not hasattr(model, "n_features_in_"):
+        raise ValueError(f"{path} holds a {type(model).__name__}, not a model fitted on a table.")
+    return model
+
+
+def _trace(model: Any, origins: Origins, features: dict[int, Feature]) -> Origins:
+    """Follow a model's inputs, and note in `features` what its steps expect of them."""
+    for step in steps_of(getattr(model, "best_estimator_", model)):
+        if isinstance(step, ColumnTransformer):
+            positions, outputs = input_positions(step), []
+            for name, branch, _ in step.transformers_:
+                taken = [
+                    origins[place] if place < len(origins) else None for place in positions[name]
+                ]
+                if taken and branch != "drop":
+                    span = step.output_indices_[name]
+                    outputs += (_trace(branch, taken, features) or [None] * span.stop)[
+                        : span.stop - span.start
+                    ]
+            origins = outputs
+            continue
+        seen = {
+            place: features.setdefault(origin, Feature())
+            for place, origin in enumerate(origins)
+            if origin is not None
+        }
+        is_imputer, is_encoder = isinstance(step, SimpleImputer), hasattr(step, "categories_")
+        keeps_columns = (
+            isinstance(step, OneToOneFeatureMixin | FunctionTransformer) and not is_encoder
+        )
+        for place, feature in seen.items():
+            if is_encoder:
+                known = step.categories_[place].tolist()
+                feature.categories = [each for each in known if each is not None and each == each]
+                feature.is_text = any(isinstance(each, str) for each in known)
+                feature.takes_missing |= len(feature.categories) < len(known)
+                feature.takes_unseen = getattr(step, "handle_unknown", None) != "error"
+                feature.gap = None if None in known else feature.gap
+            elif is_imputer:
+                feature.is_text = isinstance(step.statistics_[place], str)
+                feature.gap = None if step.missing_values is None else np.nan
+                feature.takes_missing |= (
+                    step.missing_values in (None,) or step.missing_values != step.missing_values
+                )
+            elif not keeps_columns:
+                feature.is_text |= hasattr(step, "vocabulary_")
+                feature.takes_missing |= get_tags(step).input_tags.allow_nan
+        if is_imputer:
+            kept = (step.statistics_ == step.statistics_) | step.keep_empty_features
+            origins = [origin for origin, is_kept in zip(origins, kept, strict=False) if is_kept]
+            origins += [None] * (len(step.get_feature_names_out()) - len(origins))
+        elif not keeps_columns:
+            origins = []
+    return origins
+
+
+class SavedModel:
+    """The model that a command names."""
+
+    def __init__(self, arguments: Namespace, method: str) -> None:
+        self.model = model = _open_model(arguments.model, arguments.allow_pickle)
+        if not hasattr(model, method):
+            results = "predictions" if method == "predict" else "probabilities"
+            raise ValueError(f"A {type(steps_of(model)[-1]).__name__} gives no {results}.")
+        self.names, self._arguments = list(getattr(model, "feature_names_in_", [])), arguments
+        self._features: dict[int, Feature] = {}
+        _trace(model, list(range(model.n_features_in_)), self._features)
+        self._used, last = sorted(self._features), steps_of(model)[-1]
+        self.follows_its_probabilities = isinstance(last, Estimator) and not hasattr(last, "radius")
+
+    def ask(self, method: str, X: Any) -> Any:
+        """Call the model on rows from `stream`."""
+        if not isinstance(self.model, Estimator):
+            table = frame(X, self._used).reindex(columns=range(self.model.n_features_in_))
+            X = frame(table, self.names) if self.names else table.to_numpy()
+        with warnings.catch_warnings():  # the columns have been matched, and unknown values counted
+            warnings.filterwarnings("ignore", "X does not have valid feature names|Found unknown")
+            return getattr(self.model, method)(X)
+
+    def example(self) -> Any:
+        """Make up a row that the model takes."""
+        features = [self._features[place] for place in self._used]
+        cells = [(each.categories or ["" if each.is_text else 1.0])[0] for each in features]
+        if not any(each.is_text for each in features):
+            return np.array([cells], float)
+        return frame(
+            {
+                place: np.array([cell], object if isinstance(cell, str) else float)
+                for place, cell in enumerate(cells)
+            }
+        )
+
+    def _columns(self, source: Source, others: list[int]) -> list[int]:
+        """Match by name or, where the model or the file has no names, by position."""
+        dropped, width = source.find(self._arguments.drop), self.model.n_features_in_
+        if source.is_named and self.names:
+            columns = source.find([self.names[place] for place in self._used])
+        else:
+            columns = source.columns_but(dropped)
+            if len(columns) != width or hasattr(self._arguments, "target"):
+                columns = source.columns_but(dropped + others)
+            if len(columns) != width:
+                raise ValueError(
+                    f"{source.path} has {len(columns)} columns, but the model takes {width}. The "
+                    f"{'model' if source.is_named else 'file'} has no column names to match.\n"
+                    "To leave a column out, pass --drop."
+                )
+            columns = [columns[place] for place in self._used]
+        report_unused(source, columns + dropped + others)
+        return columns
+
+    def stream(
+        self, source: Source, others: list[int], numbers: NumberReader
+    ) -> Iterator[tuple[Inputs, Batch]]:
+        """Yield each batch as the model's input, and with only the `others` of its columns."""
+        columns, features = self._columns(source, others), [self._features[p] for p in self._used]
+        reader = FeatureReader(source, columns, features, numbers)
+        for batch in with_progress(source, columns + others):
+            yield reader.read(batch), batch._replace(columns=batch.columns[len(columns) :])
+        for name, count in reader.n_unseen.items():
+            warn(
+                f"column {quoted(name)} has {count:,} cell(s) of a category that the model never "
+                f"saw, such as {quoted(reader.first_unseen[name])}."
+            )
+
+
+class BadRows:
+    """Stops at the first row that cannot be read or, if told to go on, counts them."""
+
+    def __init__(self, stops: bool, advice: str) -> None:
+        self._stops, self._advice, self._first = stops, advice, ""
+        self.n_rows = self._n_bad = 0
+
+    def without(self, inputs: Inputs) -> Any:
+        """Give the good rows."""
+        X, is_bad, fault = inputs
+        if fault and self._stops:
+            raise ValueError(f"{fault}\n{self._advice}")
+        self._first = self._first or fault
+        self.n_rows, self._n_bad = self.n_rows + len(is_bad), self._n_bad + int(is_bad.sum())
+        return X[~is_bad] if fault else X
+
+    def report(self, fate: str) -> None:
+        """Say how many there were."""
+        if self._n_bad:
+            warn(
+                f"{self._n_bad:,} of {self.n_rows:,} rows were bad, and {fate}.\nThe first: {self._first}"
+            )

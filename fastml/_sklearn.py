@@ -1,0 +1,59 @@
+"""Every private name of scikit-learn's that fastml uses, so that an upgrade has one place to look.
+
+None of them has a public equal.
+"""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
+from sklearn.utils import _safe_indexing as safe_indexing
+from sklearn.utils._param_validation import (
+    HasMethods,
+    Interval,
+    RealNotInt,
+    StrOptions,
+    validate_parameter_constraints,
+)
+from sklearn.utils.validation import _check_sample_weight as check_sample_weight
+
+__all__ = [
+    "NODE_DTYPE",
+    "TREE_LEAF",
+    "TREE_UNDEFINED",
+    "HasMethods",
+    "Interval",
+    "RealNotInt",
+    "StrOptions",
+    "Tree",
+    "check_sample_weight",
+    "safe_indexing",
+    "validate_parameter_constraints",
+]
+
+
+def check_params(model: Any) -> None:
+    """Refuse parameters that a fit would refuse."""
+    BaseEstimator._validate_params(model)
+
+
+def searched_rows(model: Any) -> Any:
+    """Give the training rows of a fitted neighbour estimator, or None for anything else."""
+    return model._fit_X if hasattr(model, "_fit_method") else None
+
+
+def input_positions(column_transformer: Any) -> dict[str, list[int]]:
+    """Give the columns that each of its parts takes, however they were chosen."""
+    chosen = column_transformer._transformer_to_input_indices
+    return {name: list(map(int, columns)) for name, columns in chosen.items()}
+
+
+def fitted_dtype(imputer: Any) -> np.dtype[Any]:
+    """Give the type to which an imputer rounds what it fills in."""
+    return getattr(imputer, "_fill_dtype", imputer._fit_dtype)
+
+
+def output_container(transformer: Any) -> str | None:
+    """Give what was chosen with `set_output`."""
+    return getattr(transformer, "_sklearn_output_config", {}).get("transform")
