@@ -7,9 +7,9 @@ import numba
 import numpy as np
 
 from fastml.kernels._neighbors.scan.packing import WIDTH
-from fastml.kernels._runtime.byte_ops import add_byte_products, byte_distance
-from fastml.kernels._runtime.folds import fold_sum
-from fastml.kernels._runtime.simd import load, multiply_add, splat
+from fastml.kernels._runtime.vectors.byte_ops import add_byte_products, byte_distance
+from fastml.kernels._runtime.vectors.folds import fold_sum
+from fastml.kernels._runtime.vectors.simd import load, multiply_add, splat
 
 N_CHAINS = 6  # twelve registers, enough to hide the instruction's latency
 

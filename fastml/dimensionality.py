@@ -8,7 +8,7 @@ from sklearn.utils import gen_batches
 
 from .kernels import kneighbors, minkowski_distances
 from .kernels._neighbors import scattered
-from .kernels._runtime import CHUNK_BYTES, Array, as_matrix
+from .kernels._runtime import Array, as_matrix, chunk_bytes
 
 __all__ = ["distance_contrast", "intrinsic_dimension"]
 
@@ -48,7 +48,7 @@ def distance_contrast(
     rows = as_matrix(X, "X")
     probes = _probes(rows, max_queries)
     nearest, farthest = np.full(len(probes), np.inf), np.zeros(len(probes))
-    for chunk in gen_batches(len(rows), max(1, CHUNK_BYTES // (8 * max(probes.shape)))):
+    for chunk in gen_batches(len(rows), max(1, chunk_bytes() // (8 * max(probes.shape)))):
         distances = minkowski_distances(probes, rows[chunk], p=p, n_jobs=n_jobs)
         nearest = np.minimum(nearest, distances.min(axis=1, where=distances > 0, initial=np.inf))
         farthest = np.maximum(farthest, distances.max(axis=1))

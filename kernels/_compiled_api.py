@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numba.core import types
+from numba import types
 from numba.extending import overload
 
 from ._neighbors import Found, clear, finish, minkowski_distance, plain_distance, record

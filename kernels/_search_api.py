@@ -1,6 +1,5 @@
 """The public neighbour search, with no estimator around it."""
 
-import threading
 from numbers import Integral
 from typing import Any, Self
 
@@ -17,6 +16,7 @@ from ._neighbors import (
 from ._runtime import (
     MAX_ROWS,
     Array,
+    Lock,
     as_csr,
     as_matrix,
     as_table,
@@ -25,7 +25,7 @@ from ._runtime import (
     thread_count,
 )
 
-_adding = threading.Lock()
+_adding = Lock()
 
 
 def _check_width(n_features: int, other: Any, name: str) -> Any:

@@ -8,6 +8,12 @@ os.environ.setdefault("MPLBACKEND", "agg")
 import numpy as np
 import pytest
 
+from fastml.kernels._neighbors import costs
+from fastml.kernels._runtime import threads
+
+costs.FIRST_ANSWER = 0  # so that no test depends on being the first
+threads.SHORT_CALL = 0  # and work is divided even though the tests crowd the machine
+
 
 @pytest.fixture
 def rng():

@@ -61,3 +61,16 @@ HARD = {
     "flags": lambda rng, n, d: rng.random((n, d)) < 2 / (d + 3),
     "quarters": lambda rng, n, d: (rng.integers(-3, 4, size=(n, d)) * 0.75).astype(np.float16),
 }
+
+
+def adult_as_text():
+    """Give adult's training and test frames, with text categories and gaps of both kinds."""
+    import pandas as pd
+
+    X, y, X_test, y_test = real("adult")
+    frame = pd.DataFrame(np.vstack([X, X_test]).astype(float)).add_prefix("c")
+    for name in ("c1", "c3", "c5", "c6", "c7", "c8", "c9", "c13"):
+        frame[name] = frame[name].map("kind {:.0f}".format, na_action="ignore")
+    frame.loc[::50, "c0"] = np.nan
+    frame["income"] = np.where(np.r_[y, y_test] > 0, ">50K", "<=50K")
+    return frame[: len(X)], frame[len(X) :]

@@ -3,6 +3,8 @@
 import multiprocessing
 import signal
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
@@ -11,6 +13,7 @@ from sklearn.model_selection import GridSearchCV
 
 import fastml
 from fastml.kernels._runtime import threading_layer
+from fastml.kernels._runtime.internals import global_compiler_lock
 from tests import naive
 
 rng = np.random.default_rng(0)
@@ -44,6 +47,26 @@ def fork():
     with multiprocessing.get_context("fork").Pool(2) as pool:
         assert all(pool.map_async(searches_right, range(4)).get(300))
         assert pool.map_async(boost, range(2)).get(300) == [scores] * 2
+
+
+def fork_while_compiling():
+    has_begun = threading.Event()
+
+    def compile_slowly():
+        with global_compiler_lock:
+            has_begun.set()
+            time.sleep(1)
+
+    threading.Thread(target=compile_slowly).start()
+    has_begun.wait()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(searches_right).get(300)
+
+
+def after_the_main_thread():
+    threading.Thread(
+        target=lambda: (threading.main_thread().join(), print(searches_right()))
+    ).start()
 
 
 def grid_search():

@@ -1,6 +1,5 @@
 import os
 import pickle
-import signal
 import time
 
 import dask
@@ -9,11 +8,13 @@ import dask.dataframe as dd
 import joblib
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from distributed import Client, LocalCluster, as_completed, futures_of, get_task_stream
 from numpy.testing import assert_array_equal
+from scipy.sparse import csr_matrix
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OrdinalEncoder
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import fastml
@@ -146,7 +147,7 @@ def test_a_worker_is_killed_mid_job(client, is_sharded):
     running = lazy.persist()
     next(as_completed(futures_of(running)))
     assert not all(future.done() for future in futures_of(running))
-    os.kill(victim, signal.SIGKILL)
+    psutil.Process(victim).kill()
     assert_array_equal(running.compute(), local.predict(QUERIES))
 
 
@@ -188,3 +189,33 @@ def test_what_dask_prediction_refuses():
             with pytest.raises((TypeError, ValueError), match=message):
                 call()
     assert pickle.loads(pickle.dumps(kind(7))).n_neighbors == 7
+
+
+def test_categories_and_integer_labels_from_frame_to_parquet(tmp_path):
+    frame = pd.DataFrame({"colour": ["red", "blue", "green"] * 8, "shape": ["a", "b"] * 12})
+    model = make_pipeline(OneHotEncoder(), fastml.KNeighborsClassifier(3))
+    expected = model.fit(frame, np.arange(24) % 3).predict_proba(frame)
+    with dask.config.set(scheduler="threads"):
+        shares = distributed.predict_proba(model, dd.from_pandas(frame, 3))
+        assert_array_equal(shares[2].compute(), expected[:, 2])
+        shares.to_parquet(tmp_path)
+    assert_array_equal(pd.read_parquet(tmp_path)[["0", "1", "2"]], expected)
+
+
+@pytest.mark.filterwarnings("ignore:One or more samples")
+@pytest.mark.parametrize(
+    "model",
+    [
+        fastml.AdaBoostRegressor(n_estimators=3),
+        fastml.AdaBoostClassifier(n_estimators=3, max_depth=3),
+        fastml.RadiusNeighborsClassifier(0.5, metric="correlation"),
+        fastml.KNeighborsClassifier(metric="canberra", class_weight="balanced"),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+@pytest.mark.parametrize("form", [np.asarray, csr_matrix])
+def test_trees_metrics_and_sparse_blocks(model, form, rng):
+    rows = rng.random((90, 4))
+    model.fit(form(rows), np.arange(90) % 2)
+    lazy = distributed.predict(model, da.from_array(rows, (40, 4)).map_blocks(form))
+    assert_array_equal(lazy.compute(scheduler="threads"), model.predict(rows))

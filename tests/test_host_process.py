@@ -139,6 +139,7 @@ def test_after_warmup_a_second_process_compiles_nothing():
     code = """
         import numpy as np
         from numba.core import event
+        from scipy import sparse
         import fastml
         from tests.datasets import HARD
 
@@ -155,6 +156,13 @@ def test_after_warmup_a_second_process_compiles_nothing():
             fastml.NearestNeighbors(metric="cosine", radius=0.1).fit(X[:99]).radius_neighbors()
             fastml.AdaBoostRegressor(n_estimators=2).fit(X, y).predict(X)
             fastml.KNeighborsRegressorCV().fit(X[:99], y[:99])
+            for metric in ("haversine", "correlation", "hamming", "chebyshev"):
+                fastml.NearestNeighbors(metric=metric).fit(rng.random((3000, 2))).kneighbors()
+            for dtype in ("f4", "f8"):
+                words = sparse.random_array((500, 9000), density=0.002, dtype=dtype)
+                fastml.NearestNeighbors().fit(words).kneighbors()
+                trees = fastml.AdaBoostClassifier(max_depth=3, n_estimators=2)
+                trees.fit(words, y[:500]).predict(words)
             for model in (fastml.KNeighborsClassifier(), fastml.AdaBoostClassifier()):
                 fastml.BiasVariance(model, n_rounds=3).fit(X[:99], y[:99])
         print(sorted({e.data["dispatcher"].py_func.__name__ for _, e in recorder.buffer}))

@@ -2,6 +2,7 @@ import datetime
 import io
 import json
 import pickle
+import re
 import zipfile
 from pathlib import Path
 
@@ -12,13 +13,14 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import RepeatedKFold, ShuffleSplit, StratifiedKFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler
+from sklearn.preprocessing import PolynomialFeatures
 from sklearn.tree import DecisionTreeClassifier
 
 import fastml
 from tests.stored import LABELS, X, behaviour, saved_models
 
 STORED = Path(__file__).parent / "stored"
+N_EDITS = 600
 
 
 @pytest.fixture
@@ -65,7 +67,7 @@ def test_a_round_trip_changes_no_bit(path):
         for twin in (fastml.load(path), pickle.loads(pickle.dumps(model))):
             assert behaviour(twin) == behaviour(model)
             assert repr(twin) == repr(model)
-            assert vars(twin).keys() == vars(model).keys()
+            assert vars(twin).keys() == vars(model).keys() - {"_room"}
             assert twin.feature_names_in_.tolist() == ["a", "b"]
 
 
@@ -104,9 +106,9 @@ def test_splitters_are_saved(cv, path):
         DecisionTreeClassifier(),
         fastml.AdaBoostClassifier(DecisionTreeClassifier()),
         fastml.KNeighborsClassifier(weights=np.exp),
-        make_pipeline(MinMaxScaler(), fastml.KNeighborsClassifier()),
+        make_pipeline(PolynomialFeatures(), fastml.KNeighborsClassifier()),
     ],
-    ids=["tree", "boosted tree", "function", "scaler"],
+    ids=["tree", "boosted tree", "function", "transformer"],
 )
 def test_foreign_parts_are_sent_to_joblib(model, path):
     with pytest.raises(TypeError, match="joblib"):
@@ -140,9 +142,9 @@ def test_truncated_and_foreign_files(path):
             fastml.load(path)
 
 
-def rewrite(name, path, change):
+def rewrite(name, path, change, version="v1"):
     """Copy a stored file, after ``change(header, arrays by attribute name)``."""
-    with zipfile.ZipFile(STORED / f"v1/{name}.fastml") as archive:
+    with zipfile.ZipFile(STORED / f"{version}/{name}.fastml") as archive:
         header = json.loads(archive.read("model.json"))
         arrays = [np.load(archive.open(f"{i}.npy")) for i in range(header["n_arrays"])]
     change(header, arrays)
@@ -198,3 +200,59 @@ def test_a_damaged_description_is_refused(change, path):
     rewrite("classifier", path, lambda header, _: change(header["model"]["model"]))
     with pytest.raises(ValueError, match="Cannot load"):
         fastml.load(path)
+
+
+@pytest.mark.parametrize("wrap", [lambda r: {"tuple": r}, lambda r: {"objects": r}, lambda r: r])
+def test_a_range_is_never_expanded(wrap, path):
+    huge = wrap({"range": [0, 10**11, 1]})
+    rewrite("classifier", path, lambda h, _: h["model"]["model"]["learned"].update(_y=huge))
+    with pytest.raises(ValueError, match="a range in place of values"):
+        fastml.load(path)
+
+
+def _places(value):
+    for key in value if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from _places(value[key])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", sorted(file.stem for file in STORED.glob("v2/*.fastml")))
+def test_an_edited_file_is_refused_at_once_or_works(name, path, rng):
+    others = [
+        None,
+        -1,
+        0,
+        2,
+        10**9,
+        0.5,
+        True,
+        "x",
+        [],
+        [1],
+        {"array": 0},
+        {"array": 1},
+        {"dict": {}},
+    ]
+
+    def edit(header, _):
+        places = list(_places(header["model"]))
+        owner, key = places[rng.integers(len(places))]
+        owner[key] = others[rng.integers(len(others))]
+        edits.append((key, owner[key]))
+
+    edits, late = [], []
+    for _ in range(N_EDITS):
+        rewrite(name, path, edit, "v2")
+        try:
+            model = fastml.load(path)
+        except ValueError:
+            continue
+        try:
+            behaviour(model)
+        except Exception as error:
+            # A fit could have left other names, or a k or a radius that a call must replace.
+            if not re.search("names|columns are missing|n_neighbors|radius must", str(error)):
+                late.append((edits[-1], repr(error)))
+    assert late == []

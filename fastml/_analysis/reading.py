@@ -109,7 +109,8 @@ def _direction(name: str, values: list[Any], means: Decomposition, errors: Decom
         return f"{smaller}, and the range ends here: try a larger {name}."
     if best == order[0]:
         is_least = isinstance(values[best], int | np.integer) and values[best] <= 1
-        return f"{larger.capitalize()}: {'keep' if is_least else 'try a smaller'} {name}."
+        advice = f"keep {name} at {values[best]}" if is_least else f"try a smaller {name}"
+        return f"{larger.capitalize()}: {advice}."
     return f"{smaller} and {larger}: keep {name} near {values[best]}."
 
 

@@ -13,7 +13,7 @@ from .._base import documented, fitting
 from .._sklearn import StrOptions
 from .._validation import numeric_targets, take, targets_for, weighted_rows
 from ..kernels._boosting import Forest, MedianEnsemble, joined, weighted_median
-from ..kernels._runtime import CHUNK_BYTES, Array, thread_count
+from ..kernels._runtime import Array, chunk_bytes, thread_count
 from .anatomy import each_tree, of_means
 from .base import SHARED_ATTRIBUTES, SHARED_PARAMETERS, BoostingBase
 from .importances import by_votes
@@ -157,7 +157,7 @@ class AdaBoostRegressor(RegressorMixin, BoostingBase):
         weights = self.estimator_weights_[: len(self)]
         if not isinstance(self._learners, list):
             return self._ensemble.median(rows, weights, n_threads)
-        out, size = np.empty(rows.shape[0]), max(1, CHUNK_BYTES // (16 * len(self)))
+        out, size = np.empty(rows.shape[0]), max(1, chunk_bytes() // (16 * len(self)))
         for chunk in gen_batches(len(out), size):
             some = rows if len(out) <= size else take(rows, np.arange(chunk.start, chunk.stop))
             each = np.column_stack([learner.predict(some) for learner in self._learners])

@@ -201,7 +201,14 @@ def build_parser() -> argparse.ArgumentParser:
     study.add_argument("--plot", metavar="FILE", help="also draw the curve, as PNG, SVG or PDF")
 
     command("demo", ("demo", "demo"), "classify handwritten digits, beside scikit-learn")
-    command("warmup", ("service", "warmup"), "compile every kernel into Numba's cache")
+    warmup = command("warmup", ("service", "warmup"), "compile the kernels ahead of time")
+    warmup.add_argument(
+        "kinds",
+        nargs="*",
+        metavar="KIND",
+        help="neighbors, sparse, boosting or analysis (default: all)",
+    )
+    warmup.add_argument("--jobs", type=_count, help="processes (default: one for each core)")
     command(
         "info", ("service", "info"), "print versions, the vector width, threading and the cache"
     )

@@ -5,10 +5,8 @@ from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 from timeit import repeat
-from typing import Any
 
 import numpy as np
-from numba.core import event
 from sklearn import ensemble, neighbors
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
@@ -16,29 +14,19 @@ from sklearn.model_selection import train_test_split
 from .._analysis.bias_variance import BiasVariance
 from .._boosting.classifier import AdaBoostClassifier
 from .._neighbors.supervised import KNeighborsClassifier
+from .._warmup import prepare
 
 _BATCH_COPIES = 20
 
 
-class _CompileNotice(event.Listener):
-    """Says once that Numba is compiling, which it does not when the cache is warm."""
-
-    has_spoken = False
-
-    def on_start(self, _: Any) -> None:
-        if not self.has_spoken:
-            print(
-                "Compiling for this CPU, which takes up to a minute. Later runs use the cache.\n",
-                flush=True,
-            )
-            self.has_spoken = True
-
-    def on_end(self, _: Any) -> None:
-        pass
+def _say_compiling() -> None:
+    print(
+        "Compiling for this CPU, which takes half a minute. Later runs use the cache.\n", flush=True
+    )
 
 
 def _seconds(work: Callable[[], object]) -> float:
-    time.sleep(0.25)  # the other library's idle threads are still spinning
+    time.sleep(0.1)  # the other library's idle threads are still spinning
     return min(repeat(work, number=1, repeat=3))
 
 
@@ -57,20 +45,20 @@ def demo(_: Namespace) -> None:
         ),
     }
     lines = [f"{'':<22}{'':<14}{'accuracy':>9}{'fit, ms':>10}{'rows/s':>13}"]
-    with event.install_listener("numba:compile", _CompileNotice()):
-        for (task, library), model in models.items():
-            fit = _seconds(partial(model.fit, X, y))
-            predict = _seconds(partial(model.predict, batch))
-            accuracy = model.score(X_test, y_test)
-            lines.append(
-                f"{task:<22}{library:<14}{accuracy:>9.1%}"
-                f"{1000 * fit:>10.1f}{len(batch) / predict:>13,.0f}"
-            )
-        study = BiasVariance(
-            KNeighborsClassifier(),
-            param_name="n_neighbors",
-            param_range=[1, 5, 25, 125],
-            random_state=0,
+    prepare(["stumps", "scan", "tree"], None, False, _say_compiling)
+    for (task, library), model in models.items():
+        fit = _seconds(partial(model.fit, X, y))
+        predict = _seconds(partial(model.predict, batch))
+        accuracy = model.score(X_test, y_test)
+        lines.append(
+            f"{task:<22}{library:<14}{accuracy:>9.1%}"
+            f"{1000 * fit:>10.1f}{len(batch) / predict:>13,.0f}"
         )
-        study.fit(X, y, X_test, y_test)
+    study = BiasVariance(
+        KNeighborsClassifier(),
+        param_name="n_neighbors",
+        param_range=[1, 5, 25, 125],
+        random_state=0,
+    )
+    study.fit(X, y, X_test, y_test)
     print(*lines, "", "Why kNN errs, by k:", study.summary(), sep="\n")

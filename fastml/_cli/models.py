@@ -29,7 +29,7 @@ _MODELS: dict[str, tuple[Any, dict[str, str]]] = {
     ),
     "adaboost-regressor": (AdaBoostRegressor, _OF_BOOSTING),
 }
-_CHOOSERS = {"knn": KNeighborsClassifierCV, "knn-regressor": KNeighborsRegressorCV}
+_CHOOSERS: dict[str, Any] = {"knn": KNeighborsClassifierCV, "knn-regressor": KNeighborsRegressorCV}
 
 
 def make_estimator(arguments: Namespace, *, may_choose_k: bool) -> Any:

@@ -52,7 +52,8 @@ def _npy_layout(
     """Give the type and the width of an npy output. Only floats and text can be empty."""
     dtype, width = example[-1].dtype, len(example) - arguments.proba
     if dtype.kind in "OU":
-        dtype = np.hstack(model.classes_).astype(str).dtype
+        outliers = getattr(model, "outlier_label_", None) or []
+        dtype = np.hstack([*model.classes_, *outliers]).astype(str).dtype
     elif dtype.kind in "biu" and arguments.on_bad_row == "null":
         dtype = np.dtype(np.float64)
     return dtype, width if len(example) > 1 else None

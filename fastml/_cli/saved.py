@@ -186,5 +186,6 @@ class BadRows:
         """Say how many there were."""
         if self._n_bad:
             warn(
-                f"{self._n_bad:,} of {self.n_rows:,} rows were bad, and {fate}.\nThe first: {self._first}"
+                f"{self._n_bad:,} of {self.n_rows:,} rows were bad, and {fate}.\n"
+                f"The first: {self._first}"
             )

@@ -13,15 +13,16 @@ from .. import __version__
 from ..kernels._runtime import VECTOR_BITS, cache_folder, thread_count, threading_layer
 
 
-def warmup(_: Namespace) -> None:
-    """Fill Numba's cache."""
+def warmup(arguments: Namespace) -> None:
+    """Fill the cache of compiled kernels."""
     from .._warmup import warmup as compile_all  # imports scikit-learn, which info does without
 
     if cache_folder() is None:
         raise ValueError("No cache folder is writable. Set NUMBA_CACHE_DIR to one that is.")
     began = time.perf_counter()
-    compile_all(verbose=sys.stderr.isatty())
-    print(f"Every kernel is in {cache_folder()} ({time.perf_counter() - began:.0f} s).")
+    compile_all(arguments.kinds or None, n_jobs=arguments.jobs, verbose=sys.stderr.isatty())
+    which = f" for {' and '.join(arguments.kinds)}" * bool(arguments.kinds)
+    print(f"Every kernel{which} is in {cache_folder()} ({time.perf_counter() - began:.0f} s).")
 
 
 def info(_: Namespace) -> None:

@@ -75,7 +75,8 @@ def fit(arguments: Namespace) -> None:
     if k > n_rows - n_held:
         remedy = "-k or --holdout" if n_held else "-k"
         raise ValueError(
-            f"k is {k}, but {arguments.data} has only {n_rows - n_held} rows to fit on. Pass a smaller {remedy}."
+            f"k is {k}, but {arguments.data} has only {n_rows - n_held} rows to fit on. "
+            f"Pass a smaller {remedy}."
         )
     if n_held:
         _score_on_holdout(model, examples, n_held, arguments.seed)

@@ -35,6 +35,13 @@ class _Parcel:
             return self._model
 
 
+class _Shares(dd.DataFrame):
+    """Has a column for each class, named by its label. Parquet takes only text for names."""
+
+    def to_parquet(self, path: Any, **options: Any) -> Any:
+        return self.rename(columns=str).to_parquet(path, **options)
+
+
 def _on_array(block: Any, parcel: _Parcel, method: str, empty: Array) -> Array:
     if block.shape[0] == 0:
         return empty
@@ -84,7 +91,8 @@ def _map(model: Any, X: Any, method: str) -> Any:
     if isinstance(X, dd.DataFrame):
         columns = list(model.classes_) if method == "predict_proba" else None
         meta = _to_frame(empty, X._meta.index, columns)
-        return X.map_partitions(_on_frame, parcel, method, empty, columns, meta=meta)
+        lazy = X.map_partitions(_on_frame, parcel, method, empty, columns, meta=meta)
+        return lazy if columns is None else _Shares(lazy.expr)
     return da.blockwise(
         _on_array,
         "io"[: empty.ndim],

@@ -152,7 +152,8 @@ class NeighborsBase(Estimator):
         stored, metric = self.__dict__.pop("_fit_X"), self.effective_metric_
         rows = sparse_rows(stored, name, metric) if is_sparse(stored) else as_table(stored, name)
         require(rows.shape == shape, f"its training set is not of shape {shape}")
-        require(not isinstance(metric, str) or metric in METRICS, "its metric is unknown")
+        is_function = callable(metric) or hasattr(metric, "pairwise")
+        require(is_function or metric in METRICS, "its metric is unknown")
         self._build_index(rows, name, copy=False)
 
     def _queries(self, X: Any) -> Any:

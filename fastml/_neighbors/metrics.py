@@ -12,7 +12,7 @@ from sklearn.neighbors import VALID_METRICS
 from sklearn.utils import gen_batches
 
 from ..kernels._neighbors import Foreign, Metric, Precomputed, make_mahalanobis, make_metric
-from ..kernels._runtime import Array, as_matrix, as_weights
+from ..kernels._runtime import Array, as_matrix, as_weights, chunk_bytes
 
 _P_OF_METRIC = {
     "euclidean": 2,
@@ -32,7 +32,6 @@ _ARGUMENTS = {
     "mahalanobis": ("VI", "V"),
     "precomputed": (),
 }
-_WORKING_MEGABYTES = 16
 METRICS = {*_ARGUMENTS, *VALID_METRICS["brute"], "pyfunc"}
 
 
@@ -66,13 +65,13 @@ def settled(name: Any, p: Any, metric_params: dict[str, Any] | None) -> tuple[An
 
 def _measure(name: Any, params: dict[str, Any], queries: Any, rows: Any) -> Iterator[Array]:
     if hasattr(name, "pairwise"):  # a DistanceMetric
-        batches = gen_batches(queries.shape[0], (_WORKING_MEGABYTES << 17) // rows.shape[0] + 1)
+        batches = gen_batches(queries.shape[0], chunk_bytes() // (8 * rows.shape[0]) + 1)
         return (name.pairwise(queries[batch], rows) for batch in batches)
     return pairwise_distances_chunked(
         queries,
         rows,
         metric=name,
-        working_memory=max(_WORKING_MEGABYTES, rows.shape[0] / 2**16),
+        working_memory=max(chunk_bytes() / 2**20, rows.shape[0] / 2**16),
         **params,
     )
 

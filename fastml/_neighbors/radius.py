@@ -18,7 +18,7 @@ from ..kernels._neighbors import (
     scaled_ballots,
     weighted_ballots,
 )
-from ..kernels._runtime import CHUNK_BYTES, Array
+from ..kernels._runtime import Array, chunk_bytes
 from .ballots import Weights, checked_result
 from .base import with_search_docs
 from .voters import Classifying, Poll, Regressing
@@ -52,7 +52,7 @@ class _WithinRadius(RadiusBase):
     def _poll(self, queries: Any, row_weights: Array | None) -> Poll:
         first = 0
         for lists, weights in self._with_weights(self._lists(queries, self.radius, False, None)):
-            step = CHUNK_BYTES // (32 * max(int(np.diff(lists.starts).max()), 1)) + 1
+            step = chunk_bytes() // (32 * max(int(np.diff(lists.starts).max()), 1)) + 1
             for top in range(0, len(lists.starts) - 1, step):
                 starts = lists.starts[top : top + step + 1]
                 votes = _padded(weights, starts, 0)

@@ -226,7 +226,9 @@ class Classifying(ClassifierMixin, Voters):
         self._y = np.asfortranarray(self._y)
         for classes, codes in zip(self._classes, self._columns, strict=True):
             require(classes.ndim == 1, "its classes are not a list")
+            require(np.array_equal(encode_labels(classes)[0], classes), "its classes are unsorted")
             as_indices(codes, "The stored labels", 1, len(classes))
+        self._check_voters()
 
     def _check_voters(self) -> None:
         self._row_weights()

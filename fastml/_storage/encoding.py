@@ -27,7 +27,7 @@ from .._neighbors.unsupervised import (
     RadiusNeighborsTransformer,
 )
 from .._sklearn import check_params, output_container
-from ..kernels._runtime import Array
+from ..kernels._runtime import Array, thread_count
 from .parts import PARTS, output_width, steps_of
 
 _OURS = (
@@ -229,7 +229,9 @@ class Decoder:
                 rng.set_state(state)
                 return rng
             case "pipeline":
-                return Pipeline([tuple(step) for step in self.decode(body)])
+                steps = [(str(name), step) for name, step in self.decode(body)]
+                require(steps, "a pipeline is empty")
+                return Pipeline(steps)
             case "model":
                 return self._model(_MODELS[body["class"]], body)
             case "splitter" if body["class"] in _SPLITTERS:
@@ -244,6 +246,7 @@ class Decoder:
         learned = self._fields(body["learned"])
         check_params(model)
         if isinstance(model, Estimator):
+            thread_count(model.n_jobs)
             upgrade(kind, learned)
         expected = set(_learned_names(kind))
         require(

@@ -126,6 +126,10 @@ def _revive_columns(part: Any, learned: Learned) -> None:
     stand_ins, real = [], []
     for name, step, places, by_name in branches:
         as_indices(np.array(places, int), "The columns", 1, width)
+        require(
+            step is not None and all(type(place) is int for place in places),
+            "a branch is malformed",
+        )
         if not isinstance(step, str):
             blank = partial(_blank, output_width(step, len(places)))
         stand_in = step if isinstance(step, str) else preprocessing.FunctionTransformer(blank)
@@ -147,7 +151,10 @@ def _revive_columns(part: Any, learned: Learned) -> None:
         for (name, step, columns), (_, fitted, _) in zip(real, part.transformers_, strict=True)
     ]
     unfitted = [(name, clone(step, safe=False), columns) for name, step, columns in real]
-    part.transformers, part.sparse_output_ = unfitted[: len(stand_ins)], learned["sparse_output_"]
+    part.transformers, part.sparse_output_ = (
+        unfitted[: len(stand_ins)],
+        bool(learned["sparse_output_"]),
+    )
     part.remainder = unfitted[-1][1] if len(unfitted) > len(stand_ins) else "drop"
 
 

@@ -105,7 +105,7 @@ class DelimitedSource(Source):
             text = unfinished + more
 
     def _batch(self, groups: list[Rows], first: int, count: int, wanted: list[int]) -> Batch:
-        """Put rows of all lengths in order. Cells that are lacking, or beyond the header, must be blank."""
+        """Put rows of all lengths in order, and note those that do not fit the header."""
         width, faults = len(self.names), {}
         fewest = max(column for column, name in enumerate(self.names) if name.strip()) + 1
         is_kept = np.zeros(count + 1, bool)

@@ -36,7 +36,7 @@ class _Top:
     """The filled rows at the top, by position, as one delimiter splits them."""
 
     def __init__(self, text: str, delimiter: str) -> None:
-        rows = {}
+        rows: dict[int, tuple[str, ...]] = {}
         for positions, columns in split(text, delimiter, 1):
             rows.update(
                 zip(
@@ -152,7 +152,7 @@ def find_header(
         )
     if is_named is None:
         raise TableError(
-            f"starts with a row ({place + 1}) that may be a header or data. Pass --header or --no-header."
+            f"may have a header or data in row {place + 1}. Pass --header or --no-header."
         )
     names = top.headings(place) if is_named else [""] * top.width
     rows = top.below(place - (not is_named))

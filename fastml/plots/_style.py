@@ -4,6 +4,7 @@ from itertools import product
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
 
 _FONT_SIZES = "medium", "small", "x-small", "xx-small"
@@ -20,7 +21,7 @@ def fitted_legend(ax: Axes, **options: Any) -> float:
     options.update(columnspacing=1, handlelength=1.4, labelspacing=0.3)
     for size, n_columns in product(_FONT_SIZES, (1, 2, 3)):
         legend = ax.legend(fontsize=size, title_fontsize=size, ncols=n_columns, **options)
-        width, height = legend.get_window_extent().size / ax.get_window_extent().size
+        width, height = np.divide(legend.get_window_extent().size, ax.get_window_extent().size)
         if width <= _MAX_WIDTH and height <= _MAX_HEIGHT:
             break
     legend.set_in_layout(False)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime import Array, jit
-from .._runtime.folds import fold_sum
-from .._runtime.simd import convert, load, splat
+from .._runtime.vectors.folds import fold_sum
+from .._runtime.vectors.simd import convert, load, splat
 
 _LANES = 4
 _CHANCE_MARGIN = 1e-9

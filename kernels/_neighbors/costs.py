@@ -6,13 +6,14 @@ Only their ratios matter, and never to an answer. ``python -m benchmarks.sweep``
 import math
 
 from .._runtime import VECTOR_BITS
-from .._runtime.byte_ops import ARITHMETIC, HAS_BYTE_DISTANCE, HAS_BYTE_PRODUCTS
+from .._runtime.vectors.byte_ops import ARITHMETIC, HAS_BYTE_DISTANCE, HAS_BYTE_PRODUCTS
 from .scan import terms
 
 SAFE_STEP = 2.5e7  # work that one kernel call may do without keeping Ctrl-C waiting
 STARTING_SCAN = 2.5e5  # the Python around a scan
 LOOSENESS = 3.0  # how many more rows pass a limit that is still falling than the final one
 STARTING = 6e4  # the Python around any other search
+FIRST_ANSWER = 1e8  # the most that a process's first search does unscreened, rather than compile
 
 _CACHE_BYTES = 24e6
 _VECTOR = 256 / VECTOR_BITS

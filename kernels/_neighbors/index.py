@@ -8,12 +8,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._runtime import (
-    CHUNK_BYTES,
     MAX_ROWS,
     Array,
     ceil_div,
     check_finite,
     check_fits,
+    chunk_bytes,
     dense,
     is_sparse,
     like,
@@ -27,7 +27,6 @@ from .radius import ListSpace, Ragged, drop_selves, empty_ragged, take
 from .scan.shortlist import slot_bytes
 from .selection import Found, Neighbors, empty_found, merge
 
-_CHUNK_BYTES = 3 * CHUNK_BYTES
 _FIRST_LISTS = 24  # of a radius search, which show how long the others will be
 _MIN_LENGTH = 96
 _MAX_GROWTH = 128  # from one such chunk to the next
@@ -159,7 +158,8 @@ class SegmentedIndex:
         if is_sparse(queries) and is_sparse(self._parts[0].rows):  # wide ones stay sparse
             width = min(width, max(8 * queries.nnz // queries.shape[0], 1024))
         return max(
-            _CHUNK_BYTES
+            3
+            * chunk_bytes()
             // (16 * length + slot_bytes(k, width) + (8 if is_sparse(queries) else 4) * width),
             1,
         )
@@ -201,7 +201,7 @@ class SegmentedIndex:
         self, queries: Any, k: int, n_threads: int, allowed: Array | None = None
     ) -> Iterator[tuple[slice, Neighbors]]:
         """Yield each chunk of the queries with its k nearest rows."""
-        if queries is None and 16 * len(self) * (k + 1) <= 2 * CHUNK_BYTES:
+        if queries is None and 16 * len(self) * (k + 1) <= 2 * chunk_bytes():
             yield slice(0, len(self)), self.nearest(None, k, n_threads, allowed)
             return
         points, length = (self._as_one(n_threads), k + 1) if queries is None else (queries, k)
@@ -244,7 +244,7 @@ class SegmentedIndex:
             kind = "a number" + (" that is not negative" if self.metric.least == 0 else "")
             raise ValueError(f"radius must be {kind}, or one for each query.")
         radii, start, n_found, space = np.full(n_points, radii), 0, 0, ListSpace()
-        length, size = min(CHUNK_BYTES // (16 * _FIRST_LISTS), n_rows), _FIRST_LISTS
+        length, size = min(chunk_bytes() // (16 * _FIRST_LISTS), n_rows), _FIRST_LISTS
         while start < n_points:
             stop, typical = min(start + size, n_points), n_found // max(start, 1) + 1
             found = space.lists(length, radii[start:stop])
@@ -252,7 +252,7 @@ class SegmentedIndex:
             counts, longest = found.counts, int(found.counts.max())
             n_found += int(counts.sum())
             check_fits(
-                16 * n_found + 2 * _CHUNK_BYTES, f"Listing over {n_found:,} rows within the radius"
+                16 * n_found + 6 * chunk_bytes(), f"Listing over {n_found:,} rows within the radius"
             )
             lists = empty_ragged(counts)
             take(found, np.arange(len(counts)), by_row, lists, n_threads)
@@ -280,7 +280,7 @@ def _check_lists_fit(n_queries: int, k: int) -> None:
 def _without_self(lists: Neighbors, first_row: int) -> Neighbors:
     """Take each row out of its own list, in place."""
     n_lists, k = lists.indices.shape
-    step = ceil_div(CHUNK_BYTES, 64 * k)
+    step = ceil_div(chunk_bytes(), 64 * k)
     for start in range(0, n_lists, step):
         stop = min(start + step, n_lists)
         others = lists.indices[start:stop] != first_row + np.arange(start, stop)[:, np.newaxis]

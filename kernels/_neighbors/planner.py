@@ -8,17 +8,17 @@ A search may cost only so much more than its fallback would. Beyond that it is g
 screen is set aside for a while.
 """
 
+import itertools
 import math
-import os
-import threading
-import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from .._runtime import Lock
 from . import costs
 from .candidates import Batch, Candidate
 from .exact.direct import Direct
+from .scan.sweep import sweep
 from .screen import UNLIMITED, Allowance, Screen
 from .segment import Segment
 from .selection import NO_RADII, Found
@@ -30,8 +30,7 @@ _LONG_ODDS = 6  # times its fee, which a trial must stand to win in a call that 
 _SMALL_BYTES = 8 << 20
 _MIN_GAIN = 0.1  # as a share of the present cost, below which a move is not worth its risk
 _PREPARED_BATCH, _FOR_EVER = 256, 1e12  # queries and batches, for which `prepare` chooses
-
-_planners: "weakref.WeakSet[Planner]" = weakref.WeakSet()
+_n_plans = itertools.count()  # in this process
 
 
 class _Plan(NamedTuple):
@@ -55,18 +54,13 @@ class Planner:
         self._is_reused, self._is_small = False, segment.matrix.nbytes <= _SMALL_BYTES
         self._is_settled = False  # whether nothing more is to be built
         self._forced: Candidate | None = None
-        self.unlock()
-        _planners.add(self)
+        self._lock = Lock()
         if algorithm == "kd_tree":
             self._survey()
             self._forced = next((c for c in self._candidates if c.offer.name == TREE), None)
         if self._forced:
             self._forced.is_tried = self._is_settled = True
             self._move_to(self._forced, False, n_threads)
-
-    def unlock(self) -> None:
-        """Start with a new lock, since a forked child lacks the thread that held the old one."""
-        self._lock = threading.Lock()
 
     @property
     def description(self) -> str:
@@ -123,7 +117,11 @@ class Planner:
     def _replan(self, batch: Batch) -> None:
         n_chunks, matrix = batch.n_waiting / batch.size, self._segment.matrix
         spent = self._clock + n_chunks * self._current.cost(batch)
-        if spent > 2 * (costs.surveying(*matrix.shape) + costs.reading(matrix.nbytes)):
+        is_hurried = next(_n_plans) == 0 and spent < costs.FIRST_ANSWER and not sweep.is_compiled
+        if (
+            spent > 2 * (costs.surveying(*matrix.shape) + costs.reading(matrix.nbytes))
+            and not is_hurried
+        ):
             self._survey()
         if not self._is_settled:
             as_long = (self._clock - self._moved_at) / self._current.cost(batch)
@@ -192,12 +190,3 @@ class Planner:
             candidate.screen.keep(n_threads)
         if candidate is not self._current:
             self._current, self._moved_at, self._n_batches = candidate, self._clock, 0
-
-
-def _unlock_after_fork() -> None:
-    for planner in _planners:
-        planner.unlock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_unlock_after_fork)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime import Array, jit, unsigned
-from .._runtime.simd import at_most, load, lowest_bit
 from .._runtime.sorting import insert, precedes, sort
+from .._runtime.vectors.simd import at_most, load, lowest_bit
 
 NO_ROW = np.iinfo(np.int64).max  # loses every tie, even at an infinite distance
 NO_RADII = np.empty(0)

@@ -2,16 +2,18 @@
 
 - `arrays`: checks and allocates, so that kernels only see what they can handle.
 - `sparse`: the same for sparse matrices.
-- `compiling`: the one decorator that compiles.
+- `compiling`: the one decorator that compiles. `cache` keeps the code.
+- `internals`: all that is private to Numba.
+- `host`: the limits on threads and memory.
 - `threads`: runs a serial kernel on many threads.
+- `crowding`: says when a busy machine makes that a loss.
 - `atomics`: counters and a lock, for the workers of one kernel.
 - `sorting`: sorts and selects inside a kernel.
 - `cpu`: what the CPU can do.
-- `simd`, `folds`, `float_bits`, `byte_ops`: vectors, which kernels import from those modules.
+- `vectors`: SIMD, which kernels import from the modules there.
 """
 
 from .arrays import (
-    CHUNK_BYTES,
     MAX_ROWS,
     Array,
     aligned_empty,
@@ -27,8 +29,11 @@ from .arrays import (
     lossless_float,
     plain,
 )
-from .compiling import boolean, cache_folder, jit, signed, unsigned
+from .cache import cache_folder
+from .compiling import Routines, boolean, jit, signed, unsigned
 from .cpu import VECTOR_BITS
+from .host import CHUNK_BYTES, Lock, Once, chunk_bytes
+from .internals import event
 from .sparse import as_csr, dense, is_sparse, like, stacked
 from .threads import (
     Parallel,

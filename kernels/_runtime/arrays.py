@@ -1,15 +1,15 @@
 """Checks, converts and allocates arrays, so that kernels only see what they can handle."""
 
 import math
-import os
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from .host import CHUNK_BYTES, memory_size
+
 Array: TypeAlias = NDArray[Any]
 
-CHUNK_BYTES = 16 << 20  # what a streaming step may hold at once
 MAX_ROWS = 2**31 - 1  # row numbers are stored in 31 bits
 _CACHE_LINE = 64
 _CELLS_PER_CHECK = 1 << 18
@@ -93,13 +93,11 @@ def plain(array: Array, dtype: DTypeLike) -> Array:
 
 def check_fits(n_bytes: int, what: str) -> None:
     """Refuse an allocation that the system might grant, only to kill the process later."""
-    if n_bytes > CHUNK_BYTES and hasattr(os, "sysconf"):
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if n_bytes > memory:
-            raise MemoryError(
-                f"{what} needs {n_bytes / 1e9:,.1f} GB, but this machine has "
-                f"{memory / 1e9:,.1f} GB of memory. Pass fewer rows at a time."
-            )
+    if n_bytes > CHUNK_BYTES and n_bytes > memory_size():
+        raise MemoryError(
+            f"{what} needs {n_bytes / 1e9:,.1f} GB, but this machine has "
+            f"{memory_size() / 1e9:,.1f} GB of memory. Pass fewer rows at a time."
+        )
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

@@ -4,11 +4,12 @@ import sys
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic
 
 from .arrays import Array
 from .compiling import jit
+from .internals import cgutils
 
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 _SPINS = 256  # before a waiting worker gives up its core

@@ -1,17 +1,21 @@
 """The one decorator that compiles kernels, and so owns Numba's options."""
 
 import hashlib
+import os
+import sys
 from collections.abc import Callable
-from contextlib import suppress
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite
 import numba
 import numpy as np
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba.extending import intrinsic
 
+from . import cache
 from .cpu import FORCED_TWIN, VECTOR_BITS
+from .internals import Compiler, HelperCompiler, global_compiler_lock, keep_code_in
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,8 +25,9 @@ boolean: Any = np.bool_  # likewise
 
 
 def _fingerprint() -> str:
-    """Hash what shapes the compiled code and Numba's cache does not see."""
-    settings = (numba.config.BOUNDSCHECK, VECTOR_BITS, FORCED_TWIN)
+    """Hash what shapes the compiled code, besides the CPU and the types of the arguments."""
+    versions = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__
+    settings = *versions, numba.config.BOUNDSCHECK, int(numba.config.OPT), VECTOR_BITS, FORCED_TWIN
     digest = hashlib.sha256(repr(settings).encode())
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
@@ -32,25 +37,17 @@ def _fingerprint() -> str:
 _FINGERPRINT = _fingerprint()
 
 
-class _HelperLibrary(JITCodeLibrary):
-    """Code that is only ever linked into kernels, and is optimised there.
-
-    Numba would optimise and assemble it alone, and again within each helper that calls it.
-    """
-
-    def _optimize_final_module(self) -> None:
-        self._finalized = True
-        self._get_module_for_linking()  # which keeps a copy
-        self._finalized = False
-        for function in self._final_module.functions:
-            if not function.is_declaration:
-                function.linkage = "available_externally"
+if hasattr(os, "register_at_fork"):  # a child would wait for ever on another thread's compiling
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
-class _HelperCompiler(Compiler):
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
+def _check_enabled() -> None:
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError("fastml's kernels only run compiled. Unset NUMBA_DISABLE_JIT.")
 
 
 def jit(
@@ -65,28 +62,53 @@ def jit(
     """
 
     def compile_lazily(function: Function) -> Function:
-        # Numba checks only a function's own file, so an upgrade that changed a callee would
-        # leave stale code. Cache files are named after the function: rename it instead.
+        if numba.config.DISABLE_JIT:
+            return cast(Function, wraps(function)(lambda *_, **__: _check_enabled()))
+        # The name is in the cache's keys, and in the symbols that users' cached code links to.
         function.__qualname__ += f"_{_FINGERPRINT}"
         is_helper = inline or internal
         dispatcher = numba.njit(
-            pipeline_class=_HelperCompiler if is_helper else Compiler,
+            pipeline_class=HelperCompiler if is_helper else Compiler,
             nogil=True,
             error_model="numpy",
-            no_cpython_wrapper=is_helper,
             no_cfunc_wrapper=True,
             _nrt=allocates,
-            **{"forceinline": inline, **options},
+            **{"forceinline": inline, "no_cpython_wrapper": is_helper, **options},
         )(function)
         if not is_helper:
-            with suppress(RuntimeError):  # raised when no cache folder is writable
-                dispatcher.enable_caching()
+            keep_code_in(cache, dispatcher)
         return cast(Function, dispatcher)
 
     return compile_lazily
 
 
-def cache_folder() -> str | None:
-    """Give the folder in which Numba caches the kernels, if any is writable."""
-    probe: Any = jit()(lambda: None)
-    return probe.stats.cache_path
+class Routines:
+    """Functions of one signature, which kernels call by address: ``call(address, *args)``.
+
+    Each is compiled only once it is needed, and then only once for all the kernels that call it.
+    """
+
+    def __init__(self, result: Any, *arguments: Any) -> None:
+        self._signature, self._addresses = result(*arguments), dict[Any, int]()
+
+        def call(typing: Any, address: Any, *given: Any) -> Any:
+            def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+                kind = context.call_conv.get_function_type(result, arguments)
+                callee = builder.inttoptr(values[0], kind.as_pointer())
+                items = [builder.extract_value(values[1], i) for i in range(len(arguments))]
+                return context.call_conv.call_function(builder, callee, result, arguments, items)[1]
+
+            return result(numba.int64, numba.types.StarArgTuple.from_types(arguments)), generate
+
+        self.call = intrinsic(call)
+
+    def address_of(self, routine: Any) -> int:
+        """Compile a function from `jit`, or load it. The address holds only in this process."""
+        if routine not in self._addresses:
+            _check_enabled()
+            with global_compiler_lock:
+                routine.compile(self._signature)
+                compiled = routine.overloads[self._signature.args]
+                name = compiled.fndesc.llvm_func_name
+                self._addresses[routine] = compiled.library.get_pointer_to_function(name)
+        return self._addresses[routine]

@@ -5,7 +5,8 @@ import platform
 
 from llvmlite import binding
 from numba import config
-from numba.core.codegen import get_host_cpu_features
+
+from .internals import get_host_cpu_features
 
 _SUM_OF_SQUARES = """
 declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)

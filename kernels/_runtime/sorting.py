@@ -3,11 +3,12 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic
 
 from .arrays import Array
 from .compiling import jit, signed, unsigned
+from .internals import cgutils
 
 _SHORT = 12
 _DEPTH = 128  # two numbers for each halving

@@ -10,22 +10,25 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import partial
 from numbers import Integral
+from queue import SimpleQueue
 from types import FunctionType
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.imputils import RefType, iternext_impl
+from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from . import cache
 from .compiling import jit, signed
+from .crowding import SHORT_CALL, Crowding
+from .host import Lock, keeping_openmp_limits, thread_limit
+from .internals import RefType, cgutils, iternext_impl
 
 _WORD = ir.IntType(64)
 _THUNK = ir.FunctionType(ir.VoidType(), [_WORD, _WORD])
@@ -45,23 +48,20 @@ def _running_layer() -> str | None:
 # GNU OpenMP dies in a forked child. A layer that ran before this import, or in a worker
 # process, may have been inherited through a fork that we could not see.
 _may_be_forked = _running_layer() is not None or multiprocessing.parent_process() is not None
-_starting = threading.Lock()
+_starting = Lock()
+_crowding = Crowding()
+_idle: list[SimpleQueue[Any]] = []  # the inboxes of threads that wait for work
 _single_threaded = ContextVar("single_threaded", default=False)
 
 
 def _after_fork() -> None:
     global _may_be_forked
     _may_be_forked = True
-    _pool.cache_clear()
+    _idle.clear()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="fastml")
 
 
 def threading_layer() -> str:
@@ -71,7 +71,8 @@ def threading_layer() -> str:
     with _starting:
         if _running_layer() is None:
             start_method = multiprocessing.get_start_method(allow_none=True)
-            numba.get_num_threads()  # starts the layer, which also pins the start method
+            with keeping_openmp_limits():
+                numba.get_num_threads()  # starts the layer, which also pins the start method
             multiprocessing.set_start_method(start_method, force=True)
     layer = str(numba.threading_layer())
     # The workqueue layer aborts the process when two threads use it at once.
@@ -91,7 +92,7 @@ def one_thread() -> Iterator[None]:
 def thread_count(n_jobs: int | None) -> int:
     """Turn `n_jobs` into a number of threads, without starting Numba's threading layer."""
     limit = int(numba.get_num_threads() if _running_layer() else numba.config.NUMBA_NUM_THREADS)
-    limit = 1 if _single_threaded.get() else limit
+    limit = 1 if _single_threaded.get() else thread_limit(limit)
     if n_jobs is None:
         return limit
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
@@ -119,15 +120,41 @@ def paced(n_items: int, first: int, most: int | Callable[[int], int]) -> Iterato
         size = int(size * min(16, _SECONDS_PER_CHUNK / (time.perf_counter() - began + 1e-9)))
 
 
+def _serve(inbox: SimpleQueue[Any]) -> None:
+    while True:
+        inbox.get()()
+
+
 def on_threads(work: Callable[[int], object], n_workers: int) -> None:
-    """Call ``work(worker)`` once for each worker, on plain threads."""
-    others = [_pool().submit(work, worker) for worker in range(1, n_workers)]
+    """Call ``work(worker)`` once for each worker, on plain threads.
+
+    They are daemons, since the standard library's pools refuse work once the main thread has ended.
+    """
+    outcomes, n_started = SimpleQueue[BaseException | None](), 0
+
+    def job(worker: int, inbox: SimpleQueue[Any]) -> None:
+        outcome = None
+        try:
+            work(worker)
+        except BaseException as error:
+            outcome = error
+        _idle.append(inbox)
+        outcomes.put(outcome)
+
     try:
+        for worker in range(1, n_workers):
+            try:
+                inbox = _idle.pop()
+            except IndexError:
+                inbox = SimpleQueue()
+                threading.Thread(target=_serve, args=[inbox], name="fastml", daemon=True).start()
+            inbox.put(partial(job, worker, inbox))
+            n_started += 1
         work(0)
     finally:
-        wait(others)
-    for other in others:
-        other.result()
+        errors = [error for _ in range(n_started) if (error := outcomes.get())]
+    if errors:
+        raise errors[0]
 
 
 class _Tasks(types.SimpleIteratorType):
@@ -237,15 +264,35 @@ class Parallel:
     def __init__(self, kernel: Callable[..., None]) -> None:
         # A kernel passed as an argument or held in a closure would defeat Numba's cache.
         launch = FunctionType(_launch.__code__, {**globals(), "_kernel": kernel})
-        launch.__qualname__ = f"launch_{kernel.__name__}"
+        launch.__qualname__ = f"launch_{kernel.__module__.rpartition('.')[2]}_{kernel.__name__}"
         self._launch: Any = jit()(launch)
+        self._last_seconds = 0.0  # of all its workers, when it last had several to use
+
+    @property
+    def is_compiled(self) -> bool:
+        """Say whether a call is likely to start without a wait for the compiler."""
+        return bool(getattr(self._launch, "overloads", True)) or cache.holds(
+            self._launch.__qualname__
+        )
 
     def __call__(self, n_tasks: int, n_workers: int, *args: Any) -> None:
         arguments = np.array([0, n_tasks], np.int64), *args
         n_workers = min(n_workers, n_tasks)
         if n_workers <= 1:
             self._launch(0, 0, arguments)
-        elif threading_layer() == "threads":
+            return
+        began, began_on_core = time.perf_counter(), time.thread_time()
+        if _crowding.is_crowded and self._last_seconds < SHORT_CALL * n_workers:
+            self._launch(0, 0, arguments)
+            self._last_seconds = time.thread_time() - began_on_core
+            return
+        self._share_out(n_workers, arguments)
+        on_core = time.thread_time() - began_on_core
+        self._last_seconds = on_core * n_workers
+        _crowding.note(on_core, time.perf_counter() - began)
+
+    def _share_out(self, n_workers: int, arguments: tuple[Any, ...]) -> None:
+        if threading_layer() == "threads":
             on_threads(lambda worker: self._launch(0, worker, arguments), n_workers)
         elif n_workers >= (previous := numba.get_num_threads()):
             self._launch(_starter(), n_workers, arguments)

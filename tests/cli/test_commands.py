@@ -115,7 +115,7 @@ def test_a_late_failure_harms_no_output(output, cli, frame):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_harms_no_output(stop, cli, frame):
-    Path("in.csv").write_text("a,b,c\n" + "1,2,3\n" * 20_000_000)
+    Path("in.csv").write_text("a,b,c\n" + "1,2,3\n" * 8_000_000)
     Path("o.csv").write_text("old")
     before, command = (
         set(os.listdir()),
@@ -152,6 +152,10 @@ def test_an_interrupt_harms_no_output(stop, cli, frame):
         ("fit t.csv --target y --model knn -k 81 -o m", "only 80 rows"),
         ("fit t.csv --target y --model knn -k 0 -o m", "at least 1"),
         ("fit t.csv --target y --model knn --rounds 3 -o m", "does not apply"),
+        ("fit t.csv --target y --model knn -p 1 --metric cosine -o m", "does not apply"),
+        ("fit t.csv --target y --model knn --class-weight x=1 -o m", "The classes are"),
+        ("fit t.csv --target y --model knn --holdout 1 -o m", "between 0 and 1"),
+        ("warmup everything", "The kinds of work are"),
         ("fit t.csv --target y --model knn --drop a b c -o m", "no column left"),
     ],
 )

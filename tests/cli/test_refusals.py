@@ -24,7 +24,7 @@ def files(cli):
     for name in ("cut.parquet", "cut.npy"):
         Path(name).write_bytes(b"PAR1")
     np.save("cube.npy", np.zeros((2, 2, 2)))
-    pq.write_table(pa.table({"a": [[1]], "b": [1]}), "lists.parquet")
+    pq.write_table(pa.table({"a": [["x"]], "b": [1]}), "lists.parquet")
     pq.write_table(pa.table({"a": range(9999), "b": range(9999)}), "damaged.parquet")
     whole = Path("damaged.parquet").read_bytes()
     Path("damaged.parquet").write_bytes(whole[:4] + bytes(500) + whole[504:])
@@ -49,6 +49,8 @@ def files(cli):
         ("predict model cut.parquet", "not a whole Parquet file"),
         ("predict model damaged.parquet", "damaged after row 0"),
         ("predict model lists.parquet", "not a type of number"),
+        ("fit lists.parquet --target b --model knn -o fitted", "pass --drop=a"),
+        ("score outputs rows.npy --target 0", "one output"),
         ("predict model cut.npy", "not a whole npy file"),
         ("predict model cube.npy", "2D array"),
         ("predict model clash.csv --keep prediction", "Cannot keep"),

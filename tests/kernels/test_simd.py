@@ -6,17 +6,17 @@ from numpy.testing import assert_array_equal
 
 from fastml.kernels._neighbors.scan.packing import WIDTH
 from fastml.kernels._neighbors.scan.terms import UNDERFLOW, approximate_power
-from fastml.kernels._runtime.byte_ops import (
+from fastml.kernels._runtime.cpu import has_sdot
+from fastml.kernels._runtime.vectors.byte_ops import (
     ARITHMETICS,
     NATIVE,
     byte_distance,
     emitter,
     product_adder,
 )
-from fastml.kernels._runtime.cpu import has_sdot
-from fastml.kernels._runtime.float_bits import sort_keys
-from fastml.kernels._runtime.folds import fold_min, fold_sum, narrow_min
-from fastml.kernels._runtime.simd import load, store
+from fastml.kernels._runtime.vectors.float_bits import sort_keys
+from fastml.kernels._runtime.vectors.folds import fold_min, fold_sum, narrow_min
+from fastml.kernels._runtime.vectors.simd import load, store
 
 TARGETS = {
     "dotprod": ("aarch64-unknown-linux-gnu", "neoverse-n1"),

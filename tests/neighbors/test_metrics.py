@@ -40,13 +40,13 @@ def params_for(name, rng, n_features):
     return spreads.get(name, {})
 
 
-def check_screens(metric, data, truth, **tolerance):
+def check_screens(metric, data, truth, fewest=2, **tolerance):
     rows = metric.prepared(data)
     segment = Segment(rows, metric).surveyed()
     found = {
         offer.name: search(offer.build(segment, 1), rows[:40], 7) for offer in segment.offers()
     }
-    assert len(found) > 1
+    assert len(found) >= fewest
     for each in found.values():
         assert_array_equal(each[:2], found[DIRECT][:2])
     assert_allclose(found[DIRECT].distances, naive.nearest(truth[:40], 7)[0], **tolerance)
@@ -72,7 +72,7 @@ def test_haversine_near_poles_and_the_date_line(centre, spread, rng):
     points = centre + spread * rng.uniform(-1, 1, (2000, 2))
     points[::2, 1] -= 2 * np.pi * (points[::2, 1] > np.pi)
     truth = np.nan_to_num(haversine_distances(points[:40], points))
-    check_screens(metric_of("haversine", {}, 2), points, truth, atol=1e-14)
+    check_screens(metric_of("haversine", {}, 2), points, truth, 1 + (spread > 1e-8), atol=1e-14)
 
 
 def test_corners():

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastml import KNeighborsRegressorCV, NearestNeighbors, kernels
-from fastml.kernels._runtime.byte_ops import HAS_BYTE_DISTANCE, HAS_BYTE_PRODUCTS
+from fastml.kernels._runtime.vectors.byte_ops import HAS_BYTE_DISTANCE, HAS_BYTE_PRODUCTS
 from tests.datasets import HARD
 
 

@@ -6,8 +6,18 @@
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    OneHotEncoder,
+    OrdinalEncoder,
+    RobustScaler,
+    StandardScaler,
+)
 
 import fastml
 from fastml.augment import AugmentedClassifier, Compose, GaussianNoise
@@ -38,13 +48,24 @@ def saved_models():
         "trees": fastml.AdaBoostClassifier(n_estimators=4, max_depth=2).fit(X, LABELS),
         "regression_trees": fastml.AdaBoostRegressor(n_estimators=4, random_state=0).fit(X, _STEPS),
         "pipeline": make_pipeline(StandardScaler(), fastml.KNeighborsClassifier()).fit(X, LABELS),
+        "columns": make_pipeline(
+            make_column_transformer(
+                (OneHotEncoder(handle_unknown="ignore", min_frequency=3), ["a"]),
+                (OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1), ["a"]),
+                (make_pipeline(SimpleImputer(add_indicator=True), RobustScaler()), ["a", "b"]),
+            ),
+            MaxAbsScaler(),
+            PCA(3),
+            MinMaxScaler(),
+            fastml.KNeighborsRegressor(weights="distance"),
+        ).fit(X, _STEPS),
     }
 
 
 def pickled_models():
     knn = fastml.KNeighborsClassifier(3)
     return {
-        **{name: model for name, model in saved_models().items() if name != "pipeline"},
+        **{name: model for name, model in saved_models().items() if not hasattr(model, "steps")},
         "sparse": fastml.kernels.Index(csr_array(X)),
         "index": fastml.kernels.Index(X.to_numpy(np.uint8), p=1),
         "majority": fastml.MajorityBoostClassifier(depth=2).fit(X, LABELS == "7"),

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import (
-    CHUNK_BYTES,
     Array,
     check_finite,
+    chunk_bytes,
     dense,
     is_sparse,
     lossless_float,
@@ -89,7 +89,7 @@ class Ensemble:
 
     def _chunks(self, X: Any, work: int, width: int) -> Iterator[tuple[slice, Array, Array]]:
         """Yield each chunk, its rows as a kernel takes them, and space for `width` results."""
-        most = CHUNK_BYTES // (8 * width + (8 if is_sparse(X) else 2) * X.shape[1])
+        most = chunk_bytes() // (8 * width + (8 if is_sparse(X) else 2) * X.shape[1])
         for chunk in paced(X.shape[0], 10**7 // (X.shape[1] + work), most):
             with np.errstate(over="ignore"):
                 rows = plain(dense(X[chunk]), lossless_float(X.dtype))

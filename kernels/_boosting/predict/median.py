@@ -7,8 +7,8 @@ of which is a sum with no branch.
 import numpy as np
 
 from ..._runtime import Array, Parallel, ceil_div, claim, jit, worth_waking
-from ..._runtime.folds import fold_sum
-from ..._runtime.simd import exceeds, load, splat
+from ..._runtime.vectors.folds import fold_sum
+from ..._runtime.vectors.simd import exceeds, load, splat
 
 _LANES = 16
 _ROWS_PER_TASK = 256
@@ -48,7 +48,8 @@ def _medians(
 
 def usable_weights(weights: Array) -> Array:
     """Pad the weights of learners to whole vectors. A lone learner may have come with none."""
-    return np.pad(weights if weights.any() else np.ones(len(weights)), (0, -len(weights) % _LANES))
+    usable = weights.astype(np.float64) if weights.any() else np.ones(len(weights))
+    return np.pad(usable, (0, -len(weights) % _LANES))
 
 
 def weighted_median(values: Array, weights: Array, n_threads: int) -> Array:

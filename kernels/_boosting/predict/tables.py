@@ -15,7 +15,7 @@ from ..._runtime import (
     unsigned,
     worth_waking,
 )
-from ..._runtime.simd import convert, exceeds, load, prefetch, splat, store
+from ..._runtime.vectors.simd import convert, exceeds, load, prefetch, splat, store
 from .walk import has_infinity
 
 _BLOCK = 64  # rows, whose values of one feature fill a vector

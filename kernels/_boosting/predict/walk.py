@@ -20,8 +20,8 @@ from ..._runtime import (
     unsigned,
     worth_waking,
 )
-from ..._runtime.folds import fold_sum
-from ..._runtime.simd import (
+from ..._runtime.vectors.folds import fold_sum
+from ..._runtime.vectors.simd import (
     convert,
     load,
     multiply_add,

@@ -9,8 +9,8 @@ import math
 from typing import Any, NamedTuple
 
 from ..._runtime import Array, jit
-from ..._runtime.folds import fold_min
-from ..._runtime.simd import load, maximum, minimum, splat, square_root, store
+from ..._runtime.vectors.folds import fold_min
+from ..._runtime.vectors.simd import load, maximum, minimum, splat, square_root, store
 
 ERROR, GINI, CONFIDENCE = range(3)
 LANES = 8  # a ledger and its costs have room for this many more columns

@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 from ..._runtime import Array, jit, signed, unsigned
-from ..._runtime.simd import at_most, load, lowest_bit, splat, store
+from ..._runtime.vectors.simd import at_most, load, lowest_bit, splat, store
 from .criteria import LANES, Pricing, bound, first_tied, n_ways, price
 from .histograms import Node
 from .presort import Presorted

@@ -7,7 +7,7 @@ by channel; the others touch many, so it goes bin by bin.
 from typing import NamedTuple
 
 from ..._runtime import Array, jit, signed, unsigned
-from ..._runtime.simd import load, prefetch, store
+from ..._runtime.vectors.simd import load, prefetch, store
 from .presort import GROUP, ROW, Presorted
 from .tallies import LABELLED, Weighted, add_row, clear, tally_rows, unpacked
 

@@ -7,7 +7,7 @@ has no branch, no sorting and nothing to set up for each feature. Lanes are feat
 import math
 
 from ..._runtime import Array, jit, signed, unsigned
-from ..._runtime.simd import exceeds, load, maximum, minimum, splat, store
+from ..._runtime.vectors.simd import exceeds, load, maximum, minimum, splat, store
 from .criteria import LANES, Pricing, price
 from .presort import Presorted
 from .tallies import SHARED, Weighted, unpacked

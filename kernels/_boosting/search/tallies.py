@@ -18,8 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import Array, jit, unsigned
-from ..._runtime.float_bits import bits_of
-from ..._runtime.simd import load, store
+from ..._runtime.vectors.float_bits import bits_of
+from ..._runtime.vectors.simd import load, store
 from .presort import ROW
 
 LABELLED, MULTILABEL, SHARED = range(3)

@@ -20,7 +20,7 @@ from ..._runtime import (
     signed,
     worth_waking,
 )
-from ..._runtime.simd import splat, store
+from ..._runtime.vectors.simd import splat, store
 from ..scan.packing import WIDTH
 from ..scan.terms import PRODUCT
 from ..scan.tile import TILE, sums

@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import Array, ceil_div, jit
-from ..._runtime.folds import fold_sum
-from ..._runtime.simd import convert, load, maximum, minimum, splat, store
+from ..._runtime.vectors.folds import fold_sum
+from ..._runtime.vectors.simd import convert, load, maximum, minimum, splat, store
 from .. import costs
 from ..scan.base import Scan, offer
 from ..scan.frame import LANES, Frame, Placed, padded

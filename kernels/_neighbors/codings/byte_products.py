@@ -25,9 +25,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import Array, ceil_div, jit
-from ..._runtime.byte_ops import ARITHMETIC
-from ..._runtime.folds import fold_max, fold_pairs, fold_sum
-from ..._runtime.simd import convert, load, maximum, multiply_add, splat, store
+from ..._runtime.vectors.byte_ops import ARITHMETIC
+from ..._runtime.vectors.folds import fold_max, fold_pairs, fold_sum
+from ..._runtime.vectors.simd import convert, load, maximum, multiply_add, splat, store
 from .. import costs
 from ..scan.base import Scan, offer
 from ..scan.frame import LANES, Frame, Placed

@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._runtime import Array, jit
-from ..._runtime.folds import fold_sum
-from ..._runtime.simd import convert, load, splat, store
+from ..._runtime.vectors.folds import fold_sum
+from ..._runtime.vectors.simd import convert, load, splat, store
 from .. import costs
 from ..exact.rows import as_rows
 from ..scan.base import Scan, offer

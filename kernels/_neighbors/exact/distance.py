@@ -9,10 +9,11 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import float64, int64
 
-from ..._runtime import Array, jit, unsigned
-from ..._runtime.folds import fold_four, fold_max, fold_sum, fold_to_eight
-from ..._runtime.simd import (
+from ..._runtime import Array, Routines, jit, unsigned
+from ..._runtime.vectors.folds import fold_four, fold_max, fold_sum, fold_to_eight
+from ..._runtime.vectors.simd import (
     at_most,
     convert,
     four,
@@ -35,6 +36,8 @@ NEARLY_PARALLEL = 1e-3
 
 MINKOWSKI, EUCLIDEAN, MANHATTAN, CHEBYSHEV, SQEUCLIDEAN = range(5)  # of the gaps alone
 COSINE, INNER_PRODUCT, MAHALANOBIS, HAVERSINE = range(5, 9)
+_ROUTINES = Routines(float64, float64[::1], float64[::1], int64, float64, float64[::1])
+_call = _ROUTINES.call
 
 
 class Formula(NamedTuple):
@@ -43,6 +46,7 @@ class Formula(NamedTuple):
     kind: int
     p: float
     weights: Array  # for MINKOWSKI one for each feature, or none; for MAHALANOBIS a flat matrix
+    routine: int  # the address of `_any_distance`, unless the kind is inlined
 
 
 @jit(inline=True)
@@ -123,22 +127,24 @@ def _rescaled_minkowski(a: Array, b: Array, p: float, weights: Array) -> float:
 
 
 @jit(inline=True)
+def _finite_minkowski(a: Array, b: Array, p: float, weights: Array) -> float:
+    total = _power_sum(a, b, p, weights)
+    return (
+        _root(total, p) if _SAFE_SUM < total < math.inf else _rescaled_minkowski(a, b, p, weights)
+    )
+
+
+@jit(inline=True)
 def minkowski(a: Array, b: Array, p: float, weights: Array) -> float:
     """Give the weighted Minkowski distance between two rows of equal length."""
     if p == math.inf:
         return _largest_gap(a, b, weights)
     # Constant exponents let LLVM unroll the power in the common cases.
     if p == 2:
-        total = _power_sum(a, b, 2.0, weights)
-    elif p == 1:
-        total = _power_sum(a, b, 1.0, weights)
-    elif p == 3:
-        total = _power_sum(a, b, 3.0, weights)
-    else:
-        total = _power_sum(a, b, p, weights)
-    if _SAFE_SUM < total < math.inf:
-        return _root(total, p)
-    return _rescaled_minkowski(a, b, p, weights)
+        return _finite_minkowski(a, b, 2.0, weights)
+    if p == 1:
+        return _finite_minkowski(a, b, 1.0, weights)
+    return _finite_minkowski(a, b, 3.0, weights) if p == 3 else _finite_minkowski(a, b, p, weights)
 
 
 @jit(inline=True)
@@ -234,19 +240,25 @@ def _haversine(a: Array, b: Array) -> float:
     return 2 * math.asin(math.sqrt(min(max(north * north + a[-1] * b[-1] * (east * east), 0), 1)))
 
 
-@jit(internal=True)
-def _any_distance(a: Array, b: Array, formula: Formula) -> float:
-    if formula.kind == COSINE:
+@jit()
+def _any_distance(a: Array, b: Array, kind: int, p: float, weights: Array) -> float:
+    if kind == COSINE:
         return _cosine(a, b)
-    if formula.kind == INNER_PRODUCT:
+    if kind == INNER_PRODUCT:
         return 0.0 - _product(a, b)  # never minus zero
-    if formula.kind == SQEUCLIDEAN:
+    if kind == SQEUCLIDEAN:
         return _power_sum(a, b, 2.0, a[:0])
-    if formula.kind == MAHALANOBIS:  # the first half of a row is only for the screens
-        return _mahalanobis(a[a.size // 2 :], b[a.size // 2 :], formula.weights)
-    if formula.kind == HAVERSINE:
+    if kind == MAHALANOBIS:  # the first half of a row is only for the screens
+        return _mahalanobis(a[a.size // 2 :], b[a.size // 2 :], weights)
+    if kind == HAVERSINE:
         return _haversine(a, b)
-    return minkowski(a, b, formula.p, formula.weights)
+    return minkowski(a, b, p, weights)
+
+
+def formula_of(kind: int, p: float, weights: Array) -> Formula:
+    """Describe a distance to the kernels of this process."""
+    is_inlined = kind in (EUCLIDEAN, MANHATTAN, CHEBYSHEV)
+    return Formula(kind, p, weights, 0 if is_inlined else _ROUTINES.address_of(_any_distance))
 
 
 @jit(inline=True)
@@ -291,12 +303,12 @@ def distance(a: Array, b: Array, formula: Formula) -> float:
     """Give the distance between two float64 rows of equal length."""
     # On short rows a call would cost as much as the sum, so the commonest kinds are inlined.
     if formula.kind == EUCLIDEAN:
-        return minkowski(a, b, 2.0, a[:0])
+        return _finite_minkowski(a, b, 2.0, a[:0])
     if formula.kind == MANHATTAN:
-        return minkowski(a, b, 1.0, a[:0])
+        return _finite_minkowski(a, b, 1.0, a[:0])
     if formula.kind == CHEBYSHEV:
         return _largest_gap(a, b, a[:0])
-    return _any_distance(a, b, formula)
+    return _call(formula.routine, a, b, formula.kind, formula.p, formula.weights)
 
 
 @jit(internal=True)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from ..._runtime import (
-    CHUNK_BYTES,
     Array,
     Parallel,
     ceil_div,
     check_fits,
+    chunk_bytes,
     claim,
     jit,
     paced,
@@ -44,7 +44,7 @@ def pairwise(X: Array, Y: Array, formula: Formula, n_threads: int) -> Array:
     out = np.empty((len(X), len(Y)))
     Y = plain(Y, np.float64)
     span = max(1, _CELLS_PER_TASK // X.shape[1])
-    for chunk in paced(len(X), first=2**24 // Y.size, most=CHUNK_BYTES // (8 * X.shape[1])):
+    for chunk in paced(len(X), first=2**24 // Y.size, most=chunk_bytes() // (8 * X.shape[1])):
         rows = plain(X[chunk], np.float64)
         n_tasks = ceil_div(len(rows), _ROWS_PER_TASK) * ceil_div(len(Y), span)
         n_workers = worth_waking(n_threads, len(rows) * Y.size)

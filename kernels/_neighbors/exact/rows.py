@@ -19,9 +19,9 @@ from ..._runtime import (
     paced,
     unsigned,
 )
-from ..._runtime.float_bits import from_half
-from ..._runtime.folds import fold_sum
-from ..._runtime.simd import convert, load, load_like, multiply_add, prefetch, splat, store
+from ..._runtime.vectors.float_bits import from_half
+from ..._runtime.vectors.folds import fold_sum
+from ..._runtime.vectors.simd import convert, load, load_like, multiply_add, prefetch, splat, store
 
 _KINDS = {np.dtype(code): kind for kind, code in enumerate(["f8", "f4", "f2", "i1", "u1", "?"])}
 _LANES = 8

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import Array, ceil_div, jit, paced, signed, unsigned
-from ..._runtime.folds import fold_max, fold_sum
-from ..._runtime.simd import load, load_like, maximum, multiply_add, splat
+from ..._runtime.vectors.folds import fold_max, fold_sum
+from ..._runtime.vectors.simd import load, load_like, maximum, multiply_add, splat
 from ..selection import Found, record
 from .distance import COSINE, INNER_PRODUCT, NEARLY_PARALLEL, SQEUCLIDEAN, Formula
 from .rows import Rows, as_rows, read

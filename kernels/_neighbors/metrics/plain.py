@@ -34,8 +34,12 @@ class Metric:
     takes_nan = False
 
     def __init__(self, p: float = 2.0, weights: Array = NO_WEIGHTS) -> None:
-        self.p = p
-        self.formula = distance.Formula(self._kind(weights), p, weights)
+        self.p, self._weights = p, weights
+
+    @property
+    def formula(self) -> distance.Formula:
+        """The distance, as kernels take it."""
+        return distance.formula_of(self._kind(self._weights), self.p, self._weights)
 
     def _kind(self, weights: Array) -> int:
         return distance.MINKOWSKI if weights.size else _PLAIN_KINDS.get(self.p, distance.MINKOWSKI)
@@ -46,7 +50,7 @@ class Metric:
 
     def frame(self, sample: Array) -> Frame | None:
         """Say how to prepare rows like a float64 sample for screening, if they can be."""
-        weights = self.formula.weights if self.formula.weights.size else np.ones(sample.shape[1])
+        weights = self._weights if self._weights.size else np.ones(sample.shape[1])
         with np.errstate(all="ignore"):
             roots = weights if self.p == math.inf else weights ** (1 / self.p)
         if (roots[weights > 0] == 0).any():

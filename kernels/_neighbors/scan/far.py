@@ -7,11 +7,10 @@ all those rows tie. Only the first k of them, and the outliers, can then be in t
 
 import math
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
-from ..._runtime import Array, ceil_div
+from ..._runtime import Array, Once, ceil_div
 from ..exact.direct import Direct
 from ..exact.distance import SQEUCLIDEAN
 from ..exact.pairwise import pairwise
@@ -29,7 +28,7 @@ class FarSearch:
     def __init__(self, segment: Segment, frame: Frame) -> None:
         self._segment, self._frame = segment, frame
 
-    @cached_property
+    @Once
     def _typical(self) -> tuple[Array, Array, Array]:
         """Mark the rows within the edge, and give the lowest and the highest corner of them."""
         matrix = self._segment.matrix

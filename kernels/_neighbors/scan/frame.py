@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._runtime import Array, ceil_div, jit
-from ..._runtime.folds import fold_max, fold_sum
-from ..._runtime.simd import convert, load, maximum, minimum, multiply_add, splat, store
+from ..._runtime.vectors.folds import fold_max, fold_sum
+from ..._runtime.vectors.simd import convert, load, maximum, minimum, multiply_add, splat, store
 from ..exact.distance import peak_and_length
 
 LANES = 16  # a frame's arrays, and rows on their way into it, are padded with zeros to a multiple

@@ -15,7 +15,7 @@ from ..selection import Found, clear_all
 from .packing import NOTHING, SLACK, WIDTH, Packed
 from .shortlist import Exact, empty_shortlists
 from .sweep import N_CONFIRMED, N_HITS, Side, Tasks, Visits, empty_scratch, sweep
-from .tile import TILE
+from .tile import TILE, collector
 
 if TYPE_CHECKING:
     from .base import Scan
@@ -131,7 +131,7 @@ class Run:
 
     def _sweep(self, n_tasks: int, tasks: Tasks, rows: Side, visits: Visits, queries: Side) -> None:
         slab = max(1, _SLAB_BYTES // rows.coarse.words.shape[1])
-        kernel = self._scan.term, self._scan.frame.power, slab
+        kernel = collector(self._scan.term), self._scan.frame.power, slab
         state = self._exact, self._lists, self._found, self._scratch
         sweep(n_tasks, self._n_workers, tasks, kernel, rows, visits, queries, *state)
 

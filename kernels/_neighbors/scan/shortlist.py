@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import Array, aligned_empty, aligned_zeros, ceil_div, jit, signed, unsigned
-from ..._runtime.simd import load, maximum, minimum, slide, splat, store
+from ..._runtime.vectors.simd import load, maximum, minimum, slide, splat, store
 from ..exact.distance import Formula, distances
 from ..exact.rows import Rows, fetch, read, read_each
 from ..exact.ties import Ties, next_below, record_copies, squared_grains

@@ -16,9 +16,9 @@ from ..._runtime import (
     signed,
     unsigned,
 )
-from ..._runtime.byte_ops import ARITHMETIC, add_byte_products, whole_total
-from ..._runtime.folds import fold_sum
-from ..._runtime.simd import load_like, prefetch, splat
+from ..._runtime.vectors.byte_ops import ARITHMETIC, add_byte_products, whole_total
+from ..._runtime.vectors.folds import fold_sum
+from ..._runtime.vectors.simd import load_like, prefetch, splat
 from ..exact.rows import fetch
 from ..selection import Found
 from .packing import SCALE, SLACK, SPREAD, START, WIDTH, Packed
@@ -135,8 +135,8 @@ def sweep(
     found: Found,
     scratch: Scratch,
 ) -> None:
-    """Pass the queries over some panels, by a `kernel`'s term and power and in its slabs."""
-    term, power, slab_size = kernel
+    """Pass the queries over some panels, by a `kernel`'s collector and power and in its slabs."""
+    collector, power, slab_size = kernel
     floats, whole, tallies = scratch.floats[worker], scratch.whole[worker], scratch.tallies[worker]
     d, tiles = scratch.desks, queries.coarse
     desk = Desk(d.due[worker], d.query[worker], d.picked[worker], d.wide[worker], d.gaps[worker])
@@ -163,7 +163,7 @@ def sweep(
                 while slab.size:
                     _set_limits(tile, offsets, last - top, lists, found, base + top)
                     n_visited, n_hits = collect(
-                        term, power, rows.coarse, slab, tile, mirror, hits, enough
+                        collector, power, rows.coarse, slab, tile, mirror, hits, enough
                     )
                     slab = slab[n_visited:]
                     tallies[N_HITS] += n_hits

@@ -4,13 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 from numba.extending import overload
 
 from ..._runtime import jit
-from ..._runtime.byte_ops import add_byte_products, byte_distance
-from ..._runtime.float_bits import from_exponent, split_float
-from ..._runtime.simd import convert, load_like, maximum, minimum, multiply_add, splat
+from ..._runtime.vectors.byte_ops import add_byte_products, byte_distance
+from ..._runtime.vectors.float_bits import from_exponent, split_float
+from ..._runtime.vectors.simd import convert, load_like, maximum, minimum, multiply_add, splat
 
 ABSOLUTE, SQUARE, CUBE, POWER, LARGEST = range(5)  # functions of the gap between row and query
 PRODUCT = 5  # minus the product of row and query: Euclidean distance at one operation a feature

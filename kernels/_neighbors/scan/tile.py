@@ -5,14 +5,16 @@ of distances is ever written.
 """
 
 import math
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import float32, float64, int32, int64, typeof, types, uint8
 
-from ..._runtime import Array, jit, signed, unsigned
-from ..._runtime.byte_ops import ARITHMETIC, whole_total
-from ..._runtime.folds import fold_min, narrow_min
-from ..._runtime.simd import (
+from ..._runtime import Array, Routines, jit, signed, unsigned
+from ..._runtime.vectors.byte_ops import ARITHMETIC, whole_total
+from ..._runtime.vectors.folds import fold_min, narrow_min
+from ..._runtime.vectors.simd import (
     at_most,
     convert,
     exceeds,
@@ -25,17 +27,13 @@ from ..._runtime.simd import (
     splat,
     store,
 )
-from .packing import SCALE, SLACK, SPREAD, START, WIDTH, Packed
+from .packing import NOTHING, SCALE, SLACK, SPREAD, START, WIDTH, Packed
 from .terms import (
-    ABSOLUTE,
     BYTE_GAPS,
     BYTE_PRODUCTS,
-    CUBE,
     HIGHER,
     LARGEST,
-    POWER,
     PRODUCT,
-    SQUARE,
     add_word,
 )
 
@@ -137,15 +135,13 @@ def _floats(term: Any, power: float, panel: Array, marks: Array, tile: Tile, out
 
 
 @jit(inline=True)
-def _byte_gaps(panel: Array, marks: Array, tile: Tile, out: Array) -> int:
+def _byte_gaps(term: int, power: float, panel: Array, marks: Array, tile: Tile, out: Array) -> int:
     """A lane takes eight bytes, so a panel is two halves of its rows, one after the other."""
     n_words, zero, hits = panel.size // (8 * WIDTH), splat(np.int64(0), _HALF), 0
     for half in range(2):
         words = range(half * n_words, (half + 1) * n_words)
         zeros = zero, zero, zero, zero, zero, zero
-        t = sums(
-            signed(BYTE_GAPS), 1.0, panel, words, signed(_HALF), tile.words, _from_word(0), zeros
-        )
+        t = sums(term, power, panel, words, signed(_HALF), tile.words, _from_word(0), zeros)
         start = load(marks, START * WIDTH + half * _HALF, _HALF)
         for query in range(TILE):
             total = convert(t[query], np.float32) + start
@@ -155,7 +151,9 @@ def _byte_gaps(panel: Array, marks: Array, tile: Tile, out: Array) -> int:
 
 
 @jit(inline=True)
-def _byte_products(panel: Array, marks: Array, tile: Tile, out: Array) -> int:
+def _byte_products(
+    term: int, power: float, panel: Array, marks: Array, tile: Tile, out: Array
+) -> int:
     n_words, zero = panel.size // (4 * WIDTH), splat(np.int32(0), WIDTH)
     for query in range(TILE):
         store(out, query * WIDTH, zero)
@@ -166,16 +164,7 @@ def _byte_products(panel: Array, marks: Array, tile: Tile, out: Array) -> int:
             return splat(load_like(tile.words, top * TILE + query, np.int32(0)), zero)
 
         t = begin(0, top), begin(1, top), begin(2, top), begin(3, top), begin(4, top), begin(5, top)
-        t = sums(
-            signed(BYTE_PRODUCTS),
-            1.0,
-            panel,
-            words,
-            signed(WIDTH),
-            tile.words,
-            _from_word(top + 1),
-            t,
-        )
+        t = sums(term, power, panel, words, signed(WIDTH), tile.words, _from_word(top + 1), t)
         for query in range(TILE):
             store(out, query * WIDTH, load_like(out, query * WIDTH, zero) + whole_total(t[query]))
 
@@ -200,17 +189,18 @@ def _ceilings(mirror: Mirror, index: int) -> Any:
 
 @jit(inline=True)
 def _next_hit(
-    term: Any, power: float, rows: Packed, visits: Array, tile: Tile, mirror: Mirror, out: Array
+    totals: Any,
+    term: int,
+    power: float,
+    rows: Packed,
+    visits: Array,
+    tile: Tile,
+    mirror: Mirror,
+    out: Array,
 ) -> int:
     for step in range(visits.size):
         index = unsigned(visits[step])
-        panel, marks = rows.words[index], rows.marks[index]
-        if term == BYTE_PRODUCTS:
-            hits = _byte_products(panel, marks, tile, out)
-        elif term == BYTE_GAPS:
-            hits = _byte_gaps(panel, marks, tile, out)
-        else:
-            hits = _floats(term, power, panel, marks, tile, out)
+        hits = totals(term, power, rows.words[index], rows.marks[index], tile, out)
         if mirror.ceilings.size:
             ceilings = _ceilings(mirror, index)
             for query in range(TILE):
@@ -218,28 +208,6 @@ def _next_hit(
         if hits:
             return step
     return visits.size
-
-
-@jit(inline=True)
-def _next_hit_of(term: int, job: Any) -> int:
-    """Each call gets a constant, and so a loop of its own without branches."""
-    if term == BYTE_PRODUCTS:
-        return _next_hit(signed(BYTE_PRODUCTS), *job)
-    if term == PRODUCT:
-        return _next_hit(signed(PRODUCT), *job)
-    if term == BYTE_GAPS:
-        return _next_hit(signed(BYTE_GAPS), *job)
-    if term == HIGHER:
-        return _next_hit(signed(HIGHER), *job)
-    if term == SQUARE:
-        return _next_hit(signed(SQUARE), *job)
-    if term == ABSOLUTE:
-        return _next_hit(signed(ABSOLUTE), *job)
-    if term == CUBE:
-        return _next_hit(signed(CUBE), *job)
-    if term == LARGEST:
-        return _next_hit(signed(LARGEST), *job)
-    return _next_hit(signed(POWER), *job)
 
 
 @jit(inline=True)
@@ -283,8 +251,9 @@ def kth_best(hits: Hits, query: int, k: int) -> float:
     return kth + abs(kth) * 2.0**-21
 
 
-@jit(internal=True)
-def collect(
+@jit(inline=True)
+def _collect(
+    totals: Any,
     term: int,
     power: float,
     rows: Packed,
@@ -300,7 +269,7 @@ def collect(
     """
     step = n_hits = 0
     while n_hits < max(enough, 1):
-        step += _next_hit_of(term, (power, rows, visits[step:], tile, mirror, hits.panel))
+        step += _next_hit(totals, term, power, rows, visits[step:], tile, mirror, hits.panel)
         if step == visits.size:
             break
         index, step = unsigned(visits[step]), step + 1
@@ -321,3 +290,37 @@ def collect(
                 hits.spots[hit], hits.queries[hit] = index * unsigned(WIDTH) + lane, query
                 n_hits += ids[lane] >= 0
     return step, n_hits
+
+
+_FLOATS, _WHOLE = float32[::1], int64[::1]
+_COLLECTORS = Routines(
+    types.UniTuple(int64, 2),
+    float64,
+    typeof(NOTHING),
+    int32[::1],
+    types.NamedTuple([uint8[::1], float32[:, ::1], _FLOATS, _FLOATS, _WHOLE, _FLOATS], Tile),
+    types.NamedTuple([float64[::1], int32[::1]], Mirror),
+    types.NamedTuple([_FLOATS, _FLOATS, _WHOLE, _WHOLE, _FLOATS, _WHOLE], Hits),
+    int64,
+)
+collect = _COLLECTORS.call
+
+
+@cache
+def collector(term: int) -> int:
+    """Give the address at which to `collect`, in a loop that is compiled for this term alone."""
+    totals = {BYTE_PRODUCTS: _byte_products, BYTE_GAPS: _byte_gaps}.get(term, _floats)
+
+    def routine(
+        power: float,
+        rows: Packed,
+        visits: Array,
+        tile: Tile,
+        mirror: Mirror,
+        hits: Hits,
+        enough: int,
+    ) -> tuple[int, int]:
+        return _collect(totals, signed(term), power, rows, visits, tile, mirror, hits, enough)
+
+    routine.__qualname__ = f"collect_{term}"
+    return _COLLECTORS.address_of(jit()(routine))

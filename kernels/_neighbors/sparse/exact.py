@@ -62,7 +62,9 @@ def sparse_distance(
             weights[place] = formula.weights[unsigned(column)]
         i, j, size = i + (ours == column), j + (theirs == column), signed(place) + 1
     size = (size + (-size & LANES - 1) if tail < 0 else tail) + rows.n_features % LANES
-    compact = Formula(formula.kind, formula.p, weights[: size if formula.weights.size else 0])
+    compact = Formula(
+        formula.kind, formula.p, weights[: size if formula.weights.size else 0], formula.routine
+    )
     result = distance(a[:size], b[:size], compact)
     for k in range(size):
         a[k] = b[k] = weights[k] = 0.0

@@ -30,7 +30,7 @@ from ..._runtime import (
     unsigned,
     worth_waking,
 )
-from ..._runtime.simd import at_most, load, lowest_bit, splat, store
+from ..._runtime.vectors.simd import at_most, load, lowest_bit, splat, store
 from ..exact.distance import COSINE, INNER_PRODUCT, SQEUCLIDEAN, Formula
 from ..exact.ties import Ties, grain_of, is_exact, next_below, squared_grains
 from ..screen import Bound, ceiling_of
@@ -195,7 +195,7 @@ class InvertedIndex:
         self._rules = _Rules(formula, Bound(factor, power, 1.0), ties)
 
     def _weighted(self, rows: Csr) -> Array:
-        values, (_, p, weights) = rows.values.astype(np.float64), self._formula
+        values, (_, p, weights, _) = rows.values.astype(np.float64), self._formula
         with np.errstate(all="ignore"):
             return values * weights[rows.columns] ** (1 / p) if weights.size else values
 

@@ -1,12 +1,11 @@
 """Searches sparse rows through their inverted index, or if they are narrow as dense rows."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..._runtime import CHUNK_BYTES, Array, dense, like
+from ..._runtime import CHUNK_BYTES, Array, Once, dense, like
 from .. import costs
 from ..candidates import Batch
 from ..metrics import Metric
@@ -25,11 +24,11 @@ class _Shared:
     def __init__(self, matrix: Any, metric: Metric) -> None:
         self.matrix, self.metric = matrix, metric
 
-    @cached_property
+    @Once
     def index(self) -> InvertedIndex:
         return InvertedIndex(self.matrix, self.metric.formula)
 
-    @cached_property
+    @Once
     def column_counts(self) -> Array:
         return np.bincount(self.matrix.indices, minlength=self.matrix.shape[1])
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import Array, Parallel, aligned_empty, ceil_div, claim, jit, unsigned, worth_waking
-from ..._runtime.folds import fold_max, fold_min
-from ..._runtime.simd import load
 from ..._runtime.sorting import select
+from ..._runtime.vectors.folds import fold_max, fold_min
+from ..._runtime.vectors.simd import load
 
 FAN = 16
 _AXIS_SAMPLE = 32

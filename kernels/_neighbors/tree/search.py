@@ -28,9 +28,9 @@ from ..._runtime import (
     unsigned,
     worth_waking,
 )
-from ..._runtime.float_bits import sort_keys
-from ..._runtime.folds import fold_min
-from ..._runtime.simd import convert, load, maximum, prefetch, splat, store
+from ..._runtime.vectors.float_bits import sort_keys
+from ..._runtime.vectors.folds import fold_min
+from ..._runtime.vectors.simd import convert, load, maximum, prefetch, splat, store
 from .. import costs
 from ..exact.distance import Formula, distance
 from ..exact.rows import NotFiniteError

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba import types
 from numba.extending import intrinsic
 
-from .cpu import VECTOR_BITS
+from ..cpu import VECTOR_BITS
 from .simd import Vector, emit_larger, emit_smaller, shuffle
 
 _I32 = ir.IntType(32)

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .cpu import FEATURES, FORCED_TWIN, VECTOR_BITS
+from ..cpu import FEATURES, FORCED_TWIN, VECTOR_BITS
+from ..internals import cgutils
 from .simd import call_llvm, shuffle
 
 

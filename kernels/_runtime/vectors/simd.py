@@ -10,8 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from ..internals import cgutils
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 

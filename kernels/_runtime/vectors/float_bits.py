@@ -3,10 +3,10 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba import types
 from numba.extending import intrinsic
 
-from .cpu import HAS_HALF_FLOATS
+from ..cpu import HAS_HALF_FLOATS
 from .simd import Vector
 
 _I32 = ir.IntType(32)

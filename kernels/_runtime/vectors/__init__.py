@@ -1,0 +1,1 @@
+"""Vectors, which kernels import from these modules: `simd`, `folds`, `float_bits`, `byte_ops`."""

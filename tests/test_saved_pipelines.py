@@ -1,0 +1,94 @@
+"""Pipelines as people build them come back from a file bit for bit."""
+
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn import preprocessing as prep
+from sklearn.base import clone
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+
+import fastml
+
+rng = np.random.default_rng(0)
+FRAME = pd.DataFrame(
+    {
+        "word": rng.choice(np.array([*"aaaabbbcd", np.nan], object), 60),
+        "kind": rng.choice(["x", "y"], 60),
+        "count": rng.integers(4, size=60),
+        "size": np.where(rng.random(60) < 0.2, np.nan, rng.random(60)).astype(np.float32),
+        "mass": rng.normal(size=60),
+        "blank": np.nan,
+    }
+)
+QUERIES = FRAME.assign(word=FRAME.word.replace("d", "new"), mass=FRAME.mass + 0.1)
+WORDS, NUMBERS = ["word", "kind"], ["count", "mass"]
+LENIENT = {"handle_unknown": "ignore"}
+UNKNOWN = {"handle_unknown": "use_encoded_value", "unknown_value": -1, "encoded_missing_value": -2}
+BRANCHES = [
+    (prep.OneHotEncoder(**LENIENT), [*WORDS, "count"]),
+    (prep.OneHotEncoder(**LENIENT, drop="if_binary", dtype=np.float32, sparse_output=False), WORDS),
+    (prep.OneHotEncoder(handle_unknown="infrequent_if_exist", min_frequency=9), WORDS),
+    (prep.OneHotEncoder(**LENIENT, max_categories=3, drop="first"), [0, 2]),
+    (prep.OneHotEncoder(**LENIENT, max_categories=1), WORDS),
+    (prep.OneHotEncoder(**LENIENT, categories=[["y", "z", "x"]], drop=["z"]), ["kind"]),
+    (prep.OrdinalEncoder(**UNKNOWN), slice("word", "count")),
+    (prep.OrdinalEncoder(**UNKNOWN, max_categories=3), [True, True, False, False, False, False]),
+    (make_pipeline(SimpleImputer(strategy="constant"), prep.OneHotEncoder(**LENIENT)), WORDS),
+    (make_pipeline(SimpleImputer(strategy="most_frequent"), prep.OrdinalEncoder(**UNKNOWN)), WORDS),
+    (SimpleImputer(add_indicator=True), make_column_selector(dtype_include="number")),
+    (SimpleImputer(strategy="median", keep_empty_features=True), ["size", "blank"]),
+    (SimpleImputer(), ["size"]),
+    (SimpleImputer(missing_values=0, add_indicator=True), ["count"]),
+    (prep.StandardScaler(with_mean=False), NUMBERS),
+    (prep.MinMaxScaler((-1, 1), clip=True), NUMBERS),
+    (prep.MaxAbsScaler(), NUMBERS),
+    (prep.RobustScaler(with_centering=False), NUMBERS),
+    (make_pipeline("passthrough", prep.Normalizer("l1"), PCA(0.9, whiten=True)), NUMBERS),
+    (prep.StandardScaler(), []),
+]
+
+
+def round_trip(columns, path, X=FRAME, queries=QUERIES):
+    model = make_pipeline(columns, fastml.KNeighborsRegressor(weights="distance"))
+    fastml.save(model.fit(X, FRAME.mass), path)
+    loaded = fastml.load(path)
+    assert_array_equal(loaded.predict(queries), model.predict(queries))
+    assert_array_equal(loaded[:-1].get_feature_names_out(), model[:-1].get_feature_names_out())
+    assert type(loaded[:-1].transform(queries)) is type(model[:-1].transform(queries))
+    assert_array_equal(clone(loaded).fit(X, FRAME.mass).predict(queries), model.predict(queries))
+    fastml.save(loaded, path)
+    assert_array_equal(fastml.load(path).predict(queries), model.predict(queries))
+    assert '"_n_features' not in zipfile.ZipFile(path).read("model.json").decode()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("branch", BRANCHES, ids=lambda branch: " ".join(str(branch[0]).split()))
+def test_each_part(branch, tmp_path):
+    round_trip(make_column_transformer(branch, ("passthrough", ["mass"])), tmp_path / "model")
+
+
+@pytest.mark.parametrize("remainder", ["drop", "passthrough", prep.MinMaxScaler()], ids=str)
+@pytest.mark.parametrize("form", ["frame", "array", "pandas output"])
+def test_remainders_and_containers(remainder, form, tmp_path):
+    encoder = prep.OneHotEncoder(sparse_output=form != "pandas output")
+    columns = make_column_transformer(
+        (encoder, [1]), ("drop", [0, 3, 5]), remainder=remainder, sparse_threshold=1
+    )
+    if form == "pandas output":
+        columns.set_output(transform="pandas")
+    data = [each.to_numpy() if form == "array" else each for each in (FRAME, QUERIES)]
+    if (form, remainder) == ("array", "passthrough"):
+        columns.set_params(sparse_threshold=0)
+    round_trip(columns, tmp_path / "model", *data)
+
+
+def test_a_foreign_branch_is_named(tmp_path):
+    columns = make_column_transformer((prep.FunctionTransformer(np.exp), ["mass"]))
+    with pytest.raises(TypeError, match="cannot store FunctionTransformer"):
+        round_trip(columns, tmp_path / "model")
