@@ -1,7 +1,12 @@
 """Measurements that are not a race: paired times, memory and start-up."""
 
+import subprocess
+import sys
 import time
 import tracemalloc
+from contextlib import ExitStack, contextmanager
+
+from joblib import cpu_count
 
 from tests.processes import run_code
 
@@ -39,6 +44,16 @@ def memory(work):
         return tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
+
+
+@contextmanager
+def busy_cores():
+    """Keep every core busy with a process of its own."""
+    with ExitStack() as stack:
+        for _ in range(cpu_count()):
+            hog = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
+            stack.callback(hog.kill)
+        yield
 
 
 def import_scikit_learn():

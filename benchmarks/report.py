@@ -38,10 +38,15 @@ def figure(value):
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
+def our_seconds(ours, theirs):
+    """Give fastml's time in the turns that it took with a peer."""
+    return (theirs or {}).get("beside", ours["seconds"])
+
+
 def speed_up(ours, theirs, target=None):
     if not ours or not theirs:
         return ""
-    ratio = theirs["seconds"] / ours["seconds"]
+    ratio = theirs["seconds"] / our_seconds(ours, theirs)
     verdict = (
         "" if not target else f" ({target:g}x)" if ratio >= target else f" (**misses {target:g}x**)"
     )
@@ -52,7 +57,10 @@ def split(libraries):
     """Give our entry, and the name and entry of the fastest peer: an exact one, if any ran."""
     ours = next(facts for name, facts in libraries.items() if name.startswith("fastml"))
     peers = [name for name in libraries if not name.startswith("fastml")]
-    peer = min(peers, key=lambda n: (n in APPROXIMATE, libraries[n]["seconds"]), default=None)
+    ratios = {
+        name: libraries[name]["seconds"] / our_seconds(ours, libraries[name]) for name in peers
+    }
+    peer = min(peers, key=lambda name: (name in APPROXIMATE, ratios[name]), default=None)
     return ours, peer, libraries.get(peer)
 
 
@@ -67,10 +75,11 @@ def race_table(workloads):
     rows = []
     for workload, libraries in workloads.items():
         ours, name, peer = split(libraries)
-        time = f"{figure(ours['seconds'])} s"
+        time = f"{figure(our_seconds(ours, peer))} s"
         rows.append([workload, timed(name, peer), time, speed_up(ours, peer, ours["target"])])
         for other in APPROXIMATE & libraries.keys() - {name}:
             facts = libraries[other]
+            time = f"{figure(our_seconds(ours, facts))} s"
             rows.append(
                 ["the same, approximately", timed(other, facts), time, speed_up(ours, facts)]
             )
@@ -134,7 +143,7 @@ def speed_ups(workloads):
     for workload, libraries in workloads.items():
         ours, name, peer = split(libraries)
         if peer:
-            yield workload, name, peer["seconds"] / ours["seconds"]
+            yield workload, name, peer["seconds"] / our_seconds(ours, peer)
 
 
 def chart_groups(tables):
@@ -145,6 +154,7 @@ def chart_groups(tables):
         "Real data, first call with fit": [bar for bar in first if is_real(bar[0])],
         "Synthetic data, warm model": [bar for bar in warm if not is_real(bar[0])],
         "Synthetic data, first call with fit": [bar for bar in first if not is_real(bar[0])],
+        "Sparse rows, other metrics and growth": list(speed_ups(tables["any"])),
         "Boosting": list(speed_ups(tables["boosting"])),
     }
 

@@ -10,13 +10,23 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from distributed import Client, LocalCluster
+from pyarrow import csv
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fastml
-from benchmarks.measuring import first_prediction, import_scikit_learn, memory, ratio_to
+from benchmarks.measuring import (
+    busy_cores,
+    first_prediction,
+    import_scikit_learn,
+    memory,
+    ratio_to,
+    seconds,
+)
 from benchmarks.workloads import classification, gauss, labelled, rows_of, uniform
 from fastml import distributed
 from fastml._cli import main
-from tests.processes import run_code
+from tests.processes import run, run_code
 
 
 def whole(n_rows):
@@ -78,6 +88,32 @@ def test_a_curve_over_k(limit, benchmark, size):
     one = partial(study().fit, *data)
     curve = partial(study(param_name="n_neighbors", param_range=range(1, 51)).fit, *data)
     limit("bias-variance over k = 1..50, over k=50 alone", ratio_to(one, curve, benchmark, 3), 3)
+
+
+def test_a_curve_behind_a_scaler(limit, benchmark, size):
+    model = make_pipeline(StandardScaler(), fastml.KNeighborsClassifier(50))
+    study, data = partial(fastml.BiasVariance, model, n_rounds=20), labelled("letter", size)
+    curve = study(param_name="kneighborsclassifier__n_neighbors", param_range=range(1, 51))
+    ratio = ratio_to(partial(study().fit, *data), partial(curve.fit, *data), benchmark, 3)
+    limit("the same behind a scaler", ratio, 3)
+
+
+@pytest.mark.parametrize("n_parts", [2, 4], ids=["held-out rows", "a test set"])
+@pytest.mark.parametrize(
+    "model", [fastml.KNeighborsClassifier(), fastml.AdaBoostClassifier()], ids=str
+)
+def test_disjoint_rounds(model, n_parts, limit, benchmark, size):
+    data = labelled("spambase" if hasattr(model, "criterion") else "letter", size)[:n_parts]
+    old, new = (
+        partial(fastml.BiasVariance(model, resample=r).fit, *data)
+        for r in ("bootstrap", "disjoint")
+    )
+    where = "a test set" if n_parts == 4 else "held-out rows"
+    limit(
+        f"disjoint over bootstrap time: {type(model).__name__}, {where}",
+        ratio_to(old, new, benchmark, 3),
+        1,
+    )
 
 
 def test_memory_of_prediction(memory_limit, benchmark, size):
@@ -146,8 +182,35 @@ def test_cold_start(limit, benchmark, tmp_path):
     def cold():
         first_prediction(NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=tmp_path))
 
-    ratio = ratio_to(import_scikit_learn, cold, benchmark, 1)
-    limit("first prediction over importing sklearn.neighbors: empty cache", ratio, 15)
+    ratio = ratio_to(import_scikit_learn, cold, benchmark, 2)
+    limit("first prediction over importing sklearn.neighbors: empty cache", ratio, 6)
+
+
+@pytest.mark.parametrize("command", ["demo", "warmup"])
+def test_a_command_on_an_empty_cache(command, limit, benchmark, tmp_path):
+    if not benchmark.enabled:
+        pytest.skip("compiling cannot be made small")
+    work = partial(run, "-m", "fastml", command, NUMBA_CACHE_DIR=str(tmp_path))
+    limit(f"seconds for fastml {command}: empty cache", benchmark.pedantic(seconds, [work]))
+
+
+@pytest.mark.parametrize(
+    "name", ["fit 100 stumps", "fit 50 regression trees", "300 small searches"]
+)
+def test_a_busy_machine(name, limit, benchmark, size):
+    X, y, _, _ = classification(size(100_000))
+
+    def make(n_jobs):
+        if name.endswith("stumps"):
+            return boosting(X, y, n_estimators=100, n_jobs=n_jobs)
+        if name.endswith("trees"):
+            return partial(fastml.AdaBoostRegressor(random_state=0, n_jobs=n_jobs).fit, X, X[:, 0])
+        search = searching(X[:5000], X[:100], n_jobs=n_jobs)
+        return lambda: [search() for _ in range(300)]
+
+    with busy_cores():
+        ratio = ratio_to(make(1), make(None), benchmark, 3)
+    limit(f"default threads over one, every core busy: {name}", ratio, 1.3)
 
 
 @pytest.fixture(scope="module")
@@ -182,15 +245,29 @@ def test_streaming_speed(files, limit, benchmark):
     np.testing.assert_array_equal(pq.read_table(files / "out.parquet")["prediction"], in_memory())
 
 
+def with_categories(folder, n_rows):
+    """Write a CSV file with a text column and gaps, and give the command that predicts it."""
+    table = pq.read_table(folder / "in.parquet")[:n_rows]
+    codes = np.arange(len(table)) % 7
+    table = table.append_column("kind", pa.array(list("uvwxyz") + [None]).take(codes))
+    data, model = str(folder / "in.csv"), str(folder / "categories")
+    csv.write_csv(table[:2000].append_column("y", pa.array(codes[:2000] % 2)), data)
+    assert main(["fit", data, "--target", "y", "--model", "adaboost", "-o", model]) == 0
+    csv.write_csv(table, data)
+    return ["predict", model, data, "-o", str(folder / "out.csv")]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_streaming_memory(files, memory_limit, benchmark):
+@pytest.mark.parametrize("name", ["10M x 8", "5M x 9 as CSV with categories"])
+def test_streaming_memory(name, files, memory_limit, benchmark):
+    command = with_categories(files, 5 * 10**6) if "CSV" in name else predict_command(files)
     code = f"""
         from fastml._cli import main
-        assert main({predict_command(files)!r}) == 0
+        assert main({command!r}) == 0
         print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
     """
     memory_limit(
-        "MB in the whole fastml predict process, 10M x 8",
+        f"MB in the whole fastml predict process, {name}",
         int(benchmark.pedantic(run_code, [code])) / 1000,
         500,
     )

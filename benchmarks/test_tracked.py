@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import fastml
 from benchmarks.measuring import first_prediction, import_scikit_learn, memory, ratio_to
@@ -20,6 +21,7 @@ X = rng.standard_normal((20_000, 32), np.float32)
 y = (X[:, :5].sum(axis=1) + rng.normal(size=len(X)) > 0).astype(int)
 WIDE = (X[:8000, :10] @ rng.normal(size=(10, 200))).astype(np.float32)
 INDICES = rng.integers(len(X), size=(100_000, 10))
+WORDS = sparse.random_array((len(X), 5000), density=0.003, format="csr", random_state=0)
 STUMPS = rng.integers(32, size=200), *rng.normal(size=(3, 200))
 
 
@@ -50,6 +52,13 @@ WORKLOADS = {
     "first call": lambda: partial(
         kernels.kneighbors, np.tile(X, (1, 8)), WIDE.reshape(-1, 256)[:1], 5
     ),
+    "inverted index": lambda: partial(
+        kernels.Index(WORDS, metric="cosine").kneighbors, WORDS[:500], 5
+    ),
+    "mahalanobis": lambda: search(X, 600, metric="mahalanobis", metric_params={"V": np.cov(X.T)}),
+    "haversine": lambda: search(X[:, :2] / 4, 10_000, metric="haversine"),
+    "another library's metric": lambda: search(X[:2000], 200, metric="canberra"),
+    "allowed rows": lambda: partial(search(X, 600), allowed=y > 0),
     "top_k": lambda: partial(kernels.top_k, np.tile(X.ravel(), 5), 500),
     "vote": lambda: partial(kernels.vote, y, INDICES),
     "best_stump": lambda: partial(kernels.best_stump, X, y),
@@ -75,6 +84,21 @@ WORKLOADS = {
     "AdaBoostClassifier": lambda: partial(fastml.AdaBoostClassifier().fit, X[:5000], y[:5000]),
     "AdaBoostClassifier, MH": lambda: partial(
         fastml.AdaBoostClassifier().fit, X[:500], np.arange(500) % 5
+    ),
+    "trees": lambda: partial(
+        fastml.AdaBoostClassifier(n_estimators=10, max_depth=6).fit, X[:5000], y[:5000]
+    ),
+    "trees, predicting": lambda: partial(
+        fastml.AdaBoostClassifier(max_depth=4).fit(X[:5000], y[:5000]).predict, X
+    ),
+    "sparse trees": lambda: partial(
+        fastml.AdaBoostClassifier(n_estimators=2, max_depth=2).fit, WORDS, y
+    ),
+    "regression trees": lambda: partial(
+        fastml.AdaBoostRegressor(n_estimators=20, random_state=0).fit, X[:5000], X[:5000, 0]
+    ),
+    "RadiusNeighborsRegressor": lambda: partial(
+        fastml.RadiusNeighborsRegressor(5).fit(X[:2000], y[:2000]).predict, X[:2000]
     ),
     "AdaBoostRegressor": lambda: partial(
         fastml.AdaBoostRegressor(random_state=0).fit(X[:300], X[:300, 0]).predict, X[:4000]

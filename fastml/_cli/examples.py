@@ -16,7 +16,10 @@ from ..kernels._runtime import Array, check_fits
 from .files import open_data, report_unused, with_progress
 
 # Amounts such as $5, 7% or 1.5 kg are not read as numbers, but neither are they categories.
-_AMOUNT = r"(?i)^\s*[-+(]?[$€£¥]?\s*-?(\d[\d.,' ]*|inf|infinity)\s*[$€£¥%]?\)?\s*$|^\s*-?\d*[.,]\d+\s*[^\d\s]+\s*$"
+_AMOUNT = (
+    r"(?i)^\s*[-+(]?[$€£¥]?\s*-?(\d[\d.,' ]*|inf|infinity)\s*[$€£¥%]?\)?\s*$"
+    r"|^\s*-?\d*[.,]\d+\s*[^\d\s]+\s*$"
+)
 _MAX_DISTINCT_SHARE = 0.8
 _FEW_TEXTS = 10
 
