@@ -249,7 +249,7 @@ def with_categories(folder, n_rows):
     """Write a CSV file with a text column and gaps, and give the command that predicts it."""
     table = pq.read_table(folder / "in.parquet")[:n_rows]
     codes = np.arange(len(table)) % 7
-    table = table.append_column("kind", pa.array(list("uvwxyz") + [None]).take(codes))
+    table = table.append_column("kind", pa.array([*"uvwxyz", None]).take(codes))
     data, model = str(folder / "in.csv"), str(folder / "categories")
     csv.write_csv(table[:2000].append_column("y", pa.array(codes[:2000] % 2)), data)
     assert main(["fit", data, "--target", "y", "--model", "adaboost", "-o", model]) == 0

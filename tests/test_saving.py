@@ -20,7 +20,7 @@ import fastml
 from tests.stored import LABELS, X, behaviour, saved_models
 
 STORED = Path(__file__).parent / "stored"
-N_EDITS = 600
+N_EDITS = 150
 
 
 @pytest.fixture

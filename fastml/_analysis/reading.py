@@ -55,7 +55,9 @@ def table(study: Any) -> list[str]:
     terms = zip(term_names(study), means_of(study), study.standard_errors_, strict=True)
     for heading, means, errors in list(terms)[: 3 + study.has_noise_]:
         pairs = zip(means, np.atleast_1d(errors), strict=True)
-        columns.append([heading, *(f"{mean:.4g} +/- {error:.2g}" for mean, error in pairs)])
+        columns.append(
+            [heading, *(f"{mean:.4g} +/- {float(f'{error:.2g}'):g}" for mean, error in pairs)]
+        )
     widths = [max(map(len, column)) for column in columns]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)]
     if name is not None:

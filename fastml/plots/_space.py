@@ -31,7 +31,7 @@ def contrast_curve(
     ----------
     X : array-like of shape (n_samples, n_features)
     dimensions : sequence of int, optional
-        By default, about a dozen, up to all the columns.
+        By default, about a dozen, from two to all the columns.
     p : float, default=2
         The Minkowski power.
     ax : matplotlib.axes.Axes, optional
@@ -43,7 +43,7 @@ def contrast_curve(
     rows = as_matrix(X, "X")
     width = rows.shape[1]
     if dimensions is None:
-        dimensions = np.unique(np.geomspace(1, width, 12).round().astype(int)).tolist()
+        dimensions = np.unique(np.geomspace(min(2, width), width, 12).round().astype(int)).tolist()
     if not all(1 <= count <= width for count in dimensions):
         raise ValueError(f"dimensions must be from 1 to {width}, the columns of X.")
     spreads = np.array([column.std(dtype=np.float64) for column in rows.T])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -33,6 +33,8 @@ def _draw_terms(ax: Axes, x: Array, means: Any, errors: Any, study: Any) -> None
         ax.fill_between(x, mean - error, mean + error, color=line.get_color(), alpha=0.2, lw=0)
     if x.dtype.kind in "iuf" and _is_geometric(x):
         ax.set_xscale("log")
+        if x.max() < 100 * x.min():  # or one power of ten might be the only label
+            ax.xaxis.set_major_locator(LogLocator(subs=[1, 2, 5]))
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_formatter(NullFormatter())
     elif x.dtype.kind in "iu":
