@@ -6,7 +6,6 @@ None of them has a public equal.
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
 from sklearn.utils import _safe_indexing as safe_indexing
 from sklearn.utils._param_validation import (
@@ -35,7 +34,7 @@ __all__ = [
 
 def check_params(model: Any) -> None:
     """Refuse parameters that a fit would refuse."""
-    BaseEstimator._validate_params(model)
+    model._validate_params()
 
 
 def searched_rows(model: Any) -> Any:

@@ -193,6 +193,8 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Array:
     )
     if not np.isfinite(weights).all():  # scikit-learn can be configured not to look
         raise ValueError("sample_weight must be finite.")
+    if not weights.any():  # which older releases of it let through
+        raise ValueError("Sample weights must contain at least one non-zero number.")
     return weights
 
 

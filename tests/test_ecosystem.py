@@ -37,6 +37,8 @@ ESTIMATORS = [
 def expected_failures(estimator):
     if isinstance(estimator, fastml.AdaBoostClassifier):
         return {"check_class_weight_classifiers": "later rounds win back the light classes"}
+    if isinstance(estimator, fastml.KNeighborsClassifierCV):
+        return {"check_class_weight_classifiers": "a small k may win, where weights do little"}
     votes = isinstance(estimator, fastml.KNeighborsClassifier | fastml.KNeighborsRegressor)
     if not (votes or isinstance(estimator, fastml.AdaBoostRegressor)):
         return {}

@@ -26,7 +26,6 @@ from fastml import (
     dimensionality,
     plots,
 )
-from fastml._boosting import regressor
 from fastml._host.extras import needs_extra
 
 X, y = np.arange(40.0).reshape(10, 4), np.arange(10) % 2
@@ -133,7 +132,7 @@ def test_a_fitted_model_or_tree_stands_for_its_rows():
         assert_array_equal(indices[:, 0], range(10))
 
 
-def test_corners_of_boosting(monkeypatch):
+def test_corners_of_boosting():
     assert AdaBoostClassifier()
     assert_array_equal(AdaBoostClassifier().fit(X, [7] * 10).margins(X, [7] * 10), 1)
     one_column = np.eye(4)[0] * X
@@ -141,8 +140,8 @@ def test_corners_of_boosting(monkeypatch):
     assert_array_equal(trees.feature_importances_, [1, 0, 0, 0])
     model = fastml.AdaBoostRegressor(KNeighborsRegressor(2), random_state=0).fit(X, X[:, 0])
     whole = model.predict(X)
-    monkeypatch.setattr(regressor, "CHUNK_BYTES", 48 * len(model))
-    assert_array_equal(model.predict(X), whole)
+    with sklearn.config_context(working_memory=0.01):
+        assert_array_equal(model.predict(np.tile(X, (20, 1))), np.tile(whole, 20))
 
 
 def test_a_resample_never_holds_one_class_alone():

@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_chunked
-from sklearn.neighbors import VALID_METRICS
+from sklearn.metrics import pairwise_distances, pairwise_distances_chunked
+from sklearn.neighbors import VALID_METRICS, VALID_METRICS_SPARSE
 from sklearn.utils import gen_batches
 
 from ..kernels._neighbors import Foreign, Metric, Precomputed, make_mahalanobis, make_metric
-from ..kernels._runtime import Array, as_matrix, as_weights, chunk_bytes
+from ..kernels._runtime import Array, as_matrix, as_weights, chunk_bytes, dense, is_sparse
 
 _P_OF_METRIC = {
     "euclidean": 2,
@@ -63,10 +63,25 @@ def settled(name: Any, p: Any, metric_params: dict[str, Any] | None) -> tuple[An
     return name, {"p": p, "w": params.get("w")}
 
 
+def _needs_dense(name: Any) -> bool:
+    return isinstance(name, str) and name not in VALID_METRICS_SPARSE["brute"]
+
+
+def _measure_dense(name: str, params: dict[str, Any], queries: Any, rows: Any) -> Iterator[Array]:
+    """Make a block of each side dense at a time."""
+    n_cells = chunk_bytes() // 8
+    parts = list(gen_batches(rows.shape[0], n_cells // rows.shape[1] + 1))
+    for batch in gen_batches(queries.shape[0], n_cells // max(rows.shape) + 1):
+        some = dense(queries[batch])
+        yield np.hstack([pairwise_distances(some, dense(rows[p]), name, **params) for p in parts])
+
+
 def _measure(name: Any, params: dict[str, Any], queries: Any, rows: Any) -> Iterator[Array]:
     if hasattr(name, "pairwise"):  # a DistanceMetric
         batches = gen_batches(queries.shape[0], chunk_bytes() // (8 * rows.shape[0]) + 1)
         return (name.pairwise(queries[batch], rows) for batch in batches)
+    if (is_sparse(rows) or is_sparse(queries)) and _needs_dense(name):
+        return _measure_dense(name, params, queries, rows)
     return pairwise_distances_chunked(
         queries,
         rows,

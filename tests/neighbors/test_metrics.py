@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
-from sklearn import neighbors
+from sklearn import config_context, neighbors
 from sklearn.metrics import DistanceMetric, pairwise_distances
 from sklearn.metrics.pairwise import haversine_distances
 from sklearn.model_selection import GridSearchCV
@@ -137,6 +138,16 @@ def test_precomputed_distances_give_the_rows_own_answers(as_graph, rng):
     assert_array_equal(ours.predict_proba(None), plain.predict_proba(None))
     with pytest.raises(ValueError, match="cannot be added"):
         ours.partial_fit(given, y)
+
+
+@pytest.mark.parametrize("metric", ["canberra", "hamming", "nan_euclidean"])
+@pytest.mark.parametrize("query_form", [np.asarray, csr_array])
+def test_metrics_that_need_dense_rows_take_sparse_ones(metric, query_form, rng):
+    X = rng.integers(3, size=(150, 20)).astype(float)
+    X[::7, 2] = np.nan if metric == "nan_euclidean" else 0
+    with config_context(working_memory=0.01):  # so that both sides come in blocks
+        found = NearestNeighbors(metric=metric).fit(csr_array(X)).kneighbors(query_form(X[:30]))
+    assert_array_equal(found, naive.nearest(pairwise_distances(X[:30], X, metric), 5))
 
 
 @pytest.mark.parametrize("metric", ["precomputed", "correlation", "canberra"])

@@ -125,7 +125,8 @@ def test_graphs_match_scikit_learn(interface, mode, rng):
         yield search.radius_neighbors_graph(rows[:9] + 0.1, mode=mode)
         yield transformer(mode=mode).fit_transform(rows)
 
-    with sklearn.config_context(sparse_interface=interface):
+    has_choice = "sparse_interface" in sklearn.get_config()
+    with sklearn.config_context(**{"sparse_interface": interface} if has_choice else {}):
         theirs = graphs(neighbors.NearestNeighbors, neighbors.KNeighborsTransformer)
         for a, b in zip(graphs(NearestNeighbors, KNeighborsTransformer), theirs, strict=True):
             assert (type(a), a.nnz) == (type(b), b.nnz)
