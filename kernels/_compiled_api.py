@@ -1,10 +1,11 @@
 """Public functions that work both from Python and inside a user's ``@njit`` code."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import overload
+from numba.extending import intrinsic
 
 from ._neighbors import Found, clear, finish, minkowski_distance, plain_distance, record
 from ._runtime import Array, jit
@@ -13,24 +14,28 @@ _NO_WEIGHTS = np.empty(0)
 _UNEQUAL, _BAD_POWER, _NOT_FINITE = -1.0, -2.0, -3.0
 
 
-def _real_vector(values: Array) -> Array:
-    """Give an array that kernels can read, or raise. Compiled code only."""
-    raise NotImplementedError
+@intrinsic
+def _real_vector(typing: Any, values: Any) -> Any:
+    """Give an array that kernels can read, or raise. Booleans are read as the bytes they are.
 
+    With `view`, a caller would need reference counts, which cost more than a short distance.
+    """
+    is_vector = isinstance(values, types.Array) and values.ndim == 1
+    is_real = is_vector and isinstance(values.dtype, types.Boolean | types.Integer | types.Float)
+    kind = values if is_real else types.float64[::1]
+    kind = kind.copy(dtype=types.uint8) if kind.dtype == types.boolean else kind
 
-@overload(_real_vector)
-def _choose_by_type(values):  # type: ignore[no-untyped-def]
-    def refuse(values):  # type: ignore[no-untyped-def]
-        if _NO_WEIGHTS.size == 0:  # always, but the caller still needs a type for the result
-            raise ValueError("Expected a 1D array of real numbers.")
-        return _NO_WEIGHTS
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        if not is_real:
+            with builder.if_then(context.get_constant(types.boolean, True)):
+                message = "Expected a 1D array of real numbers."
+                context.call_conv.return_user_exc(builder, ValueError, (message,))
+            return context.get_constant_null(kind)
+        if context.enable_nrt:
+            context.nrt.incref(builder, values, given[0])
+        return given[0]
 
-    if not isinstance(values, types.Array) or values.ndim != 1:
-        return refuse
-    if values.dtype == types.boolean:
-        return lambda values: values.view(np.uint8)
-    is_real = isinstance(values.dtype, types.Integer | types.Float)
-    return (lambda values: values) if is_real else refuse
+    return kind(values), generate
 
 
 @jit(internal=True)
@@ -45,7 +50,7 @@ def _checked_minkowski(x: Array, y: Array, p: float) -> float:
     return minkowski_distance(x, y, p, _NO_WEIGHTS)
 
 
-@jit(allocates=True, forceinline=True)
+@jit(forceinline=True)
 def minkowski(a: Array, b: Array, p: float = 2.0) -> float:
     """Give the Minkowski distance between two vectors, as every fastml search defines it.
 

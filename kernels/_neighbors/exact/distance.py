@@ -84,7 +84,7 @@ def _power_sum(a: Array, b: Array, p: float, weights: Array) -> float:
             totals = totals + (terms * _lanes(weights, j) if weights.size else terms)
         total = fold_sum(totals)
     for j in range(n_vectorised, a.size):
-        gap = abs(np.float64(a[j]) - np.float64(b[j]))
+        gap = abs(np.float64(a[unsigned(j)]) - np.float64(b[unsigned(j)]))
         term = _integer_power(gap, int(p)) if multiplied else gap**p
         total += term * weights[j] if weights.size else term
     return total

@@ -20,6 +20,7 @@ from .plain import ON_PRODUCTS, Cosine, Metric
 _SLACK = 1e-6  # t in (a + s)^2 <= (1 + t) a^2 + (1 + 1/t) s^2
 _MAX_DISTORTION = 1e-9  # of a coordinate, as a share of the row's length: far below float32's
 _MAX_ANGLE = 1e3
+_ROWS_AT_ONCE = 128  # they stay in cache, and narrow ones wake no BLAS thread to spin against ours
 
 
 class Correlation(Cosine):
@@ -74,7 +75,9 @@ class Mahalanobis(Metric):
             self._origin = np.median(rows[:: len(rows) // 129 + 1].astype(np.float64), axis=0)
         out = np.empty((len(rows), 2, rows.shape[1]))
         with np.errstate(all="ignore"):
-            out[:, 0], out[:, 1] = (rows - self._origin) @ self._roots.T, rows
+            for start in range(0, len(rows), _ROWS_AT_ONCE):
+                some = slice(start, start + _ROWS_AT_ONCE)
+                out[some, 0], out[some, 1] = (rows[some] - self._origin) @ self._roots.T, rows[some]
         if not np.isfinite(out).all() and np.isfinite(rows).all():
             raise ValueError("X holds values that are too large for the mahalanobis metric.")
         return out.reshape(len(rows), -1)
