@@ -8,22 +8,15 @@ from typing import Any
 
 import joblib
 import numpy as np
-from sklearn.base import OneToOneFeatureMixin
-from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils import get_tags
 
 from .._base import Estimator
-from .._sklearn import input_positions
 from .._storage.files import load
 from .._storage.parts import steps_of
-from .._tables.features import Feature, FeatureReader, Inputs, frame
+from .._tables.features import FeatureReader, Inputs, frame
 from .._tables.numbers import NumberReader
 from .._tables.source import Batch, Source, quoted
+from .expectations import expected_features
 from .files import report_unused, warn, with_progress
-
-Origins = list[int | None]  # for each column at some step, the input that it still is, if any
 
 
 def _open_model(path: str, allows_pickle: bool) -> Any:
@@ -45,57 +38,6 @@ def _open_model(path: str, allows_pickle: bool) -> Any:
     return model
 
 
-def _trace(model: Any, origins: Origins, features: dict[int, Feature]) -> Origins:
-    """Follow a model's inputs, and note in `features` what its steps expect of them."""
-    for step in steps_of(getattr(model, "best_estimator_", model)):
-        if isinstance(step, ColumnTransformer):
-            positions, outputs = input_positions(step), []
-            for name, branch, _ in step.transformers_:
-                taken = [
-                    origins[place] if place < len(origins) else None for place in positions[name]
-                ]
-                if taken and branch != "drop":
-                    span = step.output_indices_[name]
-                    outputs += (_trace(branch, taken, features) or [None] * span.stop)[
-                        : span.stop - span.start
-                    ]
-            origins = outputs
-            continue
-        seen = {
-            place: features.setdefault(origin, Feature())
-            for place, origin in enumerate(origins)
-            if origin is not None
-        }
-        is_imputer, is_encoder = isinstance(step, SimpleImputer), hasattr(step, "categories_")
-        keeps_columns = (
-            isinstance(step, OneToOneFeatureMixin | FunctionTransformer) and not is_encoder
-        )
-        for place, feature in seen.items():
-            if is_encoder:
-                known = step.categories_[place].tolist()
-                feature.categories = [each for each in known if each is not None and each == each]
-                feature.is_text = any(isinstance(each, str) for each in known)
-                feature.takes_missing |= len(feature.categories) < len(known)
-                feature.takes_unseen = getattr(step, "handle_unknown", None) != "error"
-                feature.gap = None if None in known else feature.gap
-            elif is_imputer:
-                feature.is_text = isinstance(step.statistics_[place], str)
-                feature.gap = None if step.missing_values is None else np.nan
-                feature.takes_missing |= (
-                    step.missing_values in (None,) or step.missing_values != step.missing_values
-                )
-            elif not keeps_columns:
-                feature.is_text |= hasattr(step, "vocabulary_")
-                feature.takes_missing |= get_tags(step).input_tags.allow_nan
-        if is_imputer:
-            kept = (step.statistics_ == step.statistics_) | step.keep_empty_features
-            origins = [origin for origin, is_kept in zip(origins, kept, strict=False) if is_kept]
-            origins += [None] * (len(step.get_feature_names_out()) - len(origins))
-        elif not keeps_columns:
-            origins = []
-    return origins
-
-
 class SavedModel:
     """The model that a command names."""
 
@@ -105,8 +47,7 @@ class SavedModel:
             results = "predictions" if method == "predict" else "probabilities"
             raise ValueError(f"A {type(steps_of(model)[-1]).__name__} gives no {results}.")
         self.names, self._arguments = list(getattr(model, "feature_names_in_", [])), arguments
-        self._features: dict[int, Feature] = {}
-        _trace(model, list(range(model.n_features_in_)), self._features)
+        self._features = expected_features(model)
         self._used, last = sorted(self._features), steps_of(model)[-1]
         self.follows_its_probabilities = isinstance(last, Estimator) and not hasattr(last, "radius")
 

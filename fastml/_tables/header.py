@@ -38,13 +38,8 @@ class _Top:
     def __init__(self, text: str, delimiter: str) -> None:
         rows: dict[int, tuple[str, ...]] = {}
         for positions, columns in split(text, delimiter, 1):
-            rows.update(
-                zip(
-                    positions.tolist(),
-                    zip(*(c.to_pylist() for c in columns), strict=True),
-                    strict=True,
-                )
-            )
+            cells = zip(*(column.to_pylist() for column in columns), strict=True)
+            rows.update(zip(positions.tolist(), cells, strict=True))
         self.rows = {p: list(rows[p]) for p in sorted(rows) if "".join(rows[p]).strip()}
         self.firsts = [
             p for p in self.rows if p < _MAX_ROWS_ABOVE and self.rows[p][0][:4] != "sep="
@@ -86,22 +81,17 @@ class _Top:
         values = any_numbers(pa.array(cells.ravel(), pa.string())).reshape(cells.shape)
         own, rest = values[0], values[1:]
         is_number, is_text = np.isfinite(own), np.isinf(own)
+        # A word is foreign above numbers, and new if it is foreign or does not come again.
         is_foreign = is_text & (np.isfinite(rest).sum(axis=0) > np.isinf(rest).sum(axis=0))
-        is_new = is_foreign | (
-            is_text
-            & np.array(
-                [
-                    cell not in map(str.strip, column[1:])
-                    for cell, column in zip(first, cells.T, strict=True)
-                ]
-            )
-        )
+        recurs = np.array([column[0] in map(str.strip, column[1:]) for column in cells.T], bool)
+        is_new = is_foreign | (is_text & ~recurs)
         if not expected.isdisjoint(map(folded, cells[0, is_new])):
             return True
         if not is_number.any():
             if is_foreign.any() or (is_new.any() and not expected.isdisjoint(map(folded, first))):
                 return True
             return False if 2 * is_new.sum() < max(is_text.sum(), 1) else bool(expected) or None
+        # Numbers can be names only if they count the columns, or if the model knows them.
         numbers = cells[0, is_number].tolist()
         is_count = numbers == list(map(str, range(len(numbers))))  # as pandas names columns
         if not (is_count or known.issuperset(numbers)) or (is_text & ~is_new).any():
