@@ -326,11 +326,17 @@ def distances(query: Array, rows: Array, formula: Formula, out: Array) -> None:
 @jit(inline=True)
 def _eight_distances(query: Array, cells: Array, p: float, out: Array) -> bool:
     """Do as `_plain_distances` for eight rows, a lane each, so that no lanes need shuffling."""
-    n_vectorised, sums = query.size // _LANES * _LANES, splat(0.0, 64)
-    for j in range(0, n_vectorised, _LANES):
-        gaps = load(cells, 8 * j, 64) - stretch(_lanes(query, j))
-        sums = sums + _integer_power(abs(gaps), int(p))
-    totals = fold_to_eight(sums)
+    n_vectorised = query.size // _LANES * _LANES
+
+    def half(first: int) -> Any:
+        """Sum four of the eight lanes: all of them at once would not fit AVX2's registers."""
+        sums = splat(0.0, 32)
+        for j in range(first, n_vectorised, _LANES):
+            gaps = load(cells, 8 * j, 32) - stretch(load(query, j, 4))
+            sums = sums + _integer_power(abs(gaps), int(p))
+        return sums
+
+    totals = fold_to_eight(half(0) + half(4))
     for j in range(n_vectorised, query.size):
         totals = totals + _integer_power(abs(load(cells, 8 * j, 8) - query[unsigned(j)]), int(p))
     store(out, 0, square_root(totals) if p == 2 else totals)

@@ -252,8 +252,8 @@ def four(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 @intrinsic
 def stretch(typing: Any, vector: Any) -> Any:
-    """Repeat each lane in place, as many times as there are lanes."""
-    lanes = [i // vector.lanes for i in range(vector.lanes**2)]
+    """Repeat each lane in place, eight times."""
+    lanes = [i // 8 for i in range(8 * vector.lanes)]
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return shuffle(builder, values[0], lanes)
