@@ -89,7 +89,7 @@ def _trees() -> None:
 
 
 def _analysis() -> None:
-    for model in (KNeighborsClassifier(), KNeighborsRegressor()):
+    for model in (KNeighborsClassifier(), KNeighborsRegressor(), AdaBoostClassifier()):
         for resample in ("disjoint", "bootstrap"):
             BiasVariance(model, n_rounds=2, resample=resample, random_state=0).fit(_X, _Y)
 

@@ -20,6 +20,12 @@ def rng():
     return np.random.default_rng(0)
 
 
+@pytest.fixture(autouse=True)
+def no_stated_thread_limit(monkeypatch):
+    """Starting a Dask cluster sets one, for the whole process."""
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+
+
 def pytest_collection_modifyitems(items):
     """Start the longest tests first, and trace none that only compile and run kernels."""
     items.sort(key=lambda item: "compiled_another_way" not in item.name)

@@ -158,6 +158,8 @@ def test_after_warmup_a_second_process_compiles_nothing():
             fastml.KNeighborsRegressorCV().fit(X[:99], y[:99])
             for metric in ("haversine", "correlation", "hamming", "chebyshev"):
                 fastml.NearestNeighbors(metric=metric).fit(rng.random((3000, 2))).kneighbors()
+            whitened = fastml.NearestNeighbors(metric="mahalanobis", metric_params={"V": np.eye(9)})
+            whitened.fit(rng.random((3000, 9))).kneighbors()
             for dtype in ("f4", "f8"):
                 words = sparse.random_array((500, 9000), density=0.002, dtype=dtype)
                 fastml.NearestNeighbors().fit(words).kneighbors()

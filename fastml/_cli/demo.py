@@ -21,7 +21,8 @@ _BATCH_COPIES = 20
 
 def _say_compiling() -> None:
     print(
-        "Compiling for this CPU, which takes half a minute. Later runs use the cache.\n", flush=True
+        "Compiling for this CPU, which takes up to a minute. Later runs use the cache.\n",
+        flush=True,
     )
 
 

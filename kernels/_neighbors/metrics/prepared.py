@@ -85,7 +85,9 @@ class Mahalanobis(Metric):
     def frame(self, sample: Array) -> Frame | None:
         """Frame the whitened half, unless VI is so near singular that it cannot be trusted."""
         is_whitened = np.repeat([1.0, 0.0], len(self._roots))
-        frame = fit_frame(sample, is_whitened, 2, 2) if self._distortion < _MAX_DISTORTION else None
+        frame = (
+            fit_frame(sample, is_whitened, 2.0, 2.0) if self._distortion < _MAX_DISTORTION else None
+        )
         centre = 0 if frame is None else np.abs(frame.centre[: len(self._roots)]).sum()
         return _widened(frame, self._distortion * float(centre))
 
@@ -115,4 +117,4 @@ class Haversine(Metric):
 
     def frame(self, sample: Array) -> Frame | None:
         """Frame the points. Beyond a pole, the squared chord's terms cancel to about 1e-15."""
-        return _widened(fit_frame(sample, np.repeat([1.0, 0.0], 3), 2, 2), 1e-10)
+        return _widened(fit_frame(sample, np.repeat([1.0, 0.0], 3), 2.0, 2.0), 1e-10)
