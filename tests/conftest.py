@@ -1,4 +1,5 @@
 import os
+import sys
 
 # More threads than most machines that run the tests have, so that work is really divided.
 os.environ.setdefault("NUMBA_NUM_THREADS", "4")
@@ -9,10 +10,28 @@ import numpy as np
 import pytest
 
 from fastml.kernels._neighbors import costs
-from fastml.kernels._runtime import threads
+from fastml.kernels._runtime import internals, threads
 
 costs.FIRST_ANSWER = 0  # so that no test depends on being the first
 threads.SHORT_CALL = 0  # and work is divided even though the tests crowd the machine
+
+
+@pytest.fixture(scope="session", autouse=True)
+def untraced_compiling():
+    """Under coverage's tracer, Numba's compiler takes half as long again."""
+    compile_extra = internals.Compiler.compile_extra
+
+    def untraced(*arguments):
+        tracer = sys.gettrace()
+        sys.settrace(None)
+        try:
+            return compile_extra(*arguments)
+        finally:
+            sys.settrace(tracer)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(internals.Compiler, "compile_extra", untraced)
+        yield
 
 
 @pytest.fixture

@@ -82,7 +82,7 @@ def test_shortcuts_equal_refitting(
     )
     fast = clone(study).fit(*table[: 2 if out_of_bag else 4])
     monkeypatch.setattr(recipes, "_shortcut", lambda *_: None)
-    plain = study.fit(*table[: 2 if out_of_bag else 4])
+    plain = study.set_params(n_jobs=1).fit(*table[: 2 if out_of_bag else 4])
     assert_allclose(terms(fast), terms(plain), atol=1e-14)
     assert_allclose(fast.per_point_, plain.per_point_, atol=1e-14)
 

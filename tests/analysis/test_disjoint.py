@@ -44,7 +44,7 @@ def test_pairs_share_no_row_and_each_row_is_held_out_in_turn(n_rows, rng):
 def test_the_variance_is_that_of_fresh_draws(world, over, rng):
     (sample, target), (family, params, name, values) = WORLDS[world], CURVES[over]
     kind = "Regressor" if world in ("wave", "friedman") else "Classifier"
-    study = curve(getattr(fastml, family + kind)(**params), values, name, n_rounds=20)
+    study = curve(getattr(fastml, family + kind)(**params), values, name, n_rounds=20, n_jobs=1)
     estimates = [clone(study).fit(*sample(600, rng)).variance_ for _ in range(10)]
     study.set_params(n_rounds=160)
     truth = study.simulate(sample, target, n_train=270, n_test=1000, terms="kohavi_wolpert")

@@ -37,17 +37,17 @@ def check_every_screen(rows, queries, ks=(1, 7, 150), **metric):
     """Check that all screens agree with the distance function, and give its matrix."""
     screens = every_screen(rows, **metric)
     distances = all_distances(screens, queries, len(rows))
+    ordered, order = naive.nearest(distances, len(rows))
+    radii = ordered[:, 9].copy()  # a row lies exactly on each boundary
+    inside = [np.flatnonzero(row).tolist() for row in distances <= radii[:, None]]
     for name, screen in screens.items():
         for k in ks:
-            expected = naive.nearest(distances, k)
             found = search(screen, queries, k)
-            assert_array_equal(found.indices, expected[1], name)
-            assert_array_equal(found.distances, expected[0], name)
+            assert_array_equal(found.indices, order[:, :k], name)
+            assert_array_equal(found.distances, ordered[:, :k], name)
             screen.keep(1)
-        radii = naive.nearest(distances, 10)[0][:, -1].copy()  # a row lies exactly on each boundary
-        within = search(screen, queries, len(rows), radii=radii)
-        for row, radius, indices, count in zip(distances, radii, *within[1:3], strict=True):
-            assert_array_equal(np.sort(indices[:count]), np.flatnonzero(row <= radius), name)
+        lists = zip(*search(screen, queries, len(rows), radii=radii)[1:3], strict=True)
+        assert [np.sort(indices[:count]).tolist() for indices, count in lists] == inside, name
     return distances
 
 
