@@ -1,10 +1,10 @@
 """The one decorator that compiles kernels, and so owns Numba's options."""
 
+import functools
 import hashlib
 import os
 import sys
 from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -23,18 +23,24 @@ unsigned: Any = np.uint64  # as an index, it needs no check for counting from th
 signed: Any = np.int64  # also keeps Numba from compiling a callee anew for a constant
 boolean: Any = np.bool_  # likewise
 
+_ROOT = Path(__file__).parents[1]
+_source = functools.cache(Path.read_bytes)
 
-def _fingerprint() -> str:
-    """Hash what shapes the compiled code, besides the CPU and the types of the arguments."""
+
+@functools.cache
+def _fingerprint(module: str) -> str:
+    """Hash what shapes a module's compiled code, besides the CPU and the types of the arguments.
+
+    A subpackage's kernels call only each other and the runtime.
+    """
     versions = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__
     settings = *versions, numba.config.BOUNDSCHECK, int(numba.config.OPT), VECTOR_BITS, FORCED_TWIN
+    own = _ROOT / module.removeprefix("fastml.kernels.").partition(".")[0]
+    folders = {own, _ROOT / "_runtime"} if own.is_dir() else {_ROOT}
     digest = hashlib.sha256(repr(settings).encode())
-    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(source.read_bytes())
+    for source in sorted(source for folder in folders for source in folder.rglob("*.py")):
+        digest.update(_source(source))
     return digest.hexdigest()[:10]
-
-
-_FINGERPRINT = _fingerprint()
 
 
 if hasattr(os, "register_at_fork"):  # a child would wait for ever on another thread's compiling
@@ -63,9 +69,9 @@ def jit(
 
     def compile_lazily(function: Function) -> Function:
         if numba.config.DISABLE_JIT:
-            return cast(Function, wraps(function)(lambda *_, **__: _check_enabled()))
+            return cast(Function, functools.wraps(function)(lambda *_, **__: _check_enabled()))
         # The name is in the cache's keys, and in the symbols that users' cached code links to.
-        function.__qualname__ += f"_{_FINGERPRINT}"
+        function.__qualname__ += f"_{_fingerprint(function.__module__)}"
         is_helper = inline or internal
         dispatcher = numba.njit(
             pipeline_class=HelperCompiler if is_helper else Compiler,

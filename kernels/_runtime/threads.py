@@ -264,7 +264,7 @@ class Parallel:
     def __init__(self, kernel: Callable[..., None]) -> None:
         # A kernel passed as an argument or held in a closure would defeat Numba's cache.
         launch = FunctionType(_launch.__code__, {**globals(), "_kernel": kernel})
-        launch.__qualname__ = f"launch_{kernel.__module__.rpartition('.')[2]}_{kernel.__name__}"
+        launch.__qualname__ = f"launch_{kernel.__module__.rpartition('.')[2]}_{kernel.__qualname__}"
         self._launch: Any = jit()(launch)
         self._last_seconds = 0.0  # of all its workers, when it last had several to use
 
