@@ -98,24 +98,6 @@ def test_a_curve_behind_a_scaler(limit, benchmark, size):
     limit("the same behind a scaler", ratio, 3)
 
 
-@pytest.mark.parametrize("n_parts", [2, 4], ids=["held-out rows", "a test set"])
-@pytest.mark.parametrize(
-    "model", [fastml.KNeighborsClassifier(), fastml.AdaBoostClassifier()], ids=str
-)
-def test_disjoint_rounds(model, n_parts, limit, benchmark, size):
-    data = labelled("spambase" if hasattr(model, "criterion") else "letter", size)[:n_parts]
-    old, new = (
-        partial(fastml.BiasVariance(model, resample=r).fit, *data)
-        for r in ("bootstrap", "disjoint")
-    )
-    where = "a test set" if n_parts == 4 else "held-out rows"
-    limit(
-        f"disjoint over bootstrap time: {type(model).__name__}, {where}",
-        ratio_to(old, new, benchmark, 3),
-        1,
-    )
-
-
 def test_memory_of_prediction(memory_limit, benchmark, size):
     rows, queries = uniform(100_000, 3, 3 * 10**6)(size)
     model = fastml.KNeighborsRegressor(10).fit(rows, rows[:, 0])

@@ -19,9 +19,7 @@ SETTINGS = {
 def compare(model, sample, target, rng):
     """Give the truth, our mean estimate, mlxtend's, and how often two errors reach the truth."""
     study = fastml.BiasVariance(model, n_rounds=400, random_state=0)
-    truth = study.simulate(
-        sample, target, n_train=N_TRAIN, n_test=4000, terms="kohavi_wolpert"
-    ).variance_
+    truth = study.simulate(sample, target, n_train=N_TRAIN, n_test=4000).variance_
     ours, errors, loss = [], [], "mse" if is_regressor(model) else "0-1_loss"
     for seed in range(N_DATA_SETS):
         study.set_params(n_rounds=100, random_state=seed).fit(*sample(N_ROWS, rng))

@@ -5,12 +5,14 @@ from functools import wraps
 from inspect import cleandoc, signature
 from typing import Any, ClassVar, TypeVar, cast
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from ._sklearn import check_params
+from ._validation import natural_labels
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 VERSION_KEY = "_fastml_format"
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -98,6 +100,26 @@ class Estimator(BaseEstimator):
         self._upgrade(self.__dict__)
         if self.__sklearn_is_fitted__():
             self._rebuild()
+
+
+class Classifier(ClassifierMixin):
+    """Scores labels of every type that our classifiers take."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the accuracy.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        float
+        """
+        guesses = natural_labels(self.predict(X))
+        return accuracy_score(natural_labels(y), guesses, sample_weight=sample_weight)
 
 
 def learned_names(kind: type[Estimator]) -> tuple[str, ...]:

@@ -25,11 +25,22 @@ __all__ = [
     "Interval",
     "RealNotInt",
     "StrOptions",
-    "Tree",
     "check_sample_weight",
     "safe_indexing",
     "validate_parameter_constraints",
 ]
+
+
+def tree_from(state: dict[str, Any], n_features: int) -> Any:
+    """Make a ``tree_`` of numeric splits from its pickled state."""
+    nodes, (_, n_outputs, n_classes) = state["nodes"], state["values"].shape
+    arguments = [n_features, np.full(n_outputs, n_classes, np.intp), n_outputs]
+    if "split_kind" in NODE_DTYPE.names:  # from 1.10, with each feature's number of categories
+        nodes["split_kind"] = np.where(nodes["left_child"] == TREE_LEAF, -1, 0)
+        arguments.append(np.full(n_features, -1, np.intp))
+    tree = Tree(*arguments)
+    tree.__setstate__(state)
+    return tree
 
 
 def check_params(model: Any) -> None:

@@ -2,10 +2,11 @@
 
 import sys
 import warnings
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import (
     check_array,
@@ -24,6 +25,26 @@ def _recognised(X: Any) -> Any:
     return arrow.table(X) if arrow and isinstance(X, arrow.RecordBatch) else X
 
 
+def _refuse_categories(X: Any) -> None:
+    """Their codes would be taken for amounts."""
+    names = getattr(X, "column_names", getattr(X, "columns", ()))
+    kinds = X.schema.types if hasattr(X, "column_names") else getattr(X, "dtypes", ())
+    for name, kind in zip(names, kinds if len(names) else (), strict=False):
+        if type(kind).__name__ in ("CategoricalDtype", "Categorical", "Enum", "DictionaryType"):
+            raise ValueError(
+                f"Column {name!r} holds categories. Put a OneHotEncoder or a TargetEncoder before "
+                "the model, or if they have an order an OrdinalEncoder."
+            )
+
+
+def _as_sparse(X: Any) -> Any:
+    """Give a sparse matrix, or a frame of pandas's sparse columns as one; otherwise None."""
+    if hasattr(X, "columns") and hasattr(getattr(X, "sparse", None), "to_coo"):
+        are_zeros = all(kind.fill_value == 0 for kind in X.dtypes)
+        return X.sparse.to_coo() if are_zeros else csr_array(X.to_numpy(float))
+    return X if issparse(X) else None
+
+
 def dense_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
     """Check a table's names and width against the estimator's, or record them; keep its dtype."""
     if (
@@ -35,16 +56,18 @@ def dense_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
         and not hasattr(estimator, "feature_names_in_")
     ):
         return X  # scikit-learn's checks take longer than a small prediction
+    _refuse_categories(X)
     checked = validate_data(estimator, _recognised(X), reset=reset, ensure_all_finite=False)
     return as_real(checked, "X", 2)
 
 
 def any_rows(estimator: Any, X: Any, *, reset: bool, allow_nan: bool = False) -> Any:
     """Do as `dense_rows`, but take a sparse matrix too, and give it as `as_csr` does."""
-    if not issparse(X):
+    if (matrix := _as_sparse(X)) is None:
         return dense_rows(estimator, X, reset=reset)
-    rows = as_csr(X, "X", allow_nan=allow_nan)
-    return validate_data(estimator, rows, reset=reset, skip_check_array=True)
+    rows = as_csr(matrix, "X", allow_nan=allow_nan)
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return rows
 
 
 def finite_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
@@ -66,10 +89,9 @@ def sparse_rows(X: Any, name: str, metric: Any) -> Any:
 
 def search_rows(estimator: Any, X: Any, metric: Any, *, reset: bool) -> Any:
     """Do as `any_rows`, for a metric."""
-    if issparse(X):
-        rows = validate_data(
-            estimator, sparse_rows(X, "X", metric), reset=reset, skip_check_array=True
-        )
+    if (matrix := _as_sparse(X)) is not None:
+        rows = sparse_rows(matrix, "X", metric)
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
     else:
         rows = dense_rows(estimator, X, reset=reset)
     if metric == "precomputed":
@@ -171,6 +193,30 @@ def encode_labels(y: Array) -> tuple[Array, Array]:
     return classes, codes.astype(np.int32)
 
 
+def natural_labels(labels: Any) -> Any:
+    """Give numbers that are held as objects a dtype, without which scikit-learn scores none."""
+    is_boxed = getattr(labels, "dtype", None) == np.dtype(object) and len(labels)
+    if is_boxed and isinstance(np.ravel(labels)[0], Real | np.bool_):
+        return np.array(np.asarray(labels).tolist())
+    return labels
+
+
+def group_codes(groups: Any, n_rows: int) -> Array | None:
+    """Number the rows' groups from 0, if there are any."""
+    if groups is None:
+        return None
+    values = np.asarray(groups)
+    if values.shape != (n_rows,):
+        raise ValueError(f"groups must have shape {(n_rows,)}, got {values.shape}.")
+    try:
+        distinct, codes = np.unique(values, return_inverse=True)
+        if (distinct != distinct).any():
+            raise TypeError("NaN")
+    except TypeError as error:
+        raise ValueError("groups has missing values, or ones of mixed types.") from error
+    return codes
+
+
 def label_codes(classes: Array, labels: Any) -> Array:
     """Give the position of each label among sorted `classes`, all of which must be known."""
     values = np.asarray(labels).ravel()
@@ -189,7 +235,7 @@ def label_codes(classes: Array, labels: Any) -> Array:
 def checked_weights(sample_weight: Any, n_rows: int) -> Array:
     """Give a finite weight for each row, of which none is negative and not all are zero."""
     weights = check_sample_weight(
-        sample_weight, range(n_rows), dtype=np.float64, ensure_non_negative=True
+        sample_weight, np.empty((n_rows, 0)), dtype=np.float64, ensure_non_negative=True
     )
     if not np.isfinite(weights).all():  # scikit-learn can be configured not to look
         raise ValueError("sample_weight must be finite.")
@@ -224,3 +270,18 @@ def class_factors(class_weight: Any, classes: Array, codes: Array, weights: Arra
     if not (np.isfinite(factors) & (factors >= 0)).all() or not factors.any():
         raise ValueError("class_weight must be finite, not negative, and not all zero.")
     return factors
+
+
+def class_row_weights(
+    class_weight: Any, classes: list[Array], columns: list[Array], given: Array
+) -> Array:
+    """Multiply the `given` weights by that of each of a row's labels, one for each output."""
+    each = class_weight if isinstance(class_weight, list) else [class_weight] * len(classes)
+    if len(each) != len(classes):
+        raise ValueError("A list as class_weight needs an entry for each output.")
+    weights = given / given.max()
+    for of_output, labels, codes in zip(each, classes, columns, strict=True):
+        weights = weights * class_factors(of_output, labels, codes, given)[codes]
+    if not (weights.any() and np.isfinite(weights).all()):
+        raise ValueError("class_weight and sample_weight leave no row a usable weight.")
+    return weights

@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,15 +16,16 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
+from sklearn.base import is_regressor
 
 from . import kernels
 from ._analysis.bias_variance import BiasVariance
+from ._analysis.mlxtend_style import bias_variance_decomp
 from ._boosting.classifier import AdaBoostClassifier
 from ._boosting.regressor import AdaBoostRegressor
 from ._host.progress import Progress
 from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from ._neighbors.unsupervised import NearestNeighbors
-from .kernels._boosting import weighted_median
 from .kernels._neighbors import Segment, empty_found, make_metric, merge
 from .kernels._runtime import cache_folder, compile_starter, event, thread_count
 
@@ -84,14 +86,15 @@ def _trees() -> None:
         AdaBoostRegressor(n_estimators=2, random_state=0).fit(rows, _Y).predict(rows)
         AdaBoostClassifier(n_estimators=1).fit(csr_array(rows), _Y)
     AdaBoostClassifier(KNeighborsClassifier(), n_estimators=2, random_state=0).fit(_X, _Y)
-    weighted_median(_X, _X[0], 1)
     compile_starter()
 
 
 def _analysis() -> None:
     for model in (KNeighborsClassifier(), KNeighborsRegressor(), AdaBoostClassifier()):
-        for resample in ("disjoint", "bootstrap"):
-            BiasVariance(model, n_rounds=2, resample=resample, random_state=0).fit(_X, _Y)
+        BiasVariance(model, n_rounds=2, random_state=0).fit(_X, _Y)
+        with warnings.catch_warnings(action="ignore"):
+            loss = "mse" if is_regressor(model) else "0-1_loss"
+            bias_variance_decomp(model, _X, _Y, _X, _Y, loss, 2)
 
 
 # The longest first, and none long before one whose kernels it needs.

@@ -54,6 +54,7 @@ def _queries(index: SegmentedIndex, queries: Any) -> Any:
         return None
     points = _check_width(index.n_features, _table(queries, "queries"), "queries")
     check_finite(points, "queries")
+    index.metric.check(points)
     return points
 
 
@@ -105,6 +106,7 @@ def kneighbors(
     """
     rows, n_threads = _table(X, "X"), thread_count(n_jobs)
     measure = make_metric(metric, rows.shape[1], p)
+    measure.check(rows)
     if measure.is_prepared or not (is_sparse(rows) or is_borrowable(rows)):
         # Otherwise the search checks them as it reads them.
         rows = checked_rows(rows, "X", n_threads, copy=False)
@@ -146,7 +148,11 @@ class Index:
         copy: bool = True,
         n_jobs: int | None = None,
     ) -> None:
-        table, n_threads = _table(X, "X"), thread_count(n_jobs)
+        self._hold(_table(X, "X"), metric, p, copy, n_jobs)
+        self._index.metric.check(self._index.rows)
+
+    def _hold(self, table: Any, metric: str, p: float, copy: bool, n_jobs: int | None) -> None:
+        n_threads = thread_count(n_jobs)
         measure = make_metric(metric, table.shape[1], p)
         rows = checked_rows(table, "X", n_threads, copy=copy)
         self._index = SegmentedIndex(rows, measure, "auto", n_threads)
@@ -159,7 +165,7 @@ class Index:
         return {"X": self._index.rows, "metric": self._metric, "p": self._p, "n_jobs": self._n_jobs}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        Index.__init__(self, **state, copy=False)
+        self._hold(_table(state["X"], "X"), state["metric"], state["p"], False, state["n_jobs"])
 
     def add(self, X: ArrayLike) -> Self:
         """Append a copy of some rows. On average, that costs the same however many there are.
@@ -177,6 +183,7 @@ class Index:
             thread_count(self._n_jobs),
         )
         rows = checked_rows(table, "X", n_threads, copy=True)
+        self._index.metric.check(rows)
         with _adding:
             self._index.add(rows, n_threads)
         return self

@@ -219,3 +219,17 @@ def test_trees_metrics_and_sparse_blocks(model, form, rng):
     model.fit(form(rows), np.arange(90) % 2)
     lazy = distributed.predict(model, da.from_array(rows, (40, 4)).map_blocks(form))
     assert_array_equal(lazy.compute(scheduler="threads"), model.predict(rows))
+
+
+def test_text_with_gaps_stays_lazy_and_reaches_parquet(tmp_path):
+    frame = pd.DataFrame({"kind": np.array(["x", "y", np.nan], object)[np.arange(90) % 3]})
+    model = make_pipeline(OneHotEncoder(), fastml.KNeighborsClassifier())
+    model.fit(frame, frame.kind.fillna("none").to_numpy(object))
+    read = []
+    table = dd.from_pandas(frame, npartitions=3)
+    table = table.map_partitions(lambda part: read.append(1) or part, meta=table._meta)
+    with dask.config.set(scheduler="synchronous"):
+        lazy = distributed.predict(model, table)
+        assert not read
+        lazy.to_frame().to_parquet(tmp_path)
+    assert pd.read_parquet(tmp_path).prediction.tolist() == ["x", "y", "none"] * 30

@@ -58,16 +58,10 @@ def unchecked_weights():
         AdaBoostClassifier().fit(X, y, np.full(10, np.inf))
 
 
-def no_row_out_of_bag():
-    for seed in range(50):  # two rounds draw both of two rows once in four times
-        BiasVariance(KNN, n_rounds=2, resample="bootstrap", random_state=seed).fit(X[:2], y[:2])
-
-
 REFUSALS = {
     "neither a classifier": lambda: BiasVariance(KMeans()).fit(X, y),
     "param_range is empty": lambda: BiasVariance(KNN, param_name="p", param_range=[]).fit(X, y),
-    "at least 2 rows": lambda: BiasVariance(KNN).fit(X[:1], y[:1]),
-    "ever out of bag": no_row_out_of_bag,
+    "at least 3 rows": lambda: BiasVariance(KNN).fit(X[:1], y[:1]),
     "needs finite": lambda: BiasVariance(DummyRegressor(), noise="estimate").fit(X * np.nan, y),
     "one value for each row": lambda: BiasVariance(TwoColumns()).fit(X, y),
     "must be an integer, got None": lambda: BiasVariance(KNeighborsRegressor(None)).fit(X, y),

@@ -51,6 +51,14 @@ BRANCHES = [
     (prep.RobustScaler(with_centering=False), NUMBERS),
     (make_pipeline("passthrough", prep.Normalizer("l1"), PCA(0.9, whiten=True)), NUMBERS),
     (prep.StandardScaler(), []),
+    (prep.OrdinalEncoder(**UNKNOWN, min_frequency=99), WORDS),
+    (prep.OneHotEncoder(**LENIENT, min_frequency=99), WORDS),
+    (SimpleImputer(strategy="constant", fill_value=3), ["size", "blank"]),
+    (SimpleImputer(missing_values=pd.NA), ["size"]),
+    *(
+        (make_pipeline(scaler, SimpleImputer()), ["size", "blank"])
+        for scaler in (prep.MinMaxScaler(), prep.MaxAbsScaler(), prep.RobustScaler())
+    ),
 ]
 
 
@@ -67,7 +75,7 @@ def round_trip(columns, path, X=FRAME, queries=QUERIES):
     assert '"_n_features' not in zipfile.ZipFile(path).read("model.json").decode()
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 @pytest.mark.parametrize("branch", BRANCHES, ids=lambda branch: " ".join(str(branch[0]).split()))
 def test_each_part(branch, tmp_path):
     round_trip(make_column_transformer(branch, ("passthrough", ["mass"])), tmp_path / "model")
@@ -86,6 +94,44 @@ def test_remainders_and_containers(remainder, form, tmp_path):
     if (form, remainder) == ("array", "passthrough"):
         columns.set_params(sparse_threshold=0)
     round_trip(columns, tmp_path / "model", *data)
+
+
+@pytest.mark.parametrize(
+    "y", [FRAME.mass, FRAME.kind == "x", FRAME["count"]], ids=["real", "2", "4"]
+)
+def test_a_target_encoder(y, tmp_path):
+    encoder = prep.TargetEncoder()
+    model = make_pipeline(make_column_transformer((encoder, WORDS)), fastml.KNeighborsRegressor())
+    fastml.save(model.fit(FRAME, y), tmp_path / "model")
+    assert_array_equal(
+        fastml.load(tmp_path / "model")[0].transform(QUERIES), model[0].transform(QUERIES)
+    )
+
+
+def test_randomized_pca_and_a_frame_as_the_covariance(tmp_path, rng):
+    X = pd.DataFrame(rng.normal(size=(300, 40)))
+    pca = PCA(9, svd_solver="randomized", random_state=0)
+    for model in (
+        make_pipeline(pca, fastml.KNeighborsRegressor(weights="distance")),
+        fastml.KNeighborsRegressor(metric="mahalanobis", metric_params={"V": X.cov()}),
+    ):
+        fastml.save(model.fit(X, X[0]), tmp_path / "model")
+        for queries in (X + 1, X[:1] + 1):
+            assert_array_equal(
+                fastml.load(tmp_path / "model").predict(queries), model.predict(queries)
+            )
+
+
+def test_a_parameter_of_another_scikit_learn_that_changes_no_result(tmp_path):
+    model = make_pipeline(
+        make_column_transformer(("passthrough", NUMBERS)), fastml.KNeighborsRegressor()
+    )
+    fastml.save(model.fit(FRAME, FRAME.mass), tmp_path / "model")
+    with zipfile.ZipFile(tmp_path / "model") as old, zipfile.ZipFile(tmp_path / "new", "w") as new:
+        for name in old.namelist():
+            flagged = b'"force_int_remainder_cols": false, "transformers"'
+            new.writestr(name, old.read(name).replace(b'"transformers"', flagged))
+    assert_array_equal(fastml.load(tmp_path / "new").predict(QUERIES), model.predict(QUERIES))
 
 
 def test_a_foreign_branch_is_named(tmp_path):

@@ -9,15 +9,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.special import expit, softmax
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import RepeatedKFold, ShuffleSplit, StratifiedKFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures
+from sklearn.preprocessing import PolynomialFeatures, normalize
 from sklearn.tree import DecisionTreeClassifier
 
 import fastml
-from tests.stored import LABELS, X, behaviour, saved_models
+from tests.stored import LABELS, QUERIES, X, behaviour, saved_models
 
 STORED = Path(__file__).parent / "stored"
 N_EDITS = 150
@@ -41,6 +42,10 @@ def test_models_from_every_release_open(file):
         models = [pickle.loads(file.read_bytes())]
     for model in models:
         found = behaviour(model)
+        if file.parent.name < "v3" and getattr(model, "algorithm_", "") == "real":
+            scores = model.decision_function(QUERIES[:8])  # of which they held normalised sigmoids
+            assert found["predict_proba"] == pytest.approx(softmax(scores, axis=1).ravel())
+            found["predict_proba"] = normalize(expit(scores), "l1").ravel()
         for method, values in expected.items():
             are_labels = isinstance(values[0], str | bool)
             assert found[method] == (values if are_labels else pytest.approx(values, rel=1e-12))

@@ -1,6 +1,8 @@
 """Splits an estimator's loss into bias, variance and noise."""
 
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from numbers import Integral, Real
@@ -13,15 +15,18 @@ from sklearn.utils import check_random_state
 from .._base import Estimator, fitting
 from .._learners import MAX_SEED
 from .._sklearn import HasMethods, Interval, RealNotInt, StrOptions
+from .._validation import group_codes
 from ..kernels._runtime import Array
-from .data import checked_sample, estimate_noise, prepare
-from .decomposition import Decomposition, Totals, totals_for
+from .data import checked_sample, noise_bound, prepare
+from .decomposition import Decomposition, Totals, between_halves, totals_for
 from .engine import play_fresh, run_resamples, run_rounds
-from .predictors import Draw
+from .predictors import Problem
 from .reading import caption, reading, table
 from .recipes import are_compiled, cap_neighbors, recipes_of, settings_of
-from .resampling import disjoint_draws, overlapping_draws, training_size
+from .resampling import Pool
 from .simulation import Simulation
+
+_PAIRS_PER_HALF, _MIN_HALVINGS = 4, 4
 
 
 class BiasVariance(Estimator):
@@ -37,14 +42,11 @@ class BiasVariance(Estimator):
         "auto" is "zero_one" for a classifier and "squared" for a regressor.
     n_rounds : int, default=200
         The training sets. Where they come in pairs, an odd number is rounded up.
-    resample : {"disjoint", "bootstrap", "subsample"}, default="disjoint"
-        How `fit` draws training sets: in pairs that share no row, as n rows with replacement, or
-        as n / 2 without. The last two overlap, and so understate the variance.
     train_size : int or float, optional
-        For `fit`: the rows in each training set, or their share of all. By default, the most that
-        `resample` allows; for "disjoint", half of the rows, or 45% without a test set.
+        For `fit`: the rows in each training set, or their share of all. The sets come in pairs that
+        share no row, so the default is the most: half of the rows, or 45% without a test set.
     noise : float or "estimate", optional
-        For `fit` under squared loss: the known variance of the noise, or an estimate from the
+        For `fit` under squared loss: the known variance of the noise, or an upper bound from the
         differences between nearest neighbours. By default, noise stays inside `bias_`.
     param_name : str, optional
     param_range : sequence, optional
@@ -62,13 +64,15 @@ class BiasVariance(Estimator):
         Only under 0-1 loss: how often a prediction differs from that of an independent training
         set or, with Domingos's terms, from the most common one.
     terms_ : {"squared", "kohavi_wolpert", "domingos"}
-        For classes, disjoint sets give Kohavi and Wolpert's, and overlapping ones Domingos's.
+        For classes, Kohavi and Wolpert's unless `simulate` is asked for Domingos's.
     train_size_ : int
         The rows in each training set.
     has_noise_ : bool
         Whether the noise was told apart. If not, it is inside `bias_`.
+    noise_is_bound_ : bool
+        Whether `noise_` is only an upper bound, and `bias_` a lower one.
     standard_errors_ : Decomposition
-        From the sampling of both the test points and the rounds.
+        From the sampling of the test points, the rounds and the training rows.
     per_point_ : Decomposition
         Arrays of shape (n_points,), or (len(param_range), n_points). A row that was never held
         out has NaN.
@@ -89,7 +93,6 @@ class BiasVariance(Estimator):
         "estimator": [HasMethods(["fit", "predict"])],
         "loss": [StrOptions({"auto", "squared", "zero_one"})],
         "n_rounds": [Interval(Integral, 2, None, closed="left")],
-        "resample": [StrOptions({"disjoint", "bootstrap", "subsample"})],
         "train_size": [
             Interval(Integral, 1, None, closed="left"),
             Interval(RealNotInt, 0, 1, closed="right"),
@@ -113,8 +116,9 @@ class BiasVariance(Estimator):
         "terms_",
         "train_size_",
         "has_noise_",
+        "noise_is_bound_",
         "_notes",
-        "_overlaps",
+        "_overlaps",  # only in studies from format versions 1 and 2
     )
 
     def __init__(
@@ -123,7 +127,6 @@ class BiasVariance(Estimator):
         *,
         loss: str = "auto",
         n_rounds: int = 200,
-        resample: str = "disjoint",
         train_size: float | None = None,
         noise: float | str | None = None,
         param_name: str | None = None,
@@ -133,12 +136,13 @@ class BiasVariance(Estimator):
         verbose: bool = False,
     ) -> None:
         self.estimator, self.loss, self.noise = estimator, loss, noise
-        self.n_rounds, self.resample, self.train_size = n_rounds, resample, train_size
+        self.n_rounds, self.train_size = n_rounds, train_size
         self.param_name, self.param_range = param_name, param_range
         self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
 
     @classmethod
     def _upgrade(cls, learned: dict[str, Any]) -> None:
+        learned.pop("resample", None)
         if "loss_" in learned and "terms_" not in learned:
             learned.update(
                 terms_="domingos" if "disagreement_" in learned else "squared",
@@ -146,6 +150,8 @@ class BiasVariance(Estimator):
                 has_noise_="inside the bias" not in learned["_notes"][1],
                 _overlaps="fresh" not in learned["_notes"][0],
             )
+        if "loss_" in learned:
+            learned.setdefault("noise_is_bound_", "estimated" in learned["_notes"][1])
 
     def _is_squared(self) -> bool:
         classifies, regresses = is_classifier(self.estimator), is_regressor(self.estimator)
@@ -167,17 +173,13 @@ class BiasVariance(Estimator):
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(MAX_SEED))
 
-    def _draws(self, n_rows: int, n_drawn: int, has_test_set: bool) -> Iterator[Draw]:
-        if self.resample == "disjoint":
-            return disjoint_draws(n_rows, n_drawn, has_test_set, self._rng())
-        replace = self.resample == "bootstrap"
-        return overlapping_draws(n_rows, n_drawn, has_test_set, self._rng(), replace=replace)
-
     def _rounds_for(self, totals: Totals) -> int:
         return self.n_rounds + -self.n_rounds % totals.rounds_at_once
 
     @fitting
-    def fit(self, X: Any, y: Any, X_test: Any = None, y_test: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, X_test: Any = None, y_test: Any = None, *, groups: Any = None
+    ) -> Self:
         """Decompose the loss over resamples of one data set.
 
         Parameters
@@ -187,6 +189,8 @@ class BiasVariance(Estimator):
         X_test : array-like of shape (n_points, n_features), optional
         y_test : array-like of shape (n_points,), optional
             Without a test set, rows are scored in the rounds that hold them out.
+        groups : array-like of shape (n_samples,), optional
+            Related rows, such as copies, never meet across a pair or as training and test rows.
 
         Returns
         -------
@@ -200,31 +204,79 @@ class BiasVariance(Estimator):
         train = checked_sample(X, y)
         test = train if X_test is None else checked_sample(X_test, y_test, "y_test")
         n_rows, has_test_set = len(train[1]), X_test is not None
-        self._overlaps, self.has_noise_ = self.resample != "disjoint", self.noise is not None
-        n_drawn = training_size(self.resample, self.train_size, n_rows, has_test_set)
-        problem, truth = prepare(train, test, squared=squared, n_drawn=n_drawn, fit_params={})
-        totals = totals_for(truth, len(values), paired=not self._overlaps)
-        noise_error, note = 0.0, "Noise cannot be read from one sample: it is inside the bias."
-        if isinstance(self.noise, str):
-            totals.noise_inside, noise_error = estimate_noise(*train, self.n_jobs)
-            note = "Noise is estimated from nearest neighbours, and may be too high."
-        elif self.noise is not None:
-            totals.noise_inside, note = float(self.noise), "Noise is as given."
-
+        groups = group_codes(groups, n_rows)
+        pool, rng = Pool(n_rows, groups, has_test_set), self._rng()
+        n_drawn = pool.training_size(self.train_size)
+        problem, truth = prepare(
+            train, test, squared=squared, n_drawn=n_drawn, fit_params={}, groups=groups
+        )
+        totals = totals_for(truth, len(values), paired=True)
         n_classes = 0 if squared else len(set(train[1].tolist()))
         settings = settings_of(self.estimator, self.param_name, values, n_classes)
-        if not self._overlaps:
-            cap_neighbors(settings, n_drawn, n_rows)
-        recipes = recipes_of(settings, self.param_name, not squared)
-        n_rounds = self._rounds_for(totals)
-        draws = islice(self._draws(n_rows, n_drawn, has_test_set), n_rounds)
+        if cap_neighbors(settings, n_drawn, n_rows):
+            message = (
+                f"Each training set has {n_drawn} rows, so a larger n_neighbors takes them all."
+            )
+            warnings.warn(message, stacklevel=3)
+        recipes, n_rounds = (
+            recipes_of(settings, self.param_name, not squared),
+            self._rounds_for(totals),
+        )
+        draws = islice(pool.pairs(n_drawn, rng), n_rounds)
         run_resamples(recipes, problem, draws, n_rounds, totals, self.n_jobs, self.verbose)
-        if not totals.n_scored.any():
-            raise ValueError("No row was ever out of bag: use more rows or more rounds.")
+        errors = totals.squared_errors(totals.per_point(), None if has_test_set else groups)
+        errors += self._errors_of_rows(settings, problem, truth, pool, totals.by_round(), rng)
+
+        note = "Noise cannot be read from one sample: it is inside the bias."
+        if isinstance(self.noise, str):
+            least_rest = np.nanmean(totals.per_point().bias, axis=0).min().clip(0)
+            totals.noise_inside = min(noise_bound(*train, groups, self.n_jobs), least_rest)
+            note = (
+                "Nearest neighbours give only an upper bound for the noise, which may be far off."
+            )
+        elif self.noise is not None:
+            totals.noise_inside, note = float(self.noise), "Noise is as given."
+        self._overlaps, self.has_noise_ = False, self.noise is not None
+        self.noise_is_bound_ = isinstance(self.noise, str)
         points = "the test set" if has_test_set else "held-out rows"
-        rounds = f"{self.resample} rounds, scored on {points}"
-        self._record(totals, n_drawn, noise_error, "bias", rounds, note)
+        self._record(totals, n_drawn, errors, f"disjoint rounds, scored on {points}", note)
         return self
+
+    def _errors_of_rows(
+        self,
+        settings: list[Any],
+        problem: Problem,
+        truth: Array,
+        pool: Pool,
+        by_pair: Array,
+        rng: np.random.Generator,
+    ) -> Array:
+        """Give the squared errors that come from having just these training rows."""
+        size, bound = min(problem.n_drawn or 0, pool.most(4)), by_pair.var(axis=1)
+        if size < 2:
+            return bound
+        cap_neighbors(settings, size, len(problem.y))
+        recipes = recipes_of(settings, self.param_name, problem.classes is not None)
+        totals, per_halving = totals_for(truth, len(settings), paired=True), 4 * _PAIRS_PER_HALF
+        n_rounds = per_halving * max(self.n_rounds // (2 * per_halving), _MIN_HALVINGS)
+        draws = islice(pool.halves(size, _PAIRS_PER_HALF, rng), n_rounds)
+        try:
+            run_resamples(
+                recipes,
+                replace(problem, n_drawn=size),
+                draws,
+                n_rounds,
+                totals,
+                self.n_jobs,
+                self.verbose,
+            )
+        except ValueError:  # the estimator needs more rows
+            return bound
+        halved = totals.by_round()
+        errors = between_halves(halved, _PAIRS_PER_HALF)
+        there = halved[2].mean(axis=0)  # the variance, whose error keeps its proportion
+        errors[2] *= (by_pair[2].mean(axis=0) / np.where(there > 0, there, np.inf)) ** 2
+        return errors
 
     @fitting
     def simulate(
@@ -234,7 +286,7 @@ class BiasVariance(Estimator):
         *,
         n_train: int,
         n_test: int,
-        terms: str = "domingos",
+        terms: str = "kohavi_wolpert",
     ) -> Self:
         """Decompose the loss over fresh training sets from a known distribution.
 
@@ -246,7 +298,7 @@ class BiasVariance(Estimator):
             ``target(X)`` returns E[y|x], or the class probabilities in sorted class order.
         n_train, n_test : int
             The rows in each training set, and the test points.
-        terms : {"domingos", "kohavi_wolpert"}, default="domingos"
+        terms : {"kohavi_wolpert", "domingos"}, default="kohavi_wolpert"
             Under 0-1 loss. Kohavi and Wolpert's are those that `fit` reports.
 
         Returns
@@ -257,7 +309,7 @@ class BiasVariance(Estimator):
         if terms not in ("domingos", "kohavi_wolpert"):
             raise ValueError(f'terms must be "domingos" or "kohavi_wolpert", got {terms!r}.')
         world = Simulation(sample, target, n_train, n_test, squared, self._rng())
-        totals = totals_for(world.truth, len(values), paired=terms != "domingos")
+        totals = totals_for(world.truth, len(values), paired=not squared and terms != "domingos")
         n_classes = 0 if world.classes is None else len(world.classes)
         settings = settings_of(self.estimator, self.param_name, values, n_classes)
         recipes = recipes_of(settings, self.param_name, not squared)
@@ -272,28 +324,24 @@ class BiasVariance(Estimator):
             verbose=self.verbose,
         )
         totals.noise_outside, noise_error = world.noise() if squared else (0.0, 0.0)
-        self._overlaps, self.has_noise_ = False, True
+        self._overlaps, self.has_noise_, self.noise_is_bound_ = False, True, False
         note = "Noise is measured against the target."
-        self._record(totals, n_train, noise_error, "loss", "fresh training sets", note)
+        errors = totals.squared_errors(totals.per_point())
+        errors[[0, 3]] += noise_error**2
+        self._record(totals, n_train, errors, "fresh training sets", note)
         return self
 
-    def _record(
-        self, totals: Totals, size: int, noise_error: float, carrier: str, rounds: str, note: str
-    ) -> None:
-        """Set the results. The `carrier` term shares the error of an estimated noise."""
-
+    def _record(self, totals: Totals, size: int, errors: Array, rounds: str, note: str) -> None:
         def along_range(values: Array) -> Any:
             if self.param_name is not None:
                 return values.T
             return values[:, 0] if values.ndim == 2 else float(values[0])
 
         per_point = totals.per_point()
-        errors = totals.standard_errors(per_point)._asdict()
-        errors.update({name: np.hypot(errors[name], noise_error) for name in ("noise", carrier)})
         means = (along_range(np.nanmean(term, axis=0)) for term in per_point)
         self.loss_, self.bias_, self.variance_, self.noise_ = means
         self.per_point_ = Decomposition(*map(along_range, per_point))
-        self.standard_errors_ = Decomposition(*map(along_range, errors.values()))
+        self.standard_errors_ = Decomposition(*map(along_range, np.sqrt(errors)))
         self.terms_, self.train_size_ = "squared", int(size)
         if not totals.is_squared:
             self.terms_ = "kohavi_wolpert" if totals.rounds_at_once == 2 else "domingos"

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from .._neighbors.base import training_rows
+from .._neighbors.replay import nearest_strangers
 from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import encode_labels, indexable_rows, label_codes, numeric_targets, targets_for
 from ..kernels._runtime import Array
@@ -25,6 +27,7 @@ def prepare(
     squared: bool,
     n_drawn: int,
     fit_params: dict[str, Any],
+    groups: Array | None = None,
 ) -> tuple[Problem, Array]:
     """Set up resampling from `train`, and give the truth for the points of `test`."""
     (X, y), (X_test, y_test) = train, test
@@ -32,22 +35,22 @@ def prepare(
         raise ValueError(f"X has shape {X.shape} and X_test {X_test.shape}: their columns differ.")
     if squared:
         numeric_targets(y)
-        return Problem(X, y, X_test, None, n_drawn, fit_params), numeric_targets(y_test, "y_test")
+        return Problem(X, y, X_test, None, n_drawn, fit_params, groups), numeric_targets(
+            y_test, "y_test"
+        )
     seen, tested = encode_labels(y)[0], encode_labels(y_test)[0]
     if isinstance(seen[0], str) != isinstance(tested[0], str):
         raise ValueError("y and y_test must both hold text, or both hold numbers.")
     classes = np.union1d(seen, tested)
     truth = label_codes(classes, y_test)[:, np.newaxis] == np.arange(len(classes))
-    return Problem(X, y, X_test, classes, n_drawn, fit_params), truth
+    return Problem(X, y, X_test, classes, n_drawn, fit_params, groups), truth
 
 
-def estimate_noise(X: Any, y: Array, n_jobs: int | None) -> tuple[float, float]:
-    """Give half the mean squared difference to the nearest row's target, and its standard error."""
+def noise_bound(X: Any, y: Array, groups: Array | None, n_jobs: int | None) -> float:
+    """Give half the mean squared difference to the nearest row's target: noise, and some more."""
     try:
-        nearest = NearestNeighbors(n_neighbors=1, n_jobs=n_jobs).fit(X).kneighbors()[1][:, 0]
+        model = NearestNeighbors(n_neighbors=1, n_jobs=n_jobs).fit(X)
     except (TypeError, ValueError) as error:
         raise ValueError(f'noise="estimate" needs finite, numeric rows: {error}') from error
-    targets = numeric_targets(y)
-    halves = (targets - targets[nearest]) ** 2 / 2
-    # Neighbours are often mutual, so only about half of the differences are independent.
-    return float(halves.mean()), float(halves.std() * np.sqrt(2 / len(halves)))
+    targets, nearest = numeric_targets(y), nearest_strangers(model, training_rows(model), 1, groups)
+    return float(np.mean((targets - targets[nearest.indices[:, 0]]) ** 2) / 2)

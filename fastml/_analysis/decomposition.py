@@ -24,10 +24,14 @@ class Decomposition(NamedTuple):
     noise: Any
 
 
-def _squared_error_of_mean(values: Array) -> Array:
-    if len(values) < 2:
-        return np.zeros(values.shape[1:])
-    return values.var(axis=0, ddof=1) / len(values)
+def _squared_error_of_mean(values: Array, groups: Array | None = None) -> Array:
+    """Values of one group count as one observation."""
+    deviations = sums = values - values[:1] - (values - values[:1]).mean(axis=0)
+    if groups is not None:
+        codes = np.unique(groups, return_inverse=True)[1]
+        sums = np.zeros((codes.max() + 1, *values.shape[1:]))
+        np.add.at(sums, codes, deviations)
+    return (sums**2).sum(axis=0) * len(sums) / max(len(sums) - 1, 1) / len(values) ** 2
 
 
 class Totals(ABC):
@@ -71,13 +75,17 @@ class Totals(ABC):
         bias, variance, noise = (term + unscored for term in self._terms())
         return Decomposition(bias + variance + noise, bias, variance, noise)
 
-    def standard_errors(self, per_point: Decomposition) -> Decomposition:
-        """Add the sampling error of the points to that of the rounds."""
+    def by_round(self) -> Array:
+        """Give the mean terms of each round or pair, shaped (4, rounds, settings)."""
         loss, variance = np.concatenate(self._by_round, axis=1)
-        by_round = loss, loss - variance, variance, np.zeros_like(loss)
-        of_points = [_squared_error_of_mean(term[self.n_scored > 0]) for term in per_point]
-        of_rounds = [_squared_error_of_mean(term) for term in by_round]
-        return Decomposition(*np.sqrt(np.add(of_points, of_rounds)))
+        return np.array([loss, loss - variance, variance, np.zeros_like(loss)])
+
+    def squared_errors(self, per_point: Decomposition, groups: Array | None = None) -> Array:
+        """Add the sampling error of the points, which may have `groups`, to that of the rounds."""
+        scored = self.n_scored > 0
+        groups = None if groups is None else groups[scored]
+        of_points = [_squared_error_of_mean(term[scored], groups) for term in per_point]
+        return np.add(of_points, [_squared_error_of_mean(term) for term in self.by_round()])
 
 
 class PairedTotals(Totals):
@@ -162,6 +170,18 @@ class ZeroOneTotals(Totals):
         scored = self.n_scored > 0
         agreement = self._counts.max(axis=2)[scored] / self.n_scored[scored, np.newaxis]
         return 1 - agreement.mean(axis=0)
+
+
+def between_halves(by_pair: Array, n_pairs: int) -> Array:
+    """Estimate how much the terms vary from one data set to the next, as a squared error.
+
+    Two halves of the rows, with so many pairs each, are independent data sets of half the size.
+    The scatter within them is taken off, though never below half of what it leaves uncertain.
+    """
+    terms = by_pair.reshape(4, -1, 2, n_pairs, by_pair.shape[-1])
+    between = terms.mean(axis=3).var(axis=2, ddof=1).mean(axis=1)
+    within = terms.var(axis=3, ddof=1).mean(axis=(1, 2)) / n_pairs
+    return np.maximum(between - within, within / np.sqrt(2 * terms.shape[1])) / 2
 
 
 def totals_for(truth: Array, n_settings: int, *, paired: bool) -> Totals:

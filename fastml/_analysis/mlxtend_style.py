@@ -1,5 +1,6 @@
 """The decomposition under mlxtend's signature and meanings."""
 
+import warnings
 from numbers import Integral
 from typing import Any
 
@@ -26,8 +27,8 @@ def bias_variance_decomp(
 ) -> tuple[float, float, float]:
     """Decompose a loss over bootstrap samples, with mlxtend's draws and meanings.
 
-    Noise stays inside the bias, and under 0-1 loss the terms do not add up to the loss.
-    `BiasVariance` has neither limit.
+    The samples overlap, which understates the variance, and a warning says so. Noise stays inside
+    the bias, and under 0-1 loss the terms do not add up. `BiasVariance` has none of these limits.
 
     Parameters
     ----------
@@ -59,6 +60,11 @@ def bias_variance_decomp(
     n_rows, rng = len(train[1]), np.random.RandomState(random_seed)
     problem, truth = prepare(
         train, test, squared=loss == "mse", n_drawn=n_rows, fit_params=fit_params
+    )
+    warnings.warn(
+        "These are mlxtend's numbers. Its bootstrap samples overlap, so they understate the "
+        "variance, often by half. fastml.BiasVariance does not.",
+        stacklevel=2,
     )
     totals = totals_for(truth, 1, paired=False)
     settings = settings_of(estimator, None, None, len(set(train[1].tolist())))

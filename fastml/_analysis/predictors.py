@@ -9,12 +9,14 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from .._boosting.training import no_better_than_chance, tree_rounds
+from .._boosting.stopping import best_length
+from .._boosting.training import first_rounds, tree_rounds
 from .._boosting.trees import ensemble_of, winners
+from .._groups import fit_grouped
 from .._learners import seeded_clone
 from .._neighbors.ballots import cast_ballots
 from .._validation import any_rows, label_codes, numeric_targets, query_rows, take
-from ..kernels._boosting import Rows, joined, make_rule, presort, select_rows
+from ..kernels._boosting import Rows, make_rule, presort, select_rows
 from ..kernels._neighbors import Neighbors, average, elect, walk
 from ..kernels._runtime import Array, check_finite, is_sparse, one_thread
 
@@ -37,6 +39,7 @@ class Problem:
     classes: Array | None  # None under squared loss
     n_drawn: int | None  # None if the one draw is the `whole`
     fit_params: dict[str, Any] = field(default_factory=dict)
+    groups: Array | None = None
 
     def whole(self, seed: int | None) -> Draw:
         """Give the round that trains on each row once, and predicts every point."""
@@ -70,6 +73,12 @@ class Refitting(Predictor):
             X, points = take(X, rows, axis=1), take(points, rows, axis=1)
         return model, X, problem.y[rows], points
 
+    def _fit(self, model: Any, X: Any, y: Array, draw: Draw) -> None:
+        if self._problem.groups is None:
+            model.fit(X, y, **self._problem.fit_params)
+        else:
+            fit_grouped(model, X, y, self._problem.groups[np.sort(draw.rows)])
+
     def _column(self, predictions: Any, n_points: int) -> Array:
         values, classes = np.asarray(predictions), self._problem.classes
         if values.size != n_points:
@@ -83,7 +92,7 @@ class Refitting(Predictor):
     def predict(self, draw: Draw) -> Array:
         """Fit, and predict."""
         model, X, y, points = self._inputs(draw)
-        model.fit(X, y, **self._problem.fit_params)
+        self._fit(model, X, y, draw)
         return self._column(model.predict(points), points.shape[0])
 
 
@@ -95,7 +104,11 @@ class Truncating(Refitting):
         model, X, y, points = self._inputs(draw)
         model.set_params(n_estimators=max(self._values), n_jobs=1, verbose=False).fit(X, y)
         lengths = np.minimum(self._values, len(model)).tolist()
-        stages = enumerate(model.staged_predict(points), 1) if len(set(lengths)) > 1 else None
+        if hasattr(model, "train_score_"):  # a shorter fit would keep its own best rounds
+            lengths = [best_length(model.train_score_[:length]) for length in lengths]
+        stages = (
+            enumerate(model.staged_predict(points), 1) if set(lengths) != {len(model)} else None
+        )
         columns = {
             length: self._column(stage, points.shape[0])
             for length, stage in stages or [(len(model), model.predict(points))]
@@ -177,11 +190,9 @@ class Staging(Predictor):
         rule = make_rule(
             codes, copies.astype(np.float64), self._model.learning_rate, real and len(present) > 2
         )
-        play = tree_rounds(self._model, training, rule, real, 1, copies)
-        if not (batches := list(play(int(self._lengths.max())))):
-            raise no_better_than_chance(self._model)
-        forests, outcomes = zip(*batches, strict=True)
-        ensemble = ensemble_of(joined(forests), np.vstack(outcomes)[:, 0], len(present), real)
+        play = tree_rounds(self._model, training, rule, real, 1, copies=copies)
+        forest, outcomes = first_rounds(list(play(int(self._lengths.max()))))
+        ensemble = ensemble_of(forest, outcomes[:, 0], len(present), real)
         queries = take(self._queries, draw.points)
         lengths = np.minimum(self._lengths, len(ensemble))
         out, scores, done = np.empty((queries.shape[0], len(lengths)), np.int32), np.zeros(1), 0

@@ -38,6 +38,8 @@ def means_of(study: Any) -> Decomposition:
 def term_names(study: Any, square: str = "^2") -> Decomposition:
     """Name the terms. Where the noise was not told apart, the bias says that it holds it."""
     bias = "bias" if study.terms_ == "domingos" else f"bias{square}"
+    if study.noise_is_bound_:
+        return Decomposition("loss", f"{bias}, at least", "variance", "noise, at most")
     return Decomposition(
         "loss", bias if study.has_noise_ else f"{bias} + noise", "variance", "noise"
     )
@@ -48,6 +50,11 @@ def are_numbers(values: list[Any]) -> bool:
     return all(isinstance(value, Real) and np.isfinite(float(value)) for value in values)
 
 
+def _with_error(mean: float, error: float) -> str:
+    is_known = error <= 1e-12 * abs(mean)
+    return f"{mean:.4g}" if is_known else f"{mean:.4g} +/- {float(f'{error:.2g}'):g}"
+
+
 def table(study: Any) -> list[str]:
     """Lay out the terms with their standard errors, a line for each value."""
     name = short_name(study)
@@ -55,9 +62,7 @@ def table(study: Any) -> list[str]:
     terms = zip(term_names(study), means_of(study), study.standard_errors_, strict=True)
     for heading, means, errors in list(terms)[: 3 + study.has_noise_]:
         pairs = zip(means, np.atleast_1d(errors), strict=True)
-        columns.append(
-            [heading, *(f"{mean:.4g} +/- {float(f'{error:.2g}'):g}" for mean, error in pairs)]
-        )
+        columns.append([heading, *(_with_error(mean, error) for mean, error in pairs)])
     widths = [max(map(len, column)) for column in columns]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)]
     if name is not None:
@@ -76,17 +81,18 @@ def _flex(estimator: Any, more: bool) -> str:
 
 
 def _dominance(study: Any, at: Decomposition, errors: Decomposition) -> str:
-    is_alone, other = study.param_name is None, "bias" if study.has_noise_ else "bias and noise"
+    is_alone, knows_noise = study.param_name is None, study.has_noise_ and not study.noise_is_bound_
+    other, rest = ("bias", at.bias) if knows_noise else ("bias and noise", at.bias + at.noise)
     if at.loss <= 0:
         return "there is no loss to explain."
     share = f"{at.variance / at.loss:.0%} of the loss"
-    if abs(at.variance - at.bias) <= _CLEAR * np.hypot(errors.variance, errors.bias):
-        return f"variance ({share}) and {other} are about level."
-    if at.variance > at.bias:
+    if abs(at.variance - rest) <= _CLEAR * np.hypot(errors.variance, errors.bias):
+        return f"the data cannot tell whether variance ({share}) outweighs {other}."
+    if at.variance > rest:
         remedy = f", or a smoother model{_flex(study.estimator, False)}," * is_alone
         return f"variance ({share}) outweighs {other}: more rows{remedy} should help."
     flexible = f"a more flexible model{_flex(study.estimator, True) * is_alone}"
-    if study.has_noise_:
+    if knows_noise:
         return f"bias outweighs variance ({share}): {flexible} should help."
     return (
         f"bias and noise together outweigh variance ({share}). One data set cannot tell them "
@@ -121,7 +127,7 @@ def reading(study: Any, overlaps: bool) -> list[str]:
     if overlaps:
         text = (
             "These training sets share rows, so variance runs low and part of it is booked as "
-            'bias. Use resample="disjoint" to see which dominates.'
+            "bias. Fit again to see which dominates."
         )
         return textwrap.wrap(text, _WIDTH)
     means, errors = means_of(study), Decomposition(*np.atleast_1d(*study.standard_errors_))

@@ -1,6 +1,5 @@
 """Finds the quickest predictor that gives what refitting under each setting would."""
 
-import warnings
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -56,7 +55,7 @@ class _Ending(BaseEstimator):
         self.recipe, self.problem, self.seed = recipe, problem, seed
 
     def fit(self, X: Any, y: Any) -> Self:
-        self.problem_ = replace(self.problem, X=X, y=np.asarray(y), n_drawn=None)
+        self.problem_ = replace(self.problem, X=X, y=np.asarray(y), n_drawn=None, groups=None)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -101,11 +100,13 @@ def settings_of(estimator: Any, name: str | None, values: Any, n_classes: int) -
         for part in _parts(setting):
             if isinstance(part, AdaBoostClassifier):
                 part.algorithm = settled_algorithm(part, n_classes)
+        if isinstance(last := _final_step(setting)[0], AdaBoostClassifier):
+            last.calibrate = False  # nobody reads its probabilities
     return settings
 
 
-def cap_neighbors(settings: list[Any], n_drawn: int, n_rows: int) -> None:
-    """Lower any number of neighbours that all the rows could supply, but a training set cannot."""
+def cap_neighbors(settings: list[Any], n_drawn: int, n_rows: int) -> bool:
+    """Lower any number of neighbours that only all the rows could supply; say whether any was."""
     parts = [
         part
         for setting in settings
@@ -115,9 +116,7 @@ def cap_neighbors(settings: list[Any], n_drawn: int, n_rows: int) -> None:
     ]
     for part in parts:
         part.n_neighbors = n_drawn
-    if parts:
-        message = f"Each training set has {n_drawn} rows, so a larger n_neighbors takes them all."
-        warnings.warn(message, stacklevel=4)
+    return bool(parts)
 
 
 def recipes_of(

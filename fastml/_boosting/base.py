@@ -1,39 +1,45 @@
-"""What the AdaBoost classifier and regressor share."""
+"""What all boosters share: warm starts, early stopping, progress and staged prediction."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from inspect import signature
-from itertools import chain
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin, is_classifier
+from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import check_random_state
 
-from .._base import Estimator, require
+from .._base import Estimator, fitting, require
 from .._host.progress import Progress
-from .._learners import adopt_input_tags
-from .._sklearn import HasMethods, Interval
-from .._validation import any_rows, learner_rows
-from ..kernels._boosting import Forest, bounds_of, joined
+from .._learners import MAX_SEED, adopt_input_tags
+from .._sklearn import Interval
+from .._validation import (
+    any_rows,
+    encode_labels,
+    group_codes,
+    natural_labels,
+    numeric_targets,
+    targets_for,
+    weighted_rows,
+)
+from ..kernels._boosting import Forest, bounds_of
 from ..kernels._runtime import Array, check_finite
 from .anatomy import each_tree
-from .stopping import HeldOut, Patience
-from .training import Batch, Play, no_better_than_chance
+from .stopping import Patience, Sample, best_length, held_out_rows
+from .training import Batch, Play, first_rounds
 
 SHARED_PARAMETERS = """
-    min_samples_leaf : int, default=1
-        The fewest rows in a leaf of a built-in tree.
     warm_start : bool, default=False
         Keep the rounds of the last fit, and add more up to `n_estimators`.
     n_iter_no_change : int, optional
-        Hold some rows out, and stop once so many rounds in a row have not raised `score` on them.
+        Hold some rows out, stop once so many rounds in a row have not lowered the loss on them,
+        and keep the rounds up to the best.
     validation_fraction : float, default=0.1
-        The share of the rows to hold out for that.
+        The share of the rows to hold out for that, unless `fit` is given `X_val`.
     tol : float, default=1e-4
-        The least rise of the score that counts.
+        The least rise of `validation_score_` that counts.
     n_jobs : int, optional
         Threads for built-in trees. By default, all that Numba may use.
     verbose : bool, default=False
@@ -43,9 +49,10 @@ SHARED_ATTRIBUTES = """
     trees_ : list of scikit-learn trees
         The built-in trees, of any depth, for ``export_text`` and ``plot_tree``.
     n_estimators_ : int
-        The rounds that were played.
+        The rounds that were kept.
     validation_score_ : ndarray of shape (n_estimators_,)
-        The score on the held-out rows after each round. Empty without early stopping.
+        On the held-out rows after each round: minus the log-loss, or for regression the share of
+        a constant's loss that was removed. Empty without such rows.
     feature_importances_ : ndarray of shape (n_features_in_,)
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -53,11 +60,11 @@ SHARED_ATTRIBUTES = """
 """
 
 
-class BoostingBase(MetaEstimatorMixin, Estimator):
-    """A weighted sequence of learners."""
+class Boosting(Estimator):
+    """A sequence of learners, each of which makes up for those before it."""
 
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "estimator": [HasMethods(["fit", "predict"]), None],
         "n_estimators": [Interval(Integral, 1, None, closed="left")],
         "learning_rate": [Interval(Real, 0, 1e100, closed="right")],
         "max_depth": [Interval(Integral, 1, None, closed="left"), None],
@@ -70,22 +77,26 @@ class BoostingBase(MetaEstimatorMixin, Estimator):
         "n_jobs": [Integral, None],
         "verbose": ["verbose"],
     }
-    _learned: ClassVar[tuple[str, ...]] = (
-        "_learners",
-        "estimator_weights_",
-        "estimator_errors_",
-        "validation_score_",
-    )
+    _learned: ClassVar[tuple[str, ...]] = ("_learners", "validation_score_", "_split")
     _derived: ClassVar[tuple[str, ...]] = ("estimators_", "trees_", "n_estimators_", "_ensemble")
+    _outcomes: ClassVar[tuple[str, ...]]  # the attributes that hold a batch's columns
     _learners: Any  # the columns of a Forest, or a list of estimators
-    _third_outcome: ClassVar[str]  # the attribute that holds the last column of a batch's outcomes
+    _split: list[Any] | None  # the seed and the fraction, if no round has seen the rows they mark
+
+    @abstractmethod
+    def _fit(self, training: Sample, held_out: Sample | None) -> None:
+        """Boost, after any earlier rounds."""
 
     @abstractmethod
     def _staged_predictions(self, batches: Iterable[Batch], rows: Any) -> Iterator[Array]:
         """Yield the predictions after each round, and ask for a batch only when it is due."""
 
     @abstractmethod
-    def _view(self, tree: Forest, number: int) -> Any:
+    def _staged_validation(self, batches: Iterable[Batch], sample: Sample) -> Iterator[float]:
+        """Yield `validation_score_` likewise."""
+
+    @abstractmethod
+    def _view(self, tree: Forest) -> Any:
         """Give a built-in tree as one of scikit-learn's."""
 
     @property
@@ -93,45 +104,94 @@ class BoostingBase(MetaEstimatorMixin, Estimator):
         self._check_fitted()
         return Forest(**self._learners) if isinstance(self._learners, dict) else None
 
+    def _checked_rows(self, X: Any, *, reset: bool) -> Any:
+        rows = any_rows(self, X, reset=reset, allow_nan=True)
+        check_finite(rows, "X", allow_nan=True)
+        return rows
+
     def _rows(self, X: Any) -> Any:
+        """Check rows to predict. Infinity is refused later, in passing."""
         self._check_fitted()
-        if isinstance(self._learners, list):
-            return learner_rows(self, X, reset=False)
         return any_rows(self, X, reset=False, allow_nan=True)
 
-    def _training_rows(self, X: Any) -> Any:
-        is_warm = self.__sklearn_is_fitted__()
-        if is_warm and (self.estimator is None) != isinstance(self._learners, dict):
-            raise ValueError("A warm start cannot mix built-in trees with another estimator.")
-        if self.estimator is None:
-            rows = any_rows(self, X, reset=not is_warm, allow_nan=True)
-            check_finite(rows, "X", allow_nan=True)
-            return rows
-        defaults = signature(type(self)).parameters
-        for name in {"max_depth", "min_samples_leaf"} & set(defaults):
-            if getattr(self, name) != defaults[name].default:
-                raise ValueError(
-                    f"{name} is for the built-in trees: set it on the estimator instead."
-                )
-        return learner_rows(self, X, reset=not is_warm)
+    def _sample(self, X: Any, y: Any, sample_weight: Any, groups: Any, is_training: bool) -> Sample:
+        """Check the targets of checked rows, and leave out those that weigh nothing."""
+        y = targets_for(X, y)
+        y, weights = self._weighed_targets(y, sample_weight, is_training)
+        rows, kept = weighted_rows(weights, len(y))
+        sample = Sample(X, y, np.empty(len(y)), group_codes(groups, len(y))).some(rows)
+        return sample._replace(weights=kept)
 
-    def _count(self) -> int:
-        forest = self._forest
-        return len(self._learners) if forest is None else len(bounds_of(forest.feature)) - 1
+    def _weighed_targets(self, y: Array, weights: Any, is_training: bool) -> tuple[Array, Any]:
+        return numeric_targets(y), weights
+
+    def _seed(self) -> int:
+        """With no `random_state`, a fit is still repeatable."""
+        return int(check_random_state(self.random_state or 0).randint(MAX_SEED))
+
+    def _hold_out(self, sample: Sample) -> tuple[Sample, Sample]:
+        if not self.__sklearn_is_fitted__():
+            self._split = [self._seed(), float(self.validation_fraction)]
+        elif self._split is None:
+            raise ValueError(
+                "A warm start cannot hold out rows that earlier rounds may have trained on. "
+                "Pass X_val and y_val."
+            )
+        strata = encode_labels(sample.y)[1] if is_classifier(self) else np.zeros(len(sample.y), int)
+        is_held = held_out_rows(strata, group_codes(sample.groups, len(strata)), *self._split)
+        return sample.some(np.flatnonzero(~is_held)), sample.some(np.flatnonzero(is_held))
+
+    @fitting
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Boost.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            Zero leaves a row out.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group are held out together, or not at all.
+        X_val, y_val, sample_weight_val : array-like, optional
+            Rows to watch in place of held-out ones. The rounds up to their best loss are kept.
+
+        Returns
+        -------
+        self
+        """
+        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
+            raise ValueError("X_val and y_val must be given together.")
+        X = self._checked_rows(X, reset=not self.__sklearn_is_fitted__())
+        training, held_out = self._sample(X, y, sample_weight, groups, True), None
+        if X_val is None and self.n_iter_no_change is not None:
+            training, held_out = self._hold_out(training)
+        else:
+            self._split = None
+        if X_val is not None:
+            X_val = self._checked_rows(X_val, reset=False)
+            held_out = self._sample(X_val, y_val, sample_weight_val, None, False)
+        self._fit(training, held_out)
+        return self
 
     def _played(self) -> list[Batch]:
         """Give the rounds so far as one batch, if there are any."""
         if not self.__sklearn_is_fitted__():
             return []
-        columns = (
-            self.estimator_weights_,
-            self.estimator_errors_,
-            getattr(self, self._third_outcome),
-        )
-        outcomes = np.column_stack([column[: self._count()] for column in columns])
+        outcomes = np.column_stack([getattr(self, name) for name in self._outcomes])
         return [Batch(self._forest or self._learners, outcomes)]
 
-    def _boost(self, play: Play, held_out: HeldOut | None) -> None:
+    def _boost(self, play: Play, held_out: Sample | None) -> None:
         """Play rounds after any earlier ones, until there are enough or they no longer help."""
         batches, patience = self._played(), Patience(self.n_iter_no_change, self.tol)
         n_earlier = sum(len(batch.outcomes) for batch in batches)
@@ -144,51 +204,47 @@ class BoostingBase(MetaEstimatorMixin, Estimator):
         def each_batch(bar: Progress) -> Iterator[Batch]:
             yield from batches.copy()
             n_played = n_due = n_earlier
-            while n_played == n_due < self.n_estimators and patience.left > 0:
-                n_due += min(int(self.n_estimators) - n_played, int(patience.left))
+            while n_played == n_due < self.n_estimators:
+                # Batches grow, since staged medians start afresh with each.
+                ahead = patience.left if held_out is None else min(patience.left, 16)
+                n_due = min(int(self.n_estimators), n_played + max(ahead, n_played // 4))
+                played = []
                 for batch in play(n_due - n_played):
-                    batches.append(batch)
+                    played.append(batch)
                     n_played += len(batch.outcomes)
                     bar.update(len(batch.outcomes))
-                    yield batch
+                if played:
+                    batches.append(first_rounds(played))
+                    yield batches[-1]
 
-        with Progress(
-            total=self.n_estimators,
-            initial=n_earlier,
-            desc="Boosting",
-            unit="round",
-            disable=not self.verbose,
-        ) as bar:
+        options = {"desc": "Boosting", "unit": "round", "disable": not self.verbose}
+        with Progress(total=self.n_estimators, initial=n_earlier, **options) as bar:
             if held_out is None:
                 list(each_batch(bar))
             else:
-                for predictions in self._staged_predictions(each_batch(bar), held_out.X):
-                    patience.note(self._score(held_out.y, predictions, held_out.weights))
-        self._record(batches)
-        self.validation_score_ = np.array(patience.scores)
+                for score in self._staged_validation(each_batch(bar), held_out):
+                    patience.note(score)
+                    if patience.left <= 0 and len(patience.scores) >= n_earlier:
+                        break
+        n_kept = best_length(patience.scores) if patience.scores else None
+        self.validation_score_ = np.array(patience.scores[:n_kept])
+        self._keep(first_rounds(batches, n_kept))
+
+    def _keep(self, rounds: Batch) -> None:
+        learners, outcomes = rounds
+        self._learners = learners._asdict() if isinstance(learners, Forest) else learners
+        vars(self).update(zip(self._outcomes, outcomes.T.copy(), strict=True))
         self._rebuild()
 
-    def _record(self, batches: list[Batch]) -> None:
-        if not batches:
-            raise no_better_than_chance(self)
-        learners = [batch.learners for batch in batches]
-        is_built_in = isinstance(learners[0], Forest)
-        self._learners = joined(learners)._asdict() if is_built_in else [*chain(*learners)]
-        outcomes = np.concatenate([batch.outcomes for batch in batches])
-        # After an early stop, scikit-learn still has a value for each of n_estimators.
-        padding = np.tile([0.0, 1.0, 1.0], (self.n_estimators - len(outcomes), 1))
-        self.estimator_weights_, self.estimator_errors_, third = np.vstack(
-            [outcomes, padding]
-        ).T.copy()
-        setattr(self, self._third_outcome, third)
-
-    def _check_outcomes(self) -> None:
-        self.n_estimators_ = self._count()
-        for name in ("estimator_weights_", "estimator_errors_", self._third_outcome):
-            values = getattr(self, name)
-            is_whole = values.ndim == 1 and len(values) >= self.n_estimators_
+    def _check_outcomes(self, n_learners: int) -> None:
+        self.n_estimators_ = n_learners
+        for values in (getattr(self, name) for name in self._outcomes):
+            is_whole = values.shape == (n_learners,)
             require(is_whole and np.isfinite(values).all(), "it lacks some rounds' figures")
-        require(self.estimator_weights_.min() >= 0, "a round's vote is negative")
+
+    def _n_learners(self) -> int:
+        forest = self._forest
+        return len(self._learners) if forest is None else len(bounds_of(forest.feature)) - 1
 
     @cached_property
     def trees_(self) -> list[Any]:
@@ -196,22 +252,7 @@ class BoostingBase(MetaEstimatorMixin, Estimator):
         if (forest := self._forest) is None:
             raise AttributeError("trees_ holds built-in trees only: see estimators_.")
         with np.errstate(all="ignore"):
-            return [self._view(tree, number) for number, tree in enumerate(each_tree(forest))]
-
-    def _learner_importances(self) -> Array:
-        weights = self.estimator_weights_[: len(self)]
-        try:
-            importances = [learner.feature_importances_ for learner in self._learners]
-        except AttributeError as error:
-            raise AttributeError(
-                "Unable to compute feature importances since estimator does not have a "
-                "feature_importances_ attribute"
-            ) from error
-        return np.average(importances, axis=0, weights=weights if weights.any() else None)
-
-    def _score(self, y: Any, predictions: Array, sample_weight: Any) -> float:
-        metric = accuracy_score if is_classifier(self) else r2_score
-        return metric(y, predictions, sample_weight=sample_weight)
+            return [self._view(tree) for tree in each_tree(forest)]
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """Yield `predict` after each round."""
@@ -231,11 +272,12 @@ class BoostingBase(MetaEstimatorMixin, Estimator):
         ------
         float
         """
+        metric, y = accuracy_score if is_classifier(self) else r2_score, natural_labels(y)
         for predictions in self.staged_predict(X):
-            yield self._score(y, predictions, sample_weight)
+            yield metric(y, natural_labels(predictions), sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Any:
-        return adopt_input_tags(super().__sklearn_tags__(), self.estimator)
+        return adopt_input_tags(super().__sklearn_tags__(), getattr(self, "estimator", None))
 
     def __len__(self) -> int:
         return self.n_estimators_

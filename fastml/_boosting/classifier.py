@@ -1,45 +1,44 @@
 """AdaBoost for classification."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax
-from sklearn.base import ClassifierMixin, is_regressor
+from sklearn.base import clone, is_regressor
 
-from .._base import documented, fitting, require
+from .._base import documented, require
 from .._sklearn import StrOptions
-from .._validation import (
-    class_factors,
-    encode_labels,
-    label_codes,
-    take,
-    targets_for,
-    weighted_rows,
-)
+from .._validation import label_codes, targets_for
 from ..kernels._boosting import Forest, Rows, Rule, as_stumps, bounds_of, make_rule, presort, resume
 from ..kernels._runtime import Array, check_fits, thread_count
+from .adaboost import AdaBoost
 from .anatomy import of_classes, of_votes
-from .base import SHARED_ATTRIBUTES, SHARED_PARAMETERS, BoostingBase
+from .base import SHARED_ATTRIBUTES, SHARED_PARAMETERS
 from .importances import by_loss_removed, by_votes
-from .stopping import hold_out
-from .training import Batch, learner_rounds, one_by_one, settled_algorithm, tree_rounds
-from .trees import (
-    checked_forest,
-    class_scores,
-    ensemble_of,
-    from_version_1,
-    swings_of,
-    tally_width,
-    winners,
+from .scores import ScoredClassifier
+from .stopping import Sample
+from .temperature import Scored, best_temperature, effective_rows, folds, log_loss, row_hashes
+from .training import (
+    Batch,
+    Play,
+    learner_rounds,
+    one_by_one,
+    settled_algorithm,
+    tree_rounds,
 )
+from .trees import checked_forest, class_scores, ensemble_of, from_version_1, swings_of, tally_width
 from .views import view_of
+
+_ROWS_PER_SPLIT = 20  # with fewer, the training rows say nothing about new ones
+_ROWS_CHECKED = 1000
+_MIN_HELD_OUT = 500  # rows from early stopping, that also serve for the temperature
 
 
 @documented(parameters=SHARED_PARAMETERS, attributes=SHARED_ATTRIBUTES)
-class AdaBoostClassifier(ClassifierMixin, BoostingBase):
+class AdaBoostClassifier(ScoredClassifier, AdaBoost):
     """AdaBoost on exactly searched stumps or trees, or on any classifier.
 
     Parameters
@@ -54,7 +53,7 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
         "discrete" is the textbook algorithm, and SAMME for more than two classes. "real" uses
         confidence-rated trees, as AdaBoost.MH for more than two classes. "auto" is "real" for
         more than two classes and built-in trees that are shallow for so many, with under 16
-        leaves for each. It is "discrete" otherwise, and above depth 1 if `criterion` is set.
+        leaves for each. It is "discrete" otherwise, and whenever `criterion` is set.
     criterion : {"auto", "error", "gini"}, default="auto"
         What the discrete algorithm's splits minimise. "auto" is "error" for stumps, and "gini",
         which scikit-learn always uses, for deeper trees.
@@ -62,6 +61,11 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
         Multiplies `sample_weight`. "balanced" gives every class the same total.
     max_depth : int or None, default=1
         Of the built-in trees. None sets no limit.
+    min_samples_leaf : int, default=1
+        The fewest rows in a leaf of a built-in tree.
+    calibrate : "auto" or False, default="auto"
+        Learn `temperature_` on rows that a model has not seen, unless the scores need none. That
+        takes up to one more fit's time from 10,000 rows up, and a few below.
     {parameters}
     random_state : int or RandomState, optional
         Seeds `estimator`, its resampling and the held-out rows. Built-in trees use no randomness.
@@ -72,12 +76,14 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
         At depth 1, a `Stump` for each round; deeper, `trees_`; or fitted clones of `estimator`.
     estimator_ : classifier or None
     algorithm_ : {"discrete", "real"}
-    estimator_weights_ : ndarray of shape (n_estimators,)
+    estimator_weights_ : ndarray of shape (n_estimators_,)
         On scikit-learn's scale: 2 alpha for two classes. For "real", the learning rate.
-    estimator_errors_ : ndarray of shape (n_estimators,)
+    estimator_errors_ : ndarray of shape (n_estimators_,)
         Each round's weighted error; for "real", that of the votes' signs.
-    normalizers_ : ndarray of shape (n_estimators,)
+    normalizers_ : ndarray of shape (n_estimators_,)
         Each round's Z. For two classes, their running product bounds the training error.
+    temperature_ : float
+        Divides the scores in `predict_proba`.
     classes_ : ndarray of shape (n_classes_,)
     n_classes_ : int
     {attributes}
@@ -90,14 +96,19 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **BoostingBase._parameter_constraints,
+        **AdaBoost._parameter_constraints,
+        **ScoredClassifier._class_constraints,
         "algorithm": [StrOptions({"auto", "discrete", "real"})],
         "criterion": [StrOptions({"auto", "error", "gini"})],
-        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "calibrate": [StrOptions({"auto"}), "boolean"],
     }
-    _learned = (*BoostingBase._learned, "classes_", "algorithm_", "estimator_", "normalizers_")
-    _derived = (*BoostingBase._derived, "n_classes_")
-    _third_outcome = "normalizers_"
+    _outcomes = "estimator_weights_", "estimator_errors_", "normalizers_"
+    _learned = (
+        *AdaBoost._learned,
+        *_outcomes,
+        *("classes_", "_taught", "algorithm_", "estimator_", "temperature_"),
+    )
+    _derived = (*AdaBoost._derived, "n_classes_")
 
     def __init__(
         self,
@@ -110,6 +121,7 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
         class_weight: Any = None,
         max_depth: int | None = 1,
         min_samples_leaf: int = 1,
+        calibrate: str | bool = "auto",
         warm_start: bool = False,
         n_iter_no_change: int | None = None,
         validation_fraction: float = 0.1,
@@ -123,7 +135,7 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
         self.max_depth, self.min_samples_leaf = max_depth, min_samples_leaf
         self.class_weight, self.warm_start = class_weight, warm_start
         self.n_iter_no_change, self.tol = n_iter_no_change, tol
-        self.validation_fraction = validation_fraction
+        self.validation_fraction, self.calibrate = validation_fraction, calibrate
         self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
 
     def _validate_params(self) -> None:
@@ -136,90 +148,127 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
         if hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self.estimator):
             raise ValueError("estimator is a regressor: boost it with AdaBoostRegressor.")
 
-    def _weighted_rows(self, y: Array, sample_weight: Any) -> tuple[Array | None, Array]:
-        rows, weights = weighted_rows(sample_weight, len(y))
-        if self.class_weight is None:
-            return rows, weights
-        classes, codes = encode_labels(y)
-        every_weight = np.zeros(len(y))
-        every_weight[slice(None) if rows is None else rows] = weights
-        factors = class_factors(self.class_weight, classes, codes, every_weight)
-        return weighted_rows(every_weight * factors[codes], len(y))
-
-    def _rule(self, X: Any, y: Array, rows: Array | None, weights: Array) -> Rule:
-        """Settle the classes and the algorithm, and give the weights that the next round meets."""
-        (classes, codes), played = encode_labels(take(y, rows)), self._played()
-        algorithm = settled_algorithm(self, len(classes))
-        if played and not np.array_equal(classes, self.classes_):
-            raise ValueError("A warm start needs the same classes as the last fit.")
-        if played and self.algorithm not in ("auto", self.algorithm_):
+    def _rule(self, training: Sample) -> Rule:
+        """Settle the algorithm, and give the weights that the next round meets."""
+        codes, is_warm = label_codes(self._labels, training.y), self.__sklearn_is_fitted__()
+        if not is_warm:
+            self.algorithm_: str = settled_algorithm(self, len(self._taught))
+        elif self.algorithm not in ("auto", self.algorithm_):
             raise ValueError(f'A warm start must go on with algorithm="{self.algorithm_}".')
-        self.classes_: Array = classes
-        self.algorithm_: str = self.algorithm_ if played else algorithm
-        multilabel = self.algorithm_ == "real" and len(classes) > 2
-        check_fits(16 * len(codes) * len(classes) * multilabel, "A weight for each row and class")
-        rule = make_rule(codes, weights, self.learning_rate, multilabel)
-        if played:
+        multilabel = self.algorithm_ == "real" and len(self._taught) > 2
+        check_fits(
+            16 * len(codes) * len(self._taught) * multilabel, "A weight for each row and class"
+        )
+        rule = make_rule(codes, training.weights, self.learning_rate, multilabel)
+        if is_warm:
             self._rebuild()
-            resume(rule, self._scores(take(X, rows), np.asarray), self.estimator_weights_.sum())
+            resume(rule, self._scores(training.X, np.asarray), self.estimator_weights_.sum())
         return rule
 
-    @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Boost.
+    def _rounds(self, training: Sample) -> Play:
+        rule = self._rule(training)
+        X, n_played = training.X, len(self) if self.__sklearn_is_fitted__() else 0
+        is_perfect = n_played and self.estimator_errors_[-1] == 0
+        if is_perfect and (self._scores(X, self._to_labels) == training.y).all():
+            return one_by_one(iter(()))
+        if self.estimator is not None:
+            return one_by_one(learner_rounds(self, X, self._labels, rule, n_played))
+        n_threads = thread_count(self.n_jobs)
+        rows = Rows(X, None, presort(X, None, n_threads))
+        return tree_rounds(self, rows, rule, self.algorithm_ == "real", n_threads, n_played)
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-        sample_weight : array-like of shape (n_samples,), optional
-            Zero leaves a row out. For built-in trees, an integer is the same as repeating it,
-            except to `min_samples_leaf`.
+    def _fit(self, training: Sample, held_out: Sample | None) -> None:
+        self.estimator_, self.temperature_ = self.estimator, 1.0
+        self._boost(self._rounds(training), held_out)
+        if self.calibrate and len(self._taught) > 1:
+            self.temperature_ = self._temperature(training, held_out)
 
-        Returns
-        -------
-        self
-        """
-        X = self._training_rows(X)
-        y = targets_for(X, y)
-        rows, weights, held_out = hold_out(self, X, y, *self._weighted_rows(y, sample_weight))
-        rule, self.estimator_ = self._rule(X, y, rows, weights), self.estimator
-        n_played = self._count() if self.__sklearn_is_fitted__() else 0
-        is_perfect = n_played and self.estimator_errors_[n_played - 1] == 0
-        if is_perfect and (self._scores(take(X, rows), self._to_labels) == take(y, rows)).all():
-            play = one_by_one(iter(()))
-        elif self.estimator is None:
-            n_threads = thread_count(self.n_jobs)
-            training = Rows(X, rows, presort(X, rows, n_threads))
-            play = tree_rounds(self, training, rule, self.algorithm_ == "real", n_threads)
+    def _on(self, sample: Sample) -> Scored:
+        return self._scored(sample, self._scores(sample.X, np.asarray))
+
+    def _is_calibrated(self, training: Sample) -> bool:
+        """Say whether the model is too small to overfit, and its training rows ask for T = 1."""
+        if (forest := self._forest) is not None:
+            n_splits = len(forest.feature) // 2
         else:
-            play = one_by_one(learner_rounds(self, take(X, rows), self.classes_, rule, n_played))
-        self._boost(play, held_out)
-        return self
+            n_splits = sum(getattr(each, "get_n_leaves", lambda: np.inf)() for each in self)
+        n_rows, size = effective_rows(training.weights), len(training.y)
+        if _ROWS_PER_SPLIT * n_splits > n_rows:
+            return False
+        some = np.random.default_rng(0).choice(size, min(size, _ROWS_CHECKED), replace=False)
+        scored = self._on(training.some(some))
+        second, first = np.sort(scored.scores)[:, -2:].T
+        is_modest = (
+            np.median(first - second) <= np.log(n_rows) * 2 / 3
+        )  # odds that so many rows can show
+        return is_modest and log_loss(scored, 1) <= 1.05 * best_temperature(scored)[1] + 0.01
+
+    def _unseen(self, training: Sample, is_held: Array) -> Scored:
+        """Score some rows by a like model of the others, on the scale of this one's votes."""
+        is_perfect = self.estimator_errors_[-1] == 0
+        is_alone = is_perfect and self.algorithm_ == "discrete"  # it outvotes all before it
+        twin = clone(self).set_params(n_estimators=1 if is_alone else len(self), verbose=False)
+        twin.set_params(algorithm=self.algorithm_, calibrate=False, class_weight=None)
+        twin.set_params(n_iter_no_change=None, warm_start=False, random_state=self._seed())
+        twin.fit(training.X, training.y, weights := training.weights * ~is_held)
+        if twin.estimator_errors_[-1] == 0 and not is_perfect and self.estimator is None:
+            twin.set_params(min_samples_leaf=self.min_samples_leaf + 1)
+            twin.fit(training.X, training.y, weights)
+        scores, codes, weights = twin._on(training.some(np.flatnonzero(is_held)))
+        scale = self._swings().sum() / (twin._swings().sum() or 1)
+        lacking = (0, 0), (0, len(self._taught) - scores.shape[1])
+        return Scored(np.pad(scale * scores, lacking, "minimum"), codes, weights)
+
+    def _temperature(self, training: Sample, held_out: Sample | None) -> float:
+        if held_out is not None and len((scored := self._on(held_out)).codes) >= _MIN_HELD_OUT:
+            return best_temperature(scored)[0]
+        if self._is_calibrated(training):
+            return 1.0
+        keys, scores = training.groups, []
+        if keys is None:  # a row and its copies stay together, as they would under a weight
+            keys = row_hashes(training.X) if self.estimator is None else np.arange(len(training.y))
+        for is_held in folds(keys, training.weights):
+            with suppress(ValueError):  # too few rows for a learner
+                scores.append(self._unseen(training, is_held))
+        if not any(len(each.codes) for each in scores):
+            return 1.0
+        return best_temperature(Scored(*map(np.concatenate, zip(*scores, strict=True))))[0]
+
+    def _staged_validation(self, batches: Iterable[Batch], sample: Sample) -> Iterator[float]:
+        """Scores grow without bound, so the loss is taken at the best temperature from 1 up."""
+        temperature = 1.0
+        for scores in self._staged_scores(batches, sample.X):
+            scored = self._scored(sample, scores)
+            if len(self._taught) == 1 or not len(scored.codes):
+                yield 0.0
+                continue
+            temperature, loss = best_temperature(scored, temperature)
+            yield -(loss if temperature > 1 else log_loss(scored, 1))
 
     @classmethod
     def _upgrade(cls, learned: dict[str, Any]) -> None:
-        if "_learners" in learned:
-            learned.setdefault("validation_score_", np.empty(0))
+        if "_learners" in learned and "_taught" not in learned:
+            n_classes = len(learned["classes_"])
+            learned.update(_taught=np.arange(n_classes), temperature_=1.0)
             if isinstance(stumps := learned["_learners"], dict) and "sides" in stumps:
                 real = learned["algorithm_"] == "real"
-                learned["_learners"] = from_version_1(stumps, len(learned["classes_"]), real)
+                learned["_learners"] = from_version_1(stumps, n_classes, real)
+        super()._upgrade(learned)
 
     def _rebuild(self) -> None:
-        self.n_classes_, real = len(self.classes_), self.algorithm_ == "real"
+        n_classes, real = self._check_classes(), self.algorithm_ == "real"
         require(real or self.algorithm_ == "discrete", "its algorithm is unknown")
-        require(self.classes_.ndim == 1 and self.n_classes_, "its classes are not a list")
+        require(0 < self.temperature_ < np.inf, "its temperature is not positive")
         if isinstance(self._learners, list):
-            self._check_outcomes()
+            self._check_votes()
             return
-        n_outputs = self.n_classes_ if real and self.n_classes_ > 2 else 1
+        n_outputs = n_classes if real and n_classes > 2 else 1
         forest = checked_forest(
-            self._learners, self.n_features_in_, n_outputs, tally_width(self.n_classes_, real)
+            self._learners, self.n_features_in_, n_outputs, tally_width(n_classes, real)
         )
-        are_classes = np.isin(forest.output, np.arange(self.n_classes_)).all
-        require(real or are_classes(), "a leaf's class is unknown")
-        self._check_outcomes()
-        self._ensemble = ensemble_of(forest, self.estimator_weights_, self.n_classes_, real)
+        require(real or np.isin(forest.output, range(n_classes)).all(), "a leaf's class is unknown")
+        self._check_votes()
+        self._ensemble = ensemble_of(forest, self.estimator_weights_, n_classes, real)
 
     @cached_property
     def estimators_(self) -> list[Any]:
@@ -228,16 +277,16 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
             return self._learners
         if self.max_depth != 1 or np.diff(bounds_of(forest.feature)).max() > 3:
             return self.trees_
-        return as_stumps(forest, None if self.algorithm_ == "real" else self.classes_)
+        return as_stumps(forest, None if self.algorithm_ == "real" else self._labels)
 
-    def _view(self, tree: Forest, number: int) -> Any:
+    def _view(self, tree: Forest) -> Any:
         if self.algorithm_ == "real":
             return view_of(tree, of_votes(tree), self, None, criterion="Z")
-        return view_of(tree, of_classes(tree), self, self.classes_)
+        return view_of(tree, of_classes(tree), self, self._labels)
 
     def _staged_scores(self, batches: Iterable[Batch], rows: Any) -> Iterator[Array]:
         scores: Any = 0.0
-        n_classes, n_threads = len(self.classes_), thread_count(self.n_jobs)
+        n_classes, n_threads = len(self._taught), thread_count(self.n_jobs)
         for learners, outcomes in batches:
             if isinstance(learners, Forest):
                 ensemble = ensemble_of(
@@ -248,9 +297,7 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
                     for t in range(len(ensemble))
                 )
             else:
-                guesses = (
-                    label_codes(self.classes_, learner.predict(rows)) for learner in learners
-                )
+                guesses = (label_codes(self._labels, learner.predict(rows)) for learner in learners)
                 each = (
                     weight * class_scores(codes, n_classes)
                     for weight, codes in zip(outcomes[:, 0], guesses, strict=True)
@@ -259,96 +306,15 @@ class AdaBoostClassifier(ClassifierMixin, BoostingBase):
                 scores = scores + votes
                 yield scores
 
-    def _staged_predictions(self, batches: Iterable[Batch], rows: Any) -> Iterator[Array]:
-        return map(self._to_labels, self._staged_scores(batches, rows))
-
-    def _scores(self, rows: Any, convert: Callable[[Array], Array]) -> Array:
-        """Convert scores a chunk at a time, so that all of them are never held at once."""
-        if isinstance(self._learners, list):
-            return convert(deque(self._staged_scores(self._played(), rows), maxlen=1)[0])
-        example = convert(np.zeros((1, self._ensemble.n_outputs)))
-        check_fits(rows.shape[0] * example.nbytes, "The result")
-        out = np.empty((rows.shape[0], *example.shape[1:]), example.dtype)
-        for chunk, scores in self._ensemble.stream(rows, thread_count(self.n_jobs)):
-            out[chunk] = convert(scores)
-        return out
-
-    def _to_decision(self, scores: Array) -> Array:
-        return scores[:, 0].copy() if self.n_classes_ == 2 else scores.copy()
-
-    def _to_labels(self, scores: Array) -> Array:
-        return self.classes_.take(winners(scores), mode="clip")  # one class is always the answer
-
-    def _to_log_proba(self, scores: Array) -> Array:
-        if self.n_classes_ == 2:
-            return log_expit(np.hstack([-scores, scores]))
-        with np.errstate(under="ignore"):
-            return log_softmax(log_expit(scores) if self.algorithm_ == "real" else scores, axis=1)
-
-    def _to_proba(self, scores: Array) -> Array:
-        if self.n_classes_ == 2:
-            return expit(np.hstack([-scores, scores]))
-        with np.errstate(under="ignore"):
-            return np.exp(self._to_log_proba(scores))
-
-    def decision_function(self, X: Any) -> Array:
-        """Give the unnormalised score, on the log-odds scale.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) for two classes, or (n_samples, n_classes)
-            For two classes, ``2 * sum(alpha * h(x))``, in favour of the second.
-        """
-        return self._scores(self._rows(X), self._to_decision)
-
-    def predict(self, X: Any) -> Array:
-        """Predict the class with the highest score; among ties, the lowest.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        return self._scores(self._rows(X), self._to_labels)
-
-    def predict_proba(self, X: Any) -> Array:
-        """Give the score's sigmoid, its softmax for SAMME, or normalised sigmoids for MH.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-        """
-        return self._scores(self._rows(X), self._to_proba)
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """Give the logarithm of `predict_proba`, which stays finite where that rounds to 0."""
-        return self._scores(self._rows(X), self._to_log_proba)
-
-    def staged_decision_function(self, X: Any) -> Iterator[Array]:
-        """Yield `decision_function` after each round."""
-        yield from map(self._to_decision, self._staged_scores(self._played(), self._rows(X)))
-
-    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
-        """Yield `predict_proba` after each round."""
-        yield from map(self._to_proba, self._staged_scores(self._played(), self._rows(X)))
+    def _stream(self, rows: Any) -> Iterator[tuple[slice, Array]]:
+        if self._forest is not None:
+            return super()._stream(rows)
+        return iter([(slice(None), deque(self._staged_scores(self._played(), rows), maxlen=1)[0])])
 
     def _swings(self) -> Array:
-        if (forest := self._forest) is None:
-            return self.estimator_weights_[: len(self)]
-        return swings_of(
-            forest, self.estimator_weights_, self.n_classes_, self.algorithm_ == "real"
-        )
+        weights, real = self.estimator_weights_, self.algorithm_ == "real"
+        forest = self._forest
+        return weights if forest is None else swings_of(forest, weights, len(self._taught), real)
 
     def margins(self, X: Any, y: Any) -> Array:
         """Give the true class's score less the best other's, over the most that it could be.

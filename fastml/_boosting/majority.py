@@ -4,11 +4,11 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin
+from sklearn.base import MetaEstimatorMixin
 from sklearn.dummy import DummyClassifier
 from sklearn.utils import check_random_state
 
-from .._base import Estimator, fitting
+from .._base import Classifier, Estimator, fitting
 from .._learners import adopt_input_tags, fit_weighted
 from .._sklearn import HasMethods, Interval
 from .._validation import dense_rows, encode_labels, learner_rows, take, targets_for
@@ -24,7 +24,7 @@ def _predict(voter: Any, X: Any) -> Array:
     return np.where(first == second, first, third)
 
 
-class MajorityBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
+class MajorityBoostClassifier(Classifier, MetaEstimatorMixin, Estimator):
     """The majority of three learners, for two classes.
 
     The first learns the data. The second learns it with the first one's errors weighing half.

@@ -1,46 +1,47 @@
-"""Early stopping: holds some rows out, and watches the score on them."""
+"""Early stopping: holds some rows out, and watches the loss on them."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import is_classifier
-from sklearn.model_selection import train_test_split
 
 from .._validation import take
 from ..kernels._runtime import Array
 
 
-class HeldOut(NamedTuple):
-    """The validation rows."""
+class Sample(NamedTuple):
+    """Rows with their targets and their weights, none of which is zero."""
 
     X: Any
     y: Array
     weights: Array
+    groups: Array | None = None
+
+    def some(self, rows: Array | None) -> "Sample":
+        """Select rows; None selects all."""
+        return Sample(*(None if part is None else take(part, rows) for part in self))  # type: ignore[arg-type]
 
 
-def hold_out(
-    model: Any, X: Any, y: Array, rows: Array | None, weights: Array
-) -> tuple[Array | None, Array, HeldOut | None]:
-    """Give the rows to train on, their weights, and what early stopping holds out, if it is on."""
-    if model.n_iter_no_change is None:
-        return rows, weights, None
-    rows = np.arange(len(y)) if rows is None else rows
-    # With no seed the split is still fixed, so that a warm start never trains on these rows.
-    seed = 0 if model.random_state is None else model.random_state
-    try:
-        kept, held = map(
-            np.sort,
-            train_test_split(
-                np.arange(len(rows)),
-                test_size=model.validation_fraction,
-                random_state=seed,
-                stratify=y[rows] if is_classifier(model) else None,
-            ),
+def held_out_rows(strata: Array, groups: Array | None, seed: int, fraction: float) -> Array:
+    """Mark a fraction of each stratum's groups, but never a stratum's last rows.
+
+    One is drawn from each run of ``1 / fraction``, so appending rows moves none of the others.
+    """
+    groups = np.arange(len(strata)) if groups is None else groups
+    firsts = np.sort(np.unique(groups, return_index=True)[1])
+    is_held = np.zeros(len(strata), bool)
+    for stratum in range(strata.max() + 1):
+        members = groups[firsts[strata[firsts] == stratum]]
+        offsets = np.random.default_rng([seed, stratum]).random(math.ceil(fraction * len(members)))
+        places = ((np.arange(len(offsets)) + offsets) / fraction).astype(int)
+        is_held[members[places[places < len(members)]]] = True
+    is_lost = np.bincount(strata, ~is_held[groups]) == 0
+    is_held[groups[is_lost[strata]]] = False
+    if not is_held.any():
+        raise ValueError(
+            "n_iter_no_change needs rows to hold out: raise validation_fraction, or pass X_val."
         )
-    except ValueError as error:
-        raise ValueError(f"n_iter_no_change needs rows to hold out. {error}") from error
-    return rows[kept], weights[kept], HeldOut(take(X, rows[held]), y[rows[held]], weights[held])
+    return is_held[groups]
 
 
 class Patience:
@@ -58,3 +59,8 @@ class Patience:
             self._best, self.left = score, self._n_rounds
         else:
             self.left -= 1
+
+
+def best_length(scores: Any) -> int:
+    """Count the rounds up to the best score; among ties, the last."""
+    return len(scores) - int(np.argmax(scores[::-1]))

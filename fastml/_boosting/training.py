@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._learners import MAX_SEED, fit_weighted, seeded_clone, skip_fit
+from .._learners import fit_weighted, seeded_clone, skip_fit
 from .._validation import label_codes, numeric_targets, take
 from ..kernels._boosting import (
     CONFIDENCE,
@@ -25,12 +25,14 @@ from ..kernels._boosting import (
     bounds_of,
     empty_cells,
     initial_weights,
+    joined,
     play_discrete,
     presort,
     some_trees,
     tally_cells,
 )
 from ..kernels._runtime import MAX_ROWS, Array, is_sparse, lossless_float, plain
+from .stopping import Sample
 
 _LEAVES_PER_CLASS = 16
 
@@ -39,10 +41,22 @@ class Batch(NamedTuple):
     """Consecutive rounds."""
 
     learners: Any  # a Forest, or a list of estimators
-    outcomes: Array  # (n_rounds, 3) the vote, the error, and Z or for regression the seed
+    outcomes: Array  # a row of figures for each round, such as its vote and its error
 
 
 Play = Callable[[int], Iterator[Batch]]  # plays so many more rounds, or fewer if boosting ends
+
+
+def first_rounds(batches: list[Batch], count: int | None = None) -> Batch:
+    """Join batches, and keep so many of their rounds, or all."""
+    learners, outcomes = zip(*batches, strict=True)
+    every = np.concatenate(outcomes)
+    kept = every[:count]
+    if not isinstance(learners[0], Forest):
+        return Batch([*itertools.chain(*learners)][:count], kept)
+    forest = joined(learners)
+    bounds = bounds_of(forest.feature)
+    return Batch(some_trees(forest, bounds, 0, (len(bounds) - 1) // len(every) * len(kept)), kept)
 
 
 def one_by_one(rounds: Iterator[Batch]) -> Play:
@@ -58,12 +72,10 @@ def settled_algorithm(model: Any, n_classes: int) -> str:
         return "discrete"
     # SAMME wins only with trees that have room to tell all the classes apart.
     is_shallow = (model.max_depth or math.inf) < math.log2(_LEAVES_PER_CLASS * n_classes)
-    return (
-        "real" if model.max_depth == 1 or (is_shallow and model.criterion == "auto") else "discrete"
-    )
+    return "real" if is_shallow and model.criterion == "auto" else "discrete"
 
 
-def no_better_than_chance(model: Any) -> ValueError:
+def _no_better_than_chance(model: Any) -> ValueError:
     """Say why a classifier has not even a first round."""
     if model.estimator is None:
         kind = "stump" if model.max_depth == 1 else "tree"
@@ -80,7 +92,13 @@ def _limits(model: Any, criterion: int) -> Limits:
 
 
 def tree_rounds(
-    model: Any, training: Rows, rule: Rule, real: bool, n_threads: int, copies: Array | None = None
+    model: Any,
+    training: Rows,
+    rule: Rule,
+    real: bool,
+    n_threads: int,
+    n_played: int = 0,
+    copies: Array | None = None,
 ) -> Play:
     """Boost built-in trees with the settings of an AdaBoost `model`."""
     by_error = model.criterion == "error" or (model.criterion == "auto" and model.max_depth == 1)
@@ -88,8 +106,11 @@ def tree_rounds(
     grower = Grower(training, rule, limits, n_threads, copies)
 
     def play(n_rounds: int) -> Iterator[Batch]:
+        nonlocal n_played
         for forest, outcomes in grower.grow(n_rounds):
             n_voting = int(np.count_nonzero(outcomes[:, 0]))
+            if not (n_played := n_played + n_voting):
+                raise _no_better_than_chance(model)
             if n_voting < len(outcomes):
                 forest = some_trees(forest, bounds_of(forest.feature), 0, n_voting)
             if n_voting:
@@ -120,46 +141,54 @@ def learner_rounds(
         vote, error, normalizer = play_discrete(rule, wrong, cells, second_is_wrong)
         if vote:
             yield Batch([learner], np.array([[vote, error, normalizer]]))
+        elif not n_played:
+            raise _no_better_than_chance(model)
+        n_played += 1
 
 
-def _predictions(learners: Any, X: Any, n_threads: int) -> Array:
+def predictions_of(learners: Any, X: Any, n_threads: int) -> Array:
+    """Give what one regressor predicts."""
     if isinstance(learners, Forest):
         return Ensemble(learners, learners.output).votes_of(X, slice(None), n_threads)[:, 0]
     return numeric_targets(np.ravel(learners[0].predict(X)), "The prediction")
 
 
 def regression_rounds(
-    model: Any, X: Any, y: Array, sample_weight: Array, earlier: list[Batch], n_threads: int
+    model: Any, training: Sample, earlier: list[tuple[Any, float]], seed: int, n_threads: int
 ) -> Iterator[Batch]:
-    """Play AdaBoost.R2, with scikit-learn's draws. `earlier` rounds are only replayed."""
-    rng, seed = check_random_state(model.random_state), 0
-    resampler = Resampler(y, initial_weights(sample_weight)[:, 0], model.loss)
+    """Play AdaBoost.R2, after some earlier learners with their votes."""
+    X, y, weights, _ = training
+    resampler = Resampler(y, initial_weights(weights)[:, 0], model.loss)
     if model.estimator is None:
         X = X if is_sparse(X) else plain(X, lossless_float(X.dtype))
-        training = Rows(X, None, presort(X, None, n_threads))
-        grower = RegressionGrower(training, y, _limits(model, GINI), n_threads)
-    for t in itertools.count():
+        rows = Rows(X, None, presort(X, None, n_threads))
+        grower = RegressionGrower(rows, y, _limits(model, GINI), n_threads)
+
+    def learn(t: int, sees_all: bool) -> tuple[Any, float]:
+        rng = np.random.RandomState([seed, t])
+        drawn = resampler.spread() if sees_all else resampler.draw(rng)
         if model.estimator is None:
-            seed = rng.randint(MAX_SEED)  # unused, but scikit-learn draws it for its tree
+            learners: Any = grower.grow(drawn)
         else:
-            learners: Any = [seeded_clone(model.estimator, rng)]
-        drawn = resampler.draw(rng)
-        if t < len(earlier):
-            learners = earlier[t].learners
-        elif model.estimator is None:
-            learners = grower.grow(drawn)
-        else:
+            learners = [seeded_clone(model.estimator, rng)]
             learners[0].fit(take(X, drawn), y[drawn])
-        error = resampler.error_of(_predictions(learners, X, n_threads))
-        if t < len(earlier):
-            vote = earlier[t].outcomes[0, 0]
-        elif error >= 0.5:
-            if t == 0:  # a poor first learner beats having none
-                yield Batch(learners, np.array([[0.0, 1.0, seed]]))
+        return learners, resampler.error_of(predictions_of(learners, X, n_threads))
+
+    for learners, vote in earlier:
+        error = resampler.error_of(predictions_of(learners, X, n_threads))
+        if error == 0 or vote == 0:
             return
-        else:
-            vote = model.learning_rate * math.log((1 - error) / error) if error else 1.0
-            yield Batch(learners, np.array([[vote, error, seed]]))
+        resampler.reweight(vote)
+    for t in itertools.count(len(earlier)):
+        learners, error = learn(t, t == 0)
+        if t == 0 and error == 0:  # it may only have memorised the rows, which resamples will show
+            learners, error = learn(t, False)
+        if error >= 0.5:
+            if t == 0:  # a poor first learner beats having none
+                yield Batch(learners, np.array([[0.0, 1.0]]))
+            return
+        vote = model.learning_rate * math.log((1 - error) / error) if error else 1.0
+        yield Batch(learners, np.array([[vote, error]]))
         if error == 0:
             return
         resampler.reweight(vote)

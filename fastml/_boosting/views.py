@@ -1,14 +1,17 @@
 """Built-in trees as scikit-learn's own, which its functions can print and draw."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_matrix
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.validation import check_is_fitted
 
-from .._sklearn import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
+from .._sklearn import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, tree_from
+from .._validation import any_rows
 from ..kernels._boosting import LEAF, Forest
-from ..kernels._runtime import Array, as_csr, as_matrix, is_sparse
+from ..kernels._runtime import Array, check_finite
 from .anatomy import Nodes, children_of, summed
 
 
@@ -17,21 +20,35 @@ class _Precise:
 
     tree_: Any
 
-    def apply(self, X: Any, check_input: bool = True) -> Array:
-        """Give the leaf that each row ends in."""
+    def _descend(self, X: Any) -> Iterator[tuple[Array, Array]]:
+        """Yield, level by level, the rows that reach it and their nodes."""
         check_is_fitted(self)
-        rows, tree = (as_csr if is_sparse(X) else as_matrix)(X, "X", allow_nan=True), self.tree_
-        if rows.shape[1] != tree.n_features:
-            raise ValueError(f"X has {rows.shape[1]} features, but the tree has {tree.n_features}.")
-        nodes = np.zeros(rows.shape[0], np.intp)
-        while (moving := np.flatnonzero(tree.children_left[nodes] != TREE_LEAF)).size:
-            at = nodes[moving]
-            values = np.ravel(rows[moving, tree.feature[at]]).astype(np.float64)
+        X, tree = any_rows(self, X, reset=False, allow_nan=True), self.tree_
+        check_finite(X, "X", allow_nan=True)
+        rows, at = np.arange(X.shape[0]), np.zeros(X.shape[0], np.intp)
+        yield rows, at
+        while (is_split := tree.children_left[at] != TREE_LEAF).any():
+            rows, at = rows[is_split], at[is_split]
+            values = np.ravel(X[rows, tree.feature[at]]).astype(np.float64)
             goes_left = np.where(
                 np.isnan(values), tree.missing_go_to_left[at], values <= tree.threshold[at]
             )
-            nodes[moving] = np.where(goes_left, tree.children_left[at], tree.children_right[at])
-        return nodes
+            at = np.where(goes_left, tree.children_left[at], tree.children_right[at])
+            yield rows, at
+
+    def apply(self, X: Any, check_input: bool = True) -> Array:
+        """Give the leaf that each row ends in."""
+        levels = self._descend(X)
+        _, leaves = next(levels)
+        for rows, nodes in levels:
+            leaves[rows] = nodes
+        return leaves
+
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
+        """Mark the nodes that each row passes, in a sparse matrix."""
+        rows, nodes = map(np.concatenate, zip(*self._descend(X), strict=True))
+        shape = rows.max() + 1, self.tree_.node_count
+        return csr_matrix((np.ones(len(rows), np.intp), (rows, nodes)), shape)
 
 
 class ClassTree(_Precise, DecisionTreeClassifier):
@@ -84,17 +101,8 @@ def _structure(tree: Forest, nodes: Nodes, n_features: int, values: Array) -> An
     )
     records["n_node_samples"] = summed(tree, tree.n_rows)
     records["weighted_n_node_samples"] = nodes.weight
-    _, n_outputs, n_classes = values.shape
-    structure = Tree(n_features, np.full(n_outputs, n_classes, np.intp), n_outputs)
-    structure.__setstate__(
-        {
-            "max_depth": depth,
-            "node_count": len(order),
-            "nodes": records[order],
-            "values": values[order],
-        }
-    )
-    return structure
+    state = {"nodes": records[order], "values": values[order]}
+    return tree_from({"max_depth": depth, "node_count": len(order), **state}, n_features)
 
 
 def view_of(tree: Forest, nodes: Nodes, model: Any, classes: Array | None, **params: Any) -> Any:
@@ -106,6 +114,7 @@ def view_of(tree: Forest, nodes: Nodes, model: Any, classes: Array | None, **par
         view.classes_, view.n_classes_ = classes, len(classes)
         values = nodes.value[:, np.newaxis, : len(classes)]
     view.n_features_in_ = view.max_features_ = model.n_features_in_
+    view.is_categorical_ = None
     if hasattr(model, "feature_names_in_"):
         view.feature_names_in_ = model.feature_names_in_
     view.n_outputs_, view.tree_ = (

@@ -192,12 +192,6 @@ def build_parser() -> argparse.ArgumentParser:
         study, "the most neighbours (default: 30)", "the most rounds of boosting (default: 50)"
     )
     study.add_argument("--resamples", type=_count, default=200, help="training sets (default: 200)")
-    study.add_argument(
-        "--resample",
-        choices=["disjoint", "bootstrap", "subsample"],
-        default="disjoint",
-        help="how they are drawn (default: disjoint)",
-    )
     study.add_argument("--plot", metavar="FILE", help="also draw the curve, as PNG, SVG or PDF")
 
     command("demo", ("demo", "demo"), "classify handwritten digits, beside scikit-learn")

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 
 from .._analysis.bias_variance import BiasVariance
-from .._analysis.resampling import training_size
+from .._analysis.resampling import Pool
 from .._host.atomic import replacing
 from .._storage.files import save
 from .._tables.source import folded, listed
@@ -112,12 +112,11 @@ def bias_variance(arguments: Namespace) -> None:
     elif isinstance(arguments.k, int):
         name, most = "n_neighbors", arguments.k
     else:
-        n_drawn = training_size(arguments.resample, None, len(examples.y), has_test_set=False)
+        n_drawn = Pool(len(examples.y), None, has_test_set=False).training_size(None)
         name, most = "n_neighbors", min(_MAX_TABLE_ROWS, n_drawn)
     study = BiasVariance(
         model,
         n_rounds=arguments.resamples,
-        resample=arguments.resample,
         param_name=name if model is estimator else f"{model.steps[-1][0]}__{name}",
         param_range=_values_up_to(most),
         random_state=arguments.seed,

@@ -3,6 +3,8 @@
 import threading
 import uuid
 import warnings
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import cloudpickle
@@ -11,6 +13,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ..kernels._runtime import Array, one_thread
@@ -49,32 +52,55 @@ def _on_array(block: Any, parcel: _Parcel, method: str, empty: Array) -> Array:
         return np.asarray(getattr(parcel.open(), method)(block))
 
 
-def _to_frame(values: Array, index: Any, columns: Any) -> Any:
+def _to_frame(values: Array, index: Any, columns: Any, text: Any) -> Any:
     if values.ndim == 1:
-        return pd.Series(values, index, object if values.dtype.kind in "OU" else None, "prediction")
-    return pd.DataFrame(values, index, columns)
+        return pd.Series(values, index, text, "prediction")
+    return pd.DataFrame(values, index, columns, text)
 
 
-def _on_frame(partition: Any, parcel: _Parcel, method: str, empty: Array, columns: Any) -> Any:
-    return _to_frame(_on_array(partition, parcel, method, empty), partition.index, columns)
+def _as_in_pandas(partition: Any) -> Any:
+    """Undo Dask's own type for text, whose pd.NA scikit-learn's encoders refuse."""
+    texts = [name for name, kind in partition.dtypes.items() if isinstance(kind, pd.StringDtype)]
+    out = partition.copy(deep=False)
+    for name in texts:
+        out[name] = pd.Series(partition[name].to_numpy(object, na_value=np.nan), out.index, object)
+    return out
+
+
+def _on_frame(partition: Any, parcel: _Parcel, method: str, empty: Array, *layout: Any) -> Any:
+    values = _on_array(_as_in_pandas(partition), parcel, method, empty)
+    return _to_frame(values, partition.index, *layout)
 
 
 def _first_row(X: Any) -> Any:
     if isinstance(X, dd.DataFrame):
-        return X.head(1, npartitions=-1)
+        heads = (_as_in_pandas(partition.compute())[:1] for partition in X.partitions)
+        return next((head for head in heads if len(head)), X._meta)
     whole_rows = X.rechunk({1: -1})
     blocks = (whole_rows.blocks[i].compute() for i in range(whole_rows.numblocks[0]))
     return next((block[:1] for block in blocks if block.shape[0]), np.zeros((0, X.shape[1])))
 
 
+def _made_up(model: Any, X: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield models with a row of zeros: the whole, and the end of a Pipeline that fits `X`."""
+    is_array = isinstance(X, da.Array)
+    yield (
+        model,
+        np.zeros((1, X.shape[1]), X.dtype) if is_array else pd.DataFrame(0.0, [0], X.columns),
+    )
+    names = getattr(model, "feature_names_in_", None)
+    if isinstance(model, Pipeline) and not is_array and np.array_equal(names, X.columns):  # type: ignore[arg-type]
+        yield model[-1], np.zeros((1, getattr(model[-1], "n_features_in_", 0)))
+
+
 def _describe_output(model: Any, X: Any, method: str) -> Array:
     """Check `X` against the model now, by predicting one row; give an empty result."""
-    is_array = isinstance(X, da.Array)
-    made_up = np.zeros((1, X.shape[1]), X.dtype) if is_array else pd.DataFrame(0.0, [0], X.columns)
-    try:  # which computes nothing
-        with warnings.catch_warnings(action="ignore"):
-            result = getattr(model, method)(made_up)
-    except (TypeError, ValueError):  # zero may be no category, or have no neighbours
+    for part, row in _made_up(model, X):  # which computes nothing
+        # Zero may be no category, or have no neighbours.
+        with suppress(TypeError, ValueError), warnings.catch_warnings(action="ignore"):
+            result = getattr(part, method)(row)
+            break
+    else:
         result = getattr(model, method)(_first_row(X))
     if isinstance(result, list):
         raise ValueError("predict_proba of a model with several outputs does not fit in one array.")
@@ -90,8 +116,12 @@ def _map(model: Any, X: Any, method: str) -> Any:
     parcel = dask.delayed(_Parcel)(cloudpickle.dumps(model), dask_key_name=name)
     if isinstance(X, dd.DataFrame):
         columns = list(model.classes_) if method == "predict_proba" else None
-        meta = _to_frame(empty, X._meta.index, columns)
-        lazy = X.map_partitions(_on_frame, parcel, method, empty, columns, meta=meta)
+        are_text = empty.dtype.kind in "OU" and isinstance(
+            np.hstack(getattr(model, "classes_", [0]))[0], str
+        )
+        text = pd.StringDtype() if are_text else None
+        meta = _to_frame(empty, X._meta.index, columns, text)
+        lazy = X.map_partitions(_on_frame, parcel, method, empty, columns, text, meta=meta)
         return lazy if columns is None else _Shares(lazy.expr)
     return da.blockwise(
         _on_array,

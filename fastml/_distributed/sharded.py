@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 import dask
 import dask.array as da
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import RegressorMixin, is_classifier
 
-from .._base import Estimator, documented, fitting
+from .._base import Classifier, Estimator, documented, fitting
 from .._neighbors.ballots import Weights, cast_ballots, check_weights
 from .._neighbors.base import checked_k
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
@@ -199,7 +199,7 @@ def _assemble(
 
 
 @documented(shared=_SHARED)
-class ShardedKNeighborsClassifier(ClassifierMixin, _Sharded):
+class ShardedKNeighborsClassifier(Classifier, _Sharded):
     """A `fastml.KNeighborsClassifier` for a training set too large for one worker.
 
     {shared}

@@ -121,6 +121,7 @@ class NeighborsBase(Estimator):
         )
         self.n_samples_fit_ = rows.shape[0]
         self._build_index(rows, "X", self.copy)
+        self._index.metric.check(rows)  # not on loading: a stored model always opens
 
     def _build_index(self, rows: Any, name: str, copy: bool) -> None:
         metric = metric_of(
@@ -141,6 +142,7 @@ class NeighborsBase(Estimator):
             search_rows(self, X, self.effective_metric_, reset=False),
             self._index.metric.takes_nan,
         )
+        self._index.metric.check(rows)
         return checked_rows(rows, "X", thread_count(self.n_jobs), copy=True, allow_nan=takes_nan)
 
     def _add_rows(self, rows: Any) -> None:
@@ -158,7 +160,11 @@ class NeighborsBase(Estimator):
 
     def _queries(self, X: Any) -> Any:
         self._check_fitted()
-        return None if X is None else query_rows(self, X, self.effective_metric_, reset=False)
+        if X is None:
+            return None
+        queries = query_rows(self, X, self.effective_metric_, reset=False)
+        self._index.metric.check(queries)
+        return queries
 
     def prepare(self) -> Self:
         """Build the fastest way to search now, so that no later call waits for it.

@@ -1,19 +1,29 @@
 """Chooses k, p and the weights by cross-validation, with one search for each p and fold."""
 
 from collections.abc import Iterator
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
+from sklearn.base import MultiOutputMixin, RegressorMixin, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._base import Estimator, documented, fitting, require
+from .._base import Classifier, Estimator, documented, fitting, require
+from .._groups import ByGroup
 from .._sklearn import check_params
-from .._validation import label_codes, query_rows, targets_for, without_column_axis
+from .._validation import (
+    class_row_weights,
+    encode_labels,
+    group_codes,
+    label_codes,
+    query_rows,
+    targets_for,
+    without_column_axis,
+)
 from ..kernels._neighbors import elect
 from ..kernels._runtime import Array, thread_count
 from .ballots import cast_ballots, check_weights
@@ -33,7 +43,7 @@ _PARAMETERS = """
     cv : int, splitter or iterable of splits, optional
         As in scikit-learn. By default, exact leave-one-out, scored over all rows at once.
     scoring : str or callable, optional
-        As in scikit-learn. By default, the estimator's `score`.
+        As in scikit-learn. By default, the estimator's `score`, weighted by any `class_weight`.
     algorithm, metric, metric_params, n_jobs, copy
         As in `NearestNeighbors`."""
 
@@ -50,6 +60,10 @@ _ATTRIBUTES = """
 
 def _as_list(values: Any) -> list[Any]:
     return [values] if isinstance(values, str) or not np.iterable(values) else list(values)
+
+
+def _own_score(model: Any, X: Any, y: Array, sample_weight: Any) -> float:
+    return model.score(X, y, sample_weight=sample_weight)
 
 
 class _NeighborsCV(MultiOutputMixin, Estimator):
@@ -88,11 +102,18 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         return grid
 
     def _score_fold(
-        self, model: Any, taught: Array, X: Array, y: Array, grid: dict[str, list[Any]]
+        self,
+        model: Any,
+        taught: Array,
+        replay: Replay,
+        test: tuple[Any, Array, Any],
+        grid: dict[str, list[Any]],
     ) -> Iterator[Any]:
         """Yield, for each of the weights, the score of each k. `taught` holds the model's y."""
-        scorer = check_scoring(model, self.scoring)
-        replay = Replay(model, X, max(grid["n_neighbors"]), leaves_one_out=self.cv is None)
+        X, y, row_weights = test
+        scorer = partial(_own_score, sample_weight=row_weights)
+        if self.scoring is not None:
+            scorer = check_scoring(model, self.scoring)
         for weights in grid["weights"]:
             counts_hits = is_classifier(model) and self.scoring in (None, "accuracy")
             is_plain = not callable(weights) and getattr(model, "class_weight", None) is None
@@ -111,6 +132,22 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
                     for k in grid["n_neighbors"]
                 ]
 
+    def _folds(self, rows: Any, y: Array, groups: Any) -> list[Any]:
+        if self.cv is None:
+            return [(slice(None), slice(None))]
+        splitter = check_cv(self.cv, y, classifier=is_classifier(self))
+        if groups is not None and isinstance(self.cv, Integral):
+            splitter = ByGroup(self.cv, is_classifier(self))
+        if not (folds := list(splitter.split(rows, y, groups))):
+            raise ValueError("cv gave no splits.")
+        return folds
+
+    def _row_weights(self, y: Array) -> Array:
+        if getattr(self, "class_weight", None) is None:
+            return np.ones(len(y))
+        classes, codes = zip(*map(encode_labels, y.reshape(len(y), -1).T), strict=True)
+        return class_row_weights(self.class_weight, list(classes), list(codes), np.ones(len(y)))
+
     @fitting
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Score every setting, and fit the best on all rows.
@@ -120,7 +157,7 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         groups : array-like of shape (n_samples,), optional
-            For a splitter that needs them.
+            Related rows are left out together. A splitter of your own decides for itself.
 
         Returns
         -------
@@ -130,13 +167,10 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         targets = targets_for(rows, y, multi_output=True)
         if is_classifier(self):
             targets = without_column_axis(targets)
-        folds: list[Any] = [(slice(None), slice(None))]
-        if self.cv is not None:
-            splitter = check_cv(self.cv, targets, classifier=is_classifier(self))
-            folds = list(splitter.split(rows, targets, groups))
-            if not folds:
-                raise ValueError("cv gave no splits.")
-        grid = self._grid(min(len(targets[train]) for train, _ in folds) - (self.cv is None))
+        folds, codes = self._folds(rows, targets, groups), group_codes(groups, len(targets))
+        n_left_out = 0 if self.cv is not None else 1 if codes is None else np.bincount(codes).max()
+        grid = self._grid(min(len(targets[train]) for train, _ in folds) - int(n_left_out))
+        row_weights, depth = self._row_weights(targets), max(grid["n_neighbors"])
 
         scores = np.empty((*map(len, grid.values()), len(folds)))
         for fold, (train, test) in enumerate(folds):
@@ -144,9 +178,9 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
             taught, held_out = rows[train][:, columns], rows[test][:, columns]
             for place, p in enumerate(grid["p"]):
                 model = self._make(p=p).fit(taught, targets[train])
-                by_weights = list(
-                    self._score_fold(model, targets[train], held_out, targets[test], grid)
-                )
+                replay = Replay(model, held_out, depth, self.cv is None, codes)
+                tested = held_out, targets[test], row_weights[test]
+                by_weights = list(self._score_fold(model, targets[train], replay, tested, grid))
                 scores[:, place, :, fold] = np.transpose(by_weights)
 
         self._record(list(ParameterGrid(grid)), scores.reshape(-1, len(folds)))
@@ -154,7 +188,7 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         return self
 
     def get_metadata_routing(self) -> Any:
-        """Ask for `groups` on behalf of a splitter that asks for them, as ``GridSearchCV`` does.
+        """Ask for `groups` unless a splitter that does not ask for them is in charge.
 
         Returns
         -------
@@ -162,7 +196,8 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         """
         request = get_routing_for_object(super().get_metadata_routing())  # a copy
         if request.fit.requests["groups"] is None:
-            wanted = get_routing_for_object(self.cv).split.requests.get("groups")
+            wanted = get_routing_for_object(self.cv).split.requests.get("groups", False)
+            wanted = wanted or self.cv is None or isinstance(self.cv, Integral)
             request.fit.add_request(param="groups", alias=wanted)
         return request
 
@@ -223,7 +258,7 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
 
 
 @documented(grid=_PARAMETERS, results=_ATTRIBUTES)
-class KNeighborsClassifierCV(ClassifierMixin, _NeighborsCV):
+class KNeighborsClassifierCV(Classifier, _NeighborsCV):
     """A `KNeighborsClassifier` that chooses k, p and the weights by cross-validation.
 
     Parameters

@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+from scipy.sparse import csr_array
+
 from .._base import documented
-from .base import NeighborsBase, training_rows
+from .base import NeighborsBase, check_mode, checked_k, graph, training_rows
 from .unsupervised import NearestNeighbors
 
 _SHARED = """
@@ -12,7 +15,8 @@ _SHARED = """
     metric, p, metric_params, n_jobs
         As in `NearestNeighbors`. With a fitted model, the first three must be its own.
     include_self : bool or "auto", default=False
-        Whether a row may be its own neighbour. "auto" says so in "connectivity" mode.
+        Whether each row is its own first neighbour, at a distance of 0. "auto" says so in
+        "connectivity" mode.
 
     Returns
     -------
@@ -20,9 +24,19 @@ _SHARED = """
 """
 
 
+def _with_selves(others: Any, mode: str) -> Any:
+    """Put each row first in its own list. A search may put its copies, or other ties, before it."""
+    n_rows, firsts = others.shape[0], others.indptr[:-1]
+    data = np.insert(others.data, firsts, mode == "connectivity")
+    indices = np.insert(others.indices, firsts, np.arange(n_rows))
+    return graph(data, indices, others.indptr + np.arange(n_rows + 1), n_rows)
+
+
 def _model_and_queries(
     X: Any, mode: str, include_self: Any, n_jobs: int | None, **metric: Any
-) -> tuple[Any, Any]:
+) -> tuple[Any, Any, bool]:
+    """Also say whether the rows' own edges are still to be added."""
+    check_mode(mode)
     if include_self not in (True, False, "auto"):
         raise ValueError(f'include_self must be True, False or "auto", got {include_self!r}.')
     for name, given in metric.items() if isinstance(X, NeighborsBase) else ():
@@ -36,7 +50,9 @@ def _model_and_queries(
         else NearestNeighbors(n_jobs=n_jobs, copy=False, **metric).fit(X)
     )
     includes = mode == "connectivity" if include_self == "auto" else include_self
-    return model, training_rows(model) if includes else None
+    if includes and model.metric == "inner_product":  # where a row may be far from itself
+        return model, training_rows(model), False
+    return model, None, bool(includes)
 
 
 @documented(shared=_SHARED)
@@ -64,10 +80,15 @@ def kneighbors_graph(
     >>> kneighbors_graph([[0], [3], [1]], 1).indices.tolist()
     [2, 2, 0]
     """
-    model, queries = _model_and_queries(
+    model, queries, adds_selves = _model_and_queries(
         X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
     )
-    return model.kneighbors_graph(queries, n_neighbors, mode)
+    if not adds_selves:
+        return model.kneighbors_graph(queries, n_neighbors, mode)
+    n_rows = model.n_samples_fit_
+    if checked_k(n_neighbors, n_rows) == 1:
+        return _with_selves(csr_array((n_rows, n_rows)), mode)
+    return _with_selves(model.kneighbors_graph(None, n_neighbors - 1, mode), mode)
 
 
 @documented(shared=_SHARED)
@@ -90,7 +111,8 @@ def radius_neighbors_graph(
     radius : float
     {shared}
     """
-    model, queries = _model_and_queries(
+    model, queries, adds_selves = _model_and_queries(
         X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
     )
-    return model.radius_neighbors_graph(queries, radius, mode)
+    others = model.radius_neighbors_graph(queries, radius, mode)
+    return _with_selves(others, mode) if adds_selves else others

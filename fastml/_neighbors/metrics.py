@@ -91,6 +91,26 @@ def _measure(name: Any, params: dict[str, Any], queries: Any, rows: Any) -> Iter
     )
 
 
+def _pseudo_inverse(covariance: Any, n_features: int) -> Array:
+    """Invert a covariance. Its rank is read from the correlations, which have no units."""
+    V = as_matrix(covariance, "V").astype(np.float64)
+    if V.shape != (n_features, n_features):
+        raise ValueError(f"V must have shape {(n_features, n_features)}, got {V.shape}.")
+    units = np.sqrt(np.abs(np.diag(V))) + (np.diag(V) == 0)
+    values, axes = np.linalg.eigh((V + V.T) / 2 / units / units[:, np.newaxis])
+    if values[0] < -1e-6 * values[-1]:
+        raise ValueError("V is no covariance: it is not positive semi-definite.")
+    # A covariance that was summed in float32 has fewer digits to judge by.
+    is_null = values <= (1e-6 if np.array_equal(V, V.astype(np.float32)) else 1e-12) * values[-1]
+    if not is_null.any():
+        return np.linalg.inv(V)
+    axes = axes / units[:, np.newaxis]
+    null = np.linalg.qr(axes[:, is_null])[0]
+    roots = axes[:, ~is_null] / np.sqrt(values[~is_null])
+    roots -= null @ (null.T @ roots)
+    return roots @ roots.T
+
+
 def _from_spread(name: str, params: dict[str, Any], n_features: int) -> Metric:
     if name == "mahalanobis" and params.get("VI") is not None:
         try:
@@ -101,7 +121,7 @@ def _from_spread(name: str, params: dict[str, Any], n_features: int) -> Metric:
         wanted = '"V": X.var(axis=0, ddof=1)' if name == "seuclidean" else '"V": np.cov(X.T)'
         raise ValueError(f"The {name} metric needs metric_params={{{wanted}}}.")
     if name == "mahalanobis":
-        return make_mahalanobis(np.linalg.inv(as_matrix(params["V"], "V")), n_features)
+        return make_mahalanobis(_pseudo_inverse(params["V"], n_features), n_features)
     variances = as_weights(params["V"], "The variances V", (n_features,))
     if variances.min() < 1e-300:
         raise ValueError(f"The variance V of column {variances.argmin()} is 0. Drop that column.")

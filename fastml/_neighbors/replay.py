@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..kernels._neighbors import Neighbors
-from ..kernels._runtime import Array, is_sparse, like
+from ..kernels._runtime import Array, chunk_bytes, is_sparse, like
+
+_MAX_SKIPPED = 64  # rows of a group; a larger one is masked out
 
 
 def _are_equal(a: Any, b: Any) -> bool:
@@ -15,15 +17,42 @@ def _are_equal(a: Any, b: Any) -> bool:
     return a.shape == b.shape and (like(b, a) != b).nnz == 0
 
 
+def nearest_strangers(model: Any, rows: Any, k: int, groups: Array | None) -> Neighbors:
+    """Find the k nearest to each of a model's training rows, outside its own group."""
+    if groups is None:
+        return Neighbors(*model.kneighbors(None, k))
+    out = Neighbors(np.empty((len(groups), k)), np.empty((len(groups), k), np.int64))
+    sizes = np.bincount(groups)
+    for group in np.flatnonzero(sizes > _MAX_SKIPPED):
+        is_own = groups == group
+        own = np.flatnonzero(is_own)
+        out.distances[own], out.indices[own] = model.kneighbors(rows[own], k, allowed=~is_own)
+    others = np.flatnonzero(sizes[groups] <= _MAX_SKIPPED)
+    step = chunk_bytes() // (32 * (k + _MAX_SKIPPED)) + 1
+    for some in (others[start : start + step] for start in range(0, len(others), step)):
+        lists = model.kneighbors(rows[some], k + int(sizes[groups[some]].max()))
+        places = np.argsort(groups[lists[1]] == groups[some, np.newaxis], kind="stable")[:, :k]
+        out.distances[some], out.indices[some] = (np.take_along_axis(a, places, 1) for a in lists)
+    return out
+
+
 class Replay:
     """Stands in for a model's index, and searches for the `held_out` rows only once.
 
-    With `leaves_one_out`, those are the training rows, each left out of its own answer.
+    With `leaves_one_out`, those are the training rows, each left out with its group.
     """
 
-    def __init__(self, model: Any, held_out: Any, depth: int, leaves_one_out: bool) -> None:
+    def __init__(
+        self, model: Any, held_out: Any, depth: int, leaves_one_out: bool, groups: Array | None
+    ) -> None:
         self._model, self._held_out, self._leaves_one_out = model, held_out, leaves_one_out
-        self.known = Neighbors(*model.kneighbors(None if leaves_one_out else held_out, depth))
+        self._groups = groups
+        self.known = self._search(held_out, depth)
+
+    def _search(self, queries: Any, k: int) -> Neighbors:
+        if self._leaves_one_out:
+            return nearest_strangers(self._model, self._held_out, k, self._groups)
+        return Neighbors(*self._model.kneighbors(queries, k))
 
     def nearest(self, queries: Any, k: int, n_threads: int, allowed: None = None) -> Neighbors:
         """Find the k nearest rows to each query."""
@@ -37,7 +66,7 @@ class Replay:
                     "For changed, reordered or selected rows it cannot be told which training "
                     "row to leave out, and each would find itself. Pass cv=5, or LeaveOneOut()."
                 )
-        return Neighbors(*self._model.kneighbors(None if self._leaves_one_out else queries, k))
+        return self._search(queries, k)
 
     def nearest_indices(self, queries: Any, k: int, n_threads: int, allowed: None = None) -> Array:
         """Find the k nearest rows to each query, without their distances."""

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from .._base import fitting, require
+from .._base import Classifier, fitting, require
 from .._sklearn import StrOptions
 from .._validation import (
     checked_weights,
-    class_factors,
+    class_row_weights,
     encode_labels,
     label_codes,
     numeric_targets,
@@ -139,7 +139,7 @@ class Voters(MultiOutputMixin, NeighborsBase):
         return queries, self.n_samples_fit_ if queries is None else queries.shape[0]
 
 
-class Classifying(ClassifierMixin, Voters):
+class Classifying(Classifier, Voters):
     """Voters that have classes."""
 
     _voting_constraints: ClassVar[dict[str, Any]] = {
@@ -238,19 +238,7 @@ class Classifying(ClassifierMixin, Voters):
         if self.class_weight is None:
             return self._sample_weight
         given = np.ones(len(self._y)) if self._sample_weight is None else self._sample_weight
-        each = (
-            self.class_weight
-            if isinstance(self.class_weight, list)
-            else [self.class_weight] * len(self._classes)
-        )
-        if len(each) != len(self._classes):
-            raise ValueError("A list as class_weight needs an entry for each output.")
-        weights = given / given.max()
-        for class_weight, classes, codes in zip(each, self._classes, self._columns, strict=True):
-            weights = weights * class_factors(class_weight, classes, codes, given)[codes]
-        if not (weights.any() and np.isfinite(weights).all()):
-            raise ValueError("class_weight and sample_weight leave no row a usable weight.")
-        return weights
+        return class_row_weights(self.class_weight, self._classes, self._columns, given)
 
     def _label_outliers(self, is_outlier: Array, outs: list[Array], are_shares: bool) -> None:
         """Answer for the queries that got no vote."""

@@ -7,6 +7,7 @@ import datetime
 import inspect
 import math
 from decimal import Decimal
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,10 @@ _FROM_TEXT: dict[str, Any] = {
     "bytes": bytes.fromhex,
     "dtype": np.dtype,
     "type": lambda name: np.dtype(name).type,
+    "missing": lambda _: import_module("pandas").NA,
 }
+# Parameters that only some versions of scikit-learn have, and that no transform depends on.
+_PASSING = {"force_int_remainder_cols", "shuffle", "random_state"}
 
 
 def _learned_names(kind: Any) -> tuple[str, ...]:
@@ -134,8 +138,10 @@ class Encoder:
             return {"pairs": self.encode([list(pair) for pair in value.items()])}
         if issparse(value):
             return {"csr": self.encode([value.data, value.indices, value.indptr, *value.shape])}
-        if isinstance(value, np.ndarray):
-            return self._array(value)
+        if kind.__name__ == "NAType":
+            return {"missing": "pandas.NA"}
+        if hasattr(value, "__array__") and np.ndim(value):  # a frame or a series too
+            return self._array(np.asarray(value))
         if kind is np.random.RandomState:
             return {"RandomState": self.encode(value.get_state())}
         if kind is Pipeline:
@@ -156,7 +162,8 @@ class Encoder:
     def _array(self, array: Array) -> dict[str, Any]:
         if array.dtype.kind in "OT":
             return {"objects": self.encode(array.tolist())}
-        self.arrays.append(array)
+        # Products round by the memory order, which a file keeps only for a contiguous array.
+        self.arrays.append(array if array.flags.forc else array.copy("K"))
         return {"array": len(self.arrays) - 1}
 
     def _model(self, model: Any, params: dict[str, Any], state: dict[str, Any]) -> dict[str, Any]:
@@ -242,7 +249,9 @@ class Decoder:
         return {name: self.decode(value, takes_ranges) for name, value in fields.items()}
 
     def _model(self, kind: Any, body: dict[str, Any]) -> Any:
-        model = kind(**self._fields(body["params"], takes_ranges=kind in _OURS))
+        params, unknown = body["params"], _PASSING - set(inspect.signature(kind).parameters)
+        params = {name: value for name, value in params.items() if name not in unknown}
+        model = kind(**self._fields(params, takes_ranges=kind in _OURS))
         learned = self._fields(body["learned"])
         check_params(model)
         if isinstance(model, Estimator):

@@ -33,12 +33,14 @@ class Part(NamedTuple):
 
 
 def _check_vectors(part: Any, learned: Learned, shapes: dict[str, Any]) -> None:
-    # Only a column that was missing in every row has no statistics.
-    is_unseen = np.asarray(learned.get("n_samples_seen_", 1)) == 0
     for name, shape in shapes.items():
         values, what = learned[name], f"its {type(part).__name__}'s {name}"
         require(isinstance(values, np.ndarray) and values.shape == shape, f"{what} is misshapen")
-        require((np.isfinite(values) | is_unseen).all(), f"{what} is not finite")
+    # A scaler has no statistics at all for a column that was missing in every row.
+    is_unseen = not isinstance(part, PCA) and np.isnan([learned[n] for n in shapes]).all(axis=0)
+    for name in shapes:
+        what = f"its {type(part).__name__}'s {name}"
+        require((np.isfinite(learned[name]) | is_unseen).all(), f"{what} is not finite")
 
 
 def _scaler(needs: dict[str, Callable[[Any], bool] | None], *others: str) -> Part:
@@ -64,11 +66,11 @@ def _revive_pca(part: Any, learned: Learned) -> None:
     vars(part).update(learned)
 
 
-def _fit_with(part: Any, rows: Any, **params: Any) -> None:
+def _fit_with(part: Any, rows: Any, y: Any = None, **params: Any) -> None:
     own = {name: getattr(part, name) for name in params}
     vars(part).update(params)
     with warnings.catch_warnings(action="ignore"):
-        part.fit(rows)
+        part.fit(rows, y)
     vars(part).update(own)
 
 
@@ -78,9 +80,14 @@ def _revive_imputer(part: Any, learned: Learned) -> None:
     are_numbers = learned["dtype"].kind != "O"
     require(not (are_numbers and np.isinf(values.astype(float)).any()), "it imputes infinity")
     _fit_with(part, np.ones((1, width), learned["dtype"]) if are_numbers else values[np.newaxis])
-    part.statistics_ = values
+    part.statistics_ = values.astype(part.statistics_.dtype) if are_numbers else values
     if part.add_indicator:
         part.indicator_.features_ = as_indices(learned["indicated"], "The indicators", 1, width)
+    if are_numbers and part.strategy == "constant":
+        with warnings.catch_warnings(action="ignore"):
+            n_filled = part.transform(np.ones((1, width), learned["dtype"])).shape[1]
+        if n_filled != len(part.get_feature_names_out()):  # before 1.8, it drops no blank column
+            part.strategy = "most_frequent"
 
 
 def _of_imputer(part: Any) -> Learned:
@@ -96,9 +103,9 @@ def _revive_encoder(part: Any, learned: Learned) -> None:
     if infrequent is not None:  # these come about by not being seen
         pairs = zip(categories, infrequent, strict=True)
         seen = [np.delete(each, rare) if len(rare) < len(each) else [None] for each, rare in pairs]
-        grouping = {"min_frequency": 1, "max_categories": None}
-        if isinstance(part, preprocessing.OneHotEncoder):
-            grouping["handle_unknown"] = "ignore"  # type: ignore[assignment]
+        grouping = {"min_frequency": 1, "max_categories": None, "handle_unknown": "ignore"}
+        if isinstance(part, preprocessing.OrdinalEncoder):
+            grouping |= {"handle_unknown": "use_encoded_value", "unknown_value": -1}
     n_rows = max(map(len, seen))
     check_fits(64 * n_rows * len(seen), "Grouping the infrequent categories")
     rows = np.column_stack([np.resize(np.array(each, object), n_rows) for each in seen])
@@ -114,6 +121,19 @@ def _of_encoder(part: Any) -> Learned:
         names = set() if rare is None else set(map(repr, rare))  # NaN equals nothing
         positions.append(np.flatnonzero([repr(each) in names for each in every]))
     return {"infrequent": positions}
+
+
+def _revive_targets(part: Any, learned: Learned) -> None:
+    categories, classes, encodings = (learned[n] for n in ("categories_", "classes_", "encodings_"))
+    n_targets = len(classes) if learned["target_type_"] == "multiclass" else 1
+    shapes = [each.shape for each in categories for _ in range(n_targets)]
+    require(len(categories) == learned["n_features_in_"], "a column lacks its categories")
+    require([each.shape for each in encodings] == shapes, "a category lacks its encoding")
+    require(np.size(learned["target_mean_"]) == n_targets, "a class lacks its mean")
+    rows = np.array([[each[0] for each in categories]] * 2, object)
+    listed = [each.astype(object) for each in categories]
+    _fit_with(part, rows, [0.5, 1.5], categories=listed, target_type="continuous")
+    vars(part).update(learned)
 
 
 def _blank(width: int, rows: Any) -> Any:
@@ -190,6 +210,9 @@ PARTS = {
     preprocessing.Normalizer: _scaler({}),
     preprocessing.OneHotEncoder: _ENCODER,
     preprocessing.OrdinalEncoder: _ENCODER,
+    preprocessing.TargetEncoder: Part(
+        ("categories_", "encodings_", "target_mean_", "target_type_", "classes_"), _revive_targets
+    ),
     SimpleImputer: Part(("statistics_", "dtype", "indicated"), _revive_imputer, _of_imputer),
     PCA: Part(
         ("components_", "mean_", "n_components_", "n_samples_", "noise_variance_", *_PCA_VECTORS),

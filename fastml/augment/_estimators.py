@@ -4,14 +4,15 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
+from sklearn.base import MetaEstimatorMixin, RegressorMixin, clone
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
-from .._base import Estimator, documented, fitting
+from .._base import Classifier, Estimator, documented, fitting
+from .._groups import fit_grouped
 from .._learners import adopt_input_tags
 from .._sklearn import HasMethods, Interval
-from .._validation import dense_rows, targets_for
+from .._validation import dense_rows, group_codes, targets_for
 from ..kernels._runtime import Array, check_fits
 from ._copies import augmented_copies, like
 from ._transforms import Transform
@@ -36,6 +37,7 @@ _SHARED = """
 
 
 class _Augmented(MetaEstimatorMixin, Estimator):
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "estimator": [HasMethods(["fit", "predict"])],
         "augment": [callable],
@@ -51,13 +53,17 @@ class _Augmented(MetaEstimatorMixin, Estimator):
         self.n_copies, self.random_state = n_copies, random_state
 
     @fitting
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit a clone of `estimator` on the rows, followed by their copies.
+
+        In any validation that it does, a row and its copies stay on one side.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        groups : array-like of shape (n_samples,), optional
+            Rows that stay on one side too.
 
         Returns
         -------
@@ -70,7 +76,10 @@ class _Augmented(MetaEstimatorMixin, Estimator):
         if self.n_copies:
             parts += augmented_copies(rows, self.augment, self.n_copies, self.random_state)
         enlarged, repeated = like(X, np.concatenate(parts)), np.concatenate([targets] * len(parts))
-        self.estimator_ = clone(self.estimator).fit(enlarged, repeated)
+        sources = np.arange(len(rows)) if groups is None else group_codes(groups, len(rows))
+        self.estimator_ = fit_grouped(
+            clone(self.estimator), enlarged, repeated, np.tile(np.asarray(sources), len(parts))
+        )
         return self
 
     @property
@@ -91,7 +100,7 @@ class _Augmented(MetaEstimatorMixin, Estimator):
 
 
 @documented(shared=_SHARED)
-class AugmentedClassifier(ClassifierMixin, _Augmented):
+class AugmentedClassifier(Classifier, _Augmented):
     """A classifier that is trained on the rows and on augmented copies of them.
 
     {shared}

@@ -22,7 +22,7 @@ from .forest import (
 from .grow.grower import Grower, Rounds, Rows
 from .grow.nodes import Limits
 from .predict.ensemble import Ensemble, MedianEnsemble, on_common_grid
-from .predict.median import weighted_median
+from .predict.median import running_medians
 from .regression import RegressionGrower, Resampler
 from .rules import Rule, empty_cells, initial_weights, make_rule, play_discrete, resume, tally_cells
 from .search.criteria import CONFIDENCE, ERROR, GINI

@@ -40,9 +40,15 @@ class Resampler:
         self._guide, self._drawn = np.empty(len(y) + 2, np.uint32), np.empty(len(y), np.int64)
 
     def draw(self, rng: np.random.RandomState) -> Array:
-        """Draw the rows that ``rng.choice(n, n, p=weights)`` would, with no search."""
-        weights = np.maximum(self._weights, np.finfo(np.float64).eps, out=self._weights)
-        _locate(weights, rng.random_sample(len(weights)), self._work, self._guide, self._drawn)
+        """Draw as many rows as there are, by their weights."""
+        return self._rows_at(rng.random_sample(len(self._weights)))
+
+    def spread(self) -> Array:
+        """Take each row as often as its weight says: with equal weights, once."""
+        return self._rows_at((np.arange(len(self._weights)) + 0.5) / len(self._weights))
+
+    def _rows_at(self, shares: Array) -> Array:
+        _locate(self._weights, shares, self._work, self._guide, self._drawn)
         return self._drawn
 
     def error_of(self, predictions: Array) -> float:
@@ -62,6 +68,7 @@ class Resampler:
         with np.errstate(under="ignore"):
             self._weights *= np.exp(np.multiply(exponents, vote, out=exponents), out=exponents)
             self._weights /= self._weights.sum()
+        np.maximum(self._weights, np.finfo(np.float64).eps, out=self._weights)
 
 
 @jit()

@@ -1,8 +1,7 @@
 """One stump, as users read it."""
 
-from collections import namedtuple
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,11 +56,10 @@ class Stump:
 
 
 _FIELDS = [field.name for field in fields(Stump)]
-_Tuple: Any = namedtuple("_Tuple", [*_FIELDS, "error"])  # type: ignore[misc]
 
 
-class StumpSplit(_Tuple, Stump):
-    """A `fastml.Stump` and its error, as a named tuple.
+class StumpSplit(NamedTuple):
+    """The fields of a `fastml.Stump`, and its error.
 
     Attributes
     ----------
@@ -71,8 +69,12 @@ class StumpSplit(_Tuple, Stump):
         The share of the weight on rows that the stump gets wrong.
     """
 
-    def __init__(self, *values: Any, **named: Any) -> None:
-        """Leave the values where the tuple has put them."""
+    feature: int
+    threshold: float
+    left: Any
+    right: Any
+    missing_left: bool
+    error: float
 
 
 def as_stumps(forest: Forest, classes: Array | None) -> list[Stump]:

@@ -1,7 +1,6 @@
 """What the CPU that Numba compiles for can do."""
 
 import os
-import platform
 
 from llvmlite import binding
 from numba import config
@@ -17,7 +16,7 @@ define i32 @sum_of_squares(<16 x i8> %bytes) {
   ret i32 %sum
 }
 """
-_IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+_IS_ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))  # even if emulated
 
 
 def has_sdot(triple: str, name: str, features: str) -> bool:

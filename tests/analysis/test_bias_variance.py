@@ -47,16 +47,7 @@ def table(rng):
     return X[:80], y[:80], X[80:], y[80:]
 
 
-@pytest.mark.parametrize(
-    ("resample", "out_of_bag", "scaled"),
-    [
-        ("disjoint", True, False),
-        ("disjoint", False, True),
-        ("bootstrap", False, False),
-        ("bootstrap", True, True),
-        ("subsample", True, False),
-    ],
-)
+@pytest.mark.parametrize(("out_of_bag", "scaled"), [(True, False), (False, True), (False, False)])
 @pytest.mark.parametrize(
     ("model", "name", "values"),
     [
@@ -71,19 +62,16 @@ def table(rng):
         (AdaBoostRegressor(n_estimators=3), None, None),
     ],
 )
-def test_shortcuts_equal_refitting(
-    model, name, values, resample, out_of_bag, scaled, table, monkeypatch
-):
+def test_shortcuts_equal_refitting(model, name, values, out_of_bag, scaled, table, monkeypatch):
     if scaled:
         name = name and f"{type(model).__name__.lower()}__{name}"
         model = make_pipeline(StandardScaler(), model)
-    study = BiasVariance(
-        model, n_rounds=12, resample=resample, param_name=name, param_range=values, random_state=0
-    )
+    study = BiasVariance(model, n_rounds=12, param_name=name, param_range=values, random_state=0)
     fast = clone(study).fit(*table[: 2 if out_of_bag else 4])
     monkeypatch.setattr(recipes, "_shortcut", lambda *_: None)
     plain = study.set_params(n_jobs=1).fit(*table[: 2 if out_of_bag else 4])
     assert_allclose(terms(fast), terms(plain), atol=1e-14)
+    assert_allclose(fast.standard_errors_, plain.standard_errors_, atol=1e-14)
     assert_allclose(fast.per_point_, plain.per_point_, atol=1e-14)
 
 
@@ -153,23 +141,20 @@ def test_domingos_terms_under_label_noise():
         return X, np.where(rng.random(n) < target(X)[:, 1], "yes", "no")
 
     study = BiasVariance(KNeighborsClassifier(1), random_state=0).simulate(
-        sample, target, n_train=500, n_test=500
+        sample, target, n_train=500, n_test=500, terms="domingos"
     )
     assert_allclose(terms(study), [0.32, 0, 0.12, 0.2], atol=0.01)
     assert study.disagreement_ == pytest.approx(0.2, abs=0.01)
 
 
-@pytest.mark.parametrize(
-    ("noise", "resample"), [(0.25, "disjoint"), ("estimate", "subsample"), (None, "bootstrap")]
-)
-def test_noise_on_one_sample(noise, resample, rng):
+@pytest.mark.parametrize("noise", [0.25, "estimate", None])
+def test_noise_on_one_sample(noise, rng):
     data = *noisy_wave(4000, rng), *noisy_wave(4000, rng)
-    study = BiasVariance(
-        KNeighborsRegressor(1), noise=noise, resample=resample, n_rounds=40, random_state=0
-    ).fit(*data)
+    study = BiasVariance(KNeighborsRegressor(1), noise=noise, n_rounds=40, random_state=0).fit(
+        *data
+    )
     assert terms(study)[[0, 3]] == pytest.approx([0.5, 0.25 if noise else 0], abs=0.03)
-    low, high = (0.23, 0.27) if resample == "disjoint" else (0.1, 0.19)  # the truth is 0.25
-    assert low < study.variance_ < high
+    assert study.variance_ == pytest.approx(0.25, abs=0.02)
     assert "bias^2" in study.summary()
     assert ("inside the bias" in study.summary()) == (noise is None)
 
@@ -221,10 +206,7 @@ def test_memory_does_not_grow_with_the_rounds(rng):
         ({"noise": 0.1}, "squared loss only"),
         ({"param_name": "p"}, "together"),
         ({"param_name": "n_neighbors", "param_range": [0]}, "n_neighbors"),
-        (
-            {"param_name": "n_neighbors", "param_range": [41], "resample": "subsample"},
-            "only 40 rows",
-        ),
+        ({"param_name": "n_neighbors", "param_range": [81]}, "only 40 rows"),
     ],
 )
 def test_bad_parameters(params, message, table):
@@ -246,7 +228,12 @@ def test_bad_data(table):
             study.fit(*data)
 
 
+@pytest.mark.filterwarnings("ignore:These are mlxtend's numbers")
 class TestMlxtendStyle:
+    def test_it_says_that_it_understates(self, table):
+        with pytest.warns(UserWarning, match="understate the variance"):
+            bias_variance_decomp(KNeighborsClassifier(), *table)
+
     def test_the_published_iris_figures(self):
         X, y = load_iris(return_X_y=True)
         X, X_test, y, y_test = train_test_split(X, y, test_size=0.3, random_state=123, stratify=y)

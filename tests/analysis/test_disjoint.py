@@ -8,13 +8,13 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from sklearn import neighbors
 from sklearn.base import clone
-from sklearn.datasets import load_diabetes, make_moons
+from sklearn.datasets import load_diabetes, make_friedman1, make_moons
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import fastml
 from fastml import BiasVariance, KNeighborsClassifier, KNeighborsRegressor
-from fastml._analysis.resampling import disjoint_draws
+from fastml._analysis.resampling import Pool
 from tests.datasets import real
 from tests.worlds import WORLDS
 
@@ -32,7 +32,7 @@ def curve(model, values, name="n_neighbors", **params):
 @pytest.mark.parametrize("n_rows", [3, 19, 100])
 def test_pairs_share_no_row_and_each_row_is_held_out_in_turn(n_rows, rng):
     n_drawn, n_rounds = (n_rows - -(-n_rows // 10)) // 2, 2 * min(10, n_rows)
-    draws = list(islice(disjoint_draws(n_rows, n_drawn, False, rng), n_rounds))
+    draws = list(islice(Pool(n_rows, None, False).pairs(n_drawn, rng), n_rounds))
     for a, b in zip(draws[::2], draws[1::2], strict=True):
         assert a.points is b.points
         assert np.bincount(np.r_[a.rows, b.rows, a.points]).max() == 1
@@ -73,20 +73,58 @@ def test_kohavi_and_wolperts_terms_against_their_definition(rng):
 
 
 @pytest.mark.parametrize("world", ["friedman", "ring"])
-def test_standard_errors_cover_other_points_and_rounds(world, rng):
-    sample = WORLDS[world][0]
-    model, train = (
-        KNeighborsClassifier() if world == "ring" else KNeighborsRegressor(),
-        sample(400, rng),
+def test_standard_errors_cover_other_data_sets(world, rng):
+    (sample, target), study = (
+        WORLDS[world],
+        curve(
+            KNeighborsClassifier() if world == "ring" else KNeighborsRegressor(), [1, 5], n_jobs=1
+        ),
     )
-    studies = [
-        BiasVariance(model, n_rounds=40, random_state=seed).fit(*train, *sample(300, rng))
-        for seed in range(100)
-    ]
-    terms = np.array([[each.loss_, each.bias_, each.variance_] for each in studies])
-    errors = np.array([each.standard_errors_[:3] for each in studies])
-    assert ((np.abs(terms - terms.mean(axis=0)) < 2 * errors).mean(axis=0) >= 0.9).all()
-    assert (errors.mean(axis=0) < 1.6 * terms.std(axis=0)).all()
+    truth = clone(study).simulate(sample, target, n_train=200, n_test=10_000).variance_
+    studies = [clone(study).fit(*sample(400, rng), *sample(1000, rng)) for _ in range(40)]
+    variances = np.array([each.variance_ for each in studies])
+    errors = np.array([each.standard_errors_.variance for each in studies])
+    assert (np.abs(variances - truth) < 2 * errors).mean() >= 0.87
+    assert (errors.mean(axis=0) < 1.6 * variances.std(axis=0)).all()
+
+
+@pytest.mark.parametrize("has_test_set", [False, True])
+def test_no_group_is_on_two_sides(has_test_set, rng):
+    groups = rng.geometric(0.02, 500)
+    pool = Pool(500, groups, has_test_set)
+    halves = list(islice(pool.halves(pool.most(4), 1, rng), 80))
+    pairs = list(islice(pool.pairs(pool.most(2), rng), 80))
+    for draws, n_sets in (pairs, 2), (halves, 4):
+        for first in range(0, 80, n_sets):
+            sides = [draw.rows for draw in draws[first : first + n_sets]]
+            sides += [] if has_test_set else [draws[first].points]
+            assert np.bincount(np.concatenate([np.unique(groups[s]) for s in sides])).max() == 1
+
+
+def test_copies_in_groups_give_the_loss_of_one_copy(rng):
+    X, y = WORLDS["wave"][0](400, rng)
+    study = BiasVariance(KNeighborsRegressor(1), noise="estimate", random_state=0)
+    one = clone(study).fit(X, y)
+    study.fit(X.repeat(5, axis=0), y.repeat(5), groups=np.arange(2000) // 5)
+    assert_allclose([study.loss_, study.noise_], [one.loss_, one.noise_], rtol=0.1)
+    assert study.standard_errors_.loss == pytest.approx(one.standard_errors_.loss, rel=0.3)
+
+
+def test_an_estimated_noise_is_a_bound_that_gives_no_advice():
+    X, y = make_friedman1(1000, noise=1, random_state=0)
+    study = BiasVariance(KNeighborsRegressor(), noise="estimate", random_state=0).fit(X, y)
+    assert study.bias_ > -1e-12
+    assert "noise, at most" in study.summary()
+    blind = clone(study).set_params(noise=None).fit(X, y)
+    assert study.summary().partition("Here")[2] == blind.summary().partition("Here")[2]
+
+
+def test_a_known_noise_has_no_error_and_both_ways_give_the_same_terms(rng):
+    study = BiasVariance(KNeighborsRegressor(), noise=0.09).fit(*WORLDS["wave"][0](300, rng))
+    assert study.summary().splitlines()[2].endswith("  0.09")
+    (sample, target), study = WORLDS["ring"], BiasVariance(KNeighborsClassifier(), random_state=0)
+    simulated = clone(study).simulate(sample, target, n_train=900, n_test=2000)
+    assert study.fit(*sample(2000, rng)).variance_ == pytest.approx(simulated.variance_, rel=0.2)
 
 
 @pytest.mark.parametrize("name", ["moons", "adult", "diamonds", "spambase"])
@@ -103,7 +141,7 @@ def test_transformers_are_fitted_once_in_each_round(rng):
     model = make_pipeline(spy, make_pipeline(StandardScaler(), KNeighborsRegressor()))
     name = "pipeline__kneighborsregressor__n_neighbors"
     curve(model, range(1, 30), name, n_rounds=4).fit(*WORLDS["wave"][0](100, rng))
-    assert sorted(sizes) == [10] * 4 + [45] * 4
+    assert sorted(sizes) == [10] * 68 + [22] * 64 + [45] * 4
 
 
 @pytest.mark.parametrize("size", [None, 10])
@@ -129,10 +167,9 @@ def test_a_k_that_only_all_the_rows_could_supply(kind):
     ("k", "params", "phrases"),
     [
         (1, {"noise": 0.25}, ["outweighs bias", "a larger n_neighbors", "at 450 training rows"]),
-        (1, {}, ["about level"]),
+        (1, {}, ["the data cannot tell"]),
         (300, {"noise": 0.25}, ["bias outweighs", "a smaller n_neighbors"]),
         (30, {}, ["cannot tell them apart", "helps only against bias"]),
-        (1, {"resample": "bootstrap"}, ["share rows"]),
         ([1, 2, 4], {}, ["Smaller values add variance", "try a larger n_neighbors"]),
         ([150, 300], {}, ["Larger values add bias", "try a smaller n_neighbors"]),
         ([400, 1, 30], {}, ["add variance and larger values add bias", "near 30"]),

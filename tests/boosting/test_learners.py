@@ -104,16 +104,21 @@ def test_refusals(params, message):
 
 
 @pytest.mark.parametrize("loss", ["linear", "square", "exponential"])
-def test_the_regressor_matches_scikit_learn(loss):
+def test_the_regressor_follows_druckers_definition(loss):
     X, y = make_friedman1(1000, noise=1, random_state=0)
-    ours, theirs = (
-        kind(loss=loss, n_estimators=15, learning_rate=0.7, random_state=0).fit(X, y)
-        for kind in (AdaBoostRegressor, ensemble.AdaBoostRegressor)
-    )
-    for name in ("estimator_weights_", "estimator_errors_", "feature_importances_"):
-        assert_allclose(getattr(ours, name), getattr(theirs, name))
-    assert_allclose(ours.predict(X), theirs.predict(X))
-    assert_allclose(list(ours.staged_predict(X)), list(theirs.staged_predict(X)))
+    model = AdaBoostRegressor(loss=loss, n_estimators=15, learning_rate=0.7).fit(X, y)
+    weights, each = np.full(1000, 1e-3), np.array([tree.predict(X) for tree in model])
+    for t, stage in enumerate(model.staged_predict(X)):
+        misses = np.abs(each[t] - y) / np.abs(each[t] - y).max()
+        losses = {"linear": misses, "square": misses**2, "exponential": 1 - np.exp(-misses)}[loss]
+        beta = weights @ losses / (1 - weights @ losses)
+        assert model.estimator_weights_[t] == pytest.approx(-0.7 * np.log(beta))
+        weights *= beta ** (0.7 * (1 - losses))
+        weights /= weights.sum()
+        votes = {"weights": model.estimator_weights_[: t + 1], "method": "inverted_cdf"}
+        assert_array_equal(stage, np.quantile(each[: t + 1], 0.5, axis=0, **votes))
+    peer = ensemble.AdaBoostRegressor(loss=loss, n_estimators=15, learning_rate=0.7, random_state=0)
+    assert model.score(X, y) > peer.fit(X, y).score(X, y) - 0.02
 
 
 def test_the_three_learners_of_the_majority():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from scipy.special import expit, softmax
+from scipy.special import softmax
 from sklearn import ensemble
 from sklearn.datasets import load_digits, make_classification
 
@@ -125,8 +125,7 @@ class TestEveryAlgorithm:
         assert_array_equal(list(model.staged_decision_function(X))[-1], scores)
         assert_array_equal(list(model.staged_predict(X))[-1], model.predict(X))
         both = np.column_stack([0 * scores, scores]) if n_classes == 2 else scores
-        odds = expit(scores) if (algorithm, n_classes) == ("real", 3) else np.exp(both)
-        assert_allclose(model.predict_proba(X), odds / odds.sum(axis=1, keepdims=True))
+        assert_allclose(model.predict_proba(X), softmax(both / model.temperature_, axis=1))
         assert_allclose(np.exp(model.predict_log_proba(X)), list(model.staged_predict_proba(X))[-1])
         leads = both[np.arange(len(y)), y] - np.where(np.eye(n_classes)[y], -np.inf, both).max(
             axis=1
@@ -165,7 +164,9 @@ class TestEveryAlgorithm:
     ],
 )
 def test_one_perfect_stump_at_any_precision(algorithm, column):
-    model = AdaBoostClassifier(algorithm=algorithm).fit(column[:, None], [0, 0, 1, 1])
+    model = AdaBoostClassifier(algorithm=algorithm, calibrate=False).fit(
+        column[:, None], [0, 0, 1, 1]
+    )
     assert len(model) == 1
     assert_allclose(model.predict_proba(column[:, None])[:, 1], [0, 0, 1, 1], atol=1e-9)
 
@@ -191,7 +192,7 @@ def test_an_accurate_model_is_confident():
     model = AdaBoostClassifier(n_estimators=100).fit(X, y)
     assert model.algorithm_ == "real"
     assert model.score(X, y) > 0.98
-    assert np.median(model.predict_proba(X).max(axis=1)) > 0.95
+    assert np.median(model.predict_proba(X).max(axis=1)) > 0.9
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,16 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import log_softmax
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_digits, make_classification
-from sklearn.model_selection import train_test_split
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.ensemble import BaggingClassifier
+from sklearn.metrics import roc_auc_score
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from fastml import AdaBoostClassifier, AdaBoostRegressor, KNeighborsClassifier, KNeighborsRegressor
+from fastml._boosting import regressor
+from tests.datasets import real
 
 X, Y = make_classification(600, 8, n_informative=5, n_classes=3, flip_y=0.1, random_state=0)
 CASES = {
@@ -38,9 +42,8 @@ def test_a_warm_start_goes_on_as_one_fit_would(case):
     model, y = case
     whole = clone(model).set_params(n_estimators=9).fit(X, y)
     model.set_params(n_estimators=4, warm_start=True).fit(X, y)
-    assert len(model.estimators_) == 4
     model = pickle.loads(pickle.dumps(model)).set_params(n_estimators=9).fit(X, y).fit(X, y)
-    assert len(model.estimators_) == model.n_estimators_ == 9
+    assert len(model.estimators_) == model.n_estimators_ == len(whole) > 4
     assert_allclose(model.estimator_errors_, whole.estimator_errors_)
     assert_array_equal(model.predict(X), whole.predict(X))
 
@@ -68,28 +71,122 @@ def test_a_warm_start_after_a_perfect_tree_adds_more_only_for_new_rows():
     assert model.fit(X, Y).score(X, Y) == 1
 
 
-def test_early_stopping_ends_where_the_held_out_score_stalls(case):
+def least_log_loss(scores, y):
+    scores = np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores
+    each = log_softmax(scores / np.geomspace(1, 1000, 400)[:, None, None], axis=2)
+    return -each[:, np.arange(len(y)), y].mean(axis=1).max()
+
+
+@pytest.mark.parametrize("patience", [3, 12])
+def test_early_stopping_keeps_the_round_of_least_loss(case, patience):
     model, y = case
-    strata = y if is_classifier(model) else None
-    kept, held = map(
-        np.sort, train_test_split(np.arange(600), test_size=0.2, random_state=0, stratify=strata)
+    held = {"X_val": X[400:], "y_val": y[400:]}
+    model.set_params(n_estimators=60, n_iter_no_change=patience, tol=0.005).fit(
+        X[:400], y[:400], **held
     )
-    scores = list(
-        clone(model)
-        .set_params(n_estimators=40)
-        .fit(X[kept], y[kept])
-        .staged_score(X[held], y[held])
+    scores = model.validation_score_
+    assert len(scores) == len(model) == len(model.estimator_weights_)
+    assert scores[-1] == scores.max()
+    if is_classifier(model):
+        losses = [least_log_loss(each, y[400:]) for each in model.staged_decision_function(X[400:])]
+        assert_allclose(-scores, losses, atol=0.005)
+    else:
+        assert_allclose(scores, list(model.staged_score(X[400:], y[400:])))
+    patient = clone(model).set_params(n_iter_no_change=None).fit(X[:400], y[:400], **held)
+    assert_array_equal(patient.validation_score_[: len(scores)], scores)
+    assert patient.validation_score_[: len(scores) + 1].max() <= scores[-1] + 0.005 or patience == 3
+
+
+def test_a_flat_accuracy_does_not_stop_slow_learning():
+    X, y, X_test, y_test = real("adult")
+    model = AdaBoostClassifier(n_estimators=1000, learning_rate=0.1, n_iter_no_change=10)
+    assert model.fit(X, y).score(X_test, y_test) > 0.855
+
+
+def test_early_stopping_does_work_in_proportion_to_the_rounds(monkeypatch):
+    cells, medians = [], regressor.running_medians
+    monkeypatch.setattr(
+        regressor, "running_medians", lambda v, *a: cells.append(v.size) or medians(v, *a)
     )
-    model.set_params(n_estimators=500, n_iter_no_change=3, validation_fraction=0.2, tol=0.01).fit(
-        X, y
+    model = AdaBoostRegressor(n_estimators=300, n_iter_no_change=300, learning_rate=0.05)
+    model.fit(X, X[:, 0] * X[:, 1])
+    assert 300 * 55 < sum(cells) < 7 * 300 * 60
+
+
+def test_a_warm_start_keeps_its_split_even_as_rows_are_added(rng):
+    rows, flips = rng.random((3000, 5)), rng.integers(2, size=3000)
+    model = AdaBoostClassifier(max_depth=12, n_estimators=5, n_iter_no_change=50, warm_start=True)
+    model.set_params(random_state=np.random.RandomState(0)).fit(rows[:2500], flips[:2500])
+    model.set_params(n_estimators=20, validation_fraction=0.3).fit(rows, flips)
+    assert model.validation_score_.max() < -0.67
+    unwatched = AdaBoostClassifier(n_estimators=2, warm_start=True).fit(rows, flips)
+    with pytest.raises(ValueError, match="Pass X_val"):
+        unwatched.set_params(n_estimators=5, n_iter_no_change=2).fit(rows, flips)
+
+
+@pytest.mark.parametrize("n_rare", [1, 2])
+@pytest.mark.parametrize("groups", [None, np.arange(600) // 30])
+def test_a_rare_class_is_never_held_out_whole(n_rare, groups):
+    y = np.r_[Y[:-n_rare], [3] * n_rare]
+    for seed in range(5):
+        model = AdaBoostClassifier(n_iter_no_change=2, validation_fraction=0.6, random_state=seed)
+        assert model.fit(X, y, groups=groups).predict_proba(X[-1:])[0, 3] > 0
+
+
+@pytest.mark.parametrize("absent", [[0], [1], [0, 2]])
+@pytest.mark.parametrize("learner", [None, DecisionTreeClassifier(max_depth=2)])
+def test_a_class_that_weighs_nothing_stays_with_probability_0(absent, learner):
+    kept, taught = ~np.isin(Y, absent), np.setdiff1d(range(3), absent)
+    model, without = (AdaBoostClassifier(learner, n_estimators=5, random_state=0) for _ in "ab")
+    shares = model.fit(X, Y, kept).predict_proba(X)
+    assert model.classes_.tolist() == [0, 1, 2]
+    assert_array_equal(shares[:, absent], 0)
+    assert_allclose(shares[:, taught], without.fit(X[kept], Y[kept]).predict_proba(X))
+    assert_array_equal(model.decision_function(X).argmax(axis=1), without.predict(X))
+
+
+def test_bagging_on_a_rare_class():
+    y = np.where(X[:, 0] > np.sort(X[:, 0])[-3], 1, Y % 2 * 2)
+    bag = BaggingClassifier(AdaBoostClassifier(calibrate=False), 20, random_state=0).fit(X, y)
+    assert roc_auc_score(y == 1, bag.predict_proba(X)[:, 1]) > 0.99
+
+
+@pytest.mark.parametrize("name", ["age", "capital loss", "wild prices"])
+def test_the_regressor_is_no_worse_than_one_tree(name):
+    X, y, X_test, y_test = real("diamonds" if name == "wild prices" else "adult")
+    if name == "wild prices":
+        y = y * np.where(np.arange(len(y)) < 40, 10.0, 1)
+    else:
+        at = 0 if name == "age" else 11
+        X, y, X_test, y_test = (
+            np.delete(X, at, 1),
+            X[:, at],
+            np.delete(X_test, at, 1),
+            X_test[:, at],
+        )
+    tree = DecisionTreeRegressor(max_depth=3, random_state=0).fit(X, y)
+    assert AdaBoostRegressor().fit(X, y).score(X_test, y_test) > tree.score(X_test, y_test) - 0.005
+
+
+def test_a_tree_that_memorises_the_rows_is_still_boosted():
+    y = X[:, 0] * X[:, 1] + X[:, 2]
+    one, many = (
+        AdaBoostRegressor(max_depth=None, n_estimators=n).fit(X[:400], y[:400]) for n in (1, 50)
     )
-    best = 0
-    for stop, score in enumerate(scores):
-        best = stop if score > scores[best] + 0.01 else best
-        if stop == best + 3:
-            break
-    assert len(model) == stop + 1 < 40
-    assert_allclose(model.validation_score_, scores[: stop + 1])
+    assert many.score(X[400:], y[400:]) > one.score(X[400:], y[400:]) + 0.05
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e155])
+def test_the_unit_of_the_targets_changes_nothing(scale):
+    y, model = X[:, 0] * X[:, 1], AdaBoostRegressor(n_iter_no_change=5)
+    plain, scaled = (clone(model).fit(X, y * factor) for factor in (1, scale))
+    assert_allclose(scaled.validation_score_, plain.validation_score_)
+    assert_allclose(scaled.feature_importances_, plain.feature_importances_)
+
+
+def test_rounds_that_are_not_played_take_no_memory():
+    model = AdaBoostClassifier(n_estimators=10**12).fit([[0], [1]], [0, 1])
+    assert model.estimator_weights_.shape == (1,)
 
 
 @pytest.mark.parametrize("scale", [1 / 1797, 1e-5, 1e-300])

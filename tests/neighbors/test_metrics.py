@@ -85,8 +85,6 @@ def test_corners():
         n_neighbors=1, metric="mahalanobis", metric_params={"VI": np.ones((2, 2))}
     )
     assert_allclose(flat.fit([[0, 0], [5, -4]]).kneighbors([[1, 0]] * 3000)[0], 0, atol=1e-7)
-    with pytest.warns(UserWarning, match="np.radians"):
-        NearestNeighbors(metric="haversine").fit([[48.9, 2.4]])
 
 
 @pytest.mark.parametrize(

@@ -137,6 +137,10 @@ class MedianEnsemble(Ensemble):
         columns = np.repeat(np.arange(len(n_leaves)), n_leaves)
         super().__init__(forest, ranks[:, np.newaxis].astype(np.float64), columns, len(n_leaves))
 
+    def values(self, X: Any, n_threads: int) -> Array:
+        """Give each tree's prediction for each row."""
+        return self._values[self.votes_of(X, slice(None), n_threads).astype(np.int64)]
+
     def median(self, X: Any, weights: Array, n_threads: int) -> Array:
         """Give the weighted median of as many of the first trees as there are weights."""
         out, trees = np.empty(X.shape[0]), slice(len(weights))

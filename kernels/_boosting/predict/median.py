@@ -4,6 +4,8 @@ Predictions come as their ranks among all that are possible, so a median is a bi
 of which is a sum with no branch.
 """
 
+import math
+
 import numpy as np
 
 from ..._runtime import Array, Parallel, ceil_div, claim, jit, worth_waking
@@ -36,28 +38,45 @@ def find_medians(ranks: Array, weights: Array, n_values: int, out: Array) -> Non
         step //= 2
 
 
+def usable_weights(weights: Array) -> Array:
+    """Make learners' weights whole, so that sums are exact, and pad them to whole vectors.
+
+    A lone learner may have come with none.
+    """
+    usable = weights if weights.any() else np.ones(len(weights))
+    whole = np.rint(np.ldexp(usable, 51 - math.frexp(usable.sum())[1]))
+    return np.pad(whole, (0, -len(weights) % _LANES))
+
+
 @Parallel
 @jit(internal=True)
-def _medians(
-    worker: int, queue: Array, ranks: Array, weights: Array, n_values: int, out: Array
+def _running_medians(
+    worker: int, queue: Array, values: Array, order: Array, weights: Array, space: Array, out: Array
 ) -> None:
+    """Add each row's values one by one, and move a place along their sorted order."""
+    places, added = space[worker, 0], space[worker, 1]
     for task in claim(queue):
-        rows = slice(task * _ROWS_PER_TASK, (task + 1) * _ROWS_PER_TASK)
-        find_medians(ranks[rows], weights, n_values, out[rows])
+        for row in range(task * _ROWS_PER_TASK, min((task + 1) * _ROWS_PER_TASK, len(values))):
+            for place in range(values.shape[1]):
+                places[order[row, place]], added[place] = place, 0
+            at = places[0]
+            below = total = 0
+            for t in range(values.shape[1]):
+                added[places[t]], total = weights[t], total + weights[t]
+                below += weights[t] * (places[t] < at)
+                while at > 0 and 2 * below >= total:
+                    at -= 1
+                    below -= added[at]
+                while 2 * (below + added[at]) < total:
+                    below += added[at]
+                    at += 1
+                out[t, row] = values[row, order[row, at]]
 
 
-def usable_weights(weights: Array) -> Array:
-    """Pad the weights of learners to whole vectors. A lone learner may have come with none."""
-    usable = weights.astype(np.float64) if weights.any() else np.ones(len(weights))
-    return np.pad(usable, (0, -len(weights) % _LANES))
-
-
-def weighted_median(values: Array, weights: Array, n_threads: int) -> Array:
-    """Give the weighted median of each row of predictions."""
-    distinct, places = np.unique(values, return_inverse=True)
-    weights, out = usable_weights(weights), np.empty(len(values))
-    ranks = np.zeros((len(values), len(weights)))
-    ranks[:, : values.shape[1]] = places.reshape(values.shape)
-    n_tasks, n_workers = ceil_div(len(values), _ROWS_PER_TASK), worth_waking(n_threads, ranks.size)
-    _medians(n_tasks, n_workers, ranks, weights, len(distinct), out)
-    return distinct[out.astype(np.int64)]
+def running_medians(values: Array, weights: Array, n_threads: int) -> Array:
+    """Give the weighted median of each row's first 1, 2, ... values, shaped like ``values.T``."""
+    out, space = np.empty(values.shape[::-1]), np.empty((n_threads, 2, len(weights) + 8), np.int64)
+    job = values, np.argsort(values), usable_weights(weights).astype(np.int64), space, out
+    n_workers = worth_waking(n_threads, 10 * values.size)
+    _running_medians(ceil_div(len(values), _ROWS_PER_TASK), n_workers, *job)
+    return out

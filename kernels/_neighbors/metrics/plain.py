@@ -1,7 +1,7 @@
 """The metrics that read rows as they are. Each gives its distance, its frame and its screens."""
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -43,6 +43,9 @@ class Metric:
 
     def _kind(self, weights: Array) -> int:
         return distance.MINKOWSKI if weights.size else _PLAIN_KINDS.get(self.p, distance.MINKOWSKI)
+
+    def check(self, rows: Any) -> None:
+        """Refuse new rows or queries that lie outside the metric's domain."""
 
     def prepared(self, rows: Array) -> Array:
         """Give dense rows or queries as the distance and the screens read them."""

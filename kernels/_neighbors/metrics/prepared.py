@@ -5,11 +5,11 @@ coordinates among which the distance is Euclidean, which only the screens read. 
 itself, from whose differences the distance is then computed, so that nothing cancels.
 """
 
-import warnings
+from typing import Any
 
 import numpy as np
 
-from ..._runtime import Array
+from ..._runtime import Array, dense
 from ..codings.gaps import GapScan
 from ..exact import distance
 from ..exact.direct import Direct
@@ -19,7 +19,7 @@ from .plain import ON_PRODUCTS, Cosine, Metric
 
 _SLACK = 1e-6  # t in (a + s)^2 <= (1 + t) a^2 + (1 + 1/t) s^2
 _MAX_DISTORTION = 1e-9  # of a coordinate, as a share of the row's length: far below float32's
-_MAX_ANGLE = 1e3
+_MAX_ANGLES = np.pi * np.array([0.5, 2]) + 1e-6  # which float32 rounds up
 _ROWS_AT_ONCE = 128  # they stay in cache, and narrow ones wake no BLAS thread to spin against ours
 
 
@@ -101,14 +101,19 @@ class Haversine(Metric):
     def _kind(self, weights: Array) -> int:
         return distance.HAVERSINE
 
+    def check(self, rows: Any) -> None:
+        """Refuse what is no point on the sphere."""
+        if (is_off := np.abs(dense(rows)) > _MAX_ANGLES).any():
+            row, column = np.argwhere(is_off)[0]
+            raise ValueError(
+                "The haversine metric takes (latitude, longitude) in radians, but the "
+                f"{('latitude', 'longitude')[column]} of row {row} is {rows[row, column]:g}. If "
+                "these are degrees, use np.radians; and check the order of the columns."
+            )
+
     def prepared(self, rows: Array) -> Array:
         """Put the point in space before each row, and its latitude's cosine after it."""
         angles = rows.astype(np.float64)
-        advice = "The haversine metric takes (latitude, longitude) in radians: use np.radians."
-        if np.abs(angles).max() > _MAX_ANGLE:
-            raise ValueError(advice)
-        if np.abs(angles).max() > 2 * np.pi:
-            warnings.warn(advice, UserWarning, stacklevel=2)
         north, east = np.ascontiguousarray(angles.T)
         across = np.cos(north)
         return np.column_stack(

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import log_softmax
+from sklearn.datasets import load_iris, make_hastie_10_2
+from sklearn.metrics import log_loss
+from sklearn.tree import DecisionTreeClassifier
+
+from fastml import AdaBoostClassifier, BiasVariance
+from tests.datasets import real
+
+
+@pytest.mark.parametrize("depth", [1, 3, 14])
+@pytest.mark.parametrize("name", ["sonar", "spambase", "pendigits", "letter", "adult"])
+def test_the_loss_is_near_that_of_the_best_temperature(name, depth):
+    X, y, X_test, y_test = real(name)
+    model = AdaBoostClassifier(max_depth=depth).fit(X, y)
+    scores, own = model.decision_function(X_test), np.searchsorted(model.classes_, y_test)
+    scores = np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores
+    best = min(
+        -log_softmax(scores / t, axis=1)[np.arange(len(own)), own].mean()
+        for t in np.geomspace(0.3, 1000, 50)
+    )
+    assert log_loss(y_test, model.predict_proba(X_test)) < 1.25 * best + 0.05
+
+
+@pytest.mark.parametrize("learner", [None, DecisionTreeClassifier(max_depth=2)])
+@pytest.mark.parametrize("n_copies", [1, 5])
+def test_pure_noise_gives_the_base_rate(learner, n_copies, rng):
+    X, y = rng.random((2100, 50)), rng.integers(2, size=2100)
+    rows = np.arange(100).repeat(n_copies)
+    model = AdaBoostClassifier(learner, random_state=0)
+    model.fit(X[rows], y[rows], groups=rows if learner else None)
+    assert log_loss(y[100:], model.predict_proba(X[100:])) < 0.75
+
+
+def test_only_the_probabilities_change_and_the_largest_is_the_prediction(rng):
+    X, y = load_iris(return_X_y=True)
+    queries = rng.uniform(0, 8, (2000, 4))
+    plain, model, again = (
+        AdaBoostClassifier(max_depth=2, n_estimators=200, calibrate=calibrate).fit(form(X), y)
+        for calibrate, form in [(False, np.array), ("auto", np.array), ("auto", sparse.csr_array)]
+    )
+    assert plain.temperature_ == 1 < model.temperature_ == again.temperature_
+    assert_array_equal(model.decision_function(queries), plain.decision_function(queries))
+    for each in plain, model:
+        assert_array_equal(each.predict_proba(queries).argmax(axis=1), each.predict(queries))
+        assert_allclose(each.predict_proba(queries).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize(
+    ("depth", "params", "n_fits"), [(1, {}, 1), (8, {}, 2), (8, {"n_iter_no_change": 3}, 1)]
+)
+def test_how_many_fits_it_takes(depth, params, n_fits, monkeypatch):
+    fits, rounds = [], AdaBoostClassifier._rounds
+    monkeypatch.setattr(AdaBoostClassifier, "_rounds", lambda *a: fits.append(1) or rounds(*a))
+    X, y = make_hastie_10_2(10_000, random_state=0)
+    model = AdaBoostClassifier(max_depth=depth, n_estimators=20, algorithm="real", **params)
+    model.fit(X, np.where(np.arange(10_000) % 7, y, -y))
+    assert len(fits) == n_fits
+
+
+def test_a_study_learns_no_temperature(monkeypatch):
+    monkeypatch.setattr(AdaBoostClassifier, "_temperature", None)
+    model = AdaBoostClassifier(n_estimators=3, n_iter_no_change=2)
+    assert BiasVariance(model, n_rounds=2).fit(*load_iris(return_X_y=True)).loss_ < 0.3
