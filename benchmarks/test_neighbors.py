@@ -4,6 +4,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 import pytest
+from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 from sklearn import neighbors
 
@@ -165,3 +166,41 @@ def test_distance_matrix(p, library, race, size):
         target=3,
     )
     np.testing.assert_allclose(matrix[0], np.linalg.norm(Y - X[0], p, axis=1))
+
+
+@pytest.mark.parametrize("library", ["fastml", "cKDTree"])
+def test_one_point_at_a_time(library, race, size):
+    rows, queries = uniform(100_000, 3, 2000)(size)
+    query = (
+        cKDTree(rows).query
+        if library == "cKDTree"
+        else fastml.kernels.Index(rows).prepare().kneighbors
+    )
+    name = "2,000 single points among 100k x 3"
+    found = race(
+        "other", name, library, lambda: [query(q, 1) for q in queries[:, None]], target=0.6
+    )
+    assert np.ravel(found[0][1])[0] == cdist(queries[:1], rows).argmin()
+
+
+@pytest.mark.parametrize("library", ["fastml", "Faiss"])
+@pytest.mark.parametrize("share", [0.5, 0.999])
+def test_a_new_mask_for_each_query(share, library, race, size):
+    rows, _, queries, _ = labelled("glosses", size)
+    masks = np.random.default_rng(0).random((20, len(rows))) < share
+    if library == "fastml":
+        index = fastml.kernels.Index(rows).prepare()
+    else:
+        faiss = pytest.importorskip("faiss")
+        index = faiss.IndexFlatL2(rows.shape[1])
+        index.add(rows)
+
+    def search(query, mask):
+        if library == "fastml":
+            return index.kneighbors(query, 10, allowed=mask)[1]
+        selector = faiss.IDSelectorBitmap(np.packbits(mask, bitorder="little"))
+        return index.search(query, 10, params=faiss.SearchParameters(sel=selector))[1]
+
+    name = f"glosses, 20 single queries, each with a new mask of {share:.1%}"
+    found = race("any", name, library, lambda: list(map(search, queries[:, None], masks)), target=3)
+    assert masks[-1][found[-1]].all()

@@ -25,6 +25,9 @@ WORDS = sparse.random_array((len(X), 5000), density=0.003, format="csr", random_
 STUMPS = rng.integers(32, size=200), *rng.normal(size=(3, 200))
 
 
+AdaBoost = partial(fastml.AdaBoostClassifier, calibrate=False)
+
+
 def reference():
     """Arithmetic, memory traffic and sorting, in code that no change to fastml can touch."""
     np.einsum("ij,kj->ik", X[:2000], X[:100])
@@ -81,19 +84,11 @@ WORKLOADS = {
     "KNeighborsRegressorCV": lambda: partial(
         fastml.KNeighborsRegressorCV(range(1, 9)).fit, X[:1000], y[:1000]
     ),
-    "AdaBoostClassifier": lambda: partial(fastml.AdaBoostClassifier().fit, X[:5000], y[:5000]),
-    "AdaBoostClassifier, MH": lambda: partial(
-        fastml.AdaBoostClassifier().fit, X[:500], np.arange(500) % 5
-    ),
-    "trees": lambda: partial(
-        fastml.AdaBoostClassifier(n_estimators=10, max_depth=6).fit, X[:5000], y[:5000]
-    ),
-    "trees, predicting": lambda: partial(
-        fastml.AdaBoostClassifier(max_depth=4).fit(X[:5000], y[:5000]).predict, X
-    ),
-    "sparse trees": lambda: partial(
-        fastml.AdaBoostClassifier(n_estimators=2, max_depth=2).fit, WORDS, y
-    ),
+    "AdaBoostClassifier": lambda: partial(AdaBoost().fit, X[:5000], y[:5000]),
+    "AdaBoostClassifier, MH": lambda: partial(AdaBoost().fit, X[:500], np.arange(500) % 5),
+    "trees": lambda: partial(AdaBoost(n_estimators=10, max_depth=6).fit, X[:5000], y[:5000]),
+    "trees, predicting": lambda: partial(AdaBoost(max_depth=4).fit(X[:5000], y[:5000]).predict, X),
+    "sparse trees": lambda: partial(AdaBoost(n_estimators=2, max_depth=2).fit, WORDS, y),
     "regression trees": lambda: partial(
         fastml.AdaBoostRegressor(n_estimators=20, random_state=0).fit, X[:5000], X[:5000, 0]
     ),
@@ -123,9 +118,7 @@ def test_time(name, benchmark):
         benchmark.extra_info["score"] = ratio_to(reference, WORKLOADS[name](), benchmark, 25)
 
 
-@pytest.mark.parametrize(
-    "model", [fastml.KNeighborsClassifier(), fastml.AdaBoostClassifier()], ids=str
-)
+@pytest.mark.parametrize("model", [fastml.KNeighborsClassifier(), AdaBoost()], ids=str)
 def test_peak_memory(model, benchmark):
     with one_thread():
         benchmark.extra_info["score"] = benchmark.pedantic(

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._sklearn import check_params
 from ._validation import natural_labels
+from .kernels._runtime import Lock
 
 FORMAT_VERSION = 3
 VERSION_KEY = "_fastml_format"
@@ -18,25 +19,52 @@ VERSION_KEY = "_fastml_format"
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
+_changing = Lock()
+
+
+def twin_of(model: Any, **changes: Any) -> Any:
+    """Give a shallow copy, on which nothing that happens to the model later has any effect."""
+    twin = object.__new__(type(model))
+    twin.__dict__ = {**model.__dict__, **changes}
+    return twin
+
+
+def _whole_or_not_at_all(change: Method) -> Method:
+    """Work on a twin, whose state the model then takes in one step."""
+
+    @wraps(change)
+    def swapping(self: Any, *args: Any, **kwargs: Any) -> Any:
+        change(twin := twin_of(self), *args, **kwargs)
+        self.__dict__ = twin.__dict__
+        return self
+
+    return cast(Method, swapping)
+
+
+def updating(update: Method) -> Method:
+    """Make an update whole or not at all, and keep threads from losing each other's."""
+    swapping = _whole_or_not_at_all(update)
+
+    @wraps(update)
+    def in_turn(*args: Any, **kwargs: Any) -> Any:
+        with _changing:
+            return swapping(*args, **kwargs)
+
+    return cast(Method, in_turn)
+
+
 def fitting(fit: Method) -> Method:
     """Validate the parameters and start afresh, unless warm; if the fit fails, change nothing."""
 
     @wraps(fit)
-    def all_or_nothing(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+    def afresh(self: "Estimator", *args: Any, **kwargs: Any) -> None:
         check_params(self)
-        before = vars(self).copy()
         learned = *self._learned, "n_features_in_", "feature_names_in_"
-        for name in (
-            self._derived if getattr(self, "warm_start", False) else (*learned, *self._derived)
-        ):
+        for name in (*(() if getattr(self, "warm_start", False) else learned), *self._derived):
             self.__dict__.pop(name, None)
-        try:
-            return fit(self, *args, **kwargs)
-        except BaseException:
-            self.__dict__ = before
-            raise
+        fit(self, *args, **kwargs)
 
-    return cast(Method, all_or_nothing)
+    return _whole_or_not_at_all(cast(Method, afresh))
 
 
 def documented(**sections: str) -> Callable[[Method], Method]:

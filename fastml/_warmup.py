@@ -26,7 +26,7 @@ from ._boosting.regressor import AdaBoostRegressor
 from ._host.progress import Progress
 from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from ._neighbors.unsupervised import NearestNeighbors
-from .kernels._neighbors import Segment, empty_found, make_metric, merge
+from .kernels._neighbors import Table, k_best, make_metric, merge, plans_for
 from .kernels._runtime import cache_folder, compile_starter, event, thread_count
 
 _X = np.random.default_rng(0).random((600, 64))
@@ -34,12 +34,12 @@ _Y = np.arange(len(_X)) % 2
 _BOTH_TYPES = _X, _X.astype(np.float32)
 
 
-def _screens(*powers: float, only: Callable[[str], bool]) -> None:
+def _searchers(*powers: float, only: Callable[[str], bool]) -> None:
     for rows in _BOTH_TYPES:
         for p in powers:
-            segment = Segment(rows, make_metric("minkowski", rows.shape[1], p)).surveyed()
-            for offer in (offer for offer in segment.offers() if only(offer.name)):
-                offer.build(segment, 1).search(rows, empty_found(len(rows), 1), 1)
+            table = Table(rows, make_metric("minkowski", rows.shape[1], p)).surveyed()
+            for plan in (plan for plan in plans_for(table) if only(plan.name)):
+                plan.build(table, 1).search(rows, k_best(len(rows), 1), 1)
 
 
 def _stumps() -> None:
@@ -47,21 +47,21 @@ def _stumps() -> None:
 
 
 def _scan() -> None:
-    _screens(2, only=lambda name: name in ("full scan", "direct comparison"))
+    _searchers(2, only=lambda name: name in ("full scan", "direct comparison"))
     KNeighborsClassifier().fit(_X.round(), _Y).predict(_X)
     compile_starter()
 
 
 def _tree() -> None:
-    _screens(2, only=lambda name: "tree" in name)
+    _searchers(2, only=lambda name: "tree" in name)
 
 
 def _codes() -> None:
-    _screens(2, only=lambda name: "tree" not in name)
+    _searchers(2, only=lambda name: "tree" not in name)
 
 
 def _other_powers() -> None:
-    _screens(1, 1.5, 3, np.inf, only=lambda name: "tree" not in name)
+    _searchers(1, 1.5, 3, np.inf, only=lambda name: "tree" not in name)
 
 
 def _sparse() -> None:
@@ -73,11 +73,15 @@ def _sparse() -> None:
 
 
 def _around_a_search() -> None:
-    merge(empty_found(len(_X), 1), [empty_found(len(_X), 1)], [0])
+    merge(k_best(len(_X), 1), [k_best(len(_X), 1)], [0])
     kernels.Index(_X).radius_neighbors(None, 1)
     KNeighborsClassifier(weights="distance").fit(_X, _Y).predict_proba(_X)
     KNeighborsRegressor(metric="canberra").fit(_X, _Y).predict(_X[:2])
     kernels.minkowski_distances(_X)
+    for metric in ("sqeuclidean", "cosine", "inner_product", "haversine"):
+        kernels.kneighbors(_X[:, :2], _X[:1, :2], 1, metric=metric)
+    for metric, params in ("mahalanobis", {"VI": np.eye(2)}), ("minkowski", {"w": [1, 1e99]}):
+        NearestNeighbors(metric=metric, metric_params=params).fit(_X[:9, :2]).kneighbors()
 
 
 def _trees() -> None:

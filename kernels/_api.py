@@ -19,7 +19,7 @@ from ._boosting import (
     on_common_grid,
     presort,
 )
-from ._neighbors import Ballots, elect, make_metric, pairwise, weighted_ballots
+from ._neighbors import Votes, elect, make_metric, pairwise, weighted_votes
 from ._runtime import (
     Array,
     as_indices,
@@ -105,15 +105,15 @@ def vote(
     if np.ndim(labels) != 1:
         raise ValueError(f"labels must be a 1D array, got shape {np.shape(labels)}.")
     classes, codes = np.unique(np.asarray(labels), return_inverse=True)
-    voters = as_indices(indices, "indices", 2, len(codes))
-    if voters.shape[1] == 0:
+    neighbors = as_indices(indices, "indices", 2, len(codes))
+    if neighbors.shape[1] == 0:
         raise ValueError("indices must list at least one neighbour for each query.")
-    ballots = Ballots(voters)
+    votes = Votes(neighbors)
     if weights is not None:
-        ballots = weighted_ballots(voters, as_weights(weights, "weights", voters.shape))
-    ks = np.array([voters.shape[1]])
+        votes = weighted_votes(neighbors, as_weights(weights, "weights", neighbors.shape))
+    ks = np.array([neighbors.shape[1]])
     winners = elect(
-        ballots, plain(codes, np.int32), len(classes), ks, tie_break, thread_count(n_jobs)
+        votes, plain(codes, np.int32), len(classes), ks, tie_break, thread_count(n_jobs)
     )
     return classes[winners[:, 0]]
 

@@ -7,8 +7,8 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from ._neighbors import Found, clear, finish, minkowski_distance, plain_distance, record
-from ._runtime import Array, jit
+from ._neighbors import Collector, clear, collect, finish, minkowski_distance, plain_distance
+from ._runtime import Array, jit, signed
 
 _NO_WEIGHTS = np.empty(0)
 _UNEQUAL, _BAD_POWER, _NOT_FINITE = -1.0, -2.0, -3.0
@@ -109,13 +109,14 @@ def top_k(values: Array, k: int) -> tuple[Array, Array]:
     numbers = _real_vector(values)
     if not 1 <= k <= numbers.size:
         raise ValueError("values must be a 1D array, and k from 1 to its length.")
-    found = Found(np.empty((1, k)), np.empty((1, k), np.int64), np.empty(1, np.int64), np.empty(0))
+    lists = np.empty((1, k)), np.empty((1, k), np.int64), np.empty(1, np.int64)
+    found = Collector(*lists, signed(k), np.empty(0), np.empty(0, np.bool_))
     clear(found, 0)
     for i in range(numbers.size):
         value = np.float64(numbers[i])
         if math.isnan(value):
             raise ValueError("values must not contain NaN.")
         if value <= found.distances[0, k - 1]:
-            record(found, 0, value, i)
+            collect(found, 0, value, i)
     finish(found, 0)
     return found.distances[0], found.indices[0]

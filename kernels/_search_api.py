@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ._neighbors import (
     Neighbors,
-    SegmentedIndex,
+    Snapshot,
     as_arrays,
     checked_rows,
     is_borrowable,
@@ -25,7 +25,7 @@ from ._runtime import (
     thread_count,
 )
 
-_adding = Lock()
+_changing = Lock()
 
 
 def _check_width(n_features: int, other: Any, name: str) -> Any:
@@ -49,7 +49,7 @@ def _checked_k(k: int, most: int) -> int:
     return int(k)
 
 
-def _queries(index: SegmentedIndex, queries: Any) -> Any:
+def _queries(index: Snapshot, queries: Any) -> Any:
     if queries is None:
         return None
     points = _check_width(index.n_features, _table(queries, "queries"), "queries")
@@ -58,12 +58,9 @@ def _queries(index: SegmentedIndex, queries: Any) -> Any:
     return points
 
 
-def _nearest(
-    index: SegmentedIndex, queries: Any, k: int, n_jobs: int | None, allowed: Any = None
-) -> Neighbors:
-    k = _checked_k(k, len(index) - (queries is None))
-    mask = index.checked_mask(allowed, k + (queries is None))
-    return index.nearest(_queries(index, queries), k, thread_count(n_jobs), mask)
+def _nearest(index: Snapshot, queries: Any, k: int, n_jobs: int | None) -> Neighbors:
+    k, points = _checked_k(k, len(index) - (queries is None)), _queries(index, queries)
+    return index.nearest(points, k, thread_count(n_jobs))
 
 
 def kneighbors(
@@ -110,7 +107,7 @@ def kneighbors(
     if measure.is_prepared or not (is_sparse(rows) or is_borrowable(rows)):
         # Otherwise the search checks them as it reads them.
         rows = checked_rows(rows, "X", n_threads, copy=False)
-    return _nearest(SegmentedIndex(rows, measure, "auto", n_threads), queries, k, n_jobs)
+    return _nearest(Snapshot.of(rows, measure, "auto", n_threads), queries, k, n_jobs)
 
 
 class Index:
@@ -155,17 +152,19 @@ class Index:
         n_threads = thread_count(n_jobs)
         measure = make_metric(metric, table.shape[1], p)
         rows = checked_rows(table, "X", n_threads, copy=copy)
-        self._index = SegmentedIndex(rows, measure, "auto", n_threads)
+        self._index = Snapshot.of(rows, measure, "auto", n_threads)
         self._metric, self._p, self._n_jobs = metric, p, n_jobs
 
     def __len__(self) -> int:
         return len(self._index)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"X": self._index.rows, "metric": self._metric, "p": self._p, "n_jobs": self._n_jobs}
+        index, params = self._index, {"metric": self._metric, "p": self._p, "n_jobs": self._n_jobs}
+        return {"X": index.rows, "mask": index.mask, **params}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._hold(_table(state["X"], "X"), state["metric"], state["p"], False, state["n_jobs"])
+        self._index = self._index.among(state.get("mask"))
 
     def add(self, X: ArrayLike) -> Self:
         """Append a copy of some rows. On average, that costs the same however many there are.
@@ -184,8 +183,24 @@ class Index:
         )
         rows = checked_rows(table, "X", n_threads, copy=True)
         self._index.metric.check(rows)
-        with _adding:
-            self._index.add(rows, n_threads)
+        with _changing:
+            self._index = self._index.with_rows(rows, n_threads)
+        return self
+
+    def remove(self, rows: ArrayLike) -> Self:
+        """Take rows out of every later answer. The others keep their numbers.
+
+        Parameters
+        ----------
+        rows : int or array-like of int
+            Their numbers. One that is unknown, or already removed, is an error.
+
+        Returns
+        -------
+        self
+        """
+        with _changing:
+            self._index = self._index.without(rows)
         return self
 
     def kneighbors(
@@ -206,7 +221,7 @@ class Index:
         Neighbors
             Distances and indices, ordered by (distance, row index).
         """
-        return _nearest(self._index, queries, k, self._n_jobs, allowed)
+        return _nearest(self._index.among(allowed), queries, k, self._n_jobs)
 
     def radius_neighbors(
         self, queries: ArrayLike | None, radius: ArrayLike, *, allowed: ArrayLike | None = None
@@ -227,12 +242,11 @@ class Index:
             Two arrays of shape (n_queries,), which hold each query's distances and its indices,
             ordered by (distance, row index).
         """
-        points, n_threads = _queries(self._index, queries), thread_count(self._n_jobs)
-        mask = self._index.checked_mask(allowed)
-        return as_arrays(self._index.within(points, radius, False, n_threads, mask))
+        index, n_threads = self._index.among(allowed), thread_count(self._n_jobs)
+        return as_arrays(index.within(_queries(index, queries), radius, False, n_threads))
 
     def prepare(self, k: int = 10) -> Self:
-        """Build the fastest way to search now, so that no later call waits for it.
+        """Build the fastest way to search now, and for rows that are added later.
 
         Parameters
         ----------
@@ -243,5 +257,6 @@ class Index:
         -------
         self
         """
-        self._index.prepare(min(_checked_k(k, MAX_ROWS), len(self)), thread_count(self._n_jobs))
+        with _changing:
+            self._index = self._index.prepared(_checked_k(k, MAX_ROWS), thread_count(self._n_jobs))
         return self

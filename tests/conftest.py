@@ -9,11 +9,7 @@ os.environ.setdefault("MPLBACKEND", "agg")
 import numpy as np
 import pytest
 
-from fastml.kernels._neighbors import costs
-from fastml.kernels._runtime import internals, threads
-
-costs.FIRST_ANSWER = 0  # so that no test depends on being the first
-threads.SHORT_CALL = 0  # and work is divided even though the tests crowd the machine
+from fastml.kernels._runtime import internals
 
 
 @pytest.fixture(scope="session", autouse=True)

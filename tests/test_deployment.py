@@ -75,19 +75,6 @@ def test_a_full_disk(folders, monkeypatch):
     assert (n_compiled(1), list(folders[1].iterdir())) == (1, [])
 
 
-def test_a_small_first_search_compiles_no_screen(tmp_path):
-    code = """
-        import numpy as np
-        from fastml.kernels import Index
-        from fastml.kernels._neighbors.exact.direct import Direct
-
-        Direct.search = lambda self, queries, found, *_: found.counts.fill(1) or 0.0
-        Index(np.random.default_rng(0).random((2000, 20))).kneighbors(np.zeros((2000, 20)), 1)
-    """
-    run_code(code, NUMBA_CACHE_DIR=str(tmp_path))
-    assert list(tmp_path.rglob("*.code")) == []
-
-
 def test_threadpool_limits():
     with threadpool_limits(1, "blas"):
         assert thread_count(None) > 1

@@ -40,10 +40,10 @@ def expected_failures(estimator):
     if isinstance(estimator, fastml.KNeighborsClassifierCV):
         return {"check_class_weight_classifiers": "a small k may win, where weights do little"}
     votes = isinstance(estimator, fastml.KNeighborsClassifier | fastml.KNeighborsRegressor)
-    if not (votes or isinstance(estimator, fastml.AdaBoostRegressor)):
+    if not votes:
         return {}
     checks = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
-    return dict.fromkeys(checks, "a weight scales a vote" if votes else "AdaBoost.R2 resamples")
+    return dict.fromkeys(checks, "a weight scales a vote")
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

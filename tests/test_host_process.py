@@ -20,8 +20,7 @@ _ARITHMETIC = (
 )
 _EVERY_KERNEL = (
     "test_stumps or stump_scores or vote or scipy or boundary or heaps or split_the_rows "
-    "or extremes or segments or (hard_data and float32 and not offset) "
-    "or (self_join and fill and minkowski)"
+    "or extremes or segments or (hard_data and float32 and not offset)"
 )
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
@@ -175,3 +174,35 @@ def test_after_warmup_a_second_process_compiles_nothing():
 def test_warming_up_again_is_harmless(capsys):
     assert main(["warmup"]) == 0
     assert cache_folder() in capsys.readouterr().out
+
+
+@posix_only
+def test_a_fork_after_another_librarys_openmp_and_before_our_first_use():
+    code = """
+        import os, signal, numpy as np, fastml
+        from sklearn.cluster import KMeans
+        KMeans(2).fit(np.eye(2000, 9))
+        if not os.fork():
+            signal.alarm(200)
+            print(fastml.minkowski_distances(np.eye(300), p=1).sum(), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert run_code(code) == "179400.0\n"
+
+
+@posix_only
+def test_a_worker_that_dies_with_numbas_lock_stops_nobody():
+    code = """
+        import os, signal, numpy as np, fastml
+        from numba.np.ufunc import parallel
+        work = lambda: fastml.minkowski_distances(np.eye(300), p=1, n_jobs=2).sum()
+        work()
+        if not os.fork():
+            parallel._backend_init_process_lock.acquire()
+            os._exit(0)
+        os.wait()
+        signal.alarm(20)
+        print(work())
+    """
+    assert run_code(code) == "179400.0\n"

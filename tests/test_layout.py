@@ -2,7 +2,8 @@
 
 import ast
 import re
-from collections import Counter
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
 
 import pytest
 
@@ -22,7 +23,7 @@ def nodes(file, kind):
 def is_own(node):
     """Say whether an attribute is read from `self`, from `super()` or from a class by name."""
     name = ast.unparse(node.value)
-    return name in ("self", "super()") or name.lstrip("_")[0].isupper()
+    return name in ("self", "cls", "super()") or name.lstrip("_")[0].isupper()
 
 
 def test_the_python_layer_reaches_kernels_through_facades():
@@ -54,8 +55,20 @@ def test_private_attributes_stay_in_their_module(file):
         if node.attr.startswith("_") and not node.attr.endswith("__")
     ]
     own = {node.attr for node in private if is_own(node)}
+    own |= {node.name for node in nodes(file, ast.FunctionDef)}
     assert {node.attr for node in private} <= own | DOCUMENTED
 
 
-def test_no_folder_has_more_than_a_dozen_files():
-    assert max(Counter(file.parent for file in SOURCES).values()) <= 12
+def test_the_neighbour_core_has_no_import_circles():
+    def module(file):
+        return ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+    files, imports = list(ROOT.glob("kernels/_neighbors/**/*.py")), {}
+    for file in files:
+        package, found = ".".join(file.relative_to(ROOT).parts[:-1]), set()
+        for node in nodes(file, ast.ImportFrom):
+            base = resolve_name("." * node.level + (node.module or ""), package)
+            named = {f"{base}.{alias.name}" for alias in node.names} & set(map(module, files))
+            found |= named or {base}
+        imports[module(file)] = found
+    assert len(list(TopologicalSorter(imports).static_order())) > len(files)

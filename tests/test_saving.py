@@ -132,7 +132,7 @@ def test_a_failure_leaves_the_old_file(path, monkeypatch):
         raise KeyboardInterrupt
 
     path.write_bytes(b"old")
-    monkeypatch.setattr(np.lib.format, "write_array", interrupt)
+    monkeypatch.setattr(np.lib.format, "write_array_header_2_0", interrupt)
     with pytest.raises(KeyboardInterrupt):
         fastml.save(fastml.NearestNeighbors().fit(X), path)
     assert [file.read_bytes() for file in path.parent.iterdir()] == [b"old"]

@@ -57,6 +57,7 @@ DIFFERENCES = {
         "the message is worded differently",
     ),
     "test_iris": ("'Stump' object has no attribute 'random_state'", "stumps have no random_state"),
+    "test_staged_predict": (r"len\(staged_predictions\) == 10 -> ", "worse rounds are dropped"),
     "test_diabetes": (r"random_state for est .* -> AssertionError", "built-in trees have no seed"),
     "test_deprecated_algorithm": ("DID NOT WARN|use algorithm=", "our algorithms have other names"),
     "test_sample_weights_infinite": ("DID NOT WARN", "weights cannot overflow"),

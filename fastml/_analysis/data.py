@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._neighbors.base import training_rows
+from .._neighbors.base import index_of
 from .._neighbors.replay import nearest_strangers
 from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import encode_labels, indexable_rows, label_codes, numeric_targets, targets_for
@@ -52,5 +52,5 @@ def noise_bound(X: Any, y: Array, groups: Array | None, n_jobs: int | None) -> f
         model = NearestNeighbors(n_neighbors=1, n_jobs=n_jobs).fit(X)
     except (TypeError, ValueError) as error:
         raise ValueError(f'noise="estimate" needs finite, numeric rows: {error}') from error
-    targets, nearest = numeric_targets(y), nearest_strangers(model, training_rows(model), 1, groups)
+    targets, nearest = numeric_targets(y), nearest_strangers(model, index_of(model).rows, 1, groups)
     return float(np.mean((targets - targets[nearest.indices[:, 0]]) ** 2) / 2)

@@ -14,7 +14,7 @@ from .._boosting.training import first_rounds, tree_rounds
 from .._boosting.trees import ensemble_of, winners
 from .._groups import fit_grouped
 from .._learners import seeded_clone
-from .._neighbors.ballots import cast_ballots
+from .._neighbors.weighting import weigh_neighbors
 from .._validation import any_rows, label_codes, numeric_targets, query_rows, take
 from ..kernels._boosting import Rows, make_rule, presort, select_rows
 from ..kernels._neighbors import Neighbors, average, elect, walk
@@ -157,11 +157,11 @@ class Walking(Predictor):
         points = np.arange(self._queries.shape[0]) if draw.points is None else draw.points
         counts = np.bincount(draw.rows, minlength=model.n_samples_fit_).astype(np.int32)
         neighbors = self._deep if self._is_whole else self._neighbors(points, counts)
-        ballots = cast_ballots(neighbors, model.weights)
+        votes = weigh_neighbors(neighbors, model.weights)
         if self._classes is None:
-            by_k = average(ballots, self._targets, self._ks, 1)[:, :, 0]
+            by_k = average(votes, self._targets, self._ks, 1)[:, :, 0]
         else:
-            by_k = elect(ballots, self._labels, len(self._classes), self._ks, model.tie_break, 1)
+            by_k = elect(votes, self._labels, len(self._classes), self._ks, model.tie_break, 1)
         return by_k if np.array_equal(self._places, range(len(self._ks))) else by_k[:, self._places]
 
 

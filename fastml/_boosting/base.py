@@ -233,7 +233,7 @@ class Boosting(Estimator):
     def _keep(self, rounds: Batch) -> None:
         learners, outcomes = rounds
         self._learners = learners._asdict() if isinstance(learners, Forest) else learners
-        vars(self).update(zip(self._outcomes, outcomes.T.copy(), strict=True))
+        self.__dict__.update(zip(self._outcomes, outcomes.T.copy(), strict=True))
         self._rebuild()
 
     def _check_outcomes(self, n_learners: int) -> None:

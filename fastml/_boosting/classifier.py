@@ -191,7 +191,7 @@ class AdaBoostClassifier(ScoredClassifier, AdaBoost):
         if (forest := self._forest) is not None:
             n_splits = len(forest.feature) // 2
         else:
-            n_splits = sum(getattr(each, "get_n_leaves", lambda: np.inf)() for each in self)
+            n_splits = np.sum([getattr(each, "get_n_leaves", lambda: np.inf)() for each in self])
         n_rows, size = effective_rows(training.weights), len(training.y)
         if _ROWS_PER_SPLIT * n_splits > n_rows:
             return False

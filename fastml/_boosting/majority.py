@@ -64,7 +64,7 @@ class MajorityBoostClassifier(Classifier, MetaEstimatorMixin, Estimator):
 
     def _learn(self, X: Any, y: Array, weights: Array, rng: np.random.RandomState) -> Any:
         if self.estimator is None:
-            return Stump(*list(best_stump(X, y, weights))[:-1])
+            return Stump(*best_stump(X, y, weights)[:-1])
         rows = np.flatnonzero(weights)
         learner = DummyClassifier() if (y[rows] == y[rows[0]]).all() else self.estimator
         # Few rows are repeated, so that a resample is large enough for the learner.

@@ -201,6 +201,8 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
         if (forest := self._forest) is None:
             return self._learner_importances()
         weights = self.estimator_weights_ if self.estimator_weights_.any() else np.ones(1)
+        plain = forest.output / (np.abs(forest.output).max() or 1)  # so that squares keep in range
+        forest = forest._replace(output=plain, tally=np.nan_to_num(forest.tally) * [1, 0])
         return by_votes(forest, of_means, weights, self.n_features_in_)
 
 

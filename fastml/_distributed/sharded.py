@@ -11,12 +11,12 @@ import numpy as np
 from sklearn.base import RegressorMixin, is_classifier
 
 from .._base import Classifier, Estimator, documented, fitting
-from .._neighbors.ballots import Weights, cast_ballots, check_weights
 from .._neighbors.base import checked_k
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .._neighbors.unsupervised import NearestNeighbors
+from .._neighbors.weighting import Weights, check_weights, weigh_neighbors
 from .._validation import label_codes
-from ..kernels._neighbors import Ballots, Neighbors, average, elect, share
+from ..kernels._neighbors import Neighbors, Votes, average, class_probabilities, elect
 from ..kernels._runtime import Array, as_csr, as_matrix, is_sparse
 from .shards import Candidates, Shard, best_of
 
@@ -43,27 +43,29 @@ def _sized(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
-def _ballots(found: Candidates, weights: Weights) -> Ballots:
+def _votes(found: Candidates, weights: Weights) -> Votes:
     """Let the neighbours vote as rows of their own flattened targets."""
     places = np.arange(found.indices.size).reshape(found.indices.shape)
-    return cast_ballots(Neighbors(found.distances, places), weights)
+    return weigh_neighbors(Neighbors(found.distances, places), weights)
 
 
 def _elect(weights: Weights, classes: Array, tie_break: str, found: Candidates) -> Array:
     codes = label_codes(classes, found.targets).astype(np.int32)
     ks = np.array(found.indices.shape[1:])
-    return classes[elect(_ballots(found, weights), codes, len(classes), ks, tie_break, 1)[:, 0]]
+    return classes[elect(_votes(found, weights), codes, len(classes), ks, tie_break, 1)[:, 0]]
 
 
-def _share(weights: Weights, classes: Array, found: Candidates) -> Array:
+def _probabilities(weights: Weights, classes: Array, found: Candidates) -> Array:
     out = np.zeros((len(found.indices), len(classes)))
-    share(_ballots(found, weights), label_codes(classes, found.targets).astype(np.int32), 1, out)
+    class_probabilities(
+        _votes(found, weights), label_codes(classes, found.targets).astype(np.int32), 1, out
+    )
     return out
 
 
 def _average(weights: Weights, found: Candidates) -> Array:
     targets, ks = found.targets.reshape(found.indices.size, -1), np.array(found.indices.shape[1:])
-    return average(_ballots(found, weights), targets, ks, 1).reshape(-1, *found.targets.shape[2:])
+    return average(_votes(found, weights), targets, ks, 1).reshape(-1, *found.targets.shape[2:])
 
 
 class _Sharded(Estimator):
@@ -224,7 +226,7 @@ class ShardedKNeighborsClassifier(Classifier, _Sharded):
         """Give each class's share of the vote."""
         self._check_fitted()
         return self._apply(
-            X, partial(_share, self.weights, self.classes_), self.classes_.shape, np.float64
+            X, partial(_probabilities, self.weights, self.classes_), self.classes_.shape, np.float64
         )
 
 

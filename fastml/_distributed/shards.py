@@ -6,7 +6,7 @@ import numpy as np
 
 from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import encode_labels, numeric_targets
-from ..kernels._neighbors import NO_RADII, Found, empty_found, merge
+from ..kernels._neighbors import k_best, merge
 from ..kernels._runtime import Array, as_csr, as_real, check_finite, is_sparse, one_thread
 
 
@@ -68,7 +68,7 @@ def best_of(k: int, *lists: Candidates) -> Candidates:
     n_queries, n_places = indices.shape
     # Among tied rows the places rise as the row numbers do, so places can stand for them.
     places = np.tile(np.arange(n_places), (n_queries, 1))
-    best = empty_found(n_queries, min(k, n_places))
-    merge(best, [Found(distances, places, np.full(n_queries, n_places), NO_RADII)], [0])
+    best, every = k_best(n_queries, min(k, n_places)), np.full(n_queries, n_places)
+    merge(best, [best._replace(distances=distances, indices=places, counts=every)], [0])
     chosen = np.arange(n_queries)[:, np.newaxis], best.indices
     return Candidates(best.distances, indices[chosen], targets[chosen])

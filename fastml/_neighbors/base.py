@@ -7,11 +7,11 @@ import numpy as np
 from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 
-from .._base import Estimator, documented, require
+from .._base import Estimator, documented, require, twin_of, updating
 from .._sklearn import HasMethods, Interval, StrOptions, searched_rows
 from .._validation import query_rows, search_rows, sparse_rows
-from ..kernels._neighbors import SegmentedIndex, checked_rows
-from ..kernels._runtime import Array, as_table, is_sparse, thread_count
+from ..kernels._neighbors import Snapshot, checked_rows
+from ..kernels._runtime import Array, as_table, is_sparse, stacked, thread_count
 from .metrics import METRICS, metric_of, settled, with_metric_tags
 
 _PARAMETERS = """
@@ -89,6 +89,7 @@ class NeighborsBase(Estimator):
     _learned: ClassVar[tuple[str, ...]] = (
         "n_samples_fit_",
         "_fit_X",
+        "_mask",
         "effective_metric_",
         "effective_metric_params_",
     )
@@ -99,8 +100,13 @@ class NeighborsBase(Estimator):
         return self._index.rows
 
     def __getstate__(self) -> dict[str, Any]:
-        rows = {"_fit_X": self._fit_X} if self.__sklearn_is_fitted__() else {}
-        return {**super().__getstate__(), **rows}
+        state = stored_state(self)
+        return {**state, "_fit_X": stacked(state["_fit_X"])} if "_fit_X" in state else state
+
+    @classmethod
+    def _upgrade(cls, learned: dict[str, Any]) -> None:
+        if "_fit_X" in learned:
+            learned.setdefault("_mask", None)
 
     def __sklearn_tags__(self) -> Any:
         return with_metric_tags(super().__sklearn_tags__(), self.metric)
@@ -134,7 +140,7 @@ class NeighborsBase(Estimator):
             )
         n_threads = thread_count(self.n_jobs)
         rows = checked_rows(rows, name, n_threads, copy=copy, allow_nan=metric.takes_nan)
-        self._index = SegmentedIndex(rows, metric, self.algorithm, n_threads)
+        self._index = Snapshot.of(rows, metric, self.algorithm, n_threads)
 
     def _new_rows(self, X: Any) -> Any:
         """Check and copy rows that are to be added."""
@@ -146,7 +152,7 @@ class NeighborsBase(Estimator):
         return checked_rows(rows, "X", thread_count(self.n_jobs), copy=True, allow_nan=takes_nan)
 
     def _add_rows(self, rows: Any) -> None:
-        self._index.add(rows, thread_count(self.n_jobs))
+        self._index = self._index.with_rows(rows, thread_count(self.n_jobs))
         self.n_samples_fit_ = len(self._index)
 
     def _rebuild(self) -> None:
@@ -157,17 +163,43 @@ class NeighborsBase(Estimator):
         is_function = callable(metric) or hasattr(metric, "pairwise")
         require(is_function or metric in METRICS, "its metric is unknown")
         self._build_index(rows, name, copy=False)
+        self._index = self._index.among(self.__dict__.pop("_mask"))
+
+    def _among(self, allowed: Any) -> Self:
+        """Give the model as it is at this moment, limited to the rows of any mask."""
+        self._check_fitted()
+        model = twin_of(self)
+        if allowed is not None:
+            model._index = model._index.among(allowed)
+        return model
 
     def _queries(self, X: Any) -> Any:
-        self._check_fitted()
         if X is None:
             return None
         queries = query_rows(self, X, self.effective_metric_, reset=False)
         self._index.metric.check(queries)
         return queries
 
+    @updating
+    def remove(self, rows: Any) -> Self:
+        """Take training rows out of every later answer. The others keep their numbers.
+
+        Parameters
+        ----------
+        rows : int or array-like of int
+            Their numbers. One that is unknown, or already removed, is an error.
+
+        Returns
+        -------
+        self
+        """
+        self._check_fitted()
+        self._index = self._index.without(rows)
+        return self
+
+    @updating
     def prepare(self) -> Self:
-        """Build the fastest way to search now, so that no later call waits for it.
+        """Build the fastest way to search now, and for rows that are added later.
 
         Returns
         -------
@@ -175,7 +207,9 @@ class NeighborsBase(Estimator):
         """
         self._check_fitted()
         k = min(getattr(self, "n_neighbors", None) or 1, self.n_samples_fit_)
-        self._index.prepare(checked_k(k, self.n_samples_fit_), thread_count(self.n_jobs))
+        self._index = self._index.prepared(
+            checked_k(k, self.n_samples_fit_), thread_count(self.n_jobs)
+        )
         return self
 
     def describe_search(self) -> str:
@@ -230,12 +264,12 @@ class KNeighborsBase(NeighborsBase):
             In float64. Only with `return_distance`.
         indices : ndarray of shape (n_queries, n_neighbors)
         """
-        queries = self._queries(X)
-        k, n_threads = self._checked_k(n_neighbors, X is None), thread_count(self.n_jobs)
-        mask = None if allowed is None else self._index.checked_mask(allowed, k + (X is None))
-        if return_distance:
-            return tuple(self._index.nearest(queries, k, n_threads, mask))
-        return self._index.nearest_indices(queries, k, n_threads, mask)
+        lists = self._among(allowed)._nearest(X, n_neighbors, return_distance)
+        return tuple(lists) if return_distance else lists.indices
+
+    def _nearest(self, X: Any, n_neighbors: Any, with_distances: bool = True) -> Any:
+        queries, k = self._queries(X), self._checked_k(n_neighbors, X is None)
+        return self._index.nearest(queries, k, thread_count(self.n_jobs), with_distances)
 
     def kneighbors_graph(
         self,
@@ -263,24 +297,24 @@ class KNeighborsBase(NeighborsBase):
         sparse CSR matrix of shape (n_queries, n_samples_fit_)
         """
         check_mode(mode)
-        return self._as_graph(self.kneighbors(X, n_neighbors, allowed=allowed), mode)
-
-    def _as_graph(self, lists: tuple[Array, Array], mode: str) -> Any:
-        distances, indices = lists
+        model = self._among(allowed)
+        distances, indices = model._nearest(X, n_neighbors)
         if mode == "connectivity":
             distances[:] = 1
         starts = np.arange(0, indices.size + 1, indices.shape[1])
-        return graph(distances.ravel(), indices.ravel(), starts, self.n_samples_fit_)
+        return graph(distances.ravel(), indices.ravel(), starts, model.n_samples_fit_)
 
 
-def searching_with(model: NeighborsBase, index: Any, **params: Any) -> Any:
-    """Give a shallow copy of a fitted model, with new `params`, that asks another `index`."""
-    twin: Any = object.__new__(type(model))
-    vars(twin).update(vars(model), _index=index, **params)
-    return twin
+def stored_state(model: NeighborsBase) -> dict[str, Any]:
+    """Give what a model stores, with its rows as a list of matrices, which are not copied."""
+    model = twin_of(model)
+    state = Estimator.__getstate__(model)
+    if model.__sklearn_is_fitted__():
+        state.update(_fit_X=model._index.matrices, _mask=model._index.mask)
+    return state
 
 
-def training_rows(model: NeighborsBase) -> Any:
-    """Give the rows that a fitted model searches."""
+def index_of(model: NeighborsBase) -> Snapshot:
+    """Give what a fitted model searches."""
     model._check_fitted()
-    return model._fit_X
+    return model._index

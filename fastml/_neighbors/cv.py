@@ -12,7 +12,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._base import Classifier, Estimator, documented, fitting, require
+from .._base import Classifier, Estimator, documented, fitting, require, twin_of
 from .._groups import ByGroup
 from .._sklearn import check_params
 from .._validation import (
@@ -26,11 +26,10 @@ from .._validation import (
 )
 from ..kernels._neighbors import elect
 from ..kernels._runtime import Array, thread_count
-from .ballots import cast_ballots, check_weights
-from .base import searching_with
 from .metrics import with_metric_tags
 from .replay import Replay
 from .supervised import KNeighborsClassifier, KNeighborsRegressor
+from .weighting import check_weights, weigh_neighbors
 
 _GRID = ("n_neighbors", "p", "weights")
 _DEFAULT_MAX_K = 30
@@ -119,16 +118,16 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
             is_plain = not callable(weights) and getattr(model, "class_weight", None) is None
             if counts_hits and y.ndim == 1 and is_plain:  # one walk serves every k
                 ks, places = np.unique(grid["n_neighbors"], return_inverse=True)
-                ballots, n_threads = cast_ballots(replay.known, weights), thread_count(self.n_jobs)
+                votes, n_threads = weigh_neighbors(replay.known, weights), thread_count(self.n_jobs)
                 classes, ks = model.classes_, ks.astype(np.int64)
                 codes = label_codes(classes, taught).astype(np.int32)
-                winners = elect(ballots, codes, len(classes), ks, model.tie_break, n_threads)
+                winners = elect(votes, codes, len(classes), ks, model.tie_break, n_threads)
                 truth = np.minimum(np.searchsorted(classes, y), len(classes) - 1)
                 truth[classes[truth] != y] = -1  # a class that this fold never saw
                 yield (winners == truth[:, np.newaxis]).mean(axis=0)[places]
             else:
                 yield [
-                    scorer(searching_with(model, replay, n_neighbors=k, weights=weights), X, y)
+                    scorer(twin_of(model, _index=replay, n_neighbors=k, weights=weights), X, y)
                     for k in grid["n_neighbors"]
                 ]
 
@@ -227,18 +226,25 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         self._check_fitted()
         return self.best_estimator_
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, allowed: Any = None) -> Array:
         """Predict with `best_estimator_`.
 
         Parameters
         ----------
         X : array-like of shape (n_queries, n_features) or None
+        allowed : array-like of bool, of shape (n_samples,), optional
+            Only these training rows vote.
 
         Returns
         -------
         ndarray of shape (n_queries,) or (n_queries, n_outputs)
         """
-        return self._best.predict(X)
+        return self._best.predict(X, allowed=allowed)
+
+    def remove(self, rows: Any) -> Self:
+        """Take rows out of `best_estimator_`, as `NearestNeighbors.remove` does."""
+        self._best.remove(rows)
+        return self
 
     def prepare(self) -> Self:
         """Prepare `best_estimator_`, as `NearestNeighbors.prepare` does."""
@@ -309,18 +315,20 @@ class KNeighborsClassifierCV(Classifier, _NeighborsCV):
         """The sorted class labels."""
         return self._best.classes_
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, *, allowed: Any = None) -> Any:
         """Give each class's share of the vote in `best_estimator_`.
 
         Parameters
         ----------
         X : array-like of shape (n_queries, n_features) or None
+        allowed : array-like of bool, of shape (n_samples,), optional
+            Only these training rows vote.
 
         Returns
         -------
         ndarray of shape (n_queries, n_classes), or a list of them for several outputs
         """
-        return self._best.predict_proba(X)
+        return self._best.predict_proba(X, allowed=allowed)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._base import documented
-from .base import NeighborsBase, check_mode, checked_k, graph, training_rows
+from .base import NeighborsBase, check_mode, checked_k, graph, index_of
 from .unsupervised import NearestNeighbors
 
 _SHARED = """
@@ -51,7 +51,7 @@ def _model_and_queries(
     )
     includes = mode == "connectivity" if include_self == "auto" else include_self
     if includes and model.metric == "inner_product":  # where a row may be far from itself
-        return model, training_rows(model), False
+        return model, index_of(model).rows, False
     return model, None, bool(includes)
 
 

@@ -10,18 +10,18 @@ import numpy as np
 
 from .._base import documented
 from ..kernels._neighbors import (
-    Ballots,
     Ragged,
+    Votes,
     as_arrays,
     inverse_distances,
     joined,
-    scaled_ballots,
-    weighted_ballots,
+    scaled_votes,
+    weighted_votes,
 )
-from ..kernels._runtime import Array, chunk_bytes
-from .ballots import Weights, checked_result
+from ..kernels._runtime import Array, chunk_bytes, thread_count
 from .base import with_search_docs
-from .voters import Classifying, Poll, Regressing
+from .targets import ClassifierBase, RegressorBase, VoteChunks
+from .weighting import Weights, checked_result
 from .within import RadiusBase
 
 
@@ -49,23 +49,25 @@ class _WithinRadius(RadiusBase):
             ),
         )
 
-    def _poll(self, queries: Any, row_weights: Array | None) -> Poll:
+    def _vote_chunks(self, queries: Any, row_weights: Array | None) -> VoteChunks:
         first = 0
-        for lists, weights in self._with_weights(self._lists(queries, self.radius, False, None)):
+        n_threads, are_held = thread_count(self.n_jobs), callable(self.weights)
+        chunks = self._index.within(queries, self.radius, False, n_threads, are_held=are_held)
+        for lists, weights in self._with_weights(chunks):
             step = chunk_bytes() // (32 * max(int(np.diff(lists.starts).max()), 1)) + 1
             for top in range(0, len(lists.starts) - 1, step):
                 starts = lists.starts[top : top + step + 1]
-                votes = _padded(weights, starts, 0)
+                factors = _padded(weights, starts, 0)
                 if self.weights == "distance":
-                    votes *= inverse_distances(_padded(lists.distances, starts, math.inf))
-                ballots = weighted_ballots(
-                    _padded(lists.indices, starts, 0), checked_result(votes, votes.shape)
+                    factors *= inverse_distances(_padded(lists.distances, starts, math.inf))
+                votes = weighted_votes(
+                    _padded(lists.indices, starts, 0), checked_result(factors, factors.shape)
                 )
                 if row_weights is not None:
-                    ballots = scaled_ballots(ballots, row_weights[ballots.indices] * (votes > 0))
-                (voting,) = np.nonzero(ballots.weights.any(axis=1))
-                yield first + voting, Ballots(*(each[voting] for each in ballots))
-                first += len(votes)
+                    votes = scaled_votes(votes, row_weights[votes.indices] * (factors > 0))
+                (voting,) = np.nonzero(votes.weights.any(axis=1))
+                yield first + voting, Votes(*(each[voting] for each in votes))
+                first += len(factors)
 
 
 _RADIUS = """
@@ -77,7 +79,7 @@ _RADIUS = """
 
 @with_search_docs
 @documented(radius=_RADIUS)
-class RadiusNeighborsClassifier(_WithinRadius, Classifying):
+class RadiusNeighborsClassifier(_WithinRadius, ClassifierBase):
     """Classifies by the vote of the training rows within a radius.
 
     Parameters
@@ -107,7 +109,7 @@ class RadiusNeighborsClassifier(_WithinRadius, Classifying):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **RadiusBase._parameter_constraints,
-        **Classifying._voting_constraints,
+        **ClassifierBase._voting_constraints,
         "outlier_label": [Real, str, "array-like", None],
     }
 
@@ -141,7 +143,8 @@ class RadiusNeighborsClassifier(_WithinRadius, Classifying):
         if labels is None:
             return None
         if isinstance(labels, str) and labels == "most_frequent":
-            weights = self._row_weights()
+            weights, mask = self._row_weights(), self._index.mask
+            weights = weights if mask is None else mask * (1 if weights is None else weights)
             return [classes[np.bincount(codes, weights).argmax()] for classes, codes in outputs]
         labels = [labels] * len(outputs) if np.isscalar(labels) else list(labels)
         if len(labels) != len(outputs):
@@ -162,8 +165,8 @@ class RadiusNeighborsClassifier(_WithinRadius, Classifying):
                 )
         return labels
 
-    def _check_voters(self) -> None:
-        super()._check_voters()
+    def _check_targets(self) -> None:
+        super()._check_targets()
         _ = self.outlier_label_
 
     def _label_outliers(self, is_outlier: Array, outs: list[Array], are_shares: bool) -> None:
@@ -186,7 +189,7 @@ class RadiusNeighborsClassifier(_WithinRadius, Classifying):
 
 @with_search_docs
 @documented(radius=_RADIUS)
-class RadiusNeighborsRegressor(_WithinRadius, Regressing):
+class RadiusNeighborsRegressor(_WithinRadius, RegressorBase):
     """Predicts the mean target of the training rows within a radius; with none, NaN and a warning.
 
     Parameters
@@ -201,7 +204,7 @@ class RadiusNeighborsRegressor(_WithinRadius, Regressing):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **RadiusBase._parameter_constraints,
-        **Regressing._voting_constraints,
+        **RegressorBase._voting_constraints,
     }
 
     def __init__(

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..kernels._neighbors import Neighbors
 from ..kernels._runtime import Array, chunk_bytes, is_sparse, like
+from .base import index_of
 
 _MAX_SKIPPED = 64  # rows of a group; a larger one is masked out
 
@@ -46,7 +47,7 @@ class Replay:
         self, model: Any, held_out: Any, depth: int, leaves_one_out: bool, groups: Array | None
     ) -> None:
         self._model, self._held_out, self._leaves_one_out = model, held_out, leaves_one_out
-        self._groups = groups
+        self._groups, self.metric, self.mask = groups, index_of(model).metric, None
         self.known = self._search(held_out, depth)
 
     def _search(self, queries: Any, k: int) -> Neighbors:
@@ -54,7 +55,9 @@ class Replay:
             return nearest_strangers(self._model, self._held_out, k, self._groups)
         return Neighbors(*self._model.kneighbors(queries, k))
 
-    def nearest(self, queries: Any, k: int, n_threads: int, allowed: None = None) -> Neighbors:
+    def nearest(
+        self, queries: Any, k: int, n_threads: int, with_distances: bool = True
+    ) -> Neighbors:
         """Find the k nearest rows to each query."""
         if queries is not None:
             is_held_out = queries is self._held_out or _are_equal(queries, self._held_out)
@@ -67,10 +70,6 @@ class Replay:
                     "row to leave out, and each would find itself. Pass cv=5, or LeaveOneOut()."
                 )
         return self._search(queries, k)
-
-    def nearest_indices(self, queries: Any, k: int, n_threads: int, allowed: None = None) -> Array:
-        """Find the k nearest rows to each query, without their distances."""
-        return self.nearest(queries, k, n_threads).indices
 
     def stream(self, queries: Any, k: int, n_threads: int) -> Iterator[tuple[slice, Neighbors]]:
         """Yield the queries, as one chunk, with their k nearest rows."""

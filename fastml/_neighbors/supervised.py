@@ -4,15 +4,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..kernels._neighbors import Ballots, Neighbors, scaled_ballots
+from ..kernels._neighbors import Neighbors, Votes, scaled_votes
 from ..kernels._runtime import Array, thread_count
-from .ballots import Weights, cast_ballots
 from .base import KNeighborsBase, with_search_docs
-from .voters import Classifying, Poll, Regressing
+from .targets import ClassifierBase, RegressorBase, VoteChunks
+from .weighting import Weights, weigh_neighbors
 
 
 class _KNearest(KNeighborsBase):
-    def _poll(self, queries: Any, row_weights: Array | None) -> Poll:
+    def _vote_chunks(self, queries: Any, row_weights: Array | None) -> VoteChunks:
         k, n_threads = self._checked_k(None, queries is None), thread_count(self.n_jobs)
         chunks = self._index.stream(queries, k, n_threads)
         if callable(self.weights):  # it may look across rows, so it must see them all at once
@@ -20,45 +20,39 @@ class _KNearest(KNeighborsBase):
             chunks = iter([(slice(0, len(lists.indices)), lists)])
         silent = []
         for chunk, neighbors in chunks:
-            ballots = self._ballots(neighbors, row_weights)
-            if row_weights is None or (has_vote := ballots.weights.any(axis=1)).all():
-                yield chunk, ballots
+            votes = self._votes(neighbors, row_weights)
+            if row_weights is None or (has_vote := votes.weights.any(axis=1)).all():
+                yield chunk, votes
                 continue
             silent.append(chunk.start + np.flatnonzero(~has_vote))
             yield (
                 chunk.start + np.flatnonzero(has_vote),
-                Ballots(*(each[has_vote] for each in ballots)),
+                Votes(*(each[has_vote] for each in votes)),
             )
         if silent and row_weights is not None:
             yield self._ask_farther(queries, np.concatenate(silent), k, row_weights)
 
-    def _ballots(self, neighbors: Neighbors, row_weights: Array | None) -> Ballots:
-        ballots = cast_ballots(neighbors, self.weights)
-        return (
-            ballots
-            if row_weights is None
-            else scaled_ballots(ballots, row_weights[ballots.indices])
-        )
+    def _votes(self, neighbors: Neighbors, row_weights: Array | None) -> Votes:
+        votes = weigh_neighbors(neighbors, self.weights)
+        return votes if row_weights is None else scaled_votes(votes, row_weights[votes.indices])
 
     def _ask_farther(
         self, queries: Any, silent: Array, k: int, row_weights: Array
-    ) -> tuple[Array, Ballots]:
+    ) -> tuple[Array, Votes]:
         """Where no neighbour's vote has any weight, let the nearest rows that have some decide."""
-        allowed, n_threads = (
-            self._index.checked_mask(row_weights > 0, 1 + (queries is None)),
-            thread_count(self.n_jobs),
-        )
-        k = min(k, int(np.count_nonzero(row_weights)) - (queries is None))
-        lists = self._index.nearest(
-            None if queries is None else queries[silent], k, n_threads, allowed
+        index = self._index.among(row_weights > 0)
+        n_voting = len(index) if (mask := index.mask) is None else int(np.count_nonzero(mask))
+        k = max(min(k, n_voting - (queries is None)), 1)
+        lists = index.nearest(
+            None if queries is None else queries[silent], k, thread_count(self.n_jobs)
         )
         if queries is None:
             lists = Neighbors(*(each[silent] for each in lists))
-        return silent, self._ballots(lists, row_weights)
+        return silent, self._votes(lists, row_weights)
 
 
 @with_search_docs
-class KNeighborsClassifier(_KNearest, Classifying):
+class KNeighborsClassifier(_KNearest, ClassifierBase):
     """Classifies by the vote of the exact k nearest training rows.
 
     Parameters
@@ -88,7 +82,7 @@ class KNeighborsClassifier(_KNearest, Classifying):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **KNeighborsBase._parameter_constraints,
-        **Classifying._voting_constraints,
+        **ClassifierBase._voting_constraints,
     }
 
     def __init__(
@@ -113,7 +107,7 @@ class KNeighborsClassifier(_KNearest, Classifying):
 
 
 @with_search_docs
-class KNeighborsRegressor(_KNearest, Regressing):
+class KNeighborsRegressor(_KNearest, RegressorBase):
     """Predicts the mean target of the exact k nearest training rows.
 
     Parameters
@@ -137,7 +131,7 @@ class KNeighborsRegressor(_KNearest, Regressing):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **KNeighborsBase._parameter_constraints,
-        **Regressing._voting_constraints,
+        **RegressorBase._voting_constraints,
     }
 
     def __init__(

@@ -4,9 +4,8 @@ from typing import Any, ClassVar, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from .._base import fitting
+from .._base import fitting, updating
 from .._sklearn import StrOptions
-from ..kernels._runtime import thread_count
 from .base import KNeighborsBase, NeighborsBase, with_search_docs
 from .within import RadiusBase
 
@@ -30,6 +29,7 @@ class _Unsupervised(NeighborsBase):
         self._fit_rows(self._training_rows(X))
         return self
 
+    @updating
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Append rows. The model then answers as if it had been fitted on all of them.
 
@@ -158,23 +158,6 @@ class KNeighborsTransformer(_Transformer, KNeighborsBase):
         sparse CSR matrix of shape (n_queries, n_samples_fit_)
         """
         return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
-
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """Fit, and give the graph among the rows of `X`, computing each pair once.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : ignored
-
-        Returns
-        -------
-        sparse CSR matrix of shape (n_samples, n_samples)
-        """
-        self.fit(X)
-        k = self._checked_k(self.n_neighbors + (self.mode == "distance"), False)
-        lists = self._index.nearest(self._fit_X, k, thread_count(self.n_jobs))
-        return self._as_graph(lists, self.mode)
 
 
 @with_search_docs

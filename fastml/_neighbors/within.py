@@ -24,12 +24,9 @@ class RadiusBase(NeighborsBase):
         radii = {"radius": [Interval(Real, least, None, closed="both"), None]}
         validate_parameter_constraints(radii, {"radius": self.radius}, type(self).__name__)
 
-    def _within(self, X: Any, radius: Any, by_row: bool, allowed: Any = None) -> Iterator[Ragged]:
-        queries, radius = self._queries(X), self.radius if radius is None else radius
-        return self._lists(queries, radius, by_row, self._index.checked_mask(allowed))
-
-    def _lists(self, queries: Any, radius: Any, by_row: bool, mask: Any) -> Iterator[Ragged]:
-        return self._index.within(queries, radius, by_row, thread_count(self.n_jobs), mask)
+    def _within(self, X: Any, radius: Any, by_row: bool) -> Iterator[Ragged]:
+        radius = self.radius if radius is None else radius
+        return self._index.within(self._queries(X), radius, by_row, thread_count(self.n_jobs))
 
     def radius_neighbors(
         self,
@@ -62,7 +59,7 @@ class RadiusBase(NeighborsBase):
         """
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
-        distances, indices = as_arrays(self._within(X, radius, not sort_results, allowed))
+        distances, indices = as_arrays(self._among(allowed)._within(X, radius, not sort_results))
         return (distances, indices) if return_distance else indices
 
     def radius_neighbors_graph(
@@ -94,9 +91,8 @@ class RadiusBase(NeighborsBase):
         sparse CSR matrix of shape (n_queries, n_samples_fit_)
         """
         check_mode(mode)
-        distances, indices, starts = joined(
-            self._within(X, radius, False, allowed), self.n_samples_fit_
-        )
+        model = self._among(allowed)
+        distances, indices, starts = joined(model._within(X, radius, False), model.n_samples_fit_)
         if mode == "connectivity":
             distances[:] = 1
-        return graph(distances, indices, starts, self.n_samples_fit_)
+        return graph(distances, indices, starts, model.n_samples_fit_)

@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import FORMAT_VERSION, VERSION_KEY, Estimator, learned_names, require, upgrade
 from .._boosting.classifier import AdaBoostClassifier
 from .._boosting.regressor import AdaBoostRegressor
+from .._neighbors.base import NeighborsBase, stored_state
 from .._neighbors.cv import KNeighborsClassifierCV, KNeighborsRegressorCV
 from .._neighbors.radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
@@ -28,7 +29,7 @@ from .._neighbors.unsupervised import (
     RadiusNeighborsTransformer,
 )
 from .._sklearn import check_params, output_container
-from ..kernels._runtime import Array, thread_count
+from ..kernels._runtime import Array, stacked, thread_count
 from .parts import PARTS, output_width, steps_of
 
 _OURS = (
@@ -107,11 +108,25 @@ def check_storable(model: Any) -> None:
     require(width == last.n_features_in_, "its steps differ in their columns")
 
 
+class Stacked(list[Array]):
+    """Dense matrices that are stored as one."""
+
+
+def _state_of(model: Any) -> dict[str, Any]:
+    if not isinstance(model, NeighborsBase):
+        return model.__getstate__()
+    state = stored_state(model)
+    rows = state.get("_fit_X", [])
+    return (
+        state | {"_fit_X": stacked(rows) if issparse(rows[0]) else Stacked(rows)} if rows else state
+    )
+
+
 class Encoder:
     """Collects a model's arrays while it describes the model."""
 
     def __init__(self) -> None:
-        self.arrays: list[Array] = []
+        self.arrays: list[Any] = []
 
     def encode(self, value: Any) -> Any:
         """Give a value that the json module can write."""
@@ -149,7 +164,10 @@ class Encoder:
         if kind in PARTS:
             return {"model": self._part(value)}
         if kind in _OURS:
-            return {"model": self._model(value, value.get_params(deep=False), value.__getstate__())}
+            return {"model": self._model(value, value.get_params(deep=False), _state_of(value))}
+        if kind is Stacked:
+            self.arrays.append(value)
+            return {"array": len(self.arrays) - 1}
         if kind.__name__ in _SPLITTERS and kind is getattr(model_selection, kind.__name__):
             settings = {**vars(value), **getattr(value, "cvargs", {})}
             arguments = {name: settings[name] for name in inspect.signature(kind).parameters}

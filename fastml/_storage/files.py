@@ -8,11 +8,12 @@ import zipfile
 from typing import Any, BinaryIO
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from .._base import FORMAT_VERSION, check_format, require
 from .._host.atomic import replacing
-from ..kernels._runtime import Array
-from .encoding import Decoder, Encoder, check_storable
+from ..kernels._runtime import CHUNK_BYTES, Array
+from .encoding import Decoder, Encoder, Stacked, check_storable
 
 _HEADER = "model.json"
 _FORMAT = "fastml-model"
@@ -28,6 +29,18 @@ def _aligned_member(name: str, position: int) -> zipfile.ZipInfo:
     size = -(position + _LOCAL_HEADER.size + len(name) + _ZIP64_FIELD + 4) % _ALIGNMENT
     info.extra = struct.pack("<HH", _PADDING_FIELD, size) + bytes(size)
     return info
+
+
+def _write_array(member: Any, array: Any) -> None:
+    if not isinstance(array, Stacked):
+        np.lib.format.write_array(member, array, (2, 0), allow_pickle=False)
+        return
+    dtype, shape = np.result_type(*array), (sum(map(len, array)), array[0].shape[1])
+    header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_2_0(member, header)
+    for matrix in array:
+        for block in gen_batches(len(matrix), CHUNK_BYTES // (8 * shape[1]) + 1):
+            member.write(matrix[block].astype(dtype, "C", copy=False).data.cast("B"))
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -58,7 +71,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             with archive.open(
                 _aligned_member(f"{number}.npy", file.tell()), "w", force_zip64=True
             ) as member:
-                np.lib.format.write_array(member, array, (2, 0), allow_pickle=False)
+                _write_array(member, array)
 
 
 def _read_array(archive: zipfile.ZipFile, name: str, mapped: BinaryIO | None) -> Array:

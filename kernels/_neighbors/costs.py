@@ -1,4 +1,4 @@
-"""Rough prices, in nanoseconds on one core, by which screens are compared.
+"""Rough prices, in nanoseconds on one core, by which searchers are compared.
 
 Only their ratios matter, and never to an answer. ``python -m benchmarks.sweep`` checks them.
 """
@@ -7,34 +7,36 @@ import math
 
 from .._runtime import VECTOR_BITS
 from .._runtime.vectors.byte_ops import ARITHMETIC, HAS_BYTE_DISTANCE, HAS_BYTE_PRODUCTS
-from .scan import terms
+from .scan import accumulation
 
 SAFE_STEP = 2.5e7  # work that one kernel call may do without keeping Ctrl-C waiting
 STARTING_SCAN = 2.5e5  # the Python around a scan
 LOOSENESS = 3.0  # how many more rows pass a limit that is still falling than the final one
 STARTING = 6e4  # the Python around any other search
-FIRST_ANSWER = 1e8  # the most that a process's first search does unscreened, rather than compile
 
 _CACHE_BYTES = 24e6
 _VECTOR = 256 / VECTOR_BITS
 _BYTE_PRODUCT = 0.06 if not HAS_BYTE_PRODUCTS else 0.015 if ARITHMETIC.total_bits == 16 else 0.008
 _PER_FEATURE = {
-    terms.BYTE_PRODUCTS: _BYTE_PRODUCT,
-    terms.BYTE_GAPS: 0.015 if HAS_BYTE_DISTANCE else 0.055,
-    terms.PRODUCT: 0.032,
-    terms.HIGHER: 0.055,
-    terms.SQUARE: 0.06,
-    terms.ABSOLUTE: 0.08,
-    terms.LARGEST: 0.07,
-    terms.CUBE: 0.1,
-    terms.POWER: 0.65,
+    accumulation.BYTE_PRODUCTS: _BYTE_PRODUCT,
+    accumulation.BYTE_GAPS: 0.015 if HAS_BYTE_DISTANCE else 0.055,
+    accumulation.PRODUCT: 0.032,
+    accumulation.SQUARE: 0.06,
+    accumulation.ABSOLUTE: 0.08,
+    accumulation.LARGEST: 0.07,
+    accumulation.CUBE: 0.1,
+    accumulation.POWER: 0.65,
 }
-_PER_ROW = {terms.BYTE_PRODUCTS: 0.35, terms.BYTE_GAPS: 0.3}
+_PER_ROW = {accumulation.BYTE_PRODUCTS: 0.35, accumulation.BYTE_GAPS: 0.3}
 
 
-def scanning(term: int, n_rows: int, n_features: float) -> float:
+def scanning(accumulation: int, n_rows: int, n_features: float) -> float:
     """Price one query's pass over the panels."""
-    return n_rows * (n_features * _PER_FEATURE[term] + _PER_ROW.get(term, 0.12)) * _VECTOR
+    return (
+        n_rows
+        * (n_features * _PER_FEATURE[accumulation] + _PER_ROW.get(accumulation, 0.12))
+        * _VECTOR
+    )
 
 
 def reading(n_bytes: int) -> float:
@@ -43,7 +45,7 @@ def reading(n_bytes: int) -> float:
 
 
 def surveying(n_rows: int, n_features: int) -> float:
-    """Price fitting a frame, and looking for ties in a sample."""
+    """Price fitting a transform, and looking for ties in a sample."""
     return 5e5 + n_features * (3e3 + 15 * math.sqrt(n_rows))
 
 
@@ -68,16 +70,18 @@ def hitting(n_fine_bytes: int) -> float:
     return 22 + 0.07 * n_fine_bytes
 
 
-def selecting(n_rows: int, k: int, p: float, n_features: int) -> float:
+def collecting(n_rows: int, k: int, p: float, n_features: int) -> float:
     """Price what even a perfect scan must do: note each row that is among the k nearest so far."""
     n_displaced = k * math.log(max(n_rows / k, 1))
     return (2 * k + n_displaced) * hitting(0) + min(k, n_rows) * confirming(p, n_features)
 
 
-def opening(term: int, n_rows: int, n_features: int) -> float:
+def opening(accumulation: int, n_rows: int, n_features: int) -> float:
     """Price opening one node or leaf of a tree."""
     uncached = min(4 * n_rows * n_features / _CACHE_BYTES, 1)
-    return (45 + n_features * (5 + 16 * _PER_FEATURE[term]) * _VECTOR) * (0.75 + 1.1 * uncached)
+    return (45 + n_features * (5 + 16 * _PER_FEATURE[accumulation]) * _VECTOR) * (
+        0.75 + 1.1 * uncached
+    )
 
 
 def listing(p: float, n_features: int) -> float:
@@ -97,13 +101,13 @@ def fitting_grid(n_features: int) -> float:
 
 def finding_axes(n_features: int, n_axes: int, n_sampled: int) -> float:
     """Price finding principal axes."""
-    rotating = 4 * scanning(terms.PRODUCT, n_sampled * n_axes, n_features)
+    rotating = 4 * scanning(accumulation.PRODUCT, n_sampled * n_axes, n_features)
     return 1e6 + rotating + n_features * (12 * n_sampled + 1.5 * n_axes**2)
 
 
 def projecting(n_rows: int, n_features: int, n_axes: int) -> float:
     """Price rotating rows onto the leading axes, and coding them twice."""
-    rotating = scanning(terms.PRODUCT, n_rows * n_axes, n_features)
+    rotating = scanning(accumulation.PRODUCT, n_rows * n_axes, n_features)
     return 2 * rotating + 2 * packing(n_rows, n_features) + 5 * packing(n_rows, n_axes)
 
 
@@ -116,7 +120,9 @@ def inverted(p: float, n_rows: int, n_stored: int, n_listed: float) -> float:
 
 def dense_search(p: float, n_rows: int, n_features: int) -> float:
     """Price a query among rows that were made dense, on a typical screen."""
-    return 5e3 + scanning(terms.PRODUCT if p <= 2 else terms.term_for(p)[0], n_rows, n_features)
+    return 5e3 + scanning(
+        accumulation.PRODUCT if p <= 2 else accumulation.accumulation_for(p)[0], n_rows, n_features
+    )
 
 
 def densifying(n_rows: int, n_features: int) -> float:

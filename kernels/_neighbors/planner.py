@@ -1,192 +1,138 @@
-"""Chooses among a segment's screens, as one decides between renting and buying.
+"""Chooses among searchers. Nothing here keeps state or reads a clock: costs come from `costs`.
 
-Each screen offers itself at a price, and the planner only compares. It moves to a screen once that
-would have paid for itself over the queries so far, the batch in hand included. So a few queries
-wait for nothing to be built, and a large batch gets what pays within it.
-
-A search may cost only so much more than its fallback would. Beyond that it is given up, and its
-screen is set aside for a while.
+What is worth setting up follows from the queries so far, the batch in hand included. So a few
+queries wait for nothing to be built, and a large batch gets what pays within it.
 """
 
-import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from .._runtime import Lock
+import numpy as np
+
+from .._runtime import Array
 from . import costs
-from .candidates import Batch, Candidate
+from .codings.byte_gaps import ByteGapScan
+from .codings.byte_products import ByteProductScan
+from .codings.floats import ProductScan
+from .codings.gaps import GapScan
+from .codings.projection import ProjectedScan
+from .collectors import k_best
 from .exact.direct import Direct
-from .scan.sweep import sweep
-from .screen import UNLIMITED, Allowance, Screen
-from .segment import Segment
-from .selection import NO_RADII, Found
-from .tree.search import TREE
-from .trial import Trial, fee_of
+from .metrics import Metric, plain, prepared
+from .searcher import Plan, Searcher
+from .table import Table, scattered
+from .tree.search import TreeSearcher
 
-_TRIAL_SHARE = 0.08  # of the time spent so far, the most that one trial may take
-_LONG_ODDS = 6  # times its fee, which a trial must stand to win in a call that may be the last
-_SMALL_BYTES = 8 << 20
-_MIN_GAIN = 0.1  # as a share of the present cost, below which a move is not worth its risk
-_PREPARED_BATCH, _FOR_EVER = 256, 1e12  # queries and batches, for which `prepare` chooses
-_n_plans = itertools.count()  # in this process
+_ON_PRODUCTS = ProjectedScan, ByteProductScan, ProductScan
+# From the most daring to the surest: each falls back on those after it.
+SEARCHERS: dict[type[Metric], tuple[type[Searcher], ...]] = {
+    Metric: (TreeSearcher, GapScan, Direct),
+    plain.Euclidean: (TreeSearcher, *_ON_PRODUCTS, GapScan, Direct),
+    plain.SquaredEuclidean: (TreeSearcher, *_ON_PRODUCTS, GapScan, Direct),
+    plain.Manhattan: (TreeSearcher, ByteGapScan, GapScan, Direct),
+    plain.Cosine: (*_ON_PRODUCTS, GapScan, Direct),
+    plain.InnerProduct: (*_ON_PRODUCTS, Direct),
+    prepared.Correlation: (*_ON_PRODUCTS, GapScan, Direct),
+    prepared.Mahalanobis: (*_ON_PRODUCTS, GapScan, Direct),
+    prepared.Haversine: (TreeSearcher, GapScan, Direct),
+}
+
+_TRIAL_SHARE = 0.08  # of the cost so far, the most that one trial may take
+_LONG_ODDS = 6  # times its cost, which a trial must stand to win in a call that may be the last
+_N_PROBES, _ROWS_PER_SAMPLED, _MIN_SAMPLE, _RANK_RATIO = 24, 32, 1024, 8
 
 
-class _Plan(NamedTuple):
-    """For how long, and for what batches, the present choice stands without a new comparison."""
+class Demand(NamedTuple):
+    """Some calls to a searcher."""
 
-    until: float = 0
-    sizes: range = range(0)
-    fallback: Candidate | None = None
+    n_calls: float
+    n_queries: float
+    k: int  # with a radius, the length of a list as far as is known
+    has_radius: bool = False
 
 
-class Planner:
-    """Holds a segment and the screens that it has earned."""
+def plans_for(table: Table) -> list[Plan]:
+    """List what applies to a surveyed table of dense rows."""
+    return [plan for kind in SEARCHERS[type(table.metric)] for plan in kind.plans(table)]
 
-    def __init__(self, segment: Segment, algorithm: str, n_threads: int) -> None:
-        self._segment, self._algorithm, self._is_surveyed = segment, algorithm, False
-        self._candidates = [Candidate(offer, segment) for offer in Direct.offers(segment)]
-        (self._current,), self._plan = self._candidates, _Plan()
-        self._clock = self._moved_at = 0.0  # in the prices of all searches so far
-        self._n_batches = 0  # since it moved
-        # A first call, which may be the only one, holds no large copy of the rows.
-        self._is_reused, self._is_small = False, segment.matrix.nbytes <= _SMALL_BYTES
-        self._is_settled = False  # whether nothing more is to be built
-        self._forced: Candidate | None = None
-        self._lock = Lock()
-        if algorithm == "kd_tree":
-            self._survey()
-            self._forced = next((c for c in self._candidates if c.offer.name == TREE), None)
-        if self._forced:
-            self._forced.is_tried = self._is_settled = True
-            self._move_to(self._forced, False, n_threads)
 
-    @property
-    def description(self) -> str:
-        """Name the screen in use."""
-        return self._current.offer.name
+def _collecting(plan: Plan, table: Table, demand: Demand) -> float:
+    n_rows = demand.k if demand.has_radius else table.n_distinct  # a radius never falls
+    return plan.collecting * costs.collecting(n_rows, demand.k, table.metric.p, table.n_features)
 
-    def search(self, batch: Batch, found: Found) -> None:
-        """Fill a list for each query of a batch."""
 
-        def run(screen: Screen, allowance: Allowance) -> float:
-            return screen.search(batch.queries, found, batch.n_threads, allowance)
+def cost(plan: Plan, table: Table, demand: Demand) -> float:
+    """Price a demand, with the setup: once if it lasts, and otherwise in each call."""
+    per_query = max(plan.per_query + _collecting(plan, table, demand), 0)
+    n_setups = 1 if plan.lasts else demand.n_calls
+    return n_setups * plan.setup + demand.n_calls * plan.per_call + demand.n_queries * per_query
 
-        while not self._attempt(batch, run):
-            pass
-        self._is_reused |= batch.size == batch.n_waiting
 
-    def join(self, batch: Batch, found: Found) -> bool:
-        """Do as `search` for the rows themselves, each pair once; say whether a screen could."""
+def cheapest(plans: Sequence[Plan], table: Table, demand: Demand) -> Plan:
+    """Choose among the plans whose cost is known."""
+    return min((p for p in plans if p.trial is None), key=lambda plan: cost(plan, table, demand))
 
-        def run(screen: Screen, allowance: Allowance) -> float | None:
-            can_join = screen.can_join(batch.n_threads)
-            return screen.join(found, batch.n_threads, allowance) if can_join else None
 
-        return self._attempt(batch, run)
+def route(plans: Sequence[Plan], table: Table, batch: Demand) -> list[tuple[Plan, float]]:
+    """Give the cheapest plan for one call and its fallbacks, each with its budget for a query.
 
-    def prepare(self, k: int, n_threads: int) -> None:
-        """Build the best screen whatever its price, and no other from then on."""
-        with self._lock:
-            if not self._is_settled:
-                self._survey()
-                self._is_reused, no_queries = True, self._segment.matrix[:0]
-                batch = Batch(no_queries, _PREPARED_BATCH, 0, k, NO_RADII, n_threads)
-                self._compare(batch, _FOR_EVER)
-                self._is_settled = True
+    A search may spend on the rows that pass what its fallback would cost on top.
+    """
+    best = cheapest(plans, table, batch)
+    if not (surer := plans[plans.index(best) + 1 :]):
+        return [(best, math.inf)]
+    rest = route(surer, table, batch)
+    gain = (cost(rest[0][0], table, batch) - cost(best, table, batch)) / batch.n_queries
+    return [(best, gain + 4 * _collecting(best, table, batch)), *rest]
 
-    def _attempt(self, batch: Batch, run: Callable[[Screen, Allowance], float | None]) -> bool:
-        """Run the best screen, outside the lock; say whether it finished."""
-        with self._lock:
-            is_planned = self._clock < self._plan.until and batch.n_waiting in self._plan.sizes
-            if batch.radii.size or not is_planned:
-                self._replan(batch)
-            chosen, screen, fallback = self._current, self._current.screen, self._plan.fallback
-        assert screen is not None
-        work = run(screen, chosen.allowance(batch, fallback) if fallback else UNLIMITED)
-        if work is None:
-            return False
-        with self._lock:
-            if fallback and not chosen.learn(batch, work, fallback, self._clock):
-                self._plan = _Plan()
-            self._n_batches += 1
-            self._clock += chosen.cost(batch) if work < math.inf else 0
-        return work < math.inf
 
-    def _replan(self, batch: Batch) -> None:
-        n_chunks, matrix = batch.n_waiting / batch.size, self._segment.matrix
-        spent = self._clock + n_chunks * self._current.cost(batch)
-        is_hurried = next(_n_plans) == 0 and spent < costs.FIRST_ANSWER and not sweep.is_compiled
-        if (
-            spent > 2 * (costs.surveying(*matrix.shape) + costs.reading(matrix.nbytes))
-            and not is_hurried
-        ):
-            self._survey()
-        if not self._is_settled:
-            as_long = (self._clock - self._moved_at) / self._current.cost(batch)
-            n_chunks += min(as_long, self._n_batches)  # one odd batch does not stand for them all
-        self._compare(batch, n_chunks)
+def is_worth_surveying(direct: Plan, table: Table, demand: Demand) -> bool:
+    """Say whether comparing directly has cost enough to look for a better way."""
+    survey = costs.surveying(*table.matrix.shape) + costs.reading(table.matrix.nbytes)
+    return cost(direct, table, demand) > 2 * survey
 
-    def _survey(self) -> None:
-        if not self._is_surveyed:
-            segment = self._segment = self._segment.surveyed()
-            offers = [o for o in segment.offers() if self._algorithm != "brute" or o.name != TREE]
-            self._candidates = [Candidate(offer, segment) for offer in offers]
-            self._current, self._is_surveyed = self._candidates[-1], True
 
-    def _usable(self) -> list[Candidate]:
-        usable = [c for c in self._candidates if c.is_usable(self._clock)]
-        return [c for c in usable if c.screen or c.offer.streams] if self._is_settled else usable
+def after_trials(
+    plans: Sequence[Plan], table: Table, demand: Demand, queries: Any, radii: Array, n_threads: int
+) -> list[Plan]:
+    """Try on a sample each plan that could repay its trial, and its setup, on the kindest data."""
+    share = min(max(1 / _ROWS_PER_SAMPLED, _MIN_SAMPLE / table.n_distinct), 1)
+    out, trial = list(plans), None
+    for place, plan in enumerate(plans):
+        if plan.trial is None:
+            continue
+        to_beat = cost(cheapest(out, table, demand), table, demand)
+        # Much of a trial is Python, during which the other threads idle.
+        fee = plan.trial + share * plan.setup + 4 * n_threads * costs.STARTING_SCAN
+        stake = fee if demand.n_calls > 1 else _LONG_ODDS * fee
+        if cost(plan, table, demand) + stake < 0.9 * to_beat and fee <= _TRIAL_SHARE * to_beat:
+            trial = trial or _trial(table, share, queries, radii, demand.k, n_threads)
+            seen = plan.build(trial[0], n_threads).forecast(*trial[1:], table.n_distinct, demand.k)
+            per_query = plan.per_query + seen - _collecting(plan, table, demand)
+            out[place] = replace(plan, per_query=per_query, trial=None)
+    return out
 
-    def _compare(self, batch: Batch, n_chunks: float) -> None:
-        """Move to the screen with the lowest bill for so many chunks, and find its fallback."""
-        if not self._is_settled:
-            self._give_trials(batch, n_chunks)
 
-        def bill(candidate: Candidate) -> float:
-            favour = 1 - _MIN_GAIN if candidate is self._current else 1
-            return 0 if candidate is self._forced else favour * candidate.bill(batch, n_chunks)
-
-        usable = self._usable()
-        best = min(usable, key=bill)
-        keeps = (self._is_reused or self._is_small) and not self._is_settled
-        try:
-            self._move_to(best, keeps, batch.n_threads)
-        except MemoryError:  # such as for a mapped file that is larger than memory
-            best.offer = replace(best.offer, lasts=False)
-            best.suspended_until = 0 if best.screen else math.inf
-            self._compare(batch, n_chunks)
-            return
-        surer = (c for c in usable[usable.index(best) + 1 :] if c.offer.streams)
-        sizes = range(0) if best.price else range(batch.size // 2 + 1, 2 * batch.size)
-        fallback = min(surer, key=lambda other: other.bill(batch), default=None)
-        self._plan = _Plan(1.25 * self._clock, sizes, fallback)
-
-    def _give_trials(self, batch: Batch, n_chunks: float) -> None:
-        """Try each screen that could repay its trial, and its price, on the kindest data."""
-        trial = None
-        for candidate in self._candidates:
-            if candidate.offer.trial is None or candidate.is_tried:
-                continue
-            to_beat = min(other.bill(batch, n_chunks) for other in self._usable())
-            fee = fee_of(candidate.offer, self._segment, batch.n_threads)
-            stake = fee if self._is_reused else _LONG_ODDS * fee
-            could_pay = candidate.bill(batch, n_chunks) + stake < (1 - _MIN_GAIN) * to_beat
-            if could_pay and fee <= _TRIAL_SHARE * to_beat:
-                trial = trial or Trial(self._segment, batch)
-                candidate.excess = trial.forecast(candidate.offer) - candidate.selecting(batch)
-                candidate.is_tried = True
-
-    def _move_to(self, candidate: Candidate, keeps: bool, n_threads: int) -> None:
-        keeps = keeps and candidate.offer.lasts
-        if candidate.price and (keeps or not candidate.offer.streams):
-            self._plan = _Plan()  # in case the building is interrupted
-            for other in self._candidates:  # there is memory for one
-                if other is not candidate:
-                    other.screen = None
-        candidate.screen = candidate.screen or candidate.offer.build(self._segment, n_threads)
-        if keeps:
-            candidate.screen.keep(n_threads)
-        if candidate is not self._current:
-            self._current, self._moved_at, self._n_batches = candidate, self._clock, 0
+def _trial(
+    table: Table, share: float, queries: Array, radii: Array, k: int, n_threads: int
+) -> tuple[Table, Array, Array]:
+    """Give a sample of the rows, and a few queries with the distance at which their answers end."""
+    picked = table.distinct(round(share * table.n_distinct) + _N_PROBES)
+    sample = table.sample(picked[-max(len(picked) - _N_PROBES, 1) :])
+    some = scattered(max(len(queries), 1), _N_PROBES)
+    if radii.size:
+        return sample, queries[some], radii[some]
+    probes = table.matrix[picked[:_N_PROBES]] if len(queries) < _N_PROBES else queries[some]
+    # Extrapolate from two ranks in the sample: a distance grows as a power of its rank.
+    rank = k * sample.n_distinct / table.n_distinct
+    near = min(max(round(rank), 2), sample.n_distinct)
+    lists = k_best(len(probes), min(_RANK_RATIO * near, sample.n_distinct))
+    Direct(sample).search(probes, lists, n_threads)
+    nearer, farther = lists.distances[:, near - 1], lists.distances[:, -1]
+    steps = max(math.log(near / rank, _RANK_RATIO), 0)
+    with np.errstate(all="ignore"):
+        by_ratio = nearer * (nearer / farther) ** steps
+        radii = np.where(nearer > 0, by_ratio, nearer - steps * (farther - nearer))
+    return sample, probes, np.where(np.isnan(radii), nearer, radii).clip(table.metric.least)

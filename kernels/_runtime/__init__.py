@@ -6,7 +6,6 @@
 - `internals`: all that is private to Numba.
 - `host`: the limits on threads and memory.
 - `threads`: runs a serial kernel on many threads.
-- `crowding`: says when a busy machine makes that a loss.
 - `atomics`: counters and a lock, for the workers of one kernel.
 - `sorting`: sorts and selects inside a kernel.
 - `cpu`: what the CPU can do.
@@ -32,13 +31,14 @@ from .arrays import (
 from .cache import cache_folder
 from .compiling import Routines, boolean, jit, signed, unsigned
 from .cpu import VECTOR_BITS
-from .host import CHUNK_BYTES, Lock, Once, chunk_bytes
+from .host import CHUNK_BYTES, Lock, Once, chunk_bytes, memory_size
 from .internals import event
 from .sparse import as_csr, dense, is_sparse, like, stacked
 from .threads import (
     Parallel,
     claim,
     compile_starter,
+    in_chunks,
     on_threads,
     one_thread,
     paced,

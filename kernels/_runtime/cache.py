@@ -53,13 +53,6 @@ def _file_name(name: str, key: str) -> str:
     return f"{name.rpartition('.')[2]}-{digest[:20]}.code"
 
 
-def holds(name: str) -> bool:
-    """Say whether there is an entry under a name, with any key."""
-    with suppress(OSError):
-        return any(any(folder.glob(f"{name}-*.code")) for folder in _folders()[0])
-    return False
-
-
 def read(name: str, key: str) -> bytes:
     """Give the first whole entry under a name and a key, or raise KeyError."""
     for folder in _folders()[0]:

@@ -2,8 +2,8 @@
 
 import os
 import sys
-import threading
 import weakref
+from _thread import RLock
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -19,6 +19,7 @@ Value = TypeVar("Value")
 CHUNK_BYTES = 16 << 20  # the most that a streaming step holds at once
 _CGROUPS = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
+_PF_FORKNOEXEC = 0x40
 
 load_openmp()
 
@@ -92,27 +93,31 @@ def chunk_bytes() -> int:
 _locks: "weakref.WeakSet[Lock]" = weakref.WeakSet()
 
 
-class Lock:
-    """A lock that is open in a forked child, which lacks the thread that may have held it."""
+class Lock(RLock):  # type: ignore[misc]
+    """A lock that is open in a forked child, which lacks the thread that may have held it.
+
+    It is entered and left in C, where Ctrl-C cannot come between.
+    """
 
     def __init__(self) -> None:
-        self.renew()
         _locks.add(self)
 
     def renew(self) -> None:
         """Start unlocked."""
-        self._lock = threading.Lock()
-
-    def __enter__(self) -> None:
-        self._lock.acquire()
-
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
+        self._at_fork_reinit()  # type: ignore[attr-defined]
 
 
 def _renew_locks() -> None:
     for lock in _locks:
         lock.renew()
+
+
+def is_forked() -> bool:
+    """Say whether this process came from a fork with no exec, as far as Linux tells."""
+    with suppress(OSError):
+        flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
+        return bool(int(flags) & _PF_FORKNOEXEC)
+    return False
 
 
 if hasattr(os, "register_at_fork"):

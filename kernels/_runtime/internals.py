@@ -3,17 +3,22 @@
 An upgrade of Numba has only this module to check.
 """
 
+import gc
 import pickle
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from types import BuiltinFunctionType
 from typing import Any
 
 from numba.core import cgutils, event, serialize
 from numba.core.caching import NullCache
 from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
-from numba.core.compiler import Compiler, CompileResult
+from numba.core.compiler import Compiler as NumbaCompiler
+from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.imputils import RefType, iternext_impl
 from numba.misc.appdirs import AppDirs
+from numba.np.ufunc import parallel
 
 __all__ = [
     "AppDirs",
@@ -27,6 +32,7 @@ __all__ = [
     "iternext_impl",
     "keep_code_in",
     "load_openmp",
+    "thread_mask",
 ]
 
 
@@ -36,6 +42,9 @@ class _HelperLibrary(JITCodeLibrary):
     Numba would optimise and assemble it alone, and again within each helper that calls it.
     """
 
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
     def _optimize_final_module(self) -> None:
         self._finalized = True
         self._get_module_for_linking()  # which keeps a copy
@@ -43,6 +52,43 @@ class _HelperLibrary(JITCodeLibrary):
         for function in self._final_module.functions:
             if not function.is_declaration:
                 function.linkage = "available_externally"
+
+
+@contextmanager
+def _without_repeats(typing: Any) -> Iterator[None]:
+    """Type each operator once for each set of arguments, and collect no garbage meanwhile.
+
+    Together those take a quarter of the time. The compiler's lock keeps other threads out.
+    """
+    if "resolve_function_type" in vars(typing):  # within a caller's compiling
+        yield
+        return
+    resolve, known, collects = typing.resolve_function_type, {}, gc.isenabled()
+
+    def remembering(function: Any, args: Any, kws: Any) -> Any:
+        if kws or not isinstance(getattr(function, "typing_key", function), BuiltinFunctionType):
+            return resolve(function, args, kws)
+        if (key := (function, *args)) not in known:
+            known[key] = resolve(function, args, kws)
+        return known[key]
+
+    try:
+        typing.resolve_function_type = remembering
+        gc.disable()
+        yield
+    finally:
+        vars(typing).pop("resolve_function_type", None)
+        if collects:
+            gc.enable()
+
+
+class Compiler(NumbaCompiler):
+    """Compiles a kernel."""
+
+    def compile_extra(self, function: Any) -> Any:
+        """Compile without repeating work."""
+        with _without_repeats(self.state.typingctx):
+            return super().compile_extra(function)
 
 
 class HelperCompiler(Compiler):
@@ -80,6 +126,16 @@ class _Cache(NullCache):
 def keep_code_in(store: Any, dispatcher: Any) -> None:
     """Have a dispatcher `read` and `write` its machine code through a store."""
     dispatcher._cache = _Cache(dispatcher.py_func.__qualname__, store)
+
+
+def thread_mask(n_threads: int = 0) -> int:
+    """Give this thread's limit in the running layer, after setting any new one.
+
+    The public functions take a lock that forks share, and that a killed child never releases.
+    """
+    if n_threads:
+        parallel._set_num_threads(n_threads)
+    return int(parallel._get_num_threads())
 
 
 def load_openmp() -> None:

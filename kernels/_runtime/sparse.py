@@ -59,6 +59,8 @@ def like(model: Any, matrix: Any) -> Any:
 
 def stacked(matrices: Sequence[Any]) -> Any:
     """Put the rows of matrices, all dense or all CSR, one after another."""
+    if len(matrices) == 1:
+        return matrices[0]
     if not is_sparse(matrices[0]):
         return np.concatenate(matrices)
     from scipy.sparse import vstack  # whoever made the matrices has imported it

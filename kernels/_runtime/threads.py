@@ -24,11 +24,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from . import cache
 from .compiling import jit, signed
-from .crowding import SHORT_CALL, Crowding
-from .host import Lock, keeping_openmp_limits, thread_limit
-from .internals import RefType, cgutils, iternext_impl
+from .host import Lock, is_forked, keeping_openmp_limits, thread_limit
+from .internals import RefType, cgutils, iternext_impl, thread_mask
 
 _WORD = ir.IntType(64)
 _THUNK = ir.FunctionType(ir.VoidType(), [_WORD, _WORD])
@@ -45,11 +43,10 @@ def _running_layer() -> str | None:
         return None
 
 
-# GNU OpenMP dies in a forked child. A layer that ran before this import, or in a worker
-# process, may have been inherited through a fork that we could not see.
-_may_be_forked = _running_layer() is not None or multiprocessing.parent_process() is not None
+# GNU OpenMP dies in a forked child, whoever started it before the fork. Where the system cannot
+# tell, a layer that ran before this import, or in a worker process, may have come through one.
+_may_be_forked = is_forked() or bool(_running_layer() or multiprocessing.parent_process())
 _starting = Lock()
-_crowding = Crowding()
 _idle: list[SimpleQueue[Any]] = []  # the inboxes of threads that wait for work
 _single_threaded = ContextVar("single_threaded", default=False)
 
@@ -68,8 +65,8 @@ def threading_layer() -> str:
     """Name what runs the workers: Numba's "omp" or "tbb" layer, or plain "threads"."""
     if _may_be_forked or os.environ.get("FASTML_THREADING") == "threads":
         return "threads"
-    with _starting:
-        if _running_layer() is None:
+    if _running_layer() is None:
+        with _starting:
             start_method = multiprocessing.get_start_method(allow_none=True)
             with keeping_openmp_limits():
                 numba.get_num_threads()  # starts the layer, which also pins the start method
@@ -91,7 +88,7 @@ def one_thread() -> Iterator[None]:
 
 def thread_count(n_jobs: int | None) -> int:
     """Turn `n_jobs` into a number of threads, without starting Numba's threading layer."""
-    limit = int(numba.get_num_threads() if _running_layer() else numba.config.NUMBA_NUM_THREADS)
+    limit = thread_mask() if _running_layer() else int(numba.config.NUMBA_NUM_THREADS)
     limit = 1 if _single_threaded.get() else thread_limit(limit)
     if n_jobs is None:
         return limit
@@ -105,15 +102,15 @@ def worth_waking(n_threads: int, work: float) -> int:
     return int(max(1, min(n_threads, work // _WORK_PER_THREAD)))
 
 
-def paced(n_items: int, first: int, most: int | Callable[[int], int]) -> Iterator[slice]:
+def paced(n_items: int, first: int, most: int) -> Iterator[slice]:
     """Cut a range into chunks that each take the caller a fraction of a second.
 
     Python answers Ctrl-C only between kernels, and the cost of an item depends on the data, so
-    each chunk is sized by how long the last one took. `most` may depend on the items done so far.
+    each chunk is sized by how long the last one took.
     """
     start, size = 0, first
     while start < n_items:
-        size = max(1, min(size, most(start) if callable(most) else most))
+        size = max(1, min(size, most))
         began = time.perf_counter()
         yield slice(start, min(start + size, n_items))
         start += size
@@ -155,6 +152,22 @@ def on_threads(work: Callable[[int], object], n_workers: int) -> None:
         errors = [error for _ in range(n_started) if (error := outcomes.get())]
     if errors:
         raise errors[0]
+
+
+def in_chunks(work: Callable[[slice], object], n_items: int, size: int, n_threads: int) -> None:
+    """Call `work` on each chunk of a range, on plain threads: for NumPy, which releases the GIL."""
+    starts, errors = iter(range(0, n_items, size)), list[BaseException]()
+
+    def take_chunks(worker: int) -> None:
+        try:
+            for start in starts:
+                if not errors:
+                    work(slice(start, min(start + size, n_items)))
+        except BaseException as error:  # such as Ctrl-C, which only one thread sees
+            errors.append(error)
+            raise
+
+    on_threads(take_chunks, min(n_threads, -(-n_items // size)))
 
 
 class _Tasks(types.SimpleIteratorType):
@@ -266,39 +279,18 @@ class Parallel:
         launch = FunctionType(_launch.__code__, {**globals(), "_kernel": kernel})
         launch.__qualname__ = f"launch_{kernel.__module__.rpartition('.')[2]}_{kernel.__qualname__}"
         self._launch: Any = jit()(launch)
-        self._last_seconds = 0.0  # of all its workers, when it last had several to use
-
-    @property
-    def is_compiled(self) -> bool:
-        """Say whether a call is likely to start without a wait for the compiler."""
-        return bool(getattr(self._launch, "overloads", True)) or cache.holds(
-            self._launch.__qualname__
-        )
 
     def __call__(self, n_tasks: int, n_workers: int, *args: Any) -> None:
         arguments = np.array([0, n_tasks], np.int64), *args
         n_workers = min(n_workers, n_tasks)
         if n_workers <= 1:
             self._launch(0, 0, arguments)
-            return
-        began, began_on_core = time.perf_counter(), time.thread_time()
-        if _crowding.is_crowded and self._last_seconds < SHORT_CALL * n_workers:
-            self._launch(0, 0, arguments)
-            self._last_seconds = time.thread_time() - began_on_core
-            return
-        self._share_out(n_workers, arguments)
-        on_core = time.thread_time() - began_on_core
-        self._last_seconds = on_core * n_workers
-        _crowding.note(on_core, time.perf_counter() - began)
-
-    def _share_out(self, n_workers: int, arguments: tuple[Any, ...]) -> None:
-        if threading_layer() == "threads":
+        elif threading_layer() == "threads":
             on_threads(lambda worker: self._launch(0, worker, arguments), n_workers)
-        elif n_workers >= (previous := numba.get_num_threads()):
-            self._launch(_starter(), n_workers, arguments)
         else:
-            numba.set_num_threads(n_workers)
+            previous = thread_mask()
             try:
+                thread_mask(min(n_workers, previous))
                 self._launch(_starter(), n_workers, arguments)
             finally:
-                numba.set_num_threads(previous)
+                thread_mask(previous)

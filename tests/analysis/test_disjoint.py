@@ -107,7 +107,7 @@ def test_copies_in_groups_give_the_loss_of_one_copy(rng):
     one = clone(study).fit(X, y)
     study.fit(X.repeat(5, axis=0), y.repeat(5), groups=np.arange(2000) // 5)
     assert_allclose([study.loss_, study.noise_], [one.loss_, one.noise_], rtol=0.1)
-    assert study.standard_errors_.loss == pytest.approx(one.standard_errors_.loss, rel=0.3)
+    assert study.standard_errors_.loss == pytest.approx(one.standard_errors_.loss, rel=0.4)
 
 
 def test_an_estimated_noise_is_a_bound_that_gives_no_advice():

@@ -86,7 +86,7 @@ def test_real_trees_match_exhaustive_search(n_classes, depth, least, rng):
     )
 
 
-@pytest.mark.parametrize(("depth", "least"), [(1, 1), *SHAPES])
+@pytest.mark.parametrize(("depth", "least"), [(1, 1), (3, 1), (None, 2), (5, 7)])
 @pytest.mark.parametrize("offset", [0, 1e9])
 def test_regression_trees_match_exhaustive_search(offset, depth, least, rng):
     X, _ = awkward_table(rng, 2, 110)

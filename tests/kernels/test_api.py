@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import eye_array
 from scipy.spatial.distance import cdist
 
+import fastml
 from fastml import kernels
 from tests import naive
 
@@ -59,10 +60,10 @@ def test_huge_weights_still_elect_the_heavier_label():
     assert kernels.vote([0, 1], [[0, 0, 1, 1, 1]], np.full((1, 5), 1e308)) == 1
 
 
-def test_a_split_is_a_stump_and_a_named_tuple():
+def test_a_split_is_a_named_tuple():
     split = kernels.best_stump([[1], [2], [3]], [0, 0, 1])
     assert split == (0, 2.5, 0, 1, True, 0.0) == pickle.loads(pickle.dumps(split))
-    assert split._replace(threshold=1.5).predict([[2]]) == 1
+    assert fastml.Stump(*split._replace(threshold=1.5)[:-1]).predict([[2]]) == 1
     assert len({split, kernels.StumpSplit(**split._asdict())}) == 1
 
 

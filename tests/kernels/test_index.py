@@ -8,9 +8,7 @@ from numpy.testing import assert_array_equal
 
 import fastml
 from fastml.kernels import Index, kneighbors
-from fastml.kernels._neighbors import index as segmented
-from fastml.kernels._neighbors.scan import run
-from fastml.kernels._neighbors.scan.sweep import NO_TURN
+from fastml.kernels._neighbors import snapshot as segmented
 from tests import naive
 from tests.processes import run_code
 
@@ -114,29 +112,6 @@ def test_a_borrowed_array_that_is_spoiled_cannot_leave_a_list_short(rng):
     queries, rows[:] = rows[:200].copy(), np.nan
     with pytest.raises(ValueError, match="NaN at row 0"):
         model.predict(queries)
-
-
-@pytest.mark.parametrize(
-    "join",
-    [
-        lambda rows: Index(rows, n_jobs=1).kneighbors(None, 3),
-        lambda rows: fastml.KNeighborsTransformer(n_jobs=1).fit_transform(rows),
-        lambda rows: fastml.KNeighborsClassifierCV([1], n_jobs=1).fit(rows, rows[:, 0] > 0),
-        lambda rows: fastml.KNeighborsRegressor(n_jobs=1).fit(rows, rows[:, 0]).predict(None),
-    ],
-    ids=["index", "transformer", "leave-one-out", "predict"],
-)
-def test_a_self_join_computes_each_pair_about_once(join, rng, monkeypatch):
-    pairs, sweep = [], run.sweep
-
-    def counting(n_tasks, n_workers, tasks, kernel, rows, visits, *rest):
-        n_turns = 1 if tasks.turn == NO_TURN else tasks.n_parts
-        pairs.append(tasks.n_queries * len(visits.panels) * run.WIDTH / n_turns)
-        sweep(n_tasks, n_workers, tasks, kernel, rows, visits, *rest)
-
-    monkeypatch.setattr(run, "sweep", counting)
-    join(rng.normal(size=(30000, 16)))
-    assert 0.5 < sum(pairs) / 30000**2 < 0.53
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps private memory with RLIMIT_DATA")

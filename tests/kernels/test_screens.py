@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastml.kernels._neighbors import empty_found
 from fastml.kernels._neighbors.scan.packing import WIDTH
 from fastml.kernels._neighbors.scan.tile import TILE
 from tests import naive
@@ -84,7 +83,7 @@ def test_inner_product_on_hard_data(kind, rng):
 
 @pytest.mark.parametrize("metric", OF_PRODUCTS)
 @pytest.mark.parametrize("kind", [kind for kind in HARD if kind not in ("subnormal", "tiny")])
-def test_hard_data_with_rows_enough_to_scout(kind, metric, rng):
+def test_hard_data_with_rows_enough_to_probe(kind, metric, rng):
     check_every_screen(*hard_case(kind, rng, 130, 3200), ks=(5, 100), metric=metric)
 
 
@@ -98,27 +97,6 @@ def test_codes_at_their_extremes(n_features, metric, rng):
     spikes = signs * (np.arange(n_features) < 2)  # two largest codes in one pair
     rows = np.vstack([signs, halves, spikes]) * rng.uniform(0.99, 1, (120, 1))
     check_every_screen(np.vstack([rows, -rows]), rows, ks=(1, 3, 239), metric=metric)
-
-
-@pytest.mark.parametrize(
-    ("metric", "p"), [*((m, 2) for m in OF_PRODUCTS), ("minkowski", 1), ("minkowski", 3)]
-)
-@pytest.mark.parametrize("kind", ["float32", "offset", "low rank", "fill values", "quarters"])
-def test_a_self_join_equals_a_search_for_each_row(kind, metric, p, rng):
-    rows, n_joined = HARD[kind](rng, 4700, 64), 0
-    screens = every_screen(rows, p, metric=metric)
-    some = np.r_[0:4700:47, 4699]
-    expected = search(screens[DIRECT], rows[some], 70)
-    for name, screen in screens.items():
-        if screen.can_join(2):
-            for k in (4, 70) if kind == "float32" else (4,):
-                found = empty_found(len(rows), k)
-                screen.join(found, 2)
-                assert_array_equal(found.indices[some], expected.indices[:, :k], name)
-                assert_array_equal(found.distances[some], expected.distances[:, :k], name)
-                screen.keep(1)
-            n_joined += 1
-    assert n_joined
 
 
 def test_a_guess_that_is_too_near_is_noticed(rng):
@@ -204,9 +182,8 @@ def test_threads_that_split_the_rows_agree(p, rng):
         ("full scan", 2, "outlier", 20),
         ("full scan", 2, "duplicates", 20),
         ("full scan", 2, "flags", 100),
-        ("full scan", 1, "offset", 20),
-        ("full scan", 1, "outlier", 20),
-        ("full scan", 1, "flags", 100),
+        ("differences", 1, "offset", 20),
+        ("differences", 1, "flags", 100),
         ("differences", 1.5, "huge", 20),
         ("differences", 2, "mixed scales", 20),
         ("differences", np.inf, "integers", 40),

@@ -4,8 +4,8 @@ import pytest
 from llvmlite import binding, ir
 from numpy.testing import assert_array_equal
 
+from fastml.kernels._neighbors.scan.accumulation import UNDERFLOW, approximate_power
 from fastml.kernels._neighbors.scan.packing import WIDTH
-from fastml.kernels._neighbors.scan.terms import UNDERFLOW, approximate_power
 from fastml.kernels._runtime.cpu import has_sdot
 from fastml.kernels._runtime.vectors.byte_ops import (
     ARITHMETICS,

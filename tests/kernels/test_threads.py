@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fastml.kernels import minkowski_distances
-from fastml.kernels._runtime import crowding, one_thread, paced, thread_count, threads
+from fastml.kernels._runtime import one_thread, paced, thread_count
 
 
 def test_thread_count():
@@ -34,18 +34,3 @@ def test_chunks_follow_the_time_they_take(seconds, sizes, monkeypatch):
     chunks = list(paced(100, 10, 50))
     assert [chunk.stop - chunk.start for chunk in chunks[:3]] == sizes
     assert [i for chunk in chunks for i in range(100)[chunk]] == list(range(100))
-
-
-def test_short_calls_keep_to_one_thread_while_the_machine_is_crowded(monkeypatch):
-    now, shared, crowd = [0.0], [], crowding.Crowding()
-    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
-    monkeypatch.setattr(threads, "_crowding", crowd)
-    monkeypatch.setattr(threads, "SHORT_CALL", 1e9)
-    monkeypatch.setattr(threads.Parallel, "_share_out", lambda *_: shared.append(True))
-    crowd.note(0.04, 0.1), crowd.note(0.04, 0.1)
-    assert (minkowski_distances(np.eye(200), p=1).sum(), shared) == (79600, [])
-    now[0] += 1
-    minkowski_distances(np.eye(200))
-    assert shared
-    crowd.note(0.1, 0.1)
-    assert not crowd.is_crowded

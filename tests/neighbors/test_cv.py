@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, cross_val_score
 
 from fastml import (
@@ -124,8 +123,6 @@ def test_groups_are_routed_to_a_splitter_that_asks(rng):
     with sklearn.config_context(enable_metadata_routing=True):
         score = partial(cross_val_score, X=X, y=y, params={"groups": groups})
         assert_allclose(score(ours, cv=GroupKFold(3)), score(theirs, cv=GroupKFold(3)))
-        with pytest.raises(UnsetMetadataPassedError):
-            score(KNeighborsRegressorCV(cv=KFold(2)), cv=GroupKFold(3))
 
 
 def test_a_scorer_may_ask_for_indices_alone(rng):

@@ -11,11 +11,11 @@ from sklearn.base import clone
 import fastml
 from fastml import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from fastml.kernels import Index
-from fastml.kernels._neighbors import Segment, index, make_metric
+from fastml.kernels._neighbors import snapshot
 from tests import naive
 from tests.datasets import HARD
 from tests.neighbors.test_sparse import assert_same
-from tests.screens import search
+from tests.screens import every_screen, search
 
 CUTS = [1, 2, 400, 403, 420, 421, 500]
 
@@ -89,9 +89,9 @@ def test_a_refused_batch_changes_nothing(X, y, weights, message):
 
 
 def test_adding_copies_each_row_a_few_times_and_never_the_large_part(rng, monkeypatch):
-    grown, sizes, part = Index(rng.random((50_000, 2))), [], index.Part
+    grown, sizes, part = Index(rng.random((50_000, 2))), [], snapshot.Segment
     monkeypatch.setattr(
-        index, "Part", lambda rows, *rest: sizes.append(len(rows)) or part(rows, *rest)
+        snapshot, "Segment", lambda rows, *rest: sizes.append(len(rows)) or part(rows, *rest)
     )
     for _ in range(500):
         grown.add(rng.random((2, 2)))
@@ -106,10 +106,10 @@ def test_every_screen_keeps_to_the_allowed_rows(kind, p, rng):
     allowed = np.flatnonzero(rng.random(1500) < 0.6).astype(np.int32)
     queries = np.vstack([rows[:20], rows[:20] + 1e30 * np.eye(20, 64)])
     distances, places = naive.nearest(fastml.minkowski_distances(queries, rows[allowed], p=p), 6)
-    segment = Segment(rows, make_metric("minkowski", 64, p), allowed).surveyed()
-    for offer in segment.offers():
+    mask = np.isin(np.arange(1500), allowed)
+    for searcher in every_screen(rows, p).values():
         assert_array_equal(
-            search(offer.build(segment, 1), queries, 6)[:2], (distances, allowed[places])
+            search(searcher, queries, 6, allowed=mask)[:2], (distances, allowed[places])
         )
 
 
@@ -119,8 +119,8 @@ def test_masks_that_change_or_will_not_do():
     mask[1] = False
     assert rows.kneighbors([[0]], 2, allowed=mask).indices.tolist() == [[3, 4]]
     assert rows.radius_neighbors([[0]], 9, allowed=mask & False).indices[0].size == 0
-    for queries, k in ([[0]], 3), (None, 2):
-        with pytest.raises(ValueError, match="Only 2 rows are allowed"):
+    for queries, k, why in ([[0]], 3, "but k is 3"), (None, 2, "and a row is not its own"):
+        with pytest.raises(ValueError, match=f"Only 2 rows are allowed, {why}"):
             rows.kneighbors(queries, k, allowed=mask)
     for wrong in (mask[1:], [0, 1, 0, 1, 1]):
         with pytest.raises(ValueError, match="boolean mask of shape"):

@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV
 import fastml
 from fastml import KNeighborsClassifier, NearestNeighbors
 from fastml._neighbors.metrics import metric_of
-from fastml.kernels._neighbors import Segment
+from fastml.kernels._neighbors import Table, plans_for
 from tests import naive
 from tests.datasets import HARD
 from tests.screens import DIRECT, search
@@ -43,10 +43,8 @@ def params_for(name, rng, n_features):
 
 def check_screens(metric, data, truth, fewest=2, **tolerance):
     rows = metric.prepared(data)
-    segment = Segment(rows, metric).surveyed()
-    found = {
-        offer.name: search(offer.build(segment, 1), rows[:40], 7) for offer in segment.offers()
-    }
+    table = Table(rows, metric).surveyed()
+    found = {plan.name: search(plan.build(table, 1), rows[:40], 7) for plan in plans_for(table)}
     assert len(found) >= fewest
     for each in found.values():
         assert_array_equal(each[:2], found[DIRECT][:2])

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 import fastml
 from fastml import KNeighborsClassifier, NearestNeighbors
 from fastml.kernels import Index
-from fastml.kernels._neighbors.sparse import search
+from fastml.kernels._neighbors import costs, segment
 from tests.datasets import HARD
 
 METRICS = [
@@ -36,7 +36,7 @@ def assert_same(found, expected):
 
 @pytest.fixture
 def inverted(monkeypatch):
-    monkeypatch.setattr(search, "_MAX_DENSE_FEATURES", 0)
+    monkeypatch.setattr(segment, "_MAX_DENSE_FEATURES", 0)
 
 
 @pytest.mark.usefixtures("inverted")
@@ -59,8 +59,8 @@ def test_the_inverted_index_on_hard_data(kind, rng):
 
 @pytest.mark.parametrize("block", [1 << 25, 1 << 16])
 def test_narrow_rows_are_searched_dense_a_block_at_a_time(block, rng, monkeypatch):
-    monkeypatch.setattr(search, "_BLOCK_BYTES", block)
-    monkeypatch.setattr(search.SparseSearch, "_prefers_dense", lambda *_: True)
+    monkeypatch.setattr(segment, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(costs, "inverted", lambda *_: 1e12)
     rows, allowed = (
         rng.normal(size=(900, 20)) * (rng.random((900, 20)) < 0.3),
         np.arange(900) % 3 > 0,

@@ -21,8 +21,8 @@ from ..._runtime import (
     worth_waking,
 )
 from ..._runtime.vectors.simd import splat, store
+from ..scan.accumulation import PRODUCT
 from ..scan.packing import WIDTH
-from ..scan.terms import PRODUCT
 from ..scan.tile import TILE, sums
 
 _ITERATIONS = 2

@@ -19,12 +19,12 @@ from ..._runtime import Array, ceil_div, jit
 from ..._runtime.vectors.folds import fold_sum
 from ..._runtime.vectors.simd import convert, load, maximum, minimum, splat, store
 from .. import costs
-from ..scan.base import Scan, offer
-from ..scan.frame import LANES, Frame, Placed, padded
-from ..scan.packing import Layout, Marks, encodes
-from ..scan.terms import BYTE_GAPS
-from ..screen import Bound, Offer
-from ..segment import Segment
+from ..scan.accumulation import BYTE_GAPS
+from ..scan.packing import ErrorTerms, Layout, encodes
+from ..scan.searcher import Scan, scan_plan
+from ..searcher import Bound, Plan
+from ..table import Table
+from ..transform import LANES, Placed, Transform, padded
 from .floats import placed_sample
 
 _SAMPLE = 256
@@ -69,7 +69,9 @@ def _fit_grid(sample: Array) -> _Grid:
 
 @encodes(_Grid)
 @jit(inline=True)
-def _encode(grid: _Grid, frame: Frame, point: Array, placed: Placed, words: Array) -> Marks:
+def _encode(
+    grid: _Grid, transform: Transform, point: Array, placed: Placed, words: Array
+) -> ErrorTerms:
     rounded = clipped = splat(np.float32(0), LANES)
     for j in range(0, point.size, LANES):
         values = load(point, j, LANES) * grid.steps + load(grid.shifts, j, LANES)
@@ -79,27 +81,27 @@ def _encode(grid: _Grid, frame: Frame, point: Array, placed: Placed, words: Arra
         store(words, j, convert(convert(codes, np.int32), np.int8))
     rounding = 1.001 * fold_sum(rounded) + _ARITHMETIC * point.size
     spread = math.inf if placed.is_clipped else 2.01 * rounding + 1.01 * fold_sum(clipped)
-    return Marks(-rounding, 0.0, 1.0, spread, -rounding)
+    return ErrorTerms(-rounding, 0.0, 1.0, spread, -rounding)
 
 
 class ByteGapScan(Scan):
     """A scan of the gaps between 8-bit codes."""
 
-    term = BYTE_GAPS
+    accumulation = BYTE_GAPS
 
-    def __init__(self, segment: Segment, n_threads: int) -> None:
-        super().__init__(segment, n_threads)
-        self._grid = _fit_grid(placed_sample(segment, _SAMPLE, n_threads))
-        self.bound = Bound(self.frame.scale * self._grid.steps, 1.0, 1 + 1e-6)
+    def __init__(self, table: Table, n_threads: int) -> None:
+        super().__init__(table, n_threads)
+        self._grid = _fit_grid(placed_sample(table, _SAMPLE, n_threads))
+        self.bound = Bound(self.transform.scale * self._grid.steps, 1.0, 1 + 1e-6)
 
     @classmethod
-    def offers(cls, segment: Segment) -> Iterator[Offer]:
+    def plans(cls, table: Table) -> Iterator[Plan]:
         """Apply to rows that fill a word."""
-        n_rows, n_features = segment.n_distinct, segment.n_features
-        if segment.frame is not None and _MIN_FEATURES <= n_features <= _MAX_FEATURES:
+        n_rows, n_features = table.n_distinct, table.n_features
+        if table.transform is not None and _MIN_FEATURES <= n_features <= _MAX_FEATURES:
             price = costs.fitting_grid(n_features) + costs.packing(n_rows, n_features)
             query = costs.scanning(BYTE_GAPS, n_rows, n_features)
-            yield offer("scan of 8-bit codes", cls, query, price=price, selecting=1.5)
+            yield scan_plan("scan of 8-bit codes", cls, query, setup=price, collecting=1.5)
 
     def coding(self, are_queries: bool) -> _Grid:
         """Give the same grid for rows and queries."""

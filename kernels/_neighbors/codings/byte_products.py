@@ -29,18 +29,19 @@ from ..._runtime.vectors.byte_ops import ARITHMETIC
 from ..._runtime.vectors.folds import fold_max, fold_pairs, fold_sum
 from ..._runtime.vectors.simd import convert, load, maximum, multiply_add, splat, store
 from .. import costs
-from ..scan.base import Scan, offer
-from ..scan.frame import LANES, Frame, Placed
-from ..scan.packing import Layout, Marks, encodes
+from ..scan.accumulation import BYTE_PRODUCTS
+from ..scan.packing import ErrorTerms, Layout, encodes
+from ..scan.searcher import Scan, scan_plan
 from ..scan.sweep import FINE_LANES
-from ..scan.terms import BYTE_PRODUCTS
 from ..scan.tile import BLOCK
-from ..screen import Offer
-from ..segment import Segment
-from .floats import Errors, errors_of, halved_bound, product_marks
+from ..searcher import Plan
+from ..table import Table
+from ..transform import LANES, Placed, Transform
+from .floats import Rounding, halved_bound, product_error_terms, rounding_for
 
 MAX_FEATURES = 1 << 16  # so that any sum of products fits 31 bits
 _MIN_FEATURES = 24
+_BLUNT_FEATURES = 2048  # the error grows with the width, and the spread of distances with its root
 _FEATURES_IN_BLOCK = 4 * BLOCK
 _WRAPS = ARITHMETIC.total_bits == 16
 _BIAS = ARITHMETIC.bias
@@ -53,12 +54,12 @@ _TYPICAL_ERROR = 12**-0.5  # of rounding to a whole number
 class Bytes(NamedTuple):
     """The coding."""
 
-    errors: Errors
+    rounding: Rounding
     top: float  # the largest code
     longest: float  # the greatest length of the codes that share a 16-bit total; or 0
     bias: int
     has_starts: bool  # words that cancel the bias, for the tile
-    sums_codes: bool  # into its start mark, which cancels the bias in a second check
+    sums_codes: bool  # into its start term, which cancels the bias in a second check
     balance: float  # b
     padding: int  # features, to a multiple of which a row is filled with zeros
 
@@ -75,7 +76,7 @@ def byte_coding(n_features: int, are_queries: bool, *, is_fine: bool = False) ->
         longest = _LONGEST
         typical = min(typical, longest / math.sqrt(min(n_features, _FEATURES_IN_BLOCK) / 2))
     return Bytes(
-        errors_of(n_features),
+        rounding_for(n_features),
         top=float(ARITHMETIC.top),
         longest=longest,
         bias=0 if are_queries else _BIAS,
@@ -107,7 +108,9 @@ def _start_word(sums: tuple[float, float]) -> int:
 
 @encodes(Bytes)
 @jit(inline=True)
-def _encode(coding: Bytes, frame: Frame, point: Array, placed: Placed, words: Array) -> Marks:
+def _encode(
+    coding: Bytes, transform: Transform, point: Array, placed: Placed, words: Array
+) -> ErrorTerms:
     scale = np.float32(_scale(coding, point))
     inverse, misses, spot = np.float32(1) / scale, splat(np.float32(0), LANES), 0
     all_sums = misses
@@ -128,35 +131,43 @@ def _encode(coding: Bytes, frame: Frame, point: Array, placed: Placed, words: Ar
     squared_slack = coding.balance * error + (1.011 * placed.squares + 102 * error) * (
         1 / coding.balance
     )
-    marks = product_marks(frame, placed, coding.errors, math.sqrt(squared_slack), np.float64(scale))
+    error_terms = product_error_terms(
+        transform, placed, coding.rounding, math.sqrt(squared_slack), np.float64(scale)
+    )
     if coding.sums_codes:
-        return Marks(np.float64(fold_sum(all_sums)), marks[1], marks[2], marks[3], marks[4])
-    return marks
+        return ErrorTerms(
+            np.float64(fold_sum(all_sums)),
+            error_terms[1],
+            error_terms[2],
+            error_terms[3],
+            error_terms[4],
+        )
+    return error_terms
 
 
 class ByteProductScan(Scan):
     """A scan of 8-bit codes of every feature."""
 
-    term = BYTE_PRODUCTS
+    accumulation = BYTE_PRODUCTS
 
-    def __init__(self, segment: Segment, n_threads: int) -> None:
-        super().__init__(segment, n_threads)
-        self.bound = halved_bound(self.frame)
+    def __init__(self, table: Table, n_threads: int) -> None:
+        super().__init__(table, n_threads)
+        self.bound = halved_bound(self.transform)
 
     @classmethod
-    def offers(cls, segment: Segment) -> Iterator[Offer]:
+    def plans(cls, table: Table) -> Iterator[Plan]:
         """Apply to rows that are wide enough to repay the work around the products."""
-        n_rows, n_features = segment.n_distinct, segment.n_features
-        if segment.frame is not None and _MIN_FEATURES <= n_features <= MAX_FEATURES:
+        n_rows, n_features = table.n_distinct, table.n_features
+        if table.transform is not None and _MIN_FEATURES <= n_features <= MAX_FEATURES:
             query = costs.scanning(BYTE_PRODUCTS, n_rows, n_features)
-            yield offer(
+            yield scan_plan(
                 "scan of 8-bit codes",
                 cls,
                 query,
-                price=costs.packing(n_rows, n_features),
-                selecting=2.5,
+                setup=costs.packing(n_rows, n_features),
+                collecting=2.5 * max(n_features / _BLUNT_FEATURES, 1),
             )
 
     def coding(self, are_queries: bool) -> Bytes:
         """Give the coding for the tile."""
-        return byte_coding(self.segment.n_features, are_queries)
+        return byte_coding(self.table.n_features, are_queries)

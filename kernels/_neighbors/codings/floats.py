@@ -1,14 +1,11 @@
-"""Float32 expansions: a distance as a part for each row, and a cheap sum over both.
+"""Float32 products: a distance as a part for each row, less the product of the two.
 
 Each row carries its own share of the rounding, so that neither an outlier nor a far query loosens
 the bound for the others. Below, g bounds the relative error of a float32 sum over the features,
 the rounding of the coordinates included.
 
-*Products.* The total is ``own[x] - q.x``, off by at most ``g (size[x] + |q| |x|)``. The row's start
+The total is ``own[x] - q.x``, off by at most ``g (size[x] + |q| |x|)``. The row's start
 is lowered by the first part, and slacks of ``sqrt(g) |z|`` make up the second.
-
-*Maxima*, for p = 1. Half the distance is ``sum(max(q, x)) - sum(q) / 2 - sum(x) / 2``, off by at
-most ``2 g`` times the Manhattan length of each, by which its start or offset is lowered.
 """
 
 import math
@@ -18,23 +15,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._runtime import Array, jit
-from ..._runtime.vectors.folds import fold_sum
-from ..._runtime.vectors.simd import convert, load, splat, store
+from ..._runtime.vectors.simd import load, store
 from .. import costs
 from ..exact.rows import as_rows
-from ..scan.base import Scan, offer
-from ..scan.frame import LANES, Frame, Placed, rounding_of
-from ..scan.packing import Layout, Marks, encodes, in_lanes, pack
-from ..scan.terms import HIGHER, PRODUCT, ROUNDING, UNDERFLOW
-from ..screen import Bound, Offer
-from ..segment import Segment
+from ..scan.accumulation import PRODUCT, ROUNDING, UNDERFLOW
+from ..scan.packing import ErrorTerms, Layout, encodes, in_lanes, pack
+from ..scan.searcher import Scan, scan_plan
+from ..searcher import Bound, Plan
+from ..table import Table
+from ..transform import LANES, Placed, Transform, rounding_of
 
 _MAX_FEATURES = 1 << 20  # beyond which g is too large to be of use
 _MIN_UNKEPT = 64  # features from which a model of products has no memory for float panels
 _LEAST_SLACK = 2.0**-50  # so that an infinite slack is never multiplied by zero
 
 
-class Errors(NamedTuple):
+class Rounding(NamedTuple):
     """What rounding can do to a sum over the features."""
 
     single: float  # g
@@ -42,10 +38,10 @@ class Errors(NamedTuple):
     underflow: float
 
 
-def errors_of(n_features: int) -> Errors:
+def rounding_for(n_features: int) -> Rounding:
     """Bound the errors for so many features."""
     single = (n_features + 12) * ROUNDING
-    return Errors(single / (1 - 2 * single), rounding_of(n_features), n_features * UNDERFLOW)
+    return Rounding(single / (1 - 2 * single), rounding_of(n_features), n_features * UNDERFLOW)
 
 
 @jit(inline=True)
@@ -56,105 +52,85 @@ def copy_point(point: Array, words: Array) -> None:
 
 
 @jit(inline=True)
-def product_marks(
-    frame: Frame, placed: Placed, errors: Errors, slack: float, scale: float
-) -> Marks:
-    """Mark a row whose products are right to within the product of two slacks.
+def product_error_terms(
+    transform: Transform, placed: Placed, rounding: Rounding, slack: float, scale: float
+) -> ErrorTerms:
+    """Give the error terms of a row whose products are right to within the product of two slacks.
 
-    Clipping shortens a distance, so it only waives the high. A clipped product means nothing.
+    Clipping shortens a distance, so it waives only the upper bound; in a product, both.
     """
-    margin, floor = errors.single * placed.size, errors.underflow + frame.floor
-    offset = placed.own - errors.double * placed.size + frame.shift - floor
+    margin, floor = rounding.single * placed.size, rounding.underflow + transform.floor
+    offset = placed.own - rounding.double * placed.size + transform.shift - floor
     spread = math.inf if placed.is_clipped else 2.01 * (margin + floor)
-    slack = math.inf if placed.is_clipped and frame.is_product else slack + _LEAST_SLACK
-    return Marks(placed.own - margin, slack, scale, spread, offset)
+    slack = math.inf if placed.is_clipped and transform.is_product else slack + _LEAST_SLACK
+    return ErrorTerms(placed.own - margin, slack, scale, spread, offset)
 
 
 class Products(NamedTuple):
-    """The coding for float32 products. Its scale mark is the row's length."""
+    """The coding for float32 products. Its scale term is the row's length."""
 
-    errors: Errors
+    rounding: Rounding
 
     def layout(self, n_features: int) -> Layout:
         """Give a word to each feature."""
         return Layout(n_features, np.float32)
 
 
-class _Maxima(Products):
-    pass
-
-
 @encodes(Products)
 @jit(inline=True)
 def _encode_products(
-    coding: Products, frame: Frame, point: Array, placed: Placed, words: Array
-) -> Marks:
+    coding: Products, transform: Transform, point: Array, placed: Placed, words: Array
+) -> ErrorTerms:
     copy_point(point, words)
-    slack = math.sqrt(coding.errors.single * placed.squares)
-    return product_marks(frame, placed, coding.errors, slack, math.sqrt(placed.squares))
+    slack = math.sqrt(coding.rounding.single * placed.squares)
+    return product_error_terms(transform, placed, coding.rounding, slack, math.sqrt(placed.squares))
 
 
-@encodes(_Maxima)
-@jit(inline=True)
-def _encode_maxima(
-    coding: _Maxima, frame: Frame, point: Array, placed: Placed, words: Array
-) -> Marks:
-    copy_point(point, words)
-    sums = sizes = splat(0.0, LANES)
-    for j in range(0, point.size, LANES):
-        values = convert(load(point, j, LANES), np.float64)
-        sums, sizes = sums + values, sizes + abs(values)
-    margin = 2 * coding.errors.single * fold_sum(sizes) + coding.errors.underflow
-    own = -fold_sum(sums) / 2 - margin
-    return Marks(own, 0.0, 1.0, math.inf if placed.is_clipped else 2.01 * margin, own)
-
-
-def placed_sample(segment: Segment, count: int, n_threads: int) -> Array:
-    """Give some of the distinct rows as they lie in the frame."""
-    assert segment.frame is not None
-    ids, coding = in_lanes(segment.distinct(count), 1), Products(errors_of(segment.n_features))
-    return pack(as_rows(segment.matrix), ids, segment.frame, coding, n_threads).words.view(
+def placed_sample(table: Table, count: int, n_threads: int) -> Array:
+    """Give some of the distinct rows as they lie in the transform."""
+    assert table.transform is not None
+    ids, coding = in_lanes(table.distinct(count), 1), Products(rounding_for(table.n_features))
+    return pack(as_rows(table.matrix), ids, table.transform, coding, n_threads).words.view(
         np.float32
     )
 
 
-def halved_bound(frame: Frame) -> Bound:
+def halved_bound(transform: Transform) -> Bound:
     """Give the bound for an expansion, which sums to half of the powers of the gaps."""
-    return Bound(frame.scale * 0.5 ** (1 / frame.reach_power), frame.reach_power, frame.growth)
+    return Bound(
+        transform.scale * 0.5 ** (1 / transform.reach_power),
+        transform.reach_power,
+        transform.growth,
+    )
 
 
-def float_offer(name: str, build: Any, segment: Segment, term: int) -> Iterator[Offer]:
-    """Offer a scan of float32 panels, if one applies."""
-    n_rows, n_features = segment.n_distinct, segment.n_features
-    if segment.frame is not None and n_features <= _MAX_FEATURES:
-        lasts = n_features < _MIN_UNKEPT or segment.frame.power != 2
-        query, price = costs.scanning(term, n_rows, n_features), costs.packing(n_rows, n_features)
-        yield offer(name, build, query, price=price, lasts=lasts)
+def float_plans(name: str, build: Any, table: Table, accumulation: int) -> Iterator[Plan]:
+    """Plan a scan of float32 panels, if one applies."""
+    n_rows, n_features = table.n_distinct, table.n_features
+    if table.transform is not None and n_features <= _MAX_FEATURES:
+        lasts = n_features < _MIN_UNKEPT or table.transform.power != 2
+        query, price = (
+            costs.scanning(accumulation, n_rows, n_features),
+            costs.packing(n_rows, n_features),
+        )
+        yield scan_plan(name, build, query, setup=price, lasts=lasts)
 
 
 class ProductScan(Scan):
     """A scan of float32 products."""
 
-    term = PRODUCT
-    _kind = Products
+    accumulation = PRODUCT
 
-    def __init__(self, segment: Segment, n_threads: int) -> None:
-        super().__init__(segment, n_threads)
-        self.bound = halved_bound(self.frame)
-        self._coding = self._kind(errors_of(segment.n_features))
+    def __init__(self, table: Table, n_threads: int) -> None:
+        super().__init__(table, n_threads)
+        self.bound = halved_bound(self.transform)
+        self._coding = Products(rounding_for(table.n_features))
 
     @classmethod
-    def offers(cls, segment: Segment) -> Iterator[Offer]:
-        """Apply wherever there is a frame."""
-        return float_offer("full scan", cls, segment, cls.term)
+    def plans(cls, table: Table) -> Iterator[Plan]:
+        """Apply wherever there is a transform."""
+        return float_plans("full scan", cls, table, cls.accumulation)
 
     def coding(self, are_queries: bool) -> Products:
         """Give the same coding for rows and queries."""
         return self._coding
-
-
-class MaximumScan(ProductScan):
-    """A scan of float32 maxima."""
-
-    term = HIGHER
-    _kind = _Maxima

@@ -1,6 +1,6 @@
 """Float32 differences: slower than an expansion, but nothing cancels, and any power will do.
 
-Let z be a row in the frame, D its distance there from the query q, and D' the distance between the
+Let z be a transformed row, D its distance from the transformed query q, and D' that between the
 two as stored.
 
 1. Each stored coordinate is off by at most ``e |z_j|``, and ``|z| <= |q| + D``. So D' is within
@@ -11,7 +11,7 @@ two as stored.
 3. Summing the terms adds the relative error of `growth_of`.
 
 A clipped row, a zero row among unit ones, the largest gap in place of a high power and a chord in
-place of its arc all understate the distance, so they have no high.
+place of its arc all understate the distance, so they have no upper bound.
 """
 
 import math
@@ -21,13 +21,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import Array, jit
-from ..scan.base import Scan
-from ..scan.frame import Frame, Placed
-from ..scan.packing import Layout, Marks, encodes
-from ..scan.terms import LARGEST, ROUNDING, UNDERFLOW, growth_of, term_for
-from ..screen import Bound, Offer, raised
-from ..segment import Segment
-from .floats import copy_point, float_offer
+from ..scan.accumulation import LARGEST, ROUNDING, UNDERFLOW, accumulation_for, growth_of
+from ..scan.packing import ErrorTerms, Layout, encodes
+from ..scan.searcher import Scan
+from ..searcher import Bound, Plan, raised
+from ..table import Table
+from ..transform import Placed, Transform
+from .floats import copy_point, float_plans
 
 _TINY = 2.0**-120  # covers subnormal coordinates and distances
 
@@ -46,38 +46,45 @@ class _Gaps(NamedTuple):
 
 @encodes(_Gaps)
 @jit(inline=True)
-def _encode(coding: _Gaps, frame: Frame, point: Array, placed: Placed, words: Array) -> Marks:
+def _encode(
+    coding: _Gaps, transform: Transform, point: Array, placed: Placed, words: Array
+) -> ErrorTerms:
     copy_point(point, words)
     error = 2.01 * ROUNDING * math.sqrt(placed.squares) + coding.intercept
-    floor = coding.factor * raised(error, frame.power) + coding.underflow
+    floor = coding.factor * raised(error, transform.power) + coding.underflow
     understates = coding.understates or placed.is_clipped or placed.is_blank
-    return Marks(0.0, 0.0, 1.0, math.inf if understates else 2.01 * floor, -floor)
+    return ErrorTerms(0.0, 0.0, 1.0, math.inf if understates else 2.01 * floor, -floor)
 
 
 class GapScan(Scan):
     """A scan of float32 differences."""
 
-    def __init__(self, segment: Segment, n_threads: int) -> None:
-        super().__init__(segment, n_threads)
-        n_features, p = segment.n_features, segment.metric.p
-        self.term, power = term_for(p)
-        arithmetic = growth_of(self.term, power, n_features)
+    def __init__(self, table: Table, n_threads: int) -> None:
+        super().__init__(table, n_threads)
+        n_features, p = table.n_features, table.metric.p
+        self.accumulation, power = accumulation_for(p)
+        arithmetic = growth_of(self.accumulation, power, n_features)
         t, excess = 2.0**-13 / power, max(power - 1, 0)
         growth = arithmetic * (1 + t) ** excess / (1 - 2 * ROUNDING) ** power
-        self.bound = Bound(self.frame.scale, self.frame.reach_power, growth * self.frame.growth)
+        self.bound = Bound(
+            self.transform.scale, self.transform.reach_power, growth * self.transform.growth
+        )
         # The error is known in the Euclidean norm, which bounds the others up to this.
-        norms = 1.0 if self.term == LARGEST else n_features ** max(1 - power / 2, 0)
+        norms = 1.0 if self.accumulation == LARGEST else n_features ** max(1 - power / 2, 0)
         self._coding = _Gaps(
             factor=norms * (1 + 1 / t) ** excess * arithmetic,
             intercept=math.sqrt(n_features) * _TINY,
-            underflow=n_features * UNDERFLOW + 2 * self.frame.floor,
-            understates=segment.metric.is_understated or (self.term == LARGEST and p < math.inf),
+            underflow=n_features * UNDERFLOW + 2 * self.transform.floor,
+            understates=table.metric.is_understated
+            or (self.accumulation == LARGEST and p < math.inf),
         )
 
     @classmethod
-    def offers(cls, segment: Segment) -> Iterator[Offer]:
-        """Apply wherever there is a frame."""
-        return float_offer("full scan by differences", cls, segment, term_for(segment.metric.p)[0])
+    def plans(cls, table: Table) -> Iterator[Plan]:
+        """Apply wherever there is a transform."""
+        return float_plans(
+            "full scan by differences", cls, table, accumulation_for(table.metric.p)[0]
+        )
 
     def coding(self, are_queries: bool) -> _Gaps:
         """Give the same coding for rows and queries."""

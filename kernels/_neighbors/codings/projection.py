@@ -19,36 +19,35 @@ from functools import cache, partial
 
 import numpy as np
 
-from ..._runtime import Array, aligned_empty, ceil_div, paced
+from ..._runtime import Array, aligned_empty, ceil_div, in_chunks, paced
 from .. import costs
-from ..exact.rows import Rows, as_rows
-from ..scan.base import offer
-from ..scan.frame import identity_frame
-from ..scan.packing import SCALE, SLACK, START, WIDTH, Packed, in_lanes, pack
-from ..scan.run import Run, Wanted
-from ..scan.sweep import Side
-from ..scan.terms import BYTE_PRODUCTS
+from ..collectors import Collector
+from ..exact.rows import RawRows, as_rows
+from ..scan.accumulation import BYTE_PRODUCTS
+from ..scan.packing import NOTHING, SCALE, SLACK, START, WIDTH, Packed, in_lanes, pack
+from ..scan.searcher import Batch, scan_plan
+from ..scan.sweep import Side, Visits
 from ..scan.tile import TILE
-from ..screen import Offer
-from ..segment import Segment
-from ..selection import empty_found
+from ..searcher import Plan
+from ..table import Table
+from ..transform import identity_transform
 from .axes import as_panels, mixed, principal_axes, products
 from .byte_products import MAX_FEATURES, ByteProductScan, Bytes, byte_coding
 from .cells import Cells, panels_for_tiles
-from .floats import Products, errors_of, placed_sample
+from .floats import Products, placed_sample, rounding_for
 
 # The counts in each family are prefixes of one set of axes. They fill the panels of `products`.
 _FAMILIES = ((32, 64, 96), (128, 160, 192), (256, 384, 512))
 _SAMPLE_PER_AXIS = 12
 _MAX_ERROR = 0.1  # as c
 _ROWS_PER_CELL, _MAX_CELLS, _SAMPLE_PER_CELL = 384, 256, 16
-_CELLS_SCOUTED = 2
-_MAX_K_SCOUTED = 64
-_VALUES_PER_CHUNK = 1 << 20
+_CELLS_PROBED = 2
+_MAX_K_PROBED = 64
+_VALUES_PER_CHUNK = 1 << 19
 
 
 def _rotation_error(n_features: int, n_axes: int) -> float:
-    return math.sqrt(n_axes) * errors_of(n_features).single
+    return math.sqrt(n_axes) * rounding_for(n_features).single
 
 
 class ProjectedScan(ByteProductScan):
@@ -56,39 +55,39 @@ class ProjectedScan(ByteProductScan):
 
     is_kept = True
 
-    def __init__(self, axes: Array, segment: Segment, n_threads: int) -> None:
-        super().__init__(segment, n_threads)
+    def __init__(self, axes: Array, table: Table, n_threads: int) -> None:
+        super().__init__(table, n_threads)
         self._n_axes, self._axes = len(axes), as_panels(mixed(axes, n_threads))
-        self._identity = identity_frame(len(axes))
-        n_cells = max(min(segment.n_distinct // _ROWS_PER_CELL, _MAX_CELLS), 1)
-        _, sample = self._rotate(self.rows, segment.distinct(_SAMPLE_PER_CELL * n_cells), n_threads)
+        self._identity = identity_transform(len(axes))
+        n_cells = max(min(table.n_distinct // _ROWS_PER_CELL, _MAX_CELLS), 1)
+        _, sample = self._rotate(self.rows, table.distinct(_SAMPLE_PER_CELL * n_cells), n_threads)
         self._cells = Cells(sample, n_cells, n_threads)
 
-        distinct = segment.distinct()
+        distinct = table.distinct()
         codes, cells = self._encode(self.rows, distinct, False, 1, n_threads)
         order = np.argsort(cells[:, 0], kind="stable")
         self._cell_starts = np.searchsorted(cells[order, 0], np.arange(n_cells + 1))
         for whole in np.split(order, [len(order) // WIDTH * WIDTH]):
             whole.reshape(-1, min(len(whole), WIDTH) or 1).sort()  # the lowest row first
         self.ids = in_lanes(distinct[order], WIDTH)
-        self.panels = _interleaved(codes, order, self.ids)._replace(offsets=np.empty(0))
+        self.panels = _interleaved(codes, order, self.ids, n_threads)._replace(offsets=np.empty(0))
         del codes
         fine = self._finely(self.rows, distinct[order], False, n_threads)
         self.fine = fine._replace(offsets=np.empty(0))
 
     @classmethod
-    def offers(cls, segment: Segment) -> Iterator[Offer]:
+    def plans(cls, table: Table) -> Iterator[Plan]:
         """Apply with up to half as many components as there are features, if a trial agrees."""
-        n_rows, n_features = segment.n_distinct, segment.n_features
-        if segment.frame is None or n_features > MAX_FEATURES:
+        n_rows, n_features = table.n_distinct, table.n_features
+        if table.transform is None or n_features > MAX_FEATURES:
             return
 
         @cache
         def axes(n_axes: int, n_threads: int) -> Array:
-            sample = placed_sample(segment, _SAMPLE_PER_AXIS * n_axes, n_threads)
+            sample = placed_sample(table, _SAMPLE_PER_AXIS * n_axes, n_threads)
             return principal_axes(sample, n_axes, n_threads)
 
-        def build(count: int, most: int, rows: Segment, n_threads: int) -> ProjectedScan:
+        def build(count: int, most: int, rows: Table, n_threads: int) -> ProjectedScan:
             return cls(axes(most, n_threads)[:count], rows, n_threads)
 
         for family in _FAMILIES:
@@ -99,12 +98,12 @@ class ProjectedScan(ByteProductScan):
             ]
             for count in counts:
                 finding = costs.finding_axes(n_features, counts[-1], _SAMPLE_PER_AXIS * counts[-1])
-                yield offer(
+                yield scan_plan(
                     f"scan of {count} principal components",
                     partial(build, count, counts[-1]),
                     costs.scanning(BYTE_PRODUCTS, n_rows, count)
                     + 2 * costs.projecting(1, n_features, count),
-                    price=costs.projecting(n_rows, n_features, count),
+                    setup=costs.projecting(n_rows, n_features, count),
                     streams=False,
                     trial=finding / len(counts),
                 )
@@ -113,88 +112,99 @@ class ProjectedScan(ByteProductScan):
         """Give the coding of the components."""
         return byte_coding(self._n_axes, are_queries)
 
-    def _rotate(self, rows: Rows, picks: Array, n_threads: int) -> tuple[Packed, Array]:
+    def _rotate(self, rows: RawRows, picks: Array, n_threads: int) -> tuple[Packed, Array]:
         """Give some rows in float32, and their components."""
-        floats = Products(errors_of(rows.n_features))
-        whole = pack(rows, in_lanes(picks, 1), self.frame, floats, n_threads)
+        floats = Products(rounding_for(rows.n_features))
+        whole = pack(rows, in_lanes(picks, 1), self.transform, floats, n_threads)
         return whole, products(whole.words.view(np.float32), self._axes, n_threads)
 
     def _encode(
-        self, rows: Rows, picks: Array, are_queries: bool, n_cells: int, n_threads: int
+        self, rows: RawRows, picks: Array, are_queries: bool, n_cells: int, n_threads: int
     ) -> tuple[Packed, Array]:
         """Code the components of some rows one by one. Find the cells nearest to each."""
         coding, error = self.coding(are_queries), _rotation_error(rows.n_features, self._n_axes)
         n_bytes = 4 * coding.layout(self._n_axes).n_words
         cells = np.empty((len(picks), n_cells), np.uint8)
         words = np.empty((len(picks), n_bytes), np.uint8)
-        marks = np.empty((len(picks), 4, 1), np.float32)
+        error_terms = np.empty((len(picks), 4, 1), np.float32)
         offsets = np.empty(len(picks))
         step = ceil_div(_VALUES_PER_CHUNK, rows.n_features + self._n_axes)
-        for chunk in paced(len(picks), step, step):
-            whole, components = self._rotate(rows, picks[chunk], n_threads)
+
+        def encode(chunk: slice) -> None:
+            whole, components = self._rotate(rows, picks[chunk], 1)
             size = len(components)
             short = pack(
-                as_rows(components), in_lanes(np.arange(size), 1), self._identity, coding, n_threads
+                as_rows(components), in_lanes(np.arange(size), 1), self._identity, coding, 1
             )
-            of_whole = whole.marks[:, :, 0].T.astype(np.float64)
-            of_short = short.marks[:, :, 0].T.astype(np.float64)
+            of_whole = whole.error_terms[:, :, 0].T.astype(np.float64)
+            of_short = short.error_terms[:, :, 0].T.astype(np.float64)
             # A start is at most half of the squared length.
             left_out = np.maximum(of_whole[SCALE] ** 2 * (1 + 5 * error) - 2 * of_short[START], 0)
             of_whole[SLACK] = np.sqrt(of_short[SLACK] ** 2 + left_out + of_whole[SLACK] ** 2)
             of_whole[SCALE] = of_short[SCALE]
             words[chunk] = short.words
-            marks[chunk, :, 0] = of_whole.T
+            error_terms[chunk, :, 0] = of_whole.T
             offsets[chunk] = whole.offsets
             if n_cells:
-                cells[chunk] = self._cells.nearest(components, n_cells, n_threads)
-        return Packed(words, marks, offsets, picks), cells
+                cells[chunk] = self._cells.nearest(components, n_cells, 1)
 
-    def _finely(self, rows: Rows, picks: Array, are_queries: bool, n_threads: int) -> Packed:
+        in_chunks(encode, len(picks), step, n_threads)
+        return Packed(words, error_terms, offsets, picks), cells
+
+    def _finely(self, rows: RawRows, picks: Array, are_queries: bool, n_threads: int) -> Packed:
         coding = byte_coding(rows.n_features, are_queries, is_fine=True)
-        return pack(rows, in_lanes(picks, 1), self.frame, coding, n_threads)
+        return pack(rows, in_lanes(picks, 1), self.transform, coding, n_threads)
 
-    def pack(self, rows: Rows, ids: Array, are_queries: bool, n_threads: int) -> Packed:
+    def pack(self, rows: RawRows, ids: Array, are_queries: bool, n_threads: int) -> Packed:
         """Pack the components."""
         picks = ids[ids >= 0]
         codes, _ = self._encode(rows, picks, are_queries, 0, n_threads)
-        return _interleaved(codes, np.arange(len(picks)), ids)
+        return _interleaved(codes, np.arange(len(picks)), ids, n_threads)
 
-    def pack_queries(self, queries: Rows, picks: Array, n_threads: int) -> Side:
+    def pack_queries(self, queries: RawRows, picks: Array, n_threads: int) -> Side:
         """Pack some of the queries, and code all their features for the second check."""
         tiles = super().pack_queries(queries, picks, n_threads).coarse
         return Side(tiles, self._finely(queries, picks, True, n_threads))
 
-    def scout(self, queries: Rows, picks: Array, k: int, n_workers: int) -> Wanted:
+    def probe(self, queries: RawRows, collector: Collector, n_workers: int) -> Batch:
         """Put similar queries together, and search the cells nearest to each for a first answer."""
-        if k > _MAX_K_SCOUTED or self._cells.count < 4 * _CELLS_SCOUTED:
-            return super().scout(queries, picks, k, n_workers)
-        codes, cells = self._encode(queries, picks, True, _CELLS_SCOUTED, n_workers)
-        order = np.lexsort(cells.T[::-1])
-        picks, cells, reaches = picks[order], cells[order], np.empty(len(picks))
-        tiles = _interleaved(codes, order, in_lanes(picks, TILE))
-        for chunk in paced(len(tiles.ids), 10**8 // self.segment.n_distinct + 1, len(tiles.ids)):
+        if collector.k > _MAX_K_PROBED or self._cells.count < 4 * _CELLS_PROBED:
+            return super().probe(queries, collector, n_workers)
+        every = np.arange(len(queries.data), dtype=np.int32)
+        codes, cells = self._encode(queries, every, True, _CELLS_PROBED, n_workers)
+        picks = np.lexsort(cells.T[::-1]).astype(np.int32)
+        tiles = _interleaved(codes, picks, in_lanes(picks, TILE), n_workers)
+        # With no slack the totals are estimates, so the lists are of true but not the best rows.
+        rough = tiles._replace(error_terms=tiles.error_terms.copy())
+        rough.error_terms[:, SLACK] = 0
+        first = collector.like()
+        for chunk in paced(len(tiles.ids), 10**8 // self.table.n_distinct + 1, len(tiles.ids)):
             some = slice(TILE * chunk.start, TILE * chunk.stop)
-            found = empty_found(len(picks[some]), k)
             part = Packed(
-                tiles.words[chunk], tiles.marks[chunk], tiles.offsets[some], tiles.ids[chunk]
+                rough.words[chunk], rough.error_terms[chunk], rough.offsets[some], rough.ids[chunk]
             )
-            run = Run(self, Wanted(queries, picks[some]), found, n_workers)
-            run.roughly(part, *panels_for_tiles(cells[some], self._cell_starts))
-            reaches[some] = found.distances[:, -1]
-        # A self-join packs its rows anew, block by block.
-        fine = None if queries is self.rows else self._finely(queries, picks, True, n_workers)
-        return Wanted(queries, picks, reaches, fine and Side(tiles, fine))
+            visits = Visits(*panels_for_tiles(cells[picks[some]], self._cell_starts))
+            self.visit(
+                Batch(queries, picks[some], Side(part, NOTHING)),
+                visits,
+                first.some(some),
+                n_workers,
+            )
+        packed = Side(tiles, self._finely(queries, picks, True, n_workers))
+        return Batch(queries, picks, packed, first.distances[:, -1].copy())
 
 
-def _interleaved(codes: Packed, order: Array, ids: Array) -> Packed:
+def _interleaved(codes: Packed, order: Array, ids: Array, n_threads: int) -> Packed:
     """Lay out rows that were packed one by one, in some order, as the panels of `ids`."""
     (n_panels, width), lanes = ids.shape, np.resize(order, ids.size).reshape(ids.shape)
     words = aligned_empty((n_panels, codes.words.shape[1] // 4, width), np.int32)
-    marks = aligned_empty((n_panels, 4, width), np.float32)
-    for start in range(0, n_panels, 256):
-        some = slice(start, start + 256)
+    error_terms = aligned_empty((n_panels, 4, width), np.float32)
+
+    def fill(some: slice) -> None:
         words[some] = codes.words.view(np.int32)[lanes[some]].transpose(0, 2, 1)
-        marks[some] = codes.marks[lanes[some], :, 0].transpose(0, 2, 1)
+        error_terms[some] = codes.error_terms[lanes[some], :, 0].transpose(0, 2, 1)
+
+    in_chunks(fill, n_panels, 256, n_threads)
     return Packed(
-        words.view(np.uint8).reshape(n_panels, -1), marks, codes.offsets[lanes.ravel()], ids
+        words.view(np.uint8).reshape(n_panels, -1), error_terms, codes.offsets[lanes.ravel()], ids
     )

@@ -1,9 +1,10 @@
 """The search that discards nothing: a distance to every row, read where it lies.
 
 It needs no preparation, so it answers the first few queries. No data can slow it, so it is also
-what remains when every screen has failed.
+what remains when every other searcher has failed.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -20,11 +21,11 @@ from ..._runtime import (
     worth_waking,
 )
 from .. import costs
-from ..screen import UNLIMITED, Allowance, Offer, Screen
-from ..segment import Segment
-from ..selection import RUN, Found, clear_all, finish, gather_parts, record_run, split
+from ..collectors import RUN, Collector, clear_all, collect_run, finish, gather_parts, split
+from ..searcher import Plan, Searcher
+from ..table import Table
 from .distance import Formula, interleave, interleaved_distances
-from .rows import NotFiniteError, Rows, all_finite, as_rows, fetch, read, read_each
+from .rows import NotFiniteError, RawRows, all_finite, as_rows, fetch, read, read_each
 
 _CELLS_IN_L1 = 1024
 _CELLS_PER_BLOCK = 1 << 14  # of queries
@@ -37,22 +38,22 @@ _MIN_TO_INTERLEAVE = 8  # queries in a block
 def _compare(
     worker: int,
     queue: Array,
-    rows: Rows,
-    allowed: Array,
+    rows: RawRows,
+    listed: Array,
     span: tuple[int, int, bool],
-    queries: Rows,
+    queries: RawRows,
     block: int,
     formula: Formula,
     wide: Array,
     woven: Array,
     results: Array,
     chosen: Array,
-    found: Found,
+    collector: Collector,
     is_faulty: Array,
 ) -> None:
     """Task t compares block ``t // n_parts`` of the queries with part ``t % n_parts`` of a span."""
     n_queries, (first, last, is_last) = len(queries.data), span
-    n_parts, step = len(found.counts) // n_queries, wide.shape[1] - block - 1
+    n_parts, step = len(collector.counts) // n_queries, wide.shape[1] - block - 1
     points, near, out = wide[worker, :block], wide[worker, block:], results[worker]
     places = chosen[worker]
     for task in claim(queue):
@@ -64,54 +65,43 @@ def _compare(
         for start in range(first + (last - first) * part // n_parts, stop, step):
             others = near[: min(step, stop - start)]
             for j in range(len(others)):
-                places[j] = allowed[start + j] if allowed.size else start + j
+                places[j] = listed[start + j] if listed.size else start + j
             read_each(rows, places[: len(others)], others)
             for row in range(start + step, min(start + 2 * step, stop)):
-                fetch(rows.data, allowed[row] if allowed.size else row)
+                fetch(rows.data, listed[row] if listed.size else row)
             if not all_finite(others):
                 is_faulty[0] = True
             groups = woven[worker][: interleave(others, formula, woven[worker])]
             for i in range(size):
                 interleaved_distances(points[i], others, groups, formula, out)
-                record_run(found, unsigned(base + i), out, places[: len(others)])
+                collect_run(collector, unsigned(base + i), out, places[: len(others)])
         if is_last:
             for i in range(size):
-                finish(found, base + i)
+                finish(collector, base + i)
 
 
-class Direct(Screen):
+class Direct(Searcher):
     """A distance to every row."""
 
-    def __init__(self, segment: Segment) -> None:
-        self._segment = segment
-        self._rows = as_rows(segment.matrix)
-        self._allowed = np.empty(0, np.int32) if segment.allowed is None else segment.allowed
-        self._cost = self._query_cost(segment)
-
-    @staticmethod
-    def _query_cost(segment: Segment) -> float:
-        return segment.n_allowed * costs.comparing(segment.metric.p, segment.n_features)
+    def __init__(self, table: Table, n_threads: int = 1) -> None:
+        self._table, self._rows = table, as_rows(table.matrix)
 
     @classmethod
-    def offers(cls, segment: Segment) -> Iterator[Offer]:
+    def plans(cls, table: Table) -> Iterator[Plan]:
         """Apply to any rows."""
-        screen = cls(segment)
-        reading = costs.STARTING + costs.reading(segment.n_allowed * segment.matrix[0].nbytes)
-        yield Offer(
-            "direct comparison",
-            lambda *_: screen,
-            cls._query_cost(segment),
-            overhead=reading,
-            selecting=0.2,
-        )
+        per_query = len(table.matrix) * costs.comparing(table.metric.p, table.n_features)
+        per_call = costs.STARTING + costs.reading(table.matrix.nbytes)
+        yield Plan("direct comparison", cls, per_query, per_call, collecting=0.2)
 
     def search(
-        self, queries: Array, found: Found, n_threads: int, allowance: Allowance = UNLIMITED
+        self, queries: Array, collector: Collector, n_threads: int, budget: float = math.inf
     ) -> float:
         """Fill a list for each query."""
-        (n_queries, n_features), n_rows = queries.shape, self._segment.n_allowed
-        n_workers = worth_waking(n_threads, n_queries * self._cost)
-        parts = split(found, n_workers if n_queries < 4 * n_workers else 1)
+        listed, (n_queries, n_features) = np.flatnonzero(collector.allowed), queries.shape
+        n_rows = len(listed) or len(self._rows.data)
+        cost = n_queries * n_rows * costs.comparing(self._table.metric.p, n_features)
+        n_workers = worth_waking(n_threads, cost)
+        parts = split(collector, n_workers if n_queries < 4 * n_workers else 1)
         n_parts = len(parts.counts) // n_queries
         block = min(
             ceil_div(_CELLS_PER_BLOCK, n_features), ceil_div(n_queries * n_parts, n_workers)
@@ -125,14 +115,14 @@ class Direct(Screen):
             np.zeros((n_workers, step + RUN)),
             np.empty((n_workers, step + 8), np.int64),
         )
-        job = as_rows(queries), block, self._segment.metric.formula, *scratch, parts
+        job = as_rows(queries), block, self._table.metric.formula, *scratch, parts
         n_tasks, is_faulty = ceil_div(n_queries, block) * n_parts, np.zeros(1, np.bool_)
-        first = int(n_rows * n_workers * costs.SAFE_STEP / (n_queries * self._cost))
+        first = int(n_rows * n_workers * costs.SAFE_STEP / cost)
         clear_all(parts)
         for span in paced(n_rows, first, n_rows):
-            where = self._allowed, (span.start, span.stop, span.stop == n_rows)
+            where = listed, (span.start, span.stop, span.stop == n_rows)
             _compare(n_tasks, n_workers, self._rows, *where, *job, is_faulty)
             if is_faulty[0]:
                 raise NotFiniteError
-        gather_parts(found, parts)
+        gather_parts(collector, parts)
         return 0.0

@@ -6,10 +6,11 @@ the same for every vector width.
 """
 
 import math
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import float64, int64
+from numba import float64
 
 from ..._runtime import Array, Routines, jit, unsigned
 from ..._runtime.vectors.folds import fold_four, fold_max, fold_sum, fold_to_eight
@@ -34,9 +35,9 @@ _LARGEST = float(np.finfo(np.float64).max)
 # Below this, 1 - cos has cancelled too many digits.
 NEARLY_PARALLEL = 1e-3
 
-MINKOWSKI, EUCLIDEAN, MANHATTAN, CHEBYSHEV, SQEUCLIDEAN = range(5)  # of the gaps alone
-COSINE, INNER_PRODUCT, MAHALANOBIS, HAVERSINE = range(5, 9)
-_ROUTINES = Routines(float64, float64[::1], float64[::1], int64, float64, float64[::1])
+MINKOWSKI, EUCLIDEAN, MANHATTAN, CHEBYSHEV = OF_GAPS = tuple(range(4))
+SQEUCLIDEAN, COSINE, INNER_PRODUCT, MAHALANOBIS, HAVERSINE, FAR_WEIGHTED = range(4, 10)
+_ROUTINES = Routines(float64, float64[::1], float64[::1], float64, float64[::1])
 _call = _ROUTINES.call
 
 
@@ -46,7 +47,7 @@ class Formula(NamedTuple):
     kind: int
     p: float
     weights: Array  # for MINKOWSKI one for each feature, or none; for MAHALANOBIS a flat matrix
-    routine: int  # the address of `_any_distance`, unless the kind is inlined
+    routine: int  # the address of its function, unless the kind is inlined
 
 
 @jit(inline=True)
@@ -148,6 +149,26 @@ def minkowski(a: Array, b: Array, p: float, weights: Array) -> float:
 
 
 @jit(inline=True)
+def _far_weighted(a: Array, b: Array, p: float, weights: Array) -> float:
+    """Do as `minkowski` under weights so far from 1 that a power alone may not be representable."""
+    total, heaviest, largest = _power_sum(a, b, p, weights), 1.0, -math.inf
+    for j in range(a.size):
+        heaviest = max(heaviest, weights[j])
+    if _SAFE_SUM * heaviest < total < math.inf:
+        return _root(total, p)
+
+    def logarithm(j: int) -> float:
+        return math.log(abs(a[j] - b[j])) + math.log(weights[j]) / p if weights[j] else -math.inf
+
+    for j in range(a.size):
+        largest = max(largest, logarithm(j))
+    total = 0.0
+    for j in range(a.size):
+        total += math.exp(p * (logarithm(j) - largest))
+    return math.exp(largest + (math.log(total) / p if math.isfinite(largest) else 0.0))
+
+
+@jit(inline=True)
 def peak_and_length(row: Array) -> tuple[float, float]:
     """Give a row's largest magnitude and its length in that unit, neither of which overflows."""
     peak = 0.0
@@ -240,25 +261,27 @@ def _haversine(a: Array, b: Array) -> float:
     return 2 * math.asin(math.sqrt(min(max(north * north + a[-1] * b[-1] * (east * east), 0), 1)))
 
 
-@jit()
-def _any_distance(a: Array, b: Array, kind: int, p: float, weights: Array) -> float:
-    if kind == COSINE:
-        return _cosine(a, b)
-    if kind == INNER_PRODUCT:
-        return 0.0 - _product(a, b)  # never minus zero
-    if kind == SQEUCLIDEAN:
-        return _power_sum(a, b, 2.0, a[:0])
-    if kind == MAHALANOBIS:  # the first half of a row is only for the screens
-        return _mahalanobis(a[a.size // 2 :], b[a.size // 2 :], weights)
-    if kind == HAVERSINE:
-        return _haversine(a, b)
-    return minkowski(a, b, p, weights)
+_FUNCTIONS = {
+    MINKOWSKI: lambda a, b, p, weights: minkowski(a, b, p, weights),
+    FAR_WEIGHTED: lambda a, b, p, weights: _far_weighted(a, b, p, weights),
+    SQEUCLIDEAN: lambda a, b, p, weights: _power_sum(a, b, 2.0, a[:0]),
+    COSINE: lambda a, b, p, weights: _cosine(a, b),
+    INNER_PRODUCT: lambda a, b, p, weights: 0.0 - _product(a, b),  # never minus zero
+    # The first half of a row is only for screening.
+    MAHALANOBIS: lambda a, b, p, roots: _mahalanobis(a[a.size // 2 :], b[a.size // 2 :], roots),
+    HAVERSINE: lambda a, b, p, weights: _haversine(a, b),
+}
+
+
+@cache
+def _address(kind: int) -> int:
+    _FUNCTIONS[kind].__qualname__ = f"distance_{kind}"
+    return _ROUTINES.address_of(jit()(_FUNCTIONS[kind]))
 
 
 def formula_of(kind: int, p: float, weights: Array) -> Formula:
     """Describe a distance to the kernels of this process."""
-    is_inlined = kind in (EUCLIDEAN, MANHATTAN, CHEBYSHEV)
-    return Formula(kind, p, weights, 0 if is_inlined else _ROUTINES.address_of(_any_distance))
+    return Formula(kind, p, weights, _address(kind) if kind in _FUNCTIONS else 0)
 
 
 @jit(inline=True)
@@ -308,7 +331,7 @@ def distance(a: Array, b: Array, formula: Formula) -> float:
         return _finite_minkowski(a, b, 1.0, a[:0])
     if formula.kind == CHEBYSHEV:
         return _largest_gap(a, b, a[:0])
-    return _call(formula.routine, a, b, formula.kind, formula.p, formula.weights)
+    return _call(formula.routine, a, b, formula.p, formula.weights)
 
 
 @jit(internal=True)

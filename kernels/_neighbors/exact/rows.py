@@ -3,7 +3,6 @@
 So one compiled kernel serves every dtype, read-only arrays and memory maps, with no copy.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +11,10 @@ from ..._runtime import (
     Array,
     ceil_div,
     check_finite,
+    in_chunks,
     is_sparse,
     jit,
     lossless_float,
-    on_threads,
-    paced,
     unsigned,
 )
 from ..._runtime.vectors.float_bits import from_half
@@ -29,7 +27,7 @@ _CELLS_PER_STEP = 1 << 18
 _PREFETCHED_BYTES = 4096
 
 
-class Rows(NamedTuple):
+class RawRows(NamedTuple):
     """A matrix."""
 
     data: Array  # (n_rows, bytes in a row) uint8, read-only
@@ -50,12 +48,12 @@ def borrowable(matrix: Array) -> Array:
     return np.ascontiguousarray(matrix, _stored_dtype(matrix))
 
 
-def as_rows(matrix: Array) -> Rows:
+def as_rows(matrix: Array) -> RawRows:
     """View a matrix as rows."""
     stored = borrowable(matrix)
     data = stored.view(np.uint8)
     data.flags.writeable = False
-    return Rows(data, _KINDS[stored.dtype], stored.shape[1])
+    return RawRows(data, _KINDS[stored.dtype], stored.shape[1])
 
 
 def is_borrowable(matrix: Array) -> bool:
@@ -74,26 +72,21 @@ def checked_rows(
         return matrix
     borrows = is_borrowable(matrix) and not copy
     out = matrix if borrows else np.empty(matrix.shape, _stored_dtype(matrix))
-    step = ceil_div(_CELLS_PER_STEP, matrix.shape[1])
-    starts, faults = range(0, len(matrix), step), []
+    faults = []
 
-    def check(some: range, n_workers: int, worker: int) -> None:
-        for start in some[len(some) * worker // n_workers : len(some) * (worker + 1) // n_workers]:
-            block = out[start : start + step]
-            if not borrows:
-                with np.errstate(over="ignore"):
-                    block[:] = matrix[start : start + step]
-            if (
-                matrix.dtype.kind == "f"
-                and not (~np.isinf(block) if allow_nan else np.isfinite(block)).all()
-            ):
-                faults.append(start)
+    def check(chunk: slice) -> None:
+        if not borrows:
+            with np.errstate(over="ignore"):
+                out[chunk] = matrix[chunk]
+        if (
+            matrix.dtype.kind == "f"
+            and not (~np.isinf(out[chunk]) if allow_nan else np.isfinite(out[chunk])).all()
+        ):
+            faults.append(chunk.start)
 
-    for chunk in paced(len(starts), 64, len(starts)):
-        n_workers = min(n_threads, len(starts[chunk]))
-        on_threads(partial(check, starts[chunk], n_workers), n_workers)
-        if faults:
-            check_finite(out[min(faults) :], name, allow_nan=allow_nan, first_row=min(faults))
+    in_chunks(check, len(matrix), ceil_div(_CELLS_PER_STEP, matrix.shape[1]), n_threads)
+    if faults:
+        check_finite(out[min(faults) :], name, allow_nan=allow_nan, first_row=min(faults))
     return out
 
 
@@ -119,7 +112,7 @@ def _widen_halves(row: Array, n_features: int, out: Array) -> None:
 
 
 @jit(inline=True)
-def _read(rows: Rows, index: int, out: Array) -> None:
+def _read(rows: RawRows, index: int, out: Array) -> None:
     row, kind, n_features = rows.data[unsigned(index)], rows.kind, rows.n_features
     if kind == 0:
         _widen(row, n_features, np.float64(0), out)
@@ -134,13 +127,13 @@ def _read(rows: Rows, index: int, out: Array) -> None:
 
 
 @jit(internal=True)
-def read(rows: Rows, index: int, out: Array) -> None:
+def read(rows: RawRows, index: int, out: Array) -> None:
     """Write one row to the start of `out`, which is float64."""
     _read(rows, index, out)
 
 
 @jit(internal=True)
-def read_each(rows: Rows, indices: Array, out: Array) -> None:
+def read_each(rows: RawRows, indices: Array, out: Array) -> None:
     """Write some rows to the first rows of `out`."""
     for i in range(indices.size):
         _read(rows, indices[i], out[i])

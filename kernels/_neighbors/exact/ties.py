@@ -2,7 +2,7 @@
 
 Equal rows are searched as one, the lowest, and the others follow it into a list.
 
-Where all cells are whole multiples of one *grain*, as flags are, distances come in steps.
+Where all cells are whole multiples of one *lattice step*, as flags are, distances come in steps.
 A row that cannot be a whole step nearer than the k-th is at best tied with it, and then matters
 only if its row number is lower.
 """
@@ -15,12 +15,12 @@ import numpy as np
 from ..._runtime import Array, ceil_div, jit, paced, signed, unsigned
 from ..._runtime.vectors.folds import fold_max, fold_sum
 from ..._runtime.vectors.simd import load, load_like, maximum, multiply_add, splat
-from ..selection import Found, record
-from .distance import COSINE, INNER_PRODUCT, NEARLY_PARALLEL, SQEUCLIDEAN, Formula
-from .rows import Rows, as_rows, read
+from ..collectors import Collector, collect, is_allowed
+from .distance import COSINE, INNER_PRODUCT, NEARLY_PARALLEL, OF_GAPS, SQEUCLIDEAN, Formula
+from .rows import RawRows, as_rows, read
 
-LANES = 8  # a row that is checked for its grain must be padded with zeros to a multiple
-_FINEST = 1 / 16  # every grain is a multiple of this, so that float64 holds its multiples
+LANES = 8  # a row that is checked for its lattice step must be padded with zeros to a multiple
+_FINEST = 1 / 16  # every lattice step is a multiple of this, so that float64 holds its multiples
 _EXACT = 2.0**45  # whole numbers up to here survive a root and its power
 _MAX_STEPS = 1e5  # between two rows, beyond which ties are rare and no bound sees one step
 _MAX_PROBES = 16
@@ -35,8 +35,8 @@ class Ties(NamedTuple):
 
     distinct: Array = _NONE  # the lowest of each set of equal rows; empty for all the rows
     next_copy: Array = _NONE  # for each row, the next one that equals it, or -1
-    grain: float = 0.0  # 0 if there is none
-    longest: float = 0.0  # the greatest squared length of a row, in grains
+    lattice_step: float = 0.0  # 0 if there is none
+    longest: float = 0.0  # the greatest squared length of a row, in lattice steps
 
 
 @jit(inline=True)
@@ -60,7 +60,7 @@ def _equal(a: Array, b: Array) -> bool:
 
 @jit()
 def _link(
-    rows: Rows, picks: Array, wide: Array, salts: Array, table: Array, next_copy: Array
+    rows: RawRows, picks: Array, wide: Array, salts: Array, table: Array, next_copy: Array
 ) -> None:
     """Chain equal rows, through a table of the hash and the latest of each set.
 
@@ -84,7 +84,7 @@ def _link(
             break
 
 
-def _next_copies(rows: Rows, picks: Array) -> Array:
+def _next_copies(rows: RawRows, picks: Array) -> Array:
     n_rows, n_features = len(rows.data), rows.n_features
     salts = np.random.default_rng(0).integers(2**63, size=n_features, dtype=np.uint64) * 2 + 1
     table = np.full((1 << (3 * n_rows // 2).bit_length(), 2), -1, np.int32)
@@ -95,30 +95,34 @@ def _next_copies(rows: Rows, picks: Array) -> Array:
 
 
 @jit(inline=True)
-def squared_grains(padded: Array, grain: float) -> float:
-    """Give a row's squared length in grains, or infinity unless its cells are whole grains."""
+def squared_lattice_steps(padded: Array, lattice_step: float) -> float:
+    """Give a row's squared length in lattice steps, or infinity if it is off the lattice."""
     squares = misfit = splat(0.0, LANES)
-    inverse = 1 / grain if grain else 0.0
+    inverse = 1 / lattice_step if lattice_step else 0.0
     for j in range(0, padded.size, LANES):
         cells = load(padded, j, LANES)
         whole = round(cells * inverse)
         squares = multiply_add(whole, whole, squares)
-        misfit = maximum(abs(whole * grain - cells), misfit)
+        misfit = maximum(abs(whole * lattice_step - cells), misfit)
     total = fold_sum(squares)
-    return total if fold_max(misfit) == 0 and total * (grain / _FINEST) ** 2 < _EXACT else math.inf
+    return (
+        total
+        if fold_max(misfit) == 0 and total * (lattice_step / _FINEST) ** 2 < _EXACT
+        else math.inf
+    )
 
 
 @jit()
-def _longest(rows: Rows, start: int, stop: int, grain: float, padded: Array) -> float:
+def _longest(rows: RawRows, start: int, stop: int, lattice_step: float, padded: Array) -> float:
     longest = 0.0
     for row in range(start, stop):
         read(rows, row, padded)
-        longest = max(longest, squared_grains(padded, grain))
+        longest = max(longest, squared_lattice_steps(padded, lattice_step))
     return longest
 
 
-def grain_of(cells: Array) -> float:
-    """Give the largest grain of which all float64 cells are whole multiples, or 0."""
+def lattice_step_of(cells: Array) -> float:
+    """Give the largest lattice step of which all float64 cells are whole multiples, or 0."""
     if np.abs(cells).max(initial=0) > _EXACT or (np.rint(cells / _FINEST) != cells / _FINEST).any():
         return 0.0
     return float(
@@ -126,42 +130,52 @@ def grain_of(cells: Array) -> float:
     )
 
 
-def is_exact(squared_length: float, grain: float) -> bool:
-    """Say whether sums over a row of this squared length, in grains, are free of rounding."""
-    return squared_length * (grain / _FINEST) ** 2 < _EXACT
+def is_exact(squared_length: float, lattice_step: float) -> bool:
+    """Say whether sums over a row of this squared length, in lattice steps, are exact."""
+    return squared_length * (lattice_step / _FINEST) ** 2 < _EXACT
 
 
-def _grain(rows: Rows, sample: Array, p: float) -> tuple[float, float]:
+def _lattice_step(rows: RawRows, sample: Array, p: float) -> tuple[float, float]:
     cells = sample[: max(_CELLS_SAMPLED // rows.n_features, 2)].astype(np.float64)
-    if not (grain := grain_of(cells)):
+    if not (lattice_step := lattice_step_of(cells)):
         return 0.0, 0.0
-    gaps = np.abs(np.diff(cells, axis=0, prepend=0)) / grain
+    gaps = np.abs(np.diff(cells, axis=0, prepend=0)) / lattice_step
     steps = gaps.max(axis=1) if p > 3 else (gaps**p).sum(axis=1)
     if np.median(steps) > _MAX_STEPS:
         return 0.0, 0.0
     n_rows, padded = len(rows.data), np.zeros(ceil_div(rows.n_features, LANES) * LANES)
     chunks = paced(n_rows, _CELLS_AT_FIRST // rows.n_features, n_rows)
-    longest = max(_longest(rows, chunk.start, chunk.stop, grain, padded) for chunk in chunks)
-    return (grain, longest) if longest < math.inf else (0.0, 0.0)
+    longest = max(_longest(rows, chunk.start, chunk.stop, lattice_step, padded) for chunk in chunks)
+    return (lattice_step, longest) if longest < math.inf else (0.0, 0.0)
 
 
-def find_ties(matrix: Array, allowed: Array | None, sample: Array, p: float) -> Ties:
+def find_ties(matrix: Array, sample: Array, p: float) -> Ties:
     """Look through the rows for the kinds of tie that a finite sample of them shows."""
-    rows, distinct, next_copy = as_rows(matrix), _NONE if allowed is None else allowed, _NONE
+    rows, distinct, next_copy = as_rows(matrix), _NONE, _NONE
     sampled = np.arange(len(sample), dtype=np.int32)
     if np.mean(_next_copies(as_rows(sample), sampled) >= 0) >= _MIN_COPIES:
-        picks = np.arange(len(matrix), dtype=np.int32) if allowed is None else allowed
+        picks = np.arange(len(matrix), dtype=np.int32)
         next_copy, is_lowest = _next_copies(rows, picks), np.ones(len(matrix) + 1, bool)
         is_lowest[next_copy] = False  # the spare last place takes each -1
         distinct = picks[is_lowest[picks]]
-    return Ties(distinct, next_copy, *_grain(rows, sample, p))
+    return Ties(distinct, next_copy, *_lattice_step(rows, sample, p))
 
 
 @jit(inline=True)
-def record_copies(found: Found, at: int, distance: float, row: int, next_copy: Array) -> None:
-    """Hand a confirmed row to a list, and after it as many of its copies as are kept."""
-    while record(found, at, distance, row) and next_copy.size and next_copy[row] >= 0:
-        row = next_copy[row]
+def first_allowed(collector: Collector, row: int, next_copy: Array) -> int:
+    """Give a row if it is allowed, or else the first of its later copies that is, or -1."""
+    while row >= 0 and not is_allowed(collector, row):
+        row = next_copy[row] if next_copy.size else -1
+    return row
+
+
+@jit(inline=True)
+def collect_copies(
+    collector: Collector, at: int, distance: float, row: int, next_copy: Array
+) -> None:
+    """Hand an allowed row to a list, and after it as many of its copies as are kept."""
+    while row >= 0 and collect(collector, at, distance, row) and next_copy.size:
+        row = first_allowed(collector, signed(next_copy[row]), next_copy)
 
 
 @jit(inline=True)
@@ -179,21 +193,23 @@ def _cosine_below(distance: float, query: float, longest: float) -> float:
 def next_below(distance: float, query: float, formula: Formula, ties: Ties) -> float:
     """Bound the distance of any row that is strictly nearer than a row at `distance`.
 
-    `query` is the query's `squared_grains`: infinite if it has no grain, but 0 if it is zero.
+    `query` is its `squared_lattice_steps`: infinite if it is off the lattice, but 0 if it is zero.
     """
     if formula.kind == INNER_PRODUCT:
-        return -math.inf if query == 0 else distance - ties.grain**2 * (query < math.inf)
+        return -math.inf if query == 0 else distance - ties.lattice_step**2 * (query < math.inf)
     if distance == 0:
         return -math.inf
     if formula.kind == COSINE:
         return _cosine_below(distance, query, ties.longest)
-    if formula.kind >= SQEUCLIDEAN:
-        is_whole = (
-            formula.kind == SQEUCLIDEAN and query < math.inf and distance < _EXACT * _FINEST**2
-        )
-        return distance - 0.9 * ties.grain**2 * is_whole
+    if formula.kind == SQEUCLIDEAN:
+        is_whole = query < math.inf and distance < _EXACT * _FINEST**2
+        return distance - 0.9 * ties.lattice_step**2 * is_whole
+    if formula.kind not in OF_GAPS:
+        return distance
     power = 1.0 if formula.p == math.inf else formula.p
-    is_whole = ties.grain > 0 and query < math.inf and formula.weights.size == 0 and power % 1 == 0
+    is_whole = (
+        ties.lattice_step > 0 and query < math.inf and formula.weights.size == 0 and power % 1 == 0
+    )
     if not is_whole or not (distance / _FINEST) ** power < _EXACT:
         return distance
-    return ties.grain * ((distance / ties.grain) ** power - 0.9) ** (1 / power)
+    return ties.lattice_step * ((distance / ties.lattice_step) ** power - 0.9) ** (1 / power)

@@ -1,4 +1,4 @@
-"""The metrics. Each gives its exact distance, how rows are prepared, and the screens that suit it.
+"""The metrics. Each gives its exact distance, and says how rows are prepared for screening.
 
 - `plain`: Minkowski, cosine and the inner product, which read rows as they are.
 - `prepared`: correlation, Mahalanobis and haversine.
@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._runtime import as_matrix, as_weights
-from .given import Foreign, Precomputed, Selector
+from .given import Foreign, Precomputed
 from .plain import NO_WEIGHTS, Cosine, Euclidean, InnerProduct, Manhattan, Metric, SquaredEuclidean
 from .prepared import Correlation, Haversine, Mahalanobis
 
-__all__ = ["Foreign", "Metric", "Precomputed", "Selector", "make_mahalanobis", "make_metric"]
+__all__ = ["Foreign", "Metric", "Precomputed", "make_mahalanobis", "make_metric"]
 
 _BY_POWER = {1: Manhattan, 2: Euclidean}
 _UNWEIGHTED = {

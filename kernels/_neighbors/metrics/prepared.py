@@ -1,7 +1,7 @@
-"""Metrics that the screens serve once the rows are prepared.
+"""Metrics that can be screened once the rows are prepared.
 
 Correlation is the cosine of centred rows. For the other two, a prepared row starts with
-coordinates among which the distance is Euclidean, which only the screens read. It ends with the row
+coordinates among which the distance is Euclidean, which only screening reads. It ends with the row
 itself, from whose differences the distance is then computed, so that nothing cancels.
 """
 
@@ -10,12 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import Array, dense
-from ..codings.gaps import GapScan
 from ..exact import distance
-from ..exact.direct import Direct
-from ..scan.frame import Frame, fit_frame, rounding_of
-from ..tree.search import TreeScreen
-from .plain import ON_PRODUCTS, Cosine, Metric
+from ..transform import Transform, fit_transform, rounding_of
+from .plain import Cosine, Metric
 
 _SLACK = 1e-6  # t in (a + s)^2 <= (1 + t) a^2 + (1 + 1/t) s^2
 _MAX_DISTORTION = 1e-9  # of a coordinate, as a share of the row's length: far below float32's
@@ -38,20 +35,21 @@ class Correlation(Cosine):
             return quarters - (quarters / rows.shape[1]).sum(axis=1, keepdims=True)
 
 
-def _widened(frame: Frame | None, error: float) -> Frame | None:
+def _widened(transform: Transform | None, error: float) -> Transform | None:
     """Allow for coordinates, and a distance, that are off by an `error` in the rows' own units."""
-    if frame is None:
+    if transform is None:
         return None
-    floor = 4 * (error * frame.scale) ** 2 / _SLACK
+    floor = 4 * (error * transform.scale) ** 2 / _SLACK
     return (
-        frame._replace(growth=frame.growth * (1 + 4 * _SLACK), floor=floor) if floor < 1 else None
+        transform._replace(growth=transform.growth * (1 + 4 * _SLACK), floor=floor)
+        if floor < 1
+        else None
     )
 
 
 class Mahalanobis(Metric):
     """The length of ``roots @ (a - b)``, where ``roots.T @ roots`` is an inverse covariance."""
 
-    screens = (*ON_PRODUCTS, GapScan, Direct)
     is_prepared = True
 
     def __init__(self, inverse: Array) -> None:
@@ -82,20 +80,21 @@ class Mahalanobis(Metric):
             raise ValueError("X holds values that are too large for the mahalanobis metric.")
         return out.reshape(len(rows), -1)
 
-    def frame(self, sample: Array) -> Frame | None:
-        """Frame the whitened half, unless VI is so near singular that it cannot be trusted."""
+    def transform(self, sample: Array) -> Transform | None:
+        """Transform the whitened half, unless VI is so near singular that it cannot be trusted."""
         is_whitened = np.repeat([1.0, 0.0], len(self._roots))
-        frame = (
-            fit_frame(sample, is_whitened, 2.0, 2.0) if self._distortion < _MAX_DISTORTION else None
+        transform = (
+            fit_transform(sample, is_whitened, 2.0, 2.0)
+            if self._distortion < _MAX_DISTORTION
+            else None
         )
-        centre = 0 if frame is None else np.abs(frame.centre[: len(self._roots)]).sum()
-        return _widened(frame, self._distortion * float(centre))
+        centre = 0 if transform is None else np.abs(transform.centre[: len(self._roots)]).sum()
+        return _widened(transform, self._distortion * float(centre))
 
 
 class Haversine(Metric):
     """The angle between points on a sphere, which is at least the chord between them."""
 
-    screens = (TreeScreen, GapScan, Direct)
     is_understated = is_prepared = True
 
     def _kind(self, weights: Array) -> int:
@@ -120,6 +119,6 @@ class Haversine(Metric):
             [across * np.cos(east), across * np.sin(east), np.sin(north), angles, across]
         )
 
-    def frame(self, sample: Array) -> Frame | None:
-        """Frame the points. Beyond a pole, the squared chord's terms cancel to about 1e-15."""
-        return _widened(fit_frame(sample, np.repeat([1.0, 0.0], 3), 2.0, 2.0), 1e-10)
+    def transform(self, sample: Array) -> Transform | None:
+        """Transform the points. Beyond a pole, the squared chord's terms cancel to about 1e-15."""
+        return _widened(fit_transform(sample, np.repeat([1.0, 0.0], 3), 2.0, 2.0), 1e-10)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._runtime import Array, jit, unsigned
-from ..selection import Neighbors
+from ..collectors import Neighbors
 
 
 @jit()

@@ -16,43 +16,43 @@ _QUERIES_PER_TASK = 1024
 _SAFE_SUM = 1e-280  # a sum above this has lost nothing that matters to underflow
 
 
-class Ballots(NamedTuple):
+class Votes(NamedTuple):
     """Who votes for each query, nearest first, and with what weight."""
 
     indices: Array  # (n_queries, k)
     weights: Array = _UNIFORM
 
 
-def weighted_ballots(indices: Array, weights: Array) -> Ballots:
+def weighted_votes(indices: Array, weights: Array) -> Votes:
     """Bring each query's finite weights near 1, by a power of two, so that no sum overflows."""
     exponents = np.frexp(weights.max(axis=1, keepdims=True))[1]
     with np.errstate(under="ignore"):
-        return Ballots(indices, np.ldexp(weights, -exponents))
+        return Votes(indices, np.ldexp(weights, -exponents))
 
 
-def scaled_ballots(ballots: Ballots, factors: Array) -> Ballots:
+def scaled_votes(votes: Votes, factors: Array) -> Votes:
     """Multiply each vote by a finite factor."""
-    scaled = weighted_ballots(ballots.indices, factors)
-    if ballots.weights.size == 0:
+    scaled = weighted_votes(votes.indices, factors)
+    if votes.weights.size == 0:
         return scaled
     with np.errstate(under="ignore"):
-        return weighted_ballots(ballots.indices, scaled.weights * ballots.weights)
+        return weighted_votes(votes.indices, scaled.weights * votes.weights)
 
 
 @jit(inline=True)
-def _queries_of(task: int, ballots: Ballots) -> range:
+def _queries_of(task: int, votes: Votes) -> range:
     first = task * _QUERIES_PER_TASK
-    return range(first, min(first + _QUERIES_PER_TASK, len(ballots.indices)))
+    return range(first, min(first + _QUERIES_PER_TASK, len(votes.indices)))
 
 
 @jit(inline=True)
-def _weight(ballots: Ballots, query: int, i: int) -> float:
-    return ballots.weights[query, i] if ballots.weights.size else 1.0
+def _weight(votes: Votes, query: int, i: int) -> float:
+    return votes.weights[query, i] if votes.weights.size else 1.0
 
 
-def _run(kernel: Parallel, ballots: Ballots, n_threads: int, *args: object) -> None:
-    n_tasks = ceil_div(len(ballots.indices), _QUERIES_PER_TASK)
-    kernel(n_tasks, worth_waking(n_threads, ballots.indices.size), ballots, *args)
+def _run(kernel: Parallel, votes: Votes, n_threads: int, *args: object) -> None:
+    n_tasks = ceil_div(len(votes.indices), _QUERIES_PER_TASK)
+    kernel(n_tasks, worth_waking(n_threads, votes.indices.size), votes, *args)
 
 
 @jit()
@@ -79,7 +79,7 @@ def inverse_distances(distances: Array) -> Array:
 def _elect(
     worker: int,
     queue: Array,
-    ballots: Ballots,
+    votes: Votes,
     labels: Array,
     ks: Array,
     ties_to_nearest: bool,
@@ -88,15 +88,15 @@ def _elect(
 ) -> None:
     tallies, ranks = scratch[worker, 0], scratch[worker, 1]
     for task in claim(queue):
-        for query in _queries_of(task, ballots):
-            voters = ballots.indices[query]
+        for query in _queries_of(task, votes):
+            neighbors = votes.indices[query]
             for i in range(ks[-1] - 1, -1, -1):
-                label = labels[voters[i]]
+                label = labels[neighbors[i]]
                 tallies[label], ranks[label] = 0.0, i if ties_to_nearest else label
             winner, most, rank, column = 0, -1.0, 0.0, 0
             for i in range(ks[-1]):
-                label = labels[voters[i]]
-                tally = tallies[label] + _weight(ballots, query, i)
+                label = labels[neighbors[i]]
+                tally = tallies[label] + _weight(votes, query, i)
                 tallies[label] = tally
                 if (tally > most) | ((tally == most) & (ranks[label] < rank)):
                     winner, most, rank = label, tally, ranks[label]
@@ -106,73 +106,75 @@ def _elect(
 
 
 def elect(
-    ballots: Ballots, labels: Array, n_classes: int, ks: Array, tie_break: str, n_threads: int
+    votes: Votes, labels: Array, n_classes: int, ks: Array, tie_break: str, n_threads: int
 ) -> Array:
     """Give the winning class, shaped (n_queries, len(ks))."""
-    out = np.empty((len(ballots.indices), len(ks)), np.int32)
+    out = np.empty((len(votes.indices), len(ks)), np.int32)
     scratch = np.empty((n_threads, 2, n_classes + 8))
-    _run(_elect, ballots, n_threads, labels, ks, tie_break == "nearest", scratch, out)
+    _run(_elect, votes, n_threads, labels, ks, tie_break == "nearest", scratch, out)
     return out
 
 
 @Parallel
 @jit(internal=True)
-def _share(worker: int, queue: Array, ballots: Ballots, labels: Array, out: Array) -> None:
+def _class_probabilities(
+    worker: int, queue: Array, votes: Votes, labels: Array, out: Array
+) -> None:
     for task in claim(queue):
-        for query in _queries_of(task, ballots):
+        for query in _queries_of(task, votes):
             total = 0.0
-            for i, voter in enumerate(ballots.indices[query]):
-                out[query, labels[voter]] += _weight(ballots, query, i)
-                total += _weight(ballots, query, i)
+            for i, neighbor in enumerate(votes.indices[query]):
+                out[query, labels[neighbor]] += _weight(votes, query, i)
+                total += _weight(votes, query, i)
             for label in range(out.shape[1]):
                 out[query, label] /= total
 
 
-def share(ballots: Ballots, labels: Array, n_threads: int, out: Array) -> None:
+def class_probabilities(votes: Votes, labels: Array, n_threads: int, out: Array) -> None:
     """Write each class's share of the vote into `out`, which holds zeros."""
-    _run(_share, ballots, n_threads, labels, out)
+    _run(_class_probabilities, votes, n_threads, labels, out)
 
 
 @jit(internal=True)
-def _rescaled_mean(ballots: Ballots, query: int, k: int, targets: Array) -> float:
+def _rescaled_mean(votes: Votes, query: int, k: int, targets: Array) -> float:
     """Average in units of the largest target, where products overflow or underflow."""
-    voters, peak = ballots.indices[query], 0.0
+    neighbors, peak = votes.indices[query], 0.0
     for i in range(k):
-        if _weight(ballots, query, i) > 0:
-            peak = max(peak, abs(targets[voters[i]]))
+        if _weight(votes, query, i) > 0:
+            peak = max(peak, abs(targets[neighbors[i]]))
     if peak == 0:
         return 0.0
     unit, weighted, total = math.ldexp(0.5, math.frexp(peak)[1]), 0.0, 0.0
     for i in range(k):
-        weight = _weight(ballots, query, i)
+        weight = _weight(votes, query, i)
         if weight > 0:
-            weighted, total = weighted + weight * (targets[voters[i]] / unit), total + weight
+            weighted, total = weighted + weight * (targets[neighbors[i]] / unit), total + weight
     return min(max(weighted / total * unit, -peak), peak)
 
 
 @Parallel
 @jit(internal=True)
 def _average(
-    worker: int, queue: Array, ballots: Ballots, targets: Array, ks: Array, out: Array
+    worker: int, queue: Array, votes: Votes, targets: Array, ks: Array, out: Array
 ) -> None:
     for task in claim(queue):
-        for query in _queries_of(task, ballots):
+        for query in _queries_of(task, votes):
             for output in range(targets.shape[1]):
                 weighted, total, column = 0.0, 0.0, 0
                 for i in range(ks[-1]):
-                    weight = _weight(ballots, query, i)
-                    weighted += weight * targets[ballots.indices[query, i], output]
+                    weight = _weight(votes, query, i)
+                    weighted += weight * targets[votes.indices[query, i], output]
                     total += weight
                     if i + 1 == ks[column]:
                         mean = weighted / total
                         if not (abs(weighted) > _SAFE_SUM and math.isfinite(mean)):
-                            mean = _rescaled_mean(ballots, query, i + 1, targets[:, output])
+                            mean = _rescaled_mean(votes, query, i + 1, targets[:, output])
                         out[query, column, output] = mean
                         column += 1
 
 
-def average(ballots: Ballots, targets: Array, ks: Array, n_threads: int) -> Array:
+def average(votes: Votes, targets: Array, ks: Array, n_threads: int) -> Array:
     """Give the weighted mean of 2D `targets`, shaped (n_queries, len(ks), n_outputs)."""
-    out = np.empty((len(ballots.indices), len(ks), targets.shape[1]))
-    _run(_average, ballots, n_threads, targets, ks, out)
+    out = np.empty((len(votes.indices), len(ks), targets.shape[1]))
+    _run(_average, votes, n_threads, targets, ks, out)
     return out

@@ -1,9 +1,9 @@
-"""The screen for sparse rows: for each column, the rows that use it.
+"""The searcher of sparse rows: for each column, the rows that use it.
 
 A query adds up, in float32 and for every row at once, what the two have in common. With `own` half
 a row's squared length, or for p = 1 half its Manhattan length, and rows of length 1 for cosine:
 
-| distance | its ceiling | in common |
+| distance | its threshold | in common |
 | --- | --- | --- |
 | Euclidean, cosine | ``own[q] + own[x] - common`` | ``q x`` |
 | inner product | ``-common`` | ``q x`` |
@@ -14,6 +14,7 @@ Rows are confirmed in rising order, so one that only ties with the k-th never ma
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,16 +26,19 @@ from ..._runtime import (
     ceil_div,
     claim,
     jit,
+    like,
     paced,
     plain,
     unsigned,
     worth_waking,
 )
 from ..._runtime.vectors.simd import at_most, load, lowest_bit, splat, store
+from .. import costs
+from ..collectors import Collector, clear, collect, finish, is_allowed, radius_of
 from ..exact.distance import COSINE, INNER_PRODUCT, SQEUCLIDEAN, Formula
-from ..exact.ties import Ties, grain_of, is_exact, next_below, squared_grains
-from ..screen import Bound, ceiling_of
-from ..selection import Found, clear, finish, reach, record
+from ..exact.ties import Ties, is_exact, lattice_step_of, next_below, squared_lattice_steps
+from ..searcher import Bound, Plan, Searcher, threshold_of
+from ..table import Table
 from .exact import LANES, Csr, as_kernel_rows, room_for, sparse_distance
 
 _RUN = 32
@@ -93,11 +97,11 @@ def _accumulate(
 
 
 @jit(inline=True)
-def _grains(queries: Csr, query: int, grain: float, zeros: Array) -> float:
+def _lattice_steps(queries: Csr, query: int, lattice_step: float, zeros: Array) -> float:
     values = queries.values[queries.starts[query] : queries.starts[query + 1]]
     for i in range(values.size):
         zeros[i] = values[i]
-    result = squared_grains(zeros[: values.size + (-values.size & LANES - 1)], grain)
+    result = squared_lattice_steps(zeros[: values.size + (-values.size & LANES - 1)], lattice_step)
     for i in range(values.size):
         zeros[i] = 0.0
     return result
@@ -116,7 +120,7 @@ def _search(
     screened: _Query,
     rules: _Rules,
     scratch: tuple[Array, Array],
-    found: Found,
+    collector: Collector,
 ) -> None:
     common, space, (formula, bound, ties) = scratch[0][worker], scratch[1][worker], rules
     is_angular = formula.kind == COSINE or formula.kind == INNER_PRODUCT
@@ -132,26 +136,32 @@ def _search(
             if is_screened and screened.columns[i] >= 0:
                 _accumulate(lists, screened.columns[i], screened.values[i], formula.p == 1, common)
         share = (formula.kind != INNER_PRODUCT) - (len(span) + 16) * 2.0**-22
-        grains = _grains(queries, query, ties.grain, space[0])
-        clear(found, query)
+        lattice_steps = _lattice_steps(queries, query, ties.lattice_step, space[0])
+        clear(collector, query)
         offset = share * screened.own[query] - _FLOOR if is_screened else 0.0
-        limit = ceiling_of(bound, reach(found, query)) - offset if is_screened else math.inf
+        limit = (
+            threshold_of(bound, radius_of(collector, query)) - offset if is_screened else math.inf
+        )
         for start in range(0, own.size, _RUN):
             near = at_most(load(own, start, _RUN) * share - load(common, start, _RUN), limit)
             while near:
                 row, near = start + lowest_bit(near), near & near - 1
+                if not is_allowed(collector, row):
+                    continue
                 total = common[unsigned(row)]
                 if is_screened and is_angular and total == 0 and math.copysign(1, total) < 0:
                     gap = 1.0 if formula.kind == COSINE else 0.0
                 else:
                     gap = sparse_distance(queries, query, rows, row, formula, space)
-                if record(found, query, gap, row) and is_screened and found.radii.size == 0:
-                    nearer = reach(found, query)
+                if collect(collector, query, gap, row) and is_screened and collector.k:
+                    nearer = radius_of(collector, query)
                     nearer = (
-                        next_below(nearer, grains, formula, ties) if nearer < math.inf else nearer
+                        next_below(nearer, lattice_steps, formula, ties)
+                        if nearer < math.inf
+                        else nearer
                     )
-                    limit = ceiling_of(bound, nearer) - offset
-        finish(found, query)
+                    limit = threshold_of(bound, nearer) - offset
+        finish(collector, query)
 
 
 def _row_sums(values: Array, starts: Array, combine: np.ufunc = np.add) -> Array:
@@ -159,19 +169,20 @@ def _row_sums(values: Array, starts: Array, combine: np.ufunc = np.add) -> Array
     return np.where(np.diff(starts) > 0, sums, 0)
 
 
-class InvertedIndex:
-    """Sparse rows by column. Where no screen applies, every row is confirmed."""
+class InvertedIndex(Searcher):
+    """Sparse rows by column. Where no bound applies, every row is confirmed."""
 
-    def __init__(self, matrix: Any, formula: Formula) -> None:
+    def __init__(self, table: Table, n_threads: int) -> None:
+        self._matrix, matrix, formula = table.matrix, table.matrix, table.metric.formula
         self._rows, self._formula = as_kernel_rows(matrix, matrix.dtype), formula
         values, n_rows, kind = self._rows.values.astype(np.float64), matrix.shape[0], formula.kind
         sizes = np.abs(self._weighted(self._rows))
-        self.is_screen = formula.p in (1, 2) and _are_tame(np.r_[values, formula.weights]).all()
-        peak = float(sizes.max(initial=0)) if self.is_screen else 1.0
+        self._is_bounded = formula.p in (1, 2) and _are_tame(np.r_[values, formula.weights]).all()
+        peak = float(sizes.max(initial=0)) if self._is_bounded else 1.0
         self._scale = 2.0 ** (_PEAK_BITS - math.frexp(peak)[1])
         screened, own = self._screened(self._rows)
-        self.own = np.full(ceil_div(n_rows, _RUN) * _RUN, math.nan, np.float32)  # NaN never passes
-        self.own[:n_rows] = own if self.is_screen else 0
+        self._own = np.full(ceil_div(n_rows, _RUN) * _RUN, math.nan, np.float32)  # NaN never passes
+        self._own[:n_rows] = own if self._is_bounded else 0
 
         self._used, columns = None, self._rows.columns
         if matrix.shape[1] > matrix.nnz:  # a list for every column would outweigh the rows
@@ -182,17 +193,33 @@ class InvertedIndex:
             by_column.data, by_column.indices.astype(np.uint32), plain(by_column.indptr, np.int64)
         )
 
-        grain = grain_of(values[:1024]) and grain_of(values)
-        longest = float(_row_sums((values / grain) ** 2, self._rows.starts).max()) if grain else 0.0
-        ties = Ties(grain=grain, longest=longest) if is_exact(longest, grain) else Ties()
+        lattice_step = lattice_step_of(values[:1024]) and lattice_step_of(values)
+        longest = (
+            float(_row_sums((values / lattice_step) ** 2, self._rows.starts).max())
+            if lattice_step
+            else 0.0
+        )
+        ties = (
+            Ties(lattice_step=lattice_step, longest=longest)
+            if is_exact(longest, lattice_step)
+            else Ties()
+        )
         factor, power = self._scale / 2 ** (1 / formula.p), formula.p
-        if kind >= SQEUCLIDEAN:
+        if kind in (COSINE, INNER_PRODUCT, SQEUCLIDEAN):
             squared = self._scale**2
             factor, power = (
                 {COSINE: 1.0, INNER_PRODUCT: squared, SQEUCLIDEAN: squared / 2}[kind],
                 1.0,
             )
         self._rules = _Rules(formula, Bound(factor, power, 1.0), ties)
+
+    @classmethod
+    def plans(cls, table: Table) -> Iterator[Plan]:
+        """Apply to any sparse rows, and expect queries like them."""
+        (n_rows, n_features), stored = table.matrix.shape, table.matrix.indices
+        counts = np.bincount(stored) if n_features <= len(stored) else np.zeros(1)
+        cost = costs.inverted(table.metric.p, n_rows, len(stored), float(counts @ counts) / n_rows)
+        yield Plan("inverted index", cls, cost, collecting=0)
 
     def _weighted(self, rows: Csr) -> Array:
         values, (_, p, weights, _) = rows.values.astype(np.float64), self._formula
@@ -210,8 +237,8 @@ class InvertedIndex:
                 values *= self._scale
                 own = _row_sums(np.abs(values) if self._formula.p == 1 else values**2, starts) / 2
             is_wild = ~(_are_tame(rows.values) & (np.abs(values) < _MAX_VALUE))
-            if is_wild.any() or not self.is_screen:
-                own[(_row_sums(is_wild, starts) > 0) | (not self.is_screen)] = _UNSCREENED
+            if is_wild.any() or not self._is_bounded:
+                own[(_row_sums(is_wild, starts) > 0) | (not self._is_bounded)] = _UNSCREENED
             sizes = np.maximum(np.abs(values), _LEAST_VALUE)
             return np.copysign(sizes, values).astype(np.float32), own
 
@@ -221,8 +248,11 @@ class InvertedIndex:
         places = np.searchsorted(self._used, queries.columns)
         return np.where(np.append(self._used, -1)[places] == queries.columns, places, -1)
 
-    def search(self, matrix: Any, own: Array, found: Found, n_threads: int) -> None:
-        """Fill a list for each row of a CSR matrix, among the rows whose `own` part is not NaN."""
+    def search(
+        self, queries: Any, collector: Collector, n_threads: int, budget: float = math.inf
+    ) -> float:
+        """Fill a list for each query."""
+        matrix, own = like(self._matrix, queries), self._own
         queries, n_queries = as_kernel_rows(matrix, np.float64), matrix.shape[0]
         values, their_own = self._screened(queries)
         n_workers = worth_waking(min(n_threads, n_queries), n_queries * len(own))
@@ -231,11 +261,12 @@ class InvertedIndex:
             np.zeros((n_workers, 3, room_for(self._rows, queries))),
         )
         screened = _Query(values, self._columns(queries), their_own)
-        job = self._rows, self._lists, own, queries, screened, self._rules, scratch, found
+        job = self._rows, self._lists, own, queries, screened, self._rules, scratch, collector
         # A query may have to confirm every row, so no chunk is longer than that would allow.
         most = max(8 * n_workers, 10**8 // (len(own) + len(self._rows.values)))
         for chunk in paced(n_queries, n_workers, most):
             _search(chunk.stop - chunk.start, n_workers, chunk.start, *job)
+        return 0.0
 
 
 def _are_tame(values: Array) -> Array:

@@ -10,7 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import Array, Parallel, aligned_empty, ceil_div, claim, jit, unsigned, worth_waking
+from ..._runtime import (
+    Array,
+    Parallel,
+    aligned_empty,
+    ceil_div,
+    claim,
+    jit,
+    paced,
+    unsigned,
+    worth_waking,
+)
 from ..._runtime.sorting import select
 from ..._runtime.vectors.folds import fold_max, fold_min
 from ..._runtime.vectors.simd import load
@@ -18,6 +28,7 @@ from ..._runtime.vectors.simd import load
 FAN = 16
 _AXIS_SAMPLE = 32
 _NODES_PER_TASK = 64
+_LEAVES_PER_TASK = 1 << 13  # so that Ctrl-C is answered
 
 
 class Splits(NamedTuple):
@@ -63,6 +74,7 @@ def _widest_axis(rows: Array, members: Array, factors: Array) -> int:
 def _split(
     worker: int,
     queue: Array,
+    first: int,
     rows: Array,
     factors: Array,
     size: int,
@@ -74,7 +86,9 @@ def _split(
     """Halve each run of `size` leaves, depth first, down to runs of `smallest`."""
     n_leaves = splits.axes.size
     for task in claim(queue):
-        for leaf in range(task * size, min((task + 1) * size, n_leaves), smallest):
+        for leaf in range(
+            (first + task) * size, min((first + task + 1) * size, n_leaves), smallest
+        ):
             half = min(leaf & -leaf, size) if leaf else size
             while half > smallest:
                 half //= 2
@@ -122,8 +136,11 @@ def partition(rows: Array, factors: Array, n_threads: int) -> tuple[Array, Split
     size = 1 << (n_leaves - 1).bit_length()
     while size > 1:  # one level at a time, until there are subtrees enough to share out
         n_runs = ceil_div(n_leaves, size)
-        smallest = size // 2 if n_runs < 8 * n_workers and n_rows > 1 << 14 else 1
-        _split(n_runs, n_workers, rows, factors, size, smallest, order, keys, splits)
+        is_large = size > _LEAVES_PER_TASK or (n_runs < 8 * n_workers and n_rows > 1 << 14)
+        smallest = size // 2 if is_large else 1
+        for runs in paced(n_runs, n_workers * ceil_div(_LEAVES_PER_TASK, size), n_runs):
+            job = runs.start, rows, factors, size, smallest, order, keys, splits
+            _split(runs.stop - runs.start, n_workers, *job)
         size = smallest
     return order, splits
 
@@ -137,7 +154,9 @@ def build_tree(rows: Array, order: Array, n_threads: int) -> Tree:
         sizes.append(ceil_div(sizes[-1], FAN))
 
     leaves = aligned_empty((sizes[0], n_features, FAN), rows.dtype)
-    _fill_leaves(ceil_div(len(leaves), _NODES_PER_TASK), n_workers, rows, order, leaves)
+    for some in paced(len(leaves), _LEAVES_PER_TASK * n_workers, len(leaves)):
+        job = rows, order[some.start * FAN : some.stop * FAN], leaves[some]
+        _fill_leaves(ceil_div(some.stop - some.start, _NODES_PER_TASK), n_workers, *job)
     starts = np.cumsum([0, 0, *sizes[1:]])
     boxes = Boxes(*aligned_empty((2, int(starts[-1]), n_features, FAN), rows.dtype))
     below = Boxes(leaves, leaves)

@@ -18,7 +18,6 @@ import numpy as np
 from ..._runtime import (
     Array,
     Parallel,
-    aligned_zeros,
     ceil_div,
     claim,
     jit,
@@ -30,15 +29,15 @@ from ..._runtime import (
 )
 from ..._runtime.vectors.float_bits import sort_keys
 from ..._runtime.vectors.folds import fold_min
-from ..._runtime.vectors.simd import convert, load, maximum, prefetch, splat, store
+from ..._runtime.vectors.simd import convert, load, load_like, maximum, prefetch, splat, store
 from .. import costs
+from ..collectors import Collector, clear, finish, radius_of, within_radius
 from ..exact.distance import Formula, distance
 from ..exact.rows import NotFiniteError
-from ..exact.ties import record_copies
-from ..scan.terms import UNDERFLOW, add_gap, growth_of, term_for
-from ..screen import UNLIMITED, Allowance, Bound, Offer, Screen, ceiling_of
-from ..segment import Segment
-from ..selection import Found, clear, empty_found, finish, reach
+from ..exact.ties import collect_copies, first_allowed
+from ..scan.accumulation import UNDERFLOW, accumulation_for, add_gap, growth_of
+from ..searcher import Bound, Plan, Searcher, is_over, threshold_of
+from ..table import Table
 from .build import FAN, Splits, Tree, build_tree, partition
 
 TREE = "KD-tree"
@@ -46,14 +45,15 @@ _QUERIES_PER_TASK = 128
 _MIN_QUERIES_TO_SORT = 512
 _CELL_BITS = 10
 _ALWAYS_WINS = 4  # features, up to which a tree needs no trial
+_SPENT, _PENDING = 8, 5 * FAN  # words of scratch: a tally, and the keys on each level
 _NO_KEY = 1 << 32  # beyond every limit
 
 
 class _Rules(NamedTuple):
-    """How to total gaps, and how to confirm a row. A total, less `floor`, is a low."""
+    """How to total gaps, and how to confirm a row. A total, less `floor`, is a lower bound."""
 
     factors: Array
-    term: int
+    accumulation: int
     bound: Bound
     floor: float
     formula: Formula
@@ -63,7 +63,7 @@ class _Rules(NamedTuple):
 @jit(inline=True)
 def _limit(rules: _Rules, farthest: float) -> int:
     """Give the highest key of anything within a distance."""
-    total = np.float32(ceiling_of(rules.bound, farthest) + rules.floor)
+    total = np.float32(threshold_of(rules.bound, farthest) + rules.floor)
     return signed(np.float32(total).view(np.uint32)) | FAN - 1
 
 
@@ -77,7 +77,7 @@ def _keys(rules: _Rules, lows: Array, highs: Array, query: Array, are_points: bo
                 beyond = splat(query[j], FAN) - convert(load(highs, j * FAN, FAN), np.float64)
                 gaps = maximum(maximum(gaps, beyond), 0.0)
             scaled = convert(gaps * rules.factors[j], np.float32)
-            total = add_gap(rules.term, rules.bound.power, total, scaled)
+            total = add_gap(rules.accumulation, rules.bound.power, total, scaled)
     return sort_keys(total)
 
 
@@ -89,7 +89,14 @@ def _next_key(keys: Any, least: int) -> int:
 
 @jit(inline=True)
 def _search_leaf(
-    tree: Tree, rules: _Rules, query: Array, q: int, node: int, limit: int, row: Array, found: Found
+    tree: Tree,
+    rules: _Rules,
+    query: Array,
+    q: int,
+    node: int,
+    limit: int,
+    row: Array,
+    collector: Collector,
 ) -> tuple[int, int]:
     """Confirm rows nearest first, so that they seldom displace each other.
 
@@ -102,24 +109,33 @@ def _search_leaf(
     while key <= limit:
         lane = key % FAN
         key = _next_key(keys, key + 1)
-        if node * FAN + lane < tree.order.size:
+        place = node * FAN + lane
+        number = signed(tree.order[place]) if place < tree.order.size else -1
+        number = first_allowed(collector, number, rules.next_copy)
+        if number >= 0:
             for j in range(row.size):
                 row[j] = leaf[j, unsigned(lane)]
             gap = distance(query, row, rules.formula)
-            record_copies(found, q, gap, tree.order[node * FAN + lane], rules.next_copy)
-            limit, n_confirmed = _limit(rules, reach(found, q)), n_confirmed + 1
+            collect_copies(collector, q, gap, number, rules.next_copy)
+            limit, n_confirmed = _limit(rules, radius_of(collector, q)), n_confirmed + 1
     return limit, n_confirmed
 
 
 @jit(inline=True)
 def _search_one(
-    tree: Tree, rules: _Rules, query: Array, q: int, pending: Array, row: Array, found: Found
+    tree: Tree,
+    rules: _Rules,
+    query: Array,
+    q: int,
+    pending: Array,
+    row: Array,
+    collector: Collector,
 ) -> tuple[int, int]:
     """Walk the tree, and count the boxes opened and the rows confirmed.
 
-    ``pending[level]`` holds the keys of the open node's children.
+    `pending` holds, level by level, the keys of the open node's children.
     """
-    top, limit = tree.sizes.size - 1, _limit(rules, reach(found, q))
+    top, limit = tree.sizes.size - 1, _limit(rules, radius_of(collector, q))
     level, node, n_opened, n_confirmed = top, 0, 0, 0
     while True:
         n_opened += 1
@@ -129,27 +145,31 @@ def _search_one(
             store(pending, level * FAN, keys)
             key = _next_key(keys, signed(0))
         else:
-            limit, count = _search_leaf(tree, rules, query, q, node, limit, row, found)
+            limit, count = _search_leaf(tree, rules, query, q, node, limit, row, collector)
             key, n_confirmed = _NO_KEY, n_confirmed + count
 
         while key > limit or node * FAN + key % FAN >= tree.sizes[level - 1]:
             if key > limit:
                 if level == top:
                     return n_opened, n_confirmed
-                level, node, key = level + 1, node // FAN, signed(pending[level + 1, node % FAN])
-            key = _next_key(load(pending, level * FAN, FAN), key + 1)
+                level, node, key = (
+                    level + 1,
+                    node // FAN,
+                    signed(load_like(pending, (level + 1) * FAN + node % FAN, np.uint32(0))),
+                )
+            key = _next_key(load_like(pending, level * FAN, splat(np.uint32(0), FAN)), key + 1)
         level, node = level - 1, node * FAN + key % FAN
 
 
 @jit(inline=True)
-def _prefetch_query(queries: Array, found: Found, q: int) -> None:
+def _prefetch_query(queries: Array, collector: Collector, q: int) -> None:
     """Queries are visited out of order, so the CPU cannot foresee where the next one lies."""
-    k = found.indices.shape[1]
+    k = collector.indices.shape[1]
     prefetch(queries, q * queries.shape[1])
-    prefetch(found.counts, q)
+    prefetch(collector.counts, q)
     for place in (q * k, q * k + k // 2, q * k + k - 1):
-        prefetch(found.distances, place)
-        prefetch(found.indices, place)
+        prefetch(collector.distances, place)
+        prefetch(collector.indices, place)
 
 
 @Parallel
@@ -162,21 +182,20 @@ def _search(
     queries: Array,
     visits: Array,
     prices: tuple[float, float, float],
-    scratch: tuple[Array, Array, Array],
-    found: Found,
+    scratch: Array,
+    collector: Collector,
 ) -> None:
     """Search the queries listed in `visits`, and mark each with -1, until a budget is spent."""
-    pending = scratch[0][worker]
-    row = scratch[1][worker, : queries.shape[1]]
-    spent = scratch[2][worker]
+    spent, own = scratch[worker], scratch[worker, _SPENT:]
+    pending, row = own[:_PENDING], own[_PENDING : _PENDING + queries.shape[1]]
     opening, confirming, budget = prices
     for task in claim(queue):
         some = visits[task * _QUERIES_PER_TASK : (task + 1) * _QUERIES_PER_TASK]
         for i, q in enumerate(some):
-            _prefetch_query(queries, found, some[min(i + 1, some.size - 1)])
-            clear(found, q)
-            n_opened, n_confirmed = _search_one(tree, rules, queries[q], q, pending, row, found)
-            finish(found, q)
+            _prefetch_query(queries, collector, some[min(i + 1, some.size - 1)])
+            clear(collector, q)
+            n_opened, n_confirmed = _search_one(tree, rules, queries[q], q, pending, row, collector)
+            finish(collector, q)
             some[i] = -1
             spent[0] += n_opened * opening + n_confirmed * confirming
             if spent[0] > budget:
@@ -201,81 +220,91 @@ def _locate(
                 their_cells[q] |= signed(beyond) << bit
 
 
-class TreeScreen(Screen):
+class TreeSearcher(Searcher):
     """A KD-tree."""
 
-    def __init__(self, segment: Segment, n_threads: int) -> None:
-        assert segment.frame is not None
-        frame, ties, n_features = segment.frame, segment.ties, segment.n_features
-        term, power = term_for(segment.metric.p)
+    def __init__(self, table: Table, n_threads: int) -> None:
+        assert table.transform is not None
+        transform, ties, n_features = table.transform, table.ties, table.n_features
+        accumulation, power = accumulation_for(table.metric.p)
         bound = Bound(
-            frame.scale, frame.reach_power, growth_of(term, power, n_features) * frame.growth
+            transform.scale,
+            transform.reach_power,
+            growth_of(accumulation, power, n_features) * transform.growth,
         )
-        floor = 2 * n_features * (UNDERFLOW + 2.0 ** (-120 * power)) + 2 * frame.floor
-        self._segment = segment
+        floor = 2 * n_features * (UNDERFLOW + 2.0 ** (-120 * power)) + 2 * transform.floor
+        self._table = table
+        self._own_prices = self._costs(accumulation, table.n_distinct)
         self._rules = _Rules(
-            frame.factors, term, bound, floor, segment.metric.formula, ties.next_copy
+            transform.factors, accumulation, bound, floor, table.metric.formula, ties.next_copy
         )
-        rows = segment.matrix[ties.distinct] if ties.distinct.size else segment.matrix
+        rows = table.matrix[ties.distinct] if ties.distinct.size else table.matrix
         rows = plain(rows, lossless_float(rows.dtype))
         if not np.isfinite([rows.min(), rows.max()]).all():
             raise NotFiniteError
-        order, self._splits = partition(rows, frame.factors, n_threads)
+        order, self._splits = partition(rows, transform.factors, n_threads)
         self._tree = build_tree(rows, order, n_threads)
         if ties.distinct.size:
             order[:] = ties.distinct[order]
 
     @classmethod
-    def offers(cls, segment: Segment) -> Iterator[Offer]:
-        """Apply wherever there is a frame; beyond a few features, if a trial agrees."""
-        n_rows, n_features = segment.n_distinct, segment.n_features
-        if segment.frame is not None:
-            opening = costs.opening(term_for(segment.metric.p)[0], n_rows, n_features)
-            yield Offer(
+    def plans(cls, table: Table) -> Iterator[Plan]:
+        """Apply wherever there is a transform; beyond a few features, if a trial agrees."""
+        n_rows, n_features = table.n_distinct, table.n_features
+        if table.transform is not None:
+            opening = costs.opening(accumulation_for(table.metric.p)[0], n_rows, n_features)
+            yield Plan(
                 TREE,
                 cls,
-                query=opening,
-                overhead=costs.STARTING,
-                price=costs.building_tree(n_rows, n_features),
+                per_query=opening,
+                per_call=costs.STARTING,
+                setup=costs.building_tree(n_rows, n_features),
                 streams=False,
-                trial=None if np.count_nonzero(segment.frame.factors) <= _ALWAYS_WINS else 0.0,
+                trial=None if np.count_nonzero(table.transform.factors) <= _ALWAYS_WINS else 0.0,
             )
 
-    def _prices(self, n_rows: int) -> tuple[float, float]:
-        p, n_features = self._segment.metric.p, self._segment.n_features
-        return costs.opening(self._rules.term, n_rows, n_features), costs.listing(p, n_features)
+    def _costs(self, accumulation: int, n_rows: int) -> tuple[float, float]:
+        p, n_features = self._table.metric.p, self._table.n_features
+        return costs.opening(accumulation, n_rows, n_features), costs.listing(p, n_features)
 
     def search(
-        self, queries: Array, found: Found, n_threads: int, allowance: Allowance = UNLIMITED
+        self, queries: Array, collector: Collector, n_threads: int, budget: float = math.inf
     ) -> float:
         """Fill a list for each query."""
-        return self._walk(
-            queries, found, n_threads, allowance, self._prices(self._segment.n_distinct)
-        )
+        return self._walk(queries, collector, n_threads, budget, self._own_prices)
 
     def _walk(
         self,
         queries: Array,
-        found: Found,
+        collector: Collector,
         n_threads: int,
-        allowance: Allowance,
+        budget: float,
         prices: tuple[float, float],
     ) -> float:
         points, n_workers = plain(queries, np.float64), worth_waking(n_threads, 1000 * len(queries))
-        pending = aligned_zeros((n_workers, len(self._tree.sizes) + 2, FAN), np.uint32)
-        scratch = pending, np.empty((n_workers, points.shape[1] + 8)), np.empty((n_workers, 16))
-        visits, cost, spent = self._visiting_order(points, n_workers), 0.0, scratch[2][:, 0]
-        while len(visits):
-            left = allowance.after(1 - len(visits) / len(points)) - cost
-            if left < 0:
+        scratch = np.empty((n_workers, _SPENT + _PENDING + points.shape[1] + 8))
+        visits, cost = self._visiting_order(points, n_workers), 0.0
+        # Each launch ends in time for Ctrl-C, whatever its queries hold.
+        limits = *prices, min(max(budget / 3 / n_workers, costs.SAFE_STEP / 8), 2 * costs.SAFE_STEP)
+        while True:
+            scratch[:, 0], n_tasks = 0, ceil_div(len(visits), _QUERIES_PER_TASK)
+            _search(
+                n_tasks,
+                n_workers,
+                self._tree,
+                self._rules,
+                points,
+                visits,
+                limits,
+                scratch,
+                collector,
+            )
+            spent = scratch[:, 0].tolist()
+            cost += sum(spent)
+            if max(spent) <= limits[2] or not len(visits := visits[visits >= 0]):
+                return cost
+            if is_over(cost, budget, 1 - len(visits) / len(points)):
                 return math.inf
-            # Each launch ends in time for Ctrl-C, whatever its queries hold.
-            budget = min(max(left / n_workers, costs.SAFE_STEP / 8), 2 * costs.SAFE_STEP)
-            n_tasks, spent[:] = ceil_div(len(visits), _QUERIES_PER_TASK), 0
-            job = self._tree, self._rules, points, visits, (*prices, budget), scratch, found
-            _search(n_tasks, n_workers, *job)
-            visits, cost = visits[visits >= 0], cost + float(spent.sum())
-        return cost
 
     def _visiting_order(self, queries: Array, n_workers: int) -> Array:
         """Put nearby queries together, so that they find their leaves in the cache."""
@@ -289,15 +318,13 @@ class TreeScreen(Screen):
 
     def forecast(self, probes: Array, radii: Array, n_rows: int, k: int) -> float:
         """Scale up the boxes opened, by the power law through this tree and a smaller one."""
-        n_sampled = self._segment.n_distinct
-        eighth = self._segment.sample(np.arange(ceil_div(n_sampled, 8)))
+        n_sampled = self._table.n_distinct
+        eighth = self._table.sample(np.arange(ceil_div(n_sampled, 8)))
         n_here, n_there = (
-            TreeScreen._walk(
-                tree, probes, empty_found(len(probes), 1, radii), 1, UNLIMITED, (1.0, 0.0)
-            )
-            for tree in (self, TreeScreen(eighth, 1))
+            TreeSearcher._walk(tree, probes, within_radius(radii, 1), 1, math.inf, (1.0, 0.0))
+            for tree in (self, TreeSearcher(eighth, 1))
         )
         exponent = min(max(math.log(n_here / n_there, 8), 0), 1)
         n_boxes = n_here / len(probes) * (n_rows / n_sampled) ** exponent
-        opening, listing = self._prices(n_rows)
+        opening, listing = self._costs(self._rules.accumulation, n_rows)
         return n_boxes * opening + k * math.log2(n_boxes + 1) * listing

@@ -1,6 +1,6 @@
-"""Moves rows into a *frame*: centred, weighted and scaled so that float32 serves them well.
+"""An affine transform that centres, weighs and scales rows, so that float32 serves them well.
 
-A frame is fitted to typical rows. A coordinate beyond its edge is clipped, which never widens a
+A transform is fitted to typical rows. A coordinate beyond its edge is clipped, which never widens a
 gap, so a few extreme cells cost the other rows nothing.
 """
 
@@ -9,20 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._runtime import Array, ceil_div, jit
-from ..._runtime.vectors.folds import fold_max, fold_sum
-from ..._runtime.vectors.simd import convert, load, maximum, minimum, multiply_add, splat, store
-from ..exact.distance import peak_and_length
+from .._runtime import Array, ceil_div, jit
+from .._runtime.vectors.folds import fold_max, fold_sum
+from .._runtime.vectors.simd import convert, load, maximum, minimum, multiply_add, splat, store
+from .exact.distance import peak_and_length
 
-LANES = 16  # a frame's arrays, and rows on their way into it, are padded with zeros to a multiple
+LANES = (
+    16  # a transform's arrays, and rows on their way into it, are padded with zeros to a multiple
+)
 _HUGE = 1e250
 
 
-class Frame(NamedTuple):
+class Transform(NamedTuple):
     """Maps a row x to ``z = (x - centre) * factors``, after scaling it to length 1 if `unit`.
 
-    For two rows at a distance D, ``(scale * D) ** reach_power`` is the sum of their gaps in the
-    frame, each to the `power`. With `is_product` it is ``-2 q.x`` in the frame's units. Rounding in
+    For two rows at a distance D, ``(scale * D) ** reach_power`` is the sum of their mapped
+    gaps, each to the `power`. With `is_product` it is ``-2 q.x`` in the mapped units. Rounding in
     D itself makes that uncertain by a factor `growth`, and by `floor`.
     """
 
@@ -51,15 +53,15 @@ def padded(values: Array) -> Array:
     return out
 
 
-def identity_frame(n_features: int) -> Frame:
-    """Give the frame that changes nothing."""
-    return Frame(
+def identity_transform(n_features: int) -> Transform:
+    """Give the transform that changes nothing."""
+    return Transform(
         padded(np.zeros(n_features)), padded(np.ones(n_features)), 2.0**62, 2.0, 1.0, 2.0, 1.0
     )
 
 
-def fit_frame(sample: Array, roots: Array, p: float, power: float) -> Frame | None:
-    """Fit a frame for sums of `power`, to float64 rows whose features are weighted by `roots`.
+def fit_transform(sample: Array, roots: Array, p: float, power: float) -> Transform | None:
+    """Fit a transform for sums of `power`, to float64 rows whose features are weighted by `roots`.
 
     Near the ends of float64 there is none: distances tie there by overflow or underflow, which no
     bound foresees.
@@ -81,28 +83,28 @@ def fit_frame(sample: Array, roots: Array, p: float, power: float) -> Frame | No
     if not ((sizes > 1 / _HUGE) & (sizes < _HUGE)).all():
         return None
     growth = 1 + rounding_of(n_features) * max(power, 1)
-    return Frame(
+    return Transform(
         padded(centre), padded(factors), 2.0**edge_bits, power, float(scale), power, growth
     )
 
 
-def beyond_edge(rows: Array, frame: Frame) -> Array | None:
+def beyond_edge(rows: Array, transform: Transform) -> Array | None:
     """Mark the rows that would be clipped, or give None if their extremes show that none is."""
-    centre, factors = frame.centre[: rows.shape[1]], frame.factors[: rows.shape[1]]
-    if frame.unit:
+    centre, factors = transform.centre[: rows.shape[1]], transform.factors[: rows.shape[1]]
+    if transform.unit:
         return None
     largest = max(-float(rows.min()), float(rows.max())) + float(np.abs(centre).max())
-    if largest * float(factors.max()) < frame.edge:
+    if largest * float(factors.max()) < transform.edge:
         return None
     with np.errstate(over="ignore", under="ignore"):
-        return (np.abs(rows - centre) * factors >= frame.edge).any(axis=1)
+        return (np.abs(rows - centre) * factors >= transform.edge).any(axis=1)
 
 
 class Placed(NamedTuple):
-    """A row in a frame.
+    """A row in a transform.
 
     For sums of squares, and for products, ``(scale * D) ** reach_power / 2`` is the `own` parts
-    of the two rows, plus the frame's `shift`, less the product of their coordinates.
+    of the two rows, plus the transform's `shift`, less the product of their coordinates.
     """
 
     squares: float  # its squared length
@@ -133,40 +135,40 @@ def _length(wide: Array) -> float:
 
 
 @jit(inline=True)
-def _moved(wide: Array, j: int, gain: float, frame: Frame) -> Any:
-    centred = load(wide, j, LANES) * gain - load(frame.centre, j, LANES)
-    return centred * load(frame.factors, j, LANES)
+def _moved(wide: Array, j: int, gain: float, transform: Transform) -> Any:
+    centred = load(wide, j, LANES) * gain - load(transform.centre, j, LANES)
+    return centred * load(transform.factors, j, LANES)
 
 
 @jit(inline=True)
-def place(wide: Array, frame: Frame, point: Array) -> Placed:
-    """Write the float64 row `wide`, in the frame, to the float32 `point`.
+def place(wide: Array, transform: Transform, point: Array) -> Placed:
+    """Write the float64 row `wide`, in the transform, to the float32 `point`.
 
     A row with NaN or infinity counts as clipped.
     """
-    length = _length(wide) if frame.unit else 1.0
+    length = _length(wide) if transform.unit else 1.0
     gain, is_blank, is_clipped = 1 / length if length else 1.0, length == 0, False
     sums = zeros = splat(0.0, LANES)
     for j in range(0, wide.size, LANES):
-        z = _moved(wide, j, gain, frame)
+        z = _moved(wide, j, gain, transform)
         sums = multiply_add(z, z, sums)
         store(point, j, convert(z, np.float32))
     squares = fold_sum(sums)
-    if not squares < frame.edge * frame.edge:
+    if not squares < transform.edge * transform.edge:
         sums = peaks = zeros
         for j in range(0, wide.size, LANES):
-            z = minimum(maximum(_moved(wide, j, gain, frame), -frame.edge), frame.edge)
+            z = minimum(maximum(_moved(wide, j, gain, transform), -transform.edge), transform.edge)
             sums, peaks = multiply_add(z, z, sums), maximum(abs(z), peaks)
             store(point, j, convert(z, np.float32))
-        squares, is_clipped = fold_sum(sums), fold_max(peaks) == frame.edge
-    if not frame.is_product:
+        squares, is_clipped = fold_sum(sums), fold_max(peaks) == transform.edge
+    if not transform.is_product:
         own = (squares + is_blank) / 2  # a zero row is at 1 from everything, twice the origin's 1/2
         return Placed(squares, own, own, is_clipped, is_blank)
 
     sums = sizes = zeros
     if not is_clipped:
         for j in range(0, wide.size, LANES):
-            centre = load(frame.centre, j, LANES) * load(frame.factors, j, LANES)
-            terms = centre * _moved(wide, j, gain, frame)
+            centre = load(transform.centre, j, LANES) * load(transform.factors, j, LANES)
+            terms = centre * _moved(wide, j, gain, transform)
             sums, sizes = sums - terms, sizes + abs(terms)
     return Placed(squares, fold_sum(sums), fold_sum(sizes), is_clipped, is_blank)

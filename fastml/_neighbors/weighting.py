@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..kernels._neighbors import Ballots, Neighbors, inverse_distances, weighted_ballots
+from ..kernels._neighbors import Neighbors, Votes, inverse_distances, weighted_votes
 from ..kernels._runtime import Array, as_weights
 
 Weights = str | Callable[[Array], Array] | None
@@ -43,12 +43,12 @@ def check_weights(weights: Weights, metric: str) -> None:
         )
 
 
-def cast_ballots(neighbors: Neighbors, weights: Weights) -> Ballots:
+def weigh_neighbors(neighbors: Neighbors, weights: Weights) -> Votes:
     """Weigh each neighbour's vote."""
     if callable(weights):
-        return weighted_ballots(neighbors.indices, _custom_weights(weights, neighbors.distances))
+        return weighted_votes(neighbors.indices, _custom_weights(weights, neighbors.distances))
     if weights == "distance":
-        return Ballots(neighbors.indices, inverse_distances(neighbors.distances))
+        return Votes(neighbors.indices, inverse_distances(neighbors.distances))
     if weights in ("uniform", None):
-        return Ballots(neighbors.indices)
+        return Votes(neighbors.indices)
     raise ValueError(f'weights must be "uniform", "distance" or a function, got {weights!r}.')

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from .._base import Classifier, fitting, require
+from .._base import Classifier, fitting, require, updating
 from .._sklearn import StrOptions
 from .._validation import (
     checked_weights,
@@ -19,15 +19,15 @@ from .._validation import (
     targets_for,
     without_column_axis,
 )
-from ..kernels._neighbors import Ballots, average, elect, share
+from ..kernels._neighbors import Votes, average, class_probabilities, elect
 from ..kernels._runtime import Array, as_indices, as_weights, check_fits, plain, thread_count
-from .ballots import check_weights
 from .base import NeighborsBase
+from .weighting import check_weights
 
-Poll = Iterator[tuple[Any, Ballots]]  # some of the queries, as an index, with their ballots
+VoteChunks = Iterator[tuple[Any, Votes]]  # some of the queries, as an index, with their votes
 
 
-class Voters(MultiOutputMixin, NeighborsBase):
+class SupervisedBase(MultiOutputMixin, NeighborsBase):
     """An estimator whose training rows vote."""
 
     _voting_constraints: ClassVar[dict[str, Any]] = {
@@ -39,7 +39,7 @@ class Voters(MultiOutputMixin, NeighborsBase):
     _sample_weight: Array | None
 
     @abstractmethod
-    def _poll(self, queries: Any, row_weights: Array | None) -> Poll:
+    def _vote_chunks(self, queries: Any, row_weights: Array | None) -> VoteChunks:
         """Yield every query that has a vote of some weight."""
 
     @abstractmethod
@@ -74,10 +74,10 @@ class Voters(MultiOutputMixin, NeighborsBase):
             None if is_plain else checked_weights(sample_weight, rows.shape[0]).copy()
         )
         self._fit_rows(rows)
-        self._check_voters()
+        self._check_targets()
         return self
 
-    def _check_voters(self) -> None:
+    def _check_targets(self) -> None:
         """Refuse parameters that do not fit the targets."""
 
     def _extend(self, name: str, more: Array, order: Any = "C") -> None:
@@ -91,26 +91,15 @@ class Voters(MultiOutputMixin, NeighborsBase):
         setattr(self, name, room[:size])
 
     def _grow(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        rows, before = self._new_rows(X), vars(self).copy()
-        targets, n_new = targets_for(rows, y, multi_output=True), rows.shape[0]
-        try:
-            self._grow_targets(targets)
-            if sample_weight is not None or self._sample_weight is not None:
-                given = np.ones(n_new) if sample_weight is None else sample_weight
-                if self._sample_weight is None:
-                    self._sample_weight = np.ones(self.n_samples_fit_)
-                self._extend(
-                    "_sample_weight",
-                    as_weights(
-                        np.full(n_new, given) if np.ndim(given) == 0 else given,
-                        "sample_weight",
-                        (n_new,),
-                    ),
-                )
-            self._add_rows(rows)
-        except BaseException:
-            self.__dict__ = before
-            raise
+        rows = self._new_rows(X)
+        self._grow_targets(targets_for(rows, y, multi_output=True))
+        if sample_weight is not None or self._sample_weight is not None:
+            if self._sample_weight is None:
+                self._sample_weight = np.ones(self.n_samples_fit_)
+            given, shape = 1.0 if sample_weight is None else sample_weight, rows.shape[:1]
+            weights = np.full(shape, given) if np.ndim(given) == 0 else given
+            self._extend("_sample_weight", as_weights(weights, "sample_weight", shape))
+        self._add_rows(rows)
         return self
 
     def _check_outputs(self, y: Array) -> None:
@@ -119,6 +108,7 @@ class Voters(MultiOutputMixin, NeighborsBase):
 
     @classmethod
     def _upgrade(cls, learned: dict[str, Any]) -> None:
+        super()._upgrade(learned)
         if "_y" in learned:
             learned.setdefault("_sample_weight", None)
 
@@ -139,15 +129,15 @@ class Voters(MultiOutputMixin, NeighborsBase):
         return queries, self.n_samples_fit_ if queries is None else queries.shape[0]
 
 
-class Classifying(Classifier, Voters):
-    """Voters that have classes."""
+class ClassifierBase(Classifier, SupervisedBase):
+    """SupervisedBase that have classes."""
 
     _voting_constraints: ClassVar[dict[str, Any]] = {
-        **Voters._voting_constraints,
+        **SupervisedBase._voting_constraints,
         "tie_break": [StrOptions({"lowest", "nearest"})],
         "class_weight": [dict, list, StrOptions({"balanced"}), None],
     }
-    _learned: ClassVar[tuple[str, ...]] = (*Voters._learned, "classes_", "outputs_2d_")
+    _learned: ClassVar[tuple[str, ...]] = (*SupervisedBase._learned, "classes_", "outputs_2d_")
 
     def _hold_labels(self, classes: Any, codes: Any) -> None:
         self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
@@ -189,6 +179,7 @@ class Classifying(Classifier, Voters):
         codes = [label_codes(*pair) for pair in zip(self._classes, columns, strict=True)]
         self._extend("_y", np.transpose(codes).reshape(labels.shape), "F")
 
+    @updating
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Append rows. The model then answers as if it had been fitted on all of them.
 
@@ -204,19 +195,19 @@ class Classifying(Classifier, Voters):
         -------
         self
         """
-        before = vars(self).copy()
-        try:
-            is_first = not self.__sklearn_is_fitted__()
-            if is_first:
-                self.fit(X, y, sample_weight)
-            if classes is not None:
-                self._include(
-                    [np.asarray(each) for each in (classes if self.outputs_2d_ else [classes])]
-                )
-            return self if is_first else self._grow(X, y, sample_weight)
-        except BaseException:
-            self.__dict__ = before
-            raise
+        n_known = 0
+        if self.__sklearn_is_fitted__():
+            n_known = sum(map(len, self._classes))
+            self._grow(X, y, sample_weight)
+        else:
+            self.fit(X, y, sample_weight)
+        if classes is not None:
+            self._include(
+                [np.asarray(each) for each in (classes if self.outputs_2d_ else [classes])]
+            )
+        if sum(map(len, self._classes)) > n_known:
+            self._check_targets()
+        return self
 
     def _rebuild(self) -> None:
         super()._rebuild()
@@ -228,9 +219,9 @@ class Classifying(Classifier, Voters):
             require(classes.ndim == 1, "its classes are not a list")
             require(np.array_equal(encode_labels(classes)[0], classes), "its classes are unsorted")
             as_indices(codes, "The stored labels", 1, len(classes))
-        self._check_voters()
+        self._check_targets()
 
-    def _check_voters(self) -> None:
+    def _check_targets(self) -> None:
         self._row_weights()
 
     def _row_weights(self) -> Array | None:
@@ -238,59 +229,71 @@ class Classifying(Classifier, Voters):
         if self.class_weight is None:
             return self._sample_weight
         given = np.ones(len(self._y)) if self._sample_weight is None else self._sample_weight
+        if (mask := self._index.mask) is not None:
+            given = given * mask
         return class_row_weights(self.class_weight, self._classes, self._columns, given)
 
     def _label_outliers(self, is_outlier: Array, outs: list[Array], are_shares: bool) -> None:
         """Answer for the queries that got no vote."""
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, allowed: Any = None) -> Array:
         """Predict each row's class.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features), or None
             With None, each training row is predicted from the others.
+        allowed : array-like of bool, of shape (n_samples_fit_,), optional
+            Only these training rows vote.
 
         Returns
         -------
         ndarray of shape (n_queries,) or (n_queries, n_outputs)
         """
+        return self._among(allowed)._predict(X)
+
+    def _predict(self, X: Any) -> Array:
         (queries, n_queries), n_threads = self._start(X), thread_count(self.n_jobs)
         out = np.empty((n_queries, len(self._classes)), self._classes[0].dtype)
         is_outlier = np.ones(n_queries, bool)
-        for chunk, ballots in self._poll(queries, self._row_weights()):
-            ks, is_outlier[chunk] = np.array(ballots.indices.shape[1:]), False
+        for chunk, votes in self._vote_chunks(queries, self._row_weights()):
+            ks, is_outlier[chunk] = np.array(votes.indices.shape[1:]), False
             for output, (classes, codes) in enumerate(
                 zip(self._classes, self._columns, strict=True)
             ):
-                winners = elect(ballots, codes, len(classes), ks, self.tie_break, n_threads)
+                winners = elect(votes, codes, len(classes), ks, self.tie_break, n_threads)
                 out[chunk, output] = classes.take(winners[:, 0])
         self._label_outliers(is_outlier, list(out.T), False)
         return out if self.outputs_2d_ else out[:, 0]
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, *, allowed: Any = None) -> Any:
         """Give each class's share of the vote.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features), or None
             With None, each training row is predicted from the others.
+        allowed : array-like of bool, of shape (n_samples_fit_,), optional
+            Only these training rows vote.
 
         Returns
         -------
         ndarray of shape (n_queries, n_classes), or a list of them for several outputs
         """
+        return self._among(allowed)._predict_proba(X)
+
+    def _predict_proba(self, X: Any) -> Any:
         (queries, n_queries), n_threads = self._start(X), thread_count(self.n_jobs)
         check_fits(8 * n_queries * sum(map(len, self._classes)), "The matrix of probabilities")
         outs, is_outlier = (
             [np.zeros((n_queries, len(each))) for each in self._classes],
             np.ones(n_queries, bool),
         )
-        for chunk, ballots in self._poll(queries, self._row_weights()):
+        for chunk, votes in self._vote_chunks(queries, self._row_weights()):
             is_outlier[chunk] = False
             for out, codes in zip(outs, self._columns, strict=True):
                 shares = out[chunk]  # a view, unless only some of the queries voted
-                share(ballots, codes, n_threads, shares)
+                class_probabilities(votes, codes, n_threads, shares)
                 out[chunk] = shares
         self._label_outliers(is_outlier, outs, True)
         return outs if self.outputs_2d_ else outs[0]
@@ -301,8 +304,8 @@ class Classifying(Classifier, Voters):
         return tags
 
 
-class Regressing(RegressorMixin, Voters):
-    """Voters that have numbers."""
+class RegressorBase(RegressorMixin, SupervisedBase):
+    """SupervisedBase that have numbers."""
 
     def _learn_targets(self, y: Array) -> None:
         self._y = numeric_targets(y)
@@ -311,6 +314,7 @@ class Regressing(RegressorMixin, Voters):
         self._check_outputs(y)
         self._extend("_y", numeric_targets(y))
 
+    @updating
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Append rows. The model then answers as if it had been fitted on all of them.
 
@@ -330,28 +334,33 @@ class Regressing(RegressorMixin, Voters):
         super()._rebuild()
         self._y = numeric_targets(targets_for(self._y, self._y, multi_output=True))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, allowed: Any = None) -> Array:
         """Predict each row's target.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features), or None
             With None, each training row is predicted from the others.
+        allowed : array-like of bool, of shape (n_samples_fit_,), optional
+            Only these training rows vote.
 
         Returns
         -------
         ndarray of shape (n_queries,) or (n_queries, n_outputs)
         """
+        return self._among(allowed)._predict(X)
+
+    def _predict(self, X: Any) -> Array:
         (queries, n_queries), n_threads = self._start(X), thread_count(self.n_jobs)
         targets, n_answered = self._y.reshape(len(self._y), -1), 0
         check_fits(8 * n_queries * targets.shape[1], "The matrix of predictions")
         out = np.full((n_queries, targets.shape[1]), np.nan)
-        for chunk, ballots in self._poll(queries, self._sample_weight):
-            ks, n_answered = np.array(ballots.indices.shape[1:]), n_answered + len(ballots.indices)
-            out[chunk] = average(ballots, targets, ks, n_threads)[:, 0]
+        for chunk, votes in self._vote_chunks(queries, self._sample_weight):
+            ks, n_answered = np.array(votes.indices.shape[1:]), n_answered + len(votes.indices)
+            out[chunk] = average(votes, targets, ks, n_threads)[:, 0]
         if n_answered < n_queries:
             message = (
                 "One or more samples have no neighbors within specified radius; predicting NaN."
             )
-            warnings.warn(message, stacklevel=2)
+            warnings.warn(message, stacklevel=3)
         return out if self._y.ndim == 2 else out[:, 0]

@@ -14,8 +14,7 @@ from ..._runtime.vectors.simd import convert, load_like, maximum, minimum, multi
 
 ABSOLUTE, SQUARE, CUBE, POWER, LARGEST = range(5)  # functions of the gap between row and query
 PRODUCT = 5  # minus the product of row and query: Euclidean distance at one operation a feature
-HIGHER = 6  # the higher of row and query: Manhattan distance at two
-BYTE_GAPS, BYTE_PRODUCTS = 7, 8
+BYTE_GAPS, BYTE_PRODUCTS = 6, 7
 
 # Higher powers leave float32 too little range. The largest gap bounds them from below.
 _MAX_POWER = 24
@@ -24,21 +23,21 @@ ROUNDING = 2.0**-24  # the relative error of one float32 operation
 UNDERFLOW = 2.0**-99  # the most that one term can be off in absolute terms
 
 
-def term_for(p: float) -> tuple[int, float]:
+def accumulation_for(p: float) -> tuple[int, float]:
     """Choose the term for a Minkowski `p`, and give the power of distance that it sums to."""
     if p > _MAX_POWER:
         return LARGEST, 1.0
     return {1.0: ABSOLUTE, 2.0: SQUARE, 3.0: CUBE}.get(p, POWER), p
 
 
-def growth_of(term: int, power: float, n_features: int) -> float:
+def growth_of(accumulation: int, power: float, n_features: int) -> float:
     """Bound the factor, either way, between a float32 total and the true sum of its terms.
 
     Each gap carries a few roundings, which the power multiplies, and each addition one more.
     Doubling that covers second-order errors and the rounding of the float64 distance.
     """
     error = (n_features + 4 * power + 8) * ROUNDING
-    if term == POWER:
+    if accumulation == POWER:
         error += 3e-5 * power + 2e-4
     return 1 + 2 * error if error < 0.25 else math.inf
 
@@ -62,40 +61,38 @@ def approximate_power(x: Any, p: float) -> Any:
 
 
 @jit(inline=True)
-def add_gap(term: int, power: float, total: Any, gap: Any) -> Any:
+def add_gap(accumulation: int, power: float, total: Any, gap: Any) -> Any:
     """Add one feature's gaps to the totals."""
-    if term == SQUARE:
+    if accumulation == SQUARE:
         return multiply_add(gap, gap, total)
-    if term == ABSOLUTE:
+    if accumulation == ABSOLUTE:
         return total + abs(gap)
-    if term == CUBE:
+    if accumulation == CUBE:
         return multiply_add(gap * gap, abs(gap), total)
-    if term == LARGEST:
+    if accumulation == LARGEST:
         return maximum(abs(gap), total)
     return total + approximate_power(abs(gap), power)
 
 
-def add_word(term: int, power: float, total: Any, rows: Any, tile: Any, place: int) -> Any:
+def add_word(accumulation: int, power: float, total: Any, rows: Any, tile: Any, place: int) -> Any:
     """Add one word of a vector of rows, and one of a tile, to the totals. Compiled code only."""
     raise NotImplementedError
 
 
 @overload(add_word, jit_options={"forceinline": True, "_nrt": False})
-def _add_word(term, power, total, rows, tile, place):  # type: ignore[no-untyped-def]
-    def add_gaps(term, power, total, rows, tile, place):  # type: ignore[no-untyped-def]
+def _add_word(accumulation, power, total, rows, tile, place):  # type: ignore[no-untyped-def]
+    def add_gaps(accumulation, power, total, rows, tile, place):  # type: ignore[no-untyped-def]
         return total + byte_distance(rows, splat(load_like(tile, place, np.int64(0)), rows))
 
-    def add_products(term, power, total, rows, tile, place):  # type: ignore[no-untyped-def]
+    def add_products(accumulation, power, total, rows, tile, place):  # type: ignore[no-untyped-def]
         return add_byte_products(total, rows, splat(load_like(tile, place, np.int32(0)), rows))
 
-    def add_float(term, power, total, rows, tile, place):  # type: ignore[no-untyped-def]
+    def add_float(accumulation, power, total, rows, tile, place):  # type: ignore[no-untyped-def]
         query = load_like(tile, place, np.float32(0))
-        if term == PRODUCT:
+        if accumulation == PRODUCT:
             return multiply_add(-rows, query, total)
-        # For these two, `power` is 1. Multiplying by it moves work off the CPU's busy adders.
-        if term == HIGHER:
-            return multiply_add(maximum(rows, query), power, total)
-        gaps = multiply_add(rows, -power, query) if term == LARGEST else rows - query
-        return add_gap(term, power, total, gaps)
+        # There `power` is 1. Multiplying by it moves work off the CPU's busy adders.
+        gaps = multiply_add(rows, -power, query) if accumulation == LARGEST else rows - query
+        return add_gap(accumulation, power, total, gaps)
 
     return {types.int64: add_gaps, types.int32: add_products, types.float32: add_float}[total.dtype]

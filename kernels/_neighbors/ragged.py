@@ -8,7 +8,7 @@ import numpy as np
 
 from .._runtime import Array, Parallel, ceil_div, claim, jit, worth_waking
 from .._runtime.sorting import sort
-from .selection import Found, Neighbors
+from .collectors import ALL_ROWS, Collector, Neighbors
 
 _LISTS_PER_TASK = 4
 
@@ -27,29 +27,31 @@ class ListSpace:
     def __init__(self) -> None:
         self._cells = np.empty((2, 0))
 
-    def lists(self, length: int, radii: Array) -> Found:
+    def lists(self, length: int, radii: Array) -> Collector:
         """Give a list for each radius, in place of those given before."""
         shape, size = (len(radii), length), len(radii) * length
         if self._cells.shape[1] < size:
             del self._cells
             self._cells = np.empty((2, size + size // 8))
         distances, indices = (part[:size].reshape(shape) for part in self._cells)
-        return Found(distances, indices.view(np.int64), np.zeros(len(radii), np.int64), radii)
+        return Collector(
+            distances, indices.view(np.int64), np.zeros(len(radii), np.int64), 0, radii, ALL_ROWS
+        )
 
 
 @Parallel
 @jit(internal=True)
 def _copy(
-    worker: int, queue: Array, found: Found, queries: Array, by_row: bool, out: Ragged
+    worker: int, queue: Array, collector: Collector, queries: Array, by_row: bool, out: Ragged
 ) -> None:
     for task in claim(queue):
         for at in range(task * _LISTS_PER_TASK, min((task + 1) * _LISTS_PER_TASK, queries.size)):
-            if found.counts[at] > found.indices.shape[1]:
+            if collector.counts[at] > collector.indices.shape[1]:
                 continue
             span = slice(out.starts[queries[at]], out.starts[queries[at] + 1])
             distances, indices, n_falls = out.distances[span], out.indices[span], 0
             for i in range(indices.size):
-                distances[i], indices[i] = found.distances[at, i], found.indices[at, i]
+                distances[i], indices[i] = collector.distances[at, i], collector.indices[at, i]
             for i in range(1, indices.size):
                 n_falls += indices[i] < indices[i - 1]
             if not by_row:
@@ -75,10 +77,10 @@ def empty_ragged(counts: Array) -> Ragged:
     return Ragged(np.empty(starts[-1]), np.empty(starts[-1], np.int64), starts)
 
 
-def take(found: Found, queries: Array, by_row: bool, out: Ragged, n_threads: int) -> None:
+def take(collector: Collector, queries: Array, by_row: bool, out: Ragged, n_threads: int) -> None:
     """Copy and sort the lists of some queries, apart from those that overflowed."""
-    n_workers = worth_waking(n_threads, 5 * int(found.counts.sum()))
-    _copy(ceil_div(len(queries), _LISTS_PER_TASK), n_workers, found, queries, by_row, out)
+    n_workers = worth_waking(n_threads, 5 * int(collector.counts.sum()))
+    _copy(ceil_div(len(queries), _LISTS_PER_TASK), n_workers, collector, queries, by_row, out)
 
 
 def as_arrays(chunks: Iterable[Ragged]) -> Neighbors:

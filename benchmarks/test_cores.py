@@ -1,0 +1,93 @@
+"""How much of the work many cores can share."""
+
+import time
+from functools import partial
+
+import pytest
+
+import fastml
+from benchmarks.measuring import ratio_to, seconds
+from benchmarks.workloads import classification, labelled
+from fastml._analysis import engine
+from fastml.kernels._runtime import Parallel, thread_count, threads
+
+
+def fitting(data, model, **params):
+    return lambda size, n_jobs: partial(model(n_jobs=n_jobs, **params).fit, *data(size)[:2])
+
+
+def searching(n_queries):
+    def make(size, n_jobs):
+        X, _, queries, _ = labelled("glosses", size)
+        index = fastml.kernels.Index(X, n_jobs=n_jobs).prepare()
+        return partial(index.kneighbors, queries[:n_queries], 10)
+
+    return make
+
+
+def first(work):
+    def make(size, n_jobs):
+        X, _, queries, _ = labelled("glosses", size)
+        return lambda: work(fastml.kernels.Index(X, n_jobs=n_jobs), queries)
+
+    return make
+
+
+def synthetic(n_rows):
+    return lambda size: classification(size(n_rows))
+
+
+ADABOOST = partial(fastml.AdaBoostClassifier, n_estimators=100, calibrate=False)
+STUDY = partial(fastml.BiasVariance, fastml.KNeighborsClassifier())
+# The work, the most that may be serial, and the least gain from 2 and from 16 threads.
+WORK = {
+    "glosses, 2,000 warm queries": (searching(2000), None, {2: 1.8, 16: 11}),
+    "glosses, 100 warm queries": (searching(100), None, {16: 5}),
+    "glosses, a first search": (first(lambda index, Q: index.kneighbors(Q, 10)), 0.05, {}),
+    "glosses, prepare()": (first(lambda index, _: index.prepare()), 0.1, {16: 6}),
+    "bias-variance of kNN on letter": (fitting(partial(labelled, "letter"), STUDY), 0.1, {16: 7}),
+    "AdaBoost, 100k rows, depth 1": (fitting(synthetic(10**5), ADABOOST), 0.05, {2: 1.7, 16: 6}),
+    "AdaBoost, 100k rows, depth 6": (
+        fitting(synthetic(10**5), ADABOOST, max_depth=6),
+        0.05,
+        {2: 1.7, 16: 6},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", [name for name in WORK if WORK[name][1]])
+def test_serial_share(name, benchmark, limit, size, monkeypatch):
+    """Time, on one thread, what lies outside the calls that share out several tasks."""
+    make, at_most, _ = WORK[name]
+    work, shared, depth = make(size, 1), [], []
+
+    def timed(function, is_shared=lambda *_: True):
+        def call(*arguments):
+            depth.append(began := time.perf_counter())
+            try:
+                return function(*arguments)
+            finally:
+                depth.pop()
+                if not depth and is_shared(*arguments):
+                    shared.append(time.perf_counter() - began)
+
+        return call
+
+    work()
+    monkeypatch.setattr(Parallel, "__call__", timed(Parallel.__call__, lambda _, n, *__: n > 1))
+    monkeypatch.setattr(threads, "on_threads", timed(threads.on_threads))
+    monkeypatch.setattr(engine, "_play_batch", timed(engine._play_batch))
+    total = benchmark.pedantic(seconds, [work])
+    limit(f"serial share: {name}", 1 - sum(shared) / total, at_most)
+
+
+@pytest.mark.parametrize("n_threads", [2, 4, 8, 16])
+@pytest.mark.parametrize("name", WORK)
+def test_threads(name, n_threads, benchmark, limit, size):
+    if n_threads > thread_count(None):
+        pytest.skip(f"needs {n_threads} cores")
+    make, _, targets = WORK[name]
+    ratio = ratio_to(make(size, 1), make(size, n_threads), benchmark, 3)
+    limit(
+        f"{n_threads} threads over one: {name}", ratio and 1 / ratio, None, targets.get(n_threads)
+    )
