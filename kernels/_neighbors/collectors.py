@@ -142,7 +142,7 @@ def collect(collector: Collector, at: int, distance: float, row: int) -> bool:
 
 @jit(inline=True)
 def collect_run(collector: Collector, at: int, distances: Array, rows: Array) -> None:
-    """Hand a list some rows, all above any that it has had. Their distances are padded to `RUN`s."""
+    """Hand a list some rows, all above any it has had. Their distances are padded to `RUN`s."""
     kept, indices, count = collector.distances[at], collector.indices[at], collector.counts[at]
     fits = not collector.k and count + rows.size <= indices.size
     for start in range(0, rows.size, RUN):
