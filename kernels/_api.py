@@ -6,16 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._boosting import (
-    ERROR,
-    GINI,
+    AdaBooster,
     Ensemble,
-    Grower,
     Limits,
-    Rows,
     StumpSplit,
     as_stumps,
     from_stumps,
-    make_rule,
     on_common_grid,
     presort,
 )
@@ -160,10 +156,12 @@ def best_stump(
     if rows.size == 0:
         raise ValueError("sample_weight must not be all zero.")
     classes, codes = np.unique(labels[rows], return_inverse=True)
-    n_threads, kind = thread_count(n_jobs), GINI if criterion == "gini" else ERROR
-    training = Rows(matrix, rows, presort(matrix, rows, n_threads))
-    grower = Grower(training, make_rule(codes, weights[rows], 1), Limits(kind, 1, 1), n_threads)
-    ((forest, outcomes),) = grower.grow(1)
+    n_threads = thread_count(n_jobs)
+    training = presort(
+        matrix if len(rows) == len(matrix) else matrix[rows], len(classes), n_threads
+    )
+    booster = AdaBooster(training, codes, weights[rows], criterion, 1, Limits(1), n_threads)
+    ((forest, outcomes),) = booster.rounds(1)
     (stump,) = as_stumps(forest, None)
     left, right = classes[[int(stump.left), int(stump.right)]].tolist()
     error = outcomes[0, 1].item()

@@ -10,15 +10,15 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 
 from .._boosting.stopping import best_length
-from .._boosting.training import first_rounds, tree_rounds
+from .._boosting.training import first_rounds, tree_booster, tree_rounds
 from .._boosting.trees import ensemble_of, winners
 from .._groups import fit_grouped
 from .._learners import seeded_clone
 from .._neighbors.weighting import weigh_neighbors
 from .._validation import any_rows, label_codes, numeric_targets, query_rows, take
-from ..kernels._boosting import Rows, make_rule, presort, select_rows
+from ..kernels._boosting import presort, select_rows
 from ..kernels._neighbors import Neighbors, average, elect, walk
-from ..kernels._runtime import Array, check_finite, is_sparse, one_thread
+from ..kernels._runtime import Array, check_finite, one_thread
 
 
 class Draw(NamedTuple):
@@ -178,19 +178,16 @@ class Staging(Predictor):
         self._queries = any_rows(self._model, problem.X_test, reset=False, allow_nan=True)
         check_finite(self._X, "X", allow_nan=True)
         self._codes = label_codes(problem.classes, problem.y)
-        self._table = None if is_sparse(self._X) else presort(self._X, None, n_threads)
+        self._training = presort(self._X, len(problem.classes), n_threads)
 
     def predict(self, draw: Draw) -> Array:
         """Boost on the drawn rows, and add up the votes in stages."""
         counts, real = np.bincount(draw.rows), self._model.algorithm == "real"
         rows = np.flatnonzero(counts)
         present, codes = np.unique(self._codes[rows], return_inverse=True)
-        table = presort(self._X, rows, 1) if self._table is None else select_rows(self._table, rows)
-        training, copies = Rows(self._X, rows, table), counts[rows].astype(np.int32)
-        rule = make_rule(
-            codes, copies.astype(np.float64), self._model.learning_rate, real and len(present) > 2
-        )
-        play = tree_rounds(self._model, training, rule, real, 1, copies=copies)
+        training, copies = select_rows(self._training, rows, len(present)), counts[rows]
+        booster = tree_booster(self._model, training, codes, copies.astype(float), real, 1, copies)
+        play = tree_rounds(self._model, booster)
         forest, outcomes = first_rounds(list(play(int(self._lengths.max()))))
         ensemble = ensemble_of(forest, outcomes[:, 0], len(present), real)
         queries = take(self._queries, draw.points)

@@ -12,8 +12,8 @@ from sklearn.base import clone, is_regressor
 from .._base import documented, require
 from .._sklearn import StrOptions
 from .._validation import label_codes, targets_for
-from ..kernels._boosting import Forest, Rows, Rule, as_stumps, bounds_of, make_rule, presort, resume
-from ..kernels._runtime import Array, check_fits, thread_count
+from ..kernels._boosting import Forest, as_stumps, bounds_of, initial_weights, presort, resume
+from ..kernels._runtime import Array, thread_count
 from .adaboost import AdaBoost
 from .anatomy import of_classes, of_votes
 from .base import SHARED_ATTRIBUTES, SHARED_PARAMETERS
@@ -27,6 +27,7 @@ from .training import (
     learner_rounds,
     one_by_one,
     settled_algorithm,
+    tree_booster,
     tree_rounds,
 )
 from .trees import checked_forest, class_scores, ensemble_of, from_version_1, swings_of, tally_width
@@ -148,34 +149,31 @@ class AdaBoostClassifier(ScoredClassifier, AdaBoost):
         if hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self.estimator):
             raise ValueError("estimator is a regressor: boost it with AdaBoostRegressor.")
 
-    def _rule(self, training: Sample) -> Rule:
+    def _rounds(self, training: Sample) -> Play:
         """Settle the algorithm, and give the weights that the next round meets."""
-        codes, is_warm = label_codes(self._labels, training.y), self.__sklearn_is_fitted__()
-        if not is_warm:
+        (X, y, weights, _), codes = training, label_codes(self._labels, training.y)
+        scores, votes = None, np.empty(0)
+        if not self.__sklearn_is_fitted__():
             self.algorithm_: str = settled_algorithm(self, len(self._taught))
         elif self.algorithm not in ("auto", self.algorithm_):
             raise ValueError(f'A warm start must go on with algorithm="{self.algorithm_}".')
-        multilabel = self.algorithm_ == "real" and len(self._taught) > 2
-        check_fits(
-            16 * len(codes) * len(self._taught) * multilabel, "A weight for each row and class"
-        )
-        rule = make_rule(codes, training.weights, self.learning_rate, multilabel)
-        if is_warm:
+        else:
             self._rebuild()
-            resume(rule, self._scores(training.X, np.asarray), self.estimator_weights_.sum())
-        return rule
-
-    def _rounds(self, training: Sample) -> Play:
-        rule = self._rule(training)
-        X, n_played = training.X, len(self) if self.__sklearn_is_fitted__() else 0
-        is_perfect = n_played and self.estimator_errors_[-1] == 0
-        if is_perfect and (self._scores(X, self._to_labels) == training.y).all():
-            return one_by_one(iter(()))
+            scores, votes = self._scores(X, np.asarray), self.estimator_weights_
+            if self.estimator_errors_[-1] == 0 and (self._to_labels(scores) == y).all():
+                return one_by_one(iter(()))
         if self.estimator is not None:
-            return one_by_one(learner_rounds(self, X, self._labels, rule, n_played))
-        n_threads = thread_count(self.n_jobs)
-        rows = Rows(X, None, presort(X, None, n_threads))
-        return tree_rounds(self, rows, rule, self.algorithm_ == "real", n_threads, n_played)
+            weights = initial_weights(weights)
+            if scores is not None:
+                resume(weights, codes, scores)
+            return one_by_one(learner_rounds(self, training, self._labels, weights[:, 0], votes))
+        n_threads, real = thread_count(self.n_jobs), self.algorithm_ == "real"
+        booster = tree_booster(
+            self, presort(X, len(self._taught), n_threads), codes, weights, real, n_threads
+        )
+        if scores is not None:
+            booster.resume(scores, votes.sum())
+        return tree_rounds(self, booster, len(votes))
 
     def _fit(self, training: Sample, held_out: Sample | None) -> None:
         self.estimator_, self.temperature_ = self.estimator, 1.0

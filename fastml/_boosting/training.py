@@ -11,27 +11,22 @@ from sklearn.utils import check_random_state
 from .._learners import fit_weighted, seeded_clone, skip_fit
 from .._validation import label_codes, numeric_targets, take
 from ..kernels._boosting import (
-    CONFIDENCE,
-    ERROR,
-    GINI,
+    AdaBooster,
     Ensemble,
     Forest,
-    Grower,
+    LeastSquares,
     Limits,
-    RegressionGrower,
     Resampler,
-    Rows,
-    Rule,
+    Training,
     bounds_of,
-    empty_cells,
+    discrete_vote,
     initial_weights,
     joined,
-    play_discrete,
     presort,
+    reweight,
     some_trees,
-    tally_cells,
 )
-from ..kernels._runtime import MAX_ROWS, Array, is_sparse, lossless_float, plain
+from ..kernels._runtime import Array
 from .stopping import Sample
 
 _LEAVES_PER_CLASS = 16
@@ -84,30 +79,30 @@ def _no_better_than_chance(model: Any) -> ValueError:
     return ValueError(f"{name} is no better than chance, or worse than random, on this data.")
 
 
-def _limits(model: Any, criterion: int) -> Limits:
-    depth, least = (
-        int(min(n or MAX_ROWS, MAX_ROWS)) for n in (model.max_depth, model.min_samples_leaf)
-    )
-    return Limits(criterion, depth, least)
-
-
-def tree_rounds(
+def tree_booster(
     model: Any,
-    training: Rows,
-    rule: Rule,
+    training: Training,
+    codes: Array,
+    weights: Array,
     real: bool,
     n_threads: int,
-    n_played: int = 0,
-    copies: Array | None = None,
-) -> Play:
-    """Boost built-in trees with the settings of an AdaBoost `model`."""
-    by_error = model.criterion == "error" or (model.criterion == "auto" and model.max_depth == 1)
-    limits = _limits(model, CONFIDENCE if real else ERROR if by_error else GINI)
-    grower = Grower(training, rule, limits, n_threads, copies)
+    copies: Array | int = 1,
+) -> AdaBooster:
+    """Set up built-in trees with the settings of an AdaBoost `model`."""
+    by_default = "error" if model.max_depth == 1 else "gini"
+    criterion = None if real else by_default if model.criterion == "auto" else model.criterion
+    limits = Limits(model.max_depth, model.min_samples_leaf)
+    return AdaBooster(
+        training, codes, weights, criterion, model.learning_rate, limits, n_threads, copies
+    )
+
+
+def tree_rounds(model: Any, booster: AdaBooster, n_played: int = 0) -> Play:
+    """Play a booster's rounds, after so many earlier ones."""
 
     def play(n_rounds: int) -> Iterator[Batch]:
         nonlocal n_played
-        for forest, outcomes in grower.grow(n_rounds):
+        for forest, outcomes in booster.rounds(n_rounds):
             n_voting = int(np.count_nonzero(outcomes[:, 0]))
             if not (n_played := n_played + n_voting):
                 raise _no_better_than_chance(model)
@@ -120,30 +115,23 @@ def tree_rounds(
 
 
 def learner_rounds(
-    model: Any, X: Any, classes: Array, rule: Rule, n_played: int
+    model: Any, training: Sample, labels: Array, weights: Array, votes: Array
 ) -> Iterator[Batch]:
-    """Boost clones of a `model`'s estimator, after so many earlier rounds."""
-    y, cells, rng = (
-        classes[rule.labels],
-        empty_cells(rule, 2),
-        check_random_state(model.random_state),
-    )
-    for _ in range(n_played):
+    """Boost clones of a `model`'s estimator, after rounds with some votes that left the weights."""
+    X, y, rng, total = training.X, training.y, check_random_state(model.random_state), votes.sum()
+    for _ in votes:
         skip_fit(model.estimator, len(y), rng)
-    vote = error = 1.0
-    while vote and error:
-        learner = fit_weighted(model.estimator, X, y, rule.weights[:, 0], rng)
-        wrong = (label_codes(classes, learner.predict(X)).reshape(y.shape) != rule.labels).astype(
-            np.uint32
-        )
-        tally_cells(rule, wrong, cells)
-        second_is_wrong = np.indices(cells.shape, np.float64)[0]
-        vote, error, normalizer = play_discrete(rule, wrong, cells, second_is_wrong)
-        if vote:
-            yield Batch([learner], np.array([[vote, error, normalizer]]))
-        elif not n_played:
-            raise _no_better_than_chance(model)
-        n_played += 1
+    codes, error = label_codes(labels, y), 1.0
+    while error:
+        learner = fit_weighted(model.estimator, X, y, weights, rng)
+        is_wrong = label_codes(labels, learner.predict(X)).reshape(y.shape) != codes
+        error = float(weights[is_wrong].sum() / weights.sum())
+        if not (vote := discrete_vote(error, len(labels), float(model.learning_rate), total)):
+            if not total:
+                raise _no_better_than_chance(model)
+            return
+        normalizer, total = reweight(weights, np.where(is_wrong, vote, -vote) / 2), total + vote
+        yield Batch([learner], np.array([[vote, error, normalizer]]))
 
 
 def predictions_of(learners: Any, X: Any, n_threads: int) -> Array:
@@ -160,19 +148,18 @@ def regression_rounds(
     X, y, weights, _ = training
     resampler = Resampler(y, initial_weights(weights)[:, 0], model.loss)
     if model.estimator is None:
-        X = X if is_sparse(X) else plain(X, lossless_float(X.dtype))
-        rows = Rows(X, None, presort(X, None, n_threads))
-        grower = RegressionGrower(rows, y, _limits(model, GINI), n_threads)
+        limits = Limits(model.max_depth, model.min_samples_leaf)
+        trees = LeastSquares(presort(X, 2, n_threads), y, limits, n_threads)
 
     def learn(t: int, sees_all: bool) -> tuple[Any, float]:
         rng = np.random.RandomState([seed, t])
         drawn = resampler.spread() if sees_all else resampler.draw(rng)
         if model.estimator is None:
-            learners: Any = grower.grow(drawn)
-        else:
-            learners = [seeded_clone(model.estimator, rng)]
-            learners[0].fit(take(X, drawn), y[drawn])
-        return learners, resampler.error_of(predictions_of(learners, X, n_threads))
+            tree, predictions = trees.grow(drawn)
+            return tree, resampler.error_of(predictions)
+        learner = seeded_clone(model.estimator, rng)
+        learner.fit(take(X, drawn), y[drawn])
+        return [learner], resampler.error_of(predictions_of([learner], X, n_threads))
 
     for learners, vote in earlier:
         error = resampler.error_of(predictions_of(learners, X, n_threads))

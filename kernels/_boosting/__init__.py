@@ -1,9 +1,8 @@
-"""Boosted trees: sort once, then grow, reweight and predict.
+"""Boosted trees: sort once, then grow a tree for each round's statistics, and predict.
 
-- `search`: finds exact splits, with a histogram as the screen.
-- `grow`: makes trees of them, round after round.
-- `rules`: votes and weight updates, shared by every kind of classifier.
-- `regression`: resamples, and least-squares trees on them.
+- `presort`: sorts each feature once, and cuts it into bins.
+- `learner`: takes statistics for each row, and grows the exact tree for them.
+- `objectives`: turn targets into statistics, and trees into votes.
 - `forest`, `stump`: the trees as they are stored, and one stump as users read it.
 - `predict`: adds up their votes, or takes their median.
 """
@@ -19,12 +18,10 @@ from .forest import (
     levels_of,
     some_trees,
 )
-from .grow.grower import Grower, Rounds, Rows
-from .grow.nodes import Limits
+from .learner.driver import Limits
+from .objectives.adaboost import AdaBooster, discrete_vote, initial_weights, resume, reweight
+from .objectives.least_squares import LeastSquares, Resampler
 from .predict.ensemble import Ensemble, MedianEnsemble, on_common_grid
 from .predict.median import running_medians
-from .regression import RegressionGrower, Resampler
-from .rules import Rule, empty_cells, initial_weights, make_rule, play_discrete, resume, tally_cells
-from .search.criteria import CONFIDENCE, ERROR, GINI
-from .search.presort import presort, select_rows
+from .presort import Training, presort, select_rows
 from .stump import Stump, StumpSplit, as_stumps

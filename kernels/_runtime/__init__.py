@@ -6,7 +6,7 @@
 - `internals`: all that is private to Numba.
 - `host`: the limits on threads and memory.
 - `threads`: runs a serial kernel on many threads.
-- `atomics`: counters and a lock, for the workers of one kernel.
+- `team`, `atomics`: let one worker lead the others through many steps.
 - `sorting`: sorts and selects inside a kernel.
 - `cpu`: what the CPU can do.
 - `vectors`: SIMD, which kernels import from the modules there.

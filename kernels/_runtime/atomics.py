@@ -1,4 +1,4 @@
-"""Lets the workers of one kernel share counters and a lock, which are items of an int64 array."""
+"""Lets the workers of one kernel share counters, which are items of an int64 array."""
 
 import sys
 from typing import Any
@@ -7,12 +7,11 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from .arrays import Array
 from .compiling import jit
 from .internals import cgutils
 
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
-_SPINS = 256  # before a waiting worker gives up its core
+_SPINS = 2048  # before a waiting worker gives up its core
 
 
 def _item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -20,20 +19,26 @@ def _item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.gep(array.data, [values[1]])
 
 
-def _updating(operation: str) -> Any:
-    def update(typing: Any, array: Any, at: Any, value: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            item = _item(context, builder, signature, values)
-            return builder.atomic_rmw(operation, item, values[2], "acq_rel")
+@intrinsic
+def fetch_add(typing: Any, array: Any, at: Any, value: Any) -> Any:
+    """Add to an item, and give what it held before."""
 
-        return types.int64(array, types.int64, types.int64), generate
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        item = _item(context, builder, signature, values)
+        return builder.atomic_rmw("add", item, values[2], "acq_rel")
 
-    return intrinsic(update)
+    return types.int64(array, types.int64, types.int64), generate
 
 
-# Each takes a contiguous array, an index and a value, and gives what the item held before.
-fetch_add = _updating("add")
-_exchange = _updating("xchg")
+@intrinsic
+def compare_and_swap(typing: Any, array: Any, at: Any, old: Any, new: Any) -> Any:
+    """Replace an item if it is still `old`, and say whether it was."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        item = _item(context, builder, signature, values)
+        return builder.extract_value(builder.cmpxchg(item, *values[2:], "acq_rel", "acquire"), 1)
+
+    return types.boolean(array, types.int64, types.int64, types.int64), generate
 
 
 @intrinsic
@@ -61,17 +66,3 @@ def wait(n_tries: int) -> int:
     if n_tries >= _SPINS:
         _yield_core()
     return n_tries + 1
-
-
-@jit(inline=True)
-def lock(array: Array, at: int) -> None:
-    """Take a lock."""
-    n_tries = 0
-    while peek(array, at) or _exchange(array, at, 1):
-        n_tries = wait(n_tries)
-
-
-@jit(inline=True)
-def unlock(array: Array, at: int) -> None:
-    """Release a lock."""
-    _exchange(array, at, 0)

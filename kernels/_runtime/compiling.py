@@ -108,13 +108,17 @@ class Routines:
 
         self.call = intrinsic(call)
 
-    def address_of(self, routine: Any) -> int:
-        """Compile a function from `jit`, or load it. The address holds only in this process."""
+    def address_of(self, routine: Any, *arguments: Any) -> int:
+        """Compile a function from `jit`, or load it. The address holds only in this process.
+
+        It may take other types of `arguments` that are passed alike.
+        """
         if routine not in self._addresses:
             _check_enabled()
+            signature = self._signature.return_type(*arguments or self._signature.args)
             with global_compiler_lock:
-                routine.compile(self._signature)
-                compiled = routine.overloads[self._signature.args]
+                routine.compile(signature)
+                compiled = routine.overloads[signature.args]
                 name = compiled.fndesc.llvm_func_name
                 self._addresses[routine] = compiled.library.get_pointer_to_function(name)
         return self._addresses[routine]

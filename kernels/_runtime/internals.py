@@ -17,12 +17,16 @@ from numba.core.compiler import Compiler as NumbaCompiler
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.imputils import RefType, iternext_impl
+from numba.core.typeconv import Conversion
+from numba.core.typing.templates import AttributeTemplate
 from numba.misc.appdirs import AppDirs
 from numba.np.ufunc import parallel
 
 __all__ = [
     "AppDirs",
+    "AttributeTemplate",
     "Compiler",
+    "Conversion",
     "HelperCompiler",
     "RefType",
     "cgutils",

@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier, export_text, plot_tree
 
 from fastml import AdaBoostClassifier, AdaBoostRegressor
 from fastml.kernels._boosting import Resampler
-from fastml.kernels._boosting.grow import grower
+from fastml.kernels._boosting.learner import driver
 from tests import naive
 from tests.boosting.test_stumps import awkward_table
 
@@ -175,9 +175,9 @@ def answers(model, X):
 def test_threads_and_pauses_change_no_bit(case, monkeypatch):
     model, X, y = case
     alone = answers(model.set_params(n_jobs=1).fit(X, y), X), model.feature_importances_
-    monkeypatch.setattr(grower, "worth_waking", lambda *_: 5)  # more workers than may ever start
-    monkeypatch.setattr(grower, "_WORK_PER_CALL", 3000)
-    monkeypatch.setattr(grower, "_FIRST_NODES", 4)
+    monkeypatch.setattr(driver, "worth_waking", lambda *_: 5)  # more workers than may ever start
+    monkeypatch.setattr(driver, "_LOGGED_CELLS", 0)
+    monkeypatch.setattr(driver, "CHUNK_BYTES", 3000)
     assert_array_equal(answers(model.set_params(n_jobs=2).fit(X, y), X), alone[0])
     assert_array_equal(model.feature_importances_, alone[1])
 

@@ -1,12 +1,16 @@
 """What AdaBoost.R2 needs: weighted resamples, and least-squares trees on them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from .._runtime import Array, jit, unsigned
-from .forest import Forest
-from .grow.grower import Grower, Rows
-from .grow.nodes import Limits
-from .rules import make_rule
+from ..._runtime import Array, jit, unsigned
+from ..._runtime.team import call
+from ..forest import Forest
+from ..learner.driver import Limits, make_job, play, statistics_for
+from ..learner.gains import NEWTON
+from ..learner.job import Job, fixed
+from ..presort import Training
 
 
 @jit()
@@ -71,50 +75,74 @@ class Resampler:
         np.maximum(self._weights, np.finfo(np.float64).eps, out=self._weights)
 
 
-@jit()
-def _count(drawn: Array, counts: Array, weights: Array) -> None:
-    for row in range(counts.size):
-        counts[row] = 0
-    for i in range(drawn.size):
-        counts[unsigned(drawn[i])] += 1
-    for row in range(counts.size):
-        weights.flat[row] = counts[row]
+class _State(NamedTuple):
+    job: Job
+    y: Array
+    centred: Array  # from -1 to 1
+    drawn: Array
+    predictions: Array
 
 
-@jit()
-def _describe_leaves(
-    leaves: Array, counts: Array, y: Array, shares: Array, means: Array, errors: Array
-) -> None:
+@jit(inline=True)
+def _describe_leaves(state: _State) -> None:
     """Give each leaf's mean as a step from one of its targets, which is exact if all are equal."""
-    for row in range(y.size):
-        errors[leaves[row] if counts[row] else unsigned(means.size)] = y[row]  # the last is spare
-    for row in range(y.size):
-        leaf = leaves[row]
-        means[leaf] += (y[row] / 2 - errors[leaf] / 2) * (counts[row] * shares[leaf])
-    for leaf in range(means.size):
-        means[leaf], errors[leaf] = errors[leaf] + means[leaf] + means[leaf], 0.0
-    for row in range(y.size):
-        miss = (y[row] / 2 - means[leaves[row]] / 2) * min(counts[row], 1) * 2
-        errors[leaves[row]] += counts[row] * miss * miss
+    job, y = state.job, state.y
+    for leaf in range(job.counts[0].n_leaves):
+        node, counts = job.nodes[job.leaves[leaf]], job.statistics.dense[:, 3]
+        rows, size = job.members[0, node.start : node.stop], job.totals[job.leaves[leaf], 3]
+        origin = step = error = 0.0
+        for row in rows:
+            if counts[row]:
+                origin = y[row]
+                break
+        for row in rows:
+            step += (y[row] / 2 - origin / 2) * (counts[row] * (1 / size))
+        job.log.outputs[leaf, 0] = mean = origin + step + step
+        for row in rows:
+            miss, state.predictions[row] = (y[row] / 2 - mean / 2) * min(counts[row], 1) * 2, mean
+            error += counts[row] * miss * miss
+        job.log.sizes[leaf], job.log.tallies[leaf, 0], job.log.tallies[leaf, 1] = size, size, error
 
 
-class RegressionGrower:
+@jit()
+def _round(state: _State, worker: int, n_wanted: int) -> None:
+    """A row that was not drawn adds nothing, but still finds its leaf."""
+    job, dense, total = state.job, state.job.statistics.dense, 1e-280
+    for row in range(len(dense)):
+        dense[row, 3] = 0
+    for row in state.drawn:
+        dense[unsigned(row), 3] += 1
+        total += abs(state.centred[unsigned(row)])
+    for row in range(len(dense)):
+        count, value = dense[row, 3], state.centred[row]
+        units = fixed(min(abs(value) * (2.0**51 / total), 2.0**51)) * count
+        dense[row, 0], dense[row, 1], dense[row, 2] = (
+            units * (value > 0),
+            units * (value < 0),
+            count,
+        )
+    job.counts[0].n_leaves = 0
+    call(job.steps.grow, job, 0, 0)
+    _describe_leaves(state)
+    job.counts[0].n_rounds = 1
+
+
+class LeastSquares:
     """Grows least-squares trees, each on its own resample of the rows."""
 
-    def __init__(self, training: Rows, y: Array, limits: Limits, n_threads: int) -> None:
-        self._y, self._counts = y, np.empty(len(y), np.int32)
-        self._rule = make_rule(np.zeros(len(y), np.uint32), np.ones(len(y)), 1)
-        self._grower = Grower(training, self._rule, limits, n_threads, self._counts, y)
-
-    def grow(self, drawn: Array) -> Forest:
-        """Give the tree for a resample of the rows."""
-        _count(drawn, self._counts, self._rule.weights)
-        ((forest, _),) = self._grower.grow(1)
-        n_rows = forest.tally[:, 0]
-        means, errors = np.zeros(len(n_rows)), np.zeros(len(n_rows) + 1)
-        _describe_leaves(self._grower.leaves, self._counts, self._y, 1 / n_rows, means, errors)
-        return forest._replace(
-            output=means[:, np.newaxis],
-            n_rows=n_rows.astype(np.int64),
-            tally=np.column_stack([n_rows, errors[:-1]]),
+    def __init__(self, training: Training, y: Array, limits: Limits, n_threads: int) -> None:
+        job = make_job(
+            training.table, statistics_for(len(y), 3, 0, True), NEWTON, limits, (1, 2, 0), n_threads
         )
+        halves = y / 2 - np.median(y[:: len(y) // 1000 + 1] / 2)
+        with np.errstate(under="ignore"):
+            centred = halves / (np.abs(halves).max() or 1)
+        self._training, self._state = (
+            training,
+            _State(job, np.array(y), centred, np.empty(0), np.empty(len(y))),
+        )
+
+    def grow(self, drawn: Array) -> tuple[Forest, Array]:
+        """Give the tree for a resample of the rows, and what it predicts for all of them."""
+        ((forest, _),) = play(self._training, _round, self._state._replace(drawn=drawn), 1)
+        return forest, self._state.predictions

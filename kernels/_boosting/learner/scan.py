@@ -1,0 +1,175 @@
+"""Prices the splits between the bins of a histogram, and between the values of sorted rows."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+
+from ..._runtime import Array, boolean, jit, signed, unsigned
+from ..._runtime.team import call
+from ..._runtime.vectors.folds import fold_min
+from ..._runtime.vectors.simd import load, maximum, minimum, splat, store
+from ..presort import ROW
+from .gains import TINY
+from .histogram import add_row, clear, fetch_row
+from .job import LANES, Job, unpacked
+
+BEFORE, MISSING, SPARE, PASSED = range(4)  # in `Scratch.sums`
+
+
+@jit(inline=True)
+def size_of(job: Job, worker: int, sums: Array) -> int:
+    """Give the number of rows in some sums if rows are counted, and otherwise their weight."""
+    width, size = job.statistics.dense.shape[1], 0
+    if job.statistics.is_counted:
+        return sums[width - 1]
+    for c in job.scratch.active[worker, : job.scratch.focus[worker].n_active]:
+        size += sums[c] * (c >= width)
+    return size
+
+
+@jit(inline=True)
+def _running_sums(cells: Array, step: int, start: int, out: Array) -> None:
+    out[0] = total = start
+    for b in range(out.size - 1):
+        total += cells[unsigned(b * step)]
+        out[unsigned(b + 1)] = total
+
+
+@jit(inline=True)
+def _accumulate(job: Job, worker: int, cells: Array, n_bins: int) -> None:
+    """Write the sums before each bin and after the last, and their sizes."""
+    prefix, before = job.scratch.prefix[worker], job.scratch.sums[worker, BEFORE]
+    width, n_channels, sizes = job.statistics.dense.shape[1], job.statistics.n_channels, prefix[-1]
+    if job.statistics.is_counted:
+        _running_sums(cells[width - 1 :], n_channels, before[width - 1], sizes[: n_bins + 1])
+    is_first = True
+    for c in job.scratch.active[worker, : job.scratch.focus[worker].n_active]:
+        _running_sums(cells[c:], n_channels, before[c], prefix[c, : n_bins + 1])
+        if c >= width and not job.statistics.is_counted:
+            for b in range(0, n_bins + 1, LANES):
+                own = load(prefix[c], b, LANES)
+                store(sizes, b, own if is_first else own + load(sizes, b, LANES))
+            is_first = False
+    store(sizes, n_bins + 1, splat(0.0, LANES))  # which marks no split
+
+
+@jit(internal=True)
+def price_bins(
+    job: Job, worker: int, cells: Array, n_bins: int, out: Array, at: int, bounds: bool
+) -> float:
+    """Write the cost after each bin to ``out[way, at + bin]``, and give the lowest.
+
+    Missing values go right in way 0 and left in way 1. The `bounds` within bins follow as a third.
+    """
+    scratch, best = job.scratch, splat(math.inf, LANES)
+    prefix, priced, missing = (
+        scratch.prefix[worker],
+        scratch.priced[worker],
+        scratch.sums[worker, MISSING],
+    )
+    sizes, total, least = prefix[-1], scratch.total[worker, -1], job.min_leaf - 0.5
+    _accumulate(job, worker, cells, n_bins)
+    for way in range(1 + scratch.focus[worker].has_missing):
+        joined = float(size_of(job, worker, missing)) if way else 0.0
+        for c in scratch.active[worker, : scratch.focus[worker].n_active * way]:
+            for b in range(0, n_bins + 1, LANES):
+                store(prefix[c], b, load(prefix[c], b, LANES) + missing[c])
+        call(job.steps.price, job, worker, n_bins)
+        for b in range(0, n_bins, LANES):
+            present = load(sizes, b + 1, LANES)
+            spare = minimum(
+                minimum(present + joined, -(present + (joined - total))) - least, present - 0.5
+            )
+            cost = maximum(load(priced, b, LANES), spare * -math.inf)
+            store(out[way], at + b, cost)
+            best = minimum(cost, best)
+        if bounds:
+            call(job.steps.bound, job, worker, n_bins)
+            for b in range(0, n_bins, LANES):
+                low, high = load(sizes, b, LANES), load(sizes, b + 1, LANES)
+                # A split within a bin has a row of it on either side.
+                spare = minimum(
+                    minimum(high + joined, -(low + (joined - total))) - 1 - least, high - low - 1.5
+                )
+                bound = maximum(load(priced, b, LANES), spare * -math.inf)
+                store(out[2], b, minimum(bound, load(out[2], b, LANES)) if way else bound)
+    return fold_min(best)
+
+
+@jit()
+def scan_values(job: Job, worker: int, count: int) -> float:
+    """Price a lineup as a histogram with a bin for each value. Count the values."""
+    scratch, statistics, n_channels = job.scratch, job.statistics, job.statistics.n_channels
+    lineup, cuts, cells = scratch.lineup[worker], scratch.cuts[worker], scratch.cells[worker]
+    before, most = scratch.sums[worker, BEFORE], cells.size // n_channels - 1
+    i = n_values = 0
+    while i < count:
+        clear(cells[: (min(count - i, most) + 1) * n_channels])
+        n_bins = 0
+        while i < count and n_bins < most:
+            fetch_row(statistics, lineup[unsigned(min(i + 8, count - 1))] & ROW)
+            add_row(cells, n_bins * n_channels, statistics, lineup[unsigned(i)] & ROW)
+            cuts[2, unsigned(n_values + n_bins)] = rank = lineup[unsigned(i)] >> 32
+            i += 1
+            n_bins += (i == count) | (lineup[unsigned(i)] >> 32 != rank)
+        price_bins(job, worker, cells, n_bins, cuts, n_values, boolean(False))
+        n_values += n_bins
+        for cell in range(n_bins if i < count else 0):
+            for c in range(n_channels):
+                before[c] += cells[unsigned(cell * n_channels + c)]
+    return n_values
+
+
+@cache
+def scanning_classes(by_error: bool) -> Callable[[Job, int, int], float]:
+    """Make a scan whose work does not grow with the classes, since a row changes only its own."""
+
+    def price_side(job: Job, worker: int, count: int, step: int, costs: Array) -> None:
+        """Set the cost on the left of each row's split, or with a `step` of -1 add the right's.
+
+        The spare sums hold what the side has beyond the lineup. Nothing is subtracted or cancels.
+        """
+        scratch, statistics, width = job.scratch, job.statistics, job.statistics.dense.shape[1]
+        lineup, sums, total, peak = scratch.lineup[worker], scratch.sums[worker, SPARE], 0.0, 0.0
+        for c in scratch.active[worker, : scratch.focus[worker].n_active]:
+            part = float(sums[c])
+            total, peak = total + part, max(peak, part) if by_error else peak + part * part
+
+        def cost(total: float, peak: float) -> float:
+            size = float(sums[width - 1]) if statistics.is_counted else total
+            impurity = total - (peak if by_error else peak / (total + TINY))
+            return impurity if size >= job.min_leaf else math.inf
+
+        for i in range(0 if step > 0 else count - 1, count if step > 0 else -1, step):
+            at, row = unsigned(i), lineup[unsigned(i)] & ROW
+            if step < 0:
+                is_end = (i + 1 == count) | (lineup[at + unsigned(1)] >> 32 != lineup[at] >> 32)
+                costs[at] += cost(total, peak) if is_end else math.inf
+            weight, label = unpacked(statistics.single[unsigned(row)], statistics.shift)
+            held = sums[unsigned(width) + label]
+            add_row(sums, signed(0), statistics, row)
+            peak = (
+                max(peak, held + weight) if by_error else peak + float(weight) * (2 * held + weight)
+            )
+            total += weight
+            if step > 0:
+                costs[at] = cost(total, peak)
+
+    price_side.__qualname__ = f"price_side_{by_error}"
+    one_side = jit(internal=True)(price_side)
+
+    def scan(job: Job, worker: int, count: int) -> float:
+        scratch, sums, cuts = job.scratch, job.scratch.sums[worker], job.scratch.cuts[worker]
+        for way in range(1 + scratch.focus[worker].has_missing):
+            for c in range(job.statistics.n_channels):
+                sums[SPARE, c] = sums[BEFORE, c] + way * sums[MISSING, c]
+            one_side(job, worker, count, signed(1), cuts[way])
+            for c in range(job.statistics.n_channels):
+                sums[SPARE, c] = int(scratch.total[worker, c]) - sums[SPARE, c]
+            one_side(job, worker, count, signed(-1), cuts[way])
+        for i in range(count):
+            cuts[2, i] = scratch.lineup[worker, i] >> 32
+        return count
+
+    scan.__qualname__ = f"scan_classes_{by_error}"
+    return jit()(scan)
