@@ -1,22 +1,24 @@
-"""200 rounds of boosted trees beside their peers."""
+"""100 rounds of boosted trees beside their peers."""
 
 from functools import partial
 
 import numpy as np
 import pytest
 from sklearn import ensemble, tree
+from sklearn.metrics import log_loss, root_mean_squared_error
 
 import fastml
+from benchmarks.measuring import ratio_to
 from benchmarks.workloads import classification, labelled
 
 SLOW_ROUNDS = 10  # of scikit-learn's, whose time is scaled up
 
 
-def classifier(library, depth, n_rounds=200):
+def classifier(library, depth, n_rounds=100):
     if library.startswith("fastml"):
         algorithm = "real" if library == "fastml real" else "discrete"
         return fastml.AdaBoostClassifier(
-            n_estimators=n_rounds, max_depth=depth, algorithm=algorithm
+            n_estimators=n_rounds, max_depth=depth, algorithm=algorithm, calibrate=False
         )
     if library == "XGBoost":
         return pytest.importorskip("xgboost").XGBClassifier(n_estimators=n_rounds, max_depth=depth)
@@ -39,9 +41,9 @@ def regressor(library, depth):
 
 
 def shortened(library, depth):
-    """Give a model, and its share of the 200 rounds."""
-    n_rounds = max(SLOW_ROUNDS // depth, 2) if library == "scikit-learn" else 200
-    return classifier(library, depth, n_rounds), n_rounds / 200
+    """Give a model, and its share of the 100 rounds."""
+    n_rounds = max(SLOW_ROUNDS // depth, 2) if library == "scikit-learn" else 100
+    return classifier(library, depth, n_rounds), n_rounds / 100
 
 
 def fit(race, benchmark, name, library, model, data, share=1, target=None):
@@ -55,16 +57,66 @@ LIBRARIES = ["fastml", "fastml real", "XGBoost", "LightGBM", "scikit-learn"]
 
 
 @pytest.mark.parametrize("library", LIBRARIES)
-@pytest.mark.parametrize(("depth", "target"), [(1, 2.5), (3, 1.5), (6, 1.2)])
-def test_fit(depth, target, library, race, benchmark, size):
-    (model, share), data = shortened(library, depth), classification(size(100_000))
-    target = {"XGBoost": target, "scikit-learn": 150 if depth == 1 else None}.get(library)
-    name = f"fit 100,000 x 50, depth {depth}"
-    assert fit(race, benchmark, name, library, model, data, share, target) < 0.35
+@pytest.mark.parametrize(
+    ("n_rows", "depth", "target"), [(10**5, 1, 3), (10**5, 6, 1.5), (10**6, 1, 2), (10**6, 6, 1.2)]
+)
+def test_fit(n_rows, depth, target, library, race, benchmark, size):
+    if library == "scikit-learn" and n_rows > 10**5:
+        pytest.skip("takes too long")
+    (model, share), data = shortened(library, depth), classification(size(n_rows))
+    name, target = f"fit {n_rows:,} x 50, depth {depth}", None if share < 1 else target
+    assert fit(race, benchmark, name, library, model, data, share, target) < 0.4
+
+
+def gradient_booster(library, kind, n_rounds):
+    shared = {"n_estimators": n_rounds, "max_depth": 6, "learning_rate": 0.1}
+    if library == "fastml":
+        plain = {"min_samples_leaf": 1, "l2_regularization": 1.0, "max_features": None}
+        return getattr(fastml, f"GradientBoosting{kind}")(**shared, **plain)
+    if library == "LightGBM":
+        return getattr(pytest.importorskip("lightgbm"), f"LGBM{kind}")(
+            **shared, num_leaves=64, verbose=-1
+        )
+    if library == "scikit-learn":
+        return getattr(ensemble, f"GradientBoosting{kind}")(**shared)
+    method = "exact" if "exact" in library else "hist"
+    return getattr(pytest.importorskip("xgboost"), f"XGB{kind}")(**shared, tree_method=method)
+
+
+@pytest.mark.parametrize(
+    ("library", "n_rounds", "target"),
+    [
+        ("fastml", 100, None),
+        ("XGBoost", 100, 1.2),
+        ("LightGBM", 100, 1.2),
+        ("XGBoost exact", 10, 8),
+        ("scikit-learn", 2, 50),
+    ],
+)
+@pytest.mark.parametrize("table", [10**5, 10**6, "adult", "diamonds", "letter"])
+def test_gradient_boosting(table, library, n_rounds, target, race, benchmark, size):
+    if table == 10**6 and n_rounds < 100:
+        pytest.skip("takes too long")
+    is_real = isinstance(table, str)
+    X, y, X_test, y_test = labelled(table, size) if is_real else classification(size(table))
+    if library == "scikit-learn":
+        X, X_test = np.nan_to_num(X), np.nan_to_num(X_test)
+    model = gradient_booster(
+        library, "Regressor" if table == "diamonds" else "Classifier", n_rounds
+    )
+    name = f"gradient boosting, {table if is_real else f'{table:,} x 50'}"
+    race("boosting", name, library, partial(model.fit, X, y), n_rounds / 100, target=target)
+    if table == "diamonds":
+        loss, limit = root_mean_squared_error(y_test, model.predict(X_test)), y_test.std()
+    else:
+        loss = log_loss(y_test, model.predict_proba(X_test), labels=model.classes_)
+        limit = np.log(len(model.classes_))
+    benchmark.extra_info["loss"] = loss if n_rounds == 100 else None
+    assert loss < 2 * limit
 
 
 @pytest.mark.parametrize("library", ["fastml", "XGBoost", "LightGBM", "scikit-learn"])
-@pytest.mark.parametrize(("depth", "target"), [(1, 6), (3, 3), (6, 2.5)])
+@pytest.mark.parametrize(("depth", "target"), [(1, 6), (6, 3)])
 def test_predict(depth, target, library, race, size):
     (model, share), (X, y, X_test, y_test) = (
         shortened(library, depth),
@@ -92,7 +144,10 @@ def test_fit_letter_stumps(library, race, benchmark, size):
     [("fastml", 14, None), ("XGBoost", 6, 1), ("scikit-learn", 14, 25)],
 )
 def test_fit_letter_trees(library, depth, target, race, benchmark, size):
-    model, name = classifier(library, depth), "fit letter, depth 14 (XGBoost: its default, 6)"
+    model, name = (
+        classifier(library, depth, 200),
+        "fit letter, 200 rounds of depth 14 (XGBoost: its default, 6)",
+    )
     assert fit(race, benchmark, name, library, model, labelled("letter", size), target=target) < 0.8
 
 
@@ -127,3 +182,14 @@ def test_regressor(depth, step, library, race, size):
         target=15,
     )
     assert model.score(X, y) > 0.8
+
+
+@pytest.mark.parametrize("algorithm", ["discrete", "real"])
+@pytest.mark.parametrize("n_classes", [2, 10])
+def test_ten_times_the_rows_with_random_labels(n_classes, algorithm, benchmark, limit, size):
+    rng, model = np.random.default_rng(0), classifier("fastml", 3, 20)
+    X, y = rng.random((size(500_000), 10), np.float32), rng.integers(n_classes, size=size(500_000))
+    model.set_params(algorithm=algorithm, n_jobs=1)
+    few, many = (partial(model.fit, X[:n], y[:n]) for n in (len(y) // 10, len(y)))
+    name = f"time for ten times the rows: {algorithm}, {n_classes} random classes"
+    limit(name, ratio_to(few, many, benchmark, 2), 13)

@@ -39,17 +39,24 @@ def synthetic(n_rows):
 
 ADABOOST = partial(fastml.AdaBoostClassifier, n_estimators=100, calibrate=False)
 STUDY = partial(fastml.BiasVariance, fastml.KNeighborsClassifier())
-# The work, the most that may be serial, and the least gain from 2 and from 16 threads.
+# The work, the most that may be serial, and the least gain from 2 and from 16 threads. A tree's
+# leader runs inside a kernel, so only the gains show its serial share.
 WORK = {
     "glosses, 2,000 warm queries": (searching(2000), None, {2: 1.8, 16: 11}),
     "glosses, 100 warm queries": (searching(100), None, {16: 5}),
     "glosses, a first search": (first(lambda index, Q: index.kneighbors(Q, 10)), 0.05, {}),
     "glosses, prepare()": (first(lambda index, _: index.prepare()), 0.1, {16: 6}),
     "bias-variance of kNN on letter": (fitting(partial(labelled, "letter"), STUDY), 0.1, {16: 7}),
-    "AdaBoost, 100k rows, depth 1": (fitting(synthetic(10**5), ADABOOST), 0.05, {2: 1.7, 16: 6}),
+    "AdaBoost, 100k rows, depth 1": (fitting(synthetic(10**5), ADABOOST), None, {2: 1.7, 16: 6}),
     "AdaBoost, 100k rows, depth 6": (
         fitting(synthetic(10**5), ADABOOST, max_depth=6),
-        0.05,
+        None,
+        {2: 1.7, 16: 6},
+    ),
+    "AdaBoost, 1M rows, depth 6": (fitting(synthetic(10**6), ADABOOST, max_depth=6), None, {16: 8}),
+    "gradient boosting, 100k rows": (
+        fitting(synthetic(10**5), fastml.GradientBoostingClassifier),
+        None,
         {2: 1.7, 16: 6},
     ),
 }

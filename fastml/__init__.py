@@ -4,7 +4,8 @@ This package is a thin layer: it validates input once, runs `fastml.kernels`, an
 
 - Neighbours: `KNeighborsClassifier`, `KNeighborsRegressor`, their ``CV`` forms,
   `NearestNeighbors`, `KNeighborsTransformer` and `minkowski_distances`.
-- Boosting: `AdaBoostClassifier`, `AdaBoostRegressor` and `MajorityBoostClassifier`.
+- Boosting: `GradientBoostingClassifier`, `GradientBoostingRegressor`, `AdaBoostClassifier`,
+  `AdaBoostRegressor` and `MajorityBoostClassifier`.
 - Diagnosis: `BiasVariance`, `fastml.augment`, `fastml.dimensionality` and `fastml.plots`.
 - Production: `save`, `load`, `warmup`, `fastml.distributed` and the ``fastml`` command.
 

@@ -8,6 +8,8 @@ from ._analysis.bias_variance import BiasVariance as BiasVariance
 from ._analysis.decomposition import Decomposition as Decomposition
 from ._analysis.mlxtend_style import bias_variance_decomp as bias_variance_decomp
 from ._boosting.classifier import AdaBoostClassifier as AdaBoostClassifier
+from ._boosting.gradient import GradientBoostingClassifier as GradientBoostingClassifier
+from ._boosting.gradient import GradientBoostingRegressor as GradientBoostingRegressor
 from ._boosting.majority import MajorityBoostClassifier as MajorityBoostClassifier
 from ._boosting.regressor import AdaBoostRegressor as AdaBoostRegressor
 from ._neighbors.cv import KNeighborsClassifierCV as KNeighborsClassifierCV

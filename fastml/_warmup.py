@@ -11,6 +11,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from . import kernels
 from ._analysis.bias_variance import BiasVariance
 from ._analysis.mlxtend_style import bias_variance_decomp
 from ._boosting.classifier import AdaBoostClassifier
+from ._boosting.gradient import GradientBoostingClassifier, GradientBoostingRegressor
 from ._boosting.regressor import AdaBoostRegressor
 from ._host.progress import Progress
 from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
@@ -31,6 +33,11 @@ from .kernels._runtime import cache_folder, compile_starter, event, thread_count
 
 _X = np.random.default_rng(0).random((600, 64))
 _Y = np.arange(len(_X)) % 2
+_EACH_GAIN: list[dict[str, Any]] = [
+    {"algorithm": "real"},
+    {"criterion": "error"},
+    {"criterion": "gini"},
+]
 _BOTH_TYPES = _X, _X.astype(np.float32)
 
 
@@ -43,7 +50,8 @@ def _searchers(*powers: float, only: Callable[[str], bool]) -> None:
 
 
 def _stumps() -> None:
-    AdaBoostClassifier(n_estimators=2).fit(_X, _Y).predict(_X)
+    for y, options in product((_Y, _Y > 0), _EACH_GAIN):
+        AdaBoostClassifier(n_estimators=2, calibrate=False, **options).fit(_X, y).predict(_X)
 
 
 def _scan() -> None:
@@ -89,6 +97,9 @@ def _trees() -> None:
         AdaBoostClassifier(n_estimators=2).fit(rows, _Y).predict(rows)
         AdaBoostRegressor(n_estimators=2, random_state=0).fit(rows, _Y).predict(rows)
         AdaBoostClassifier(n_estimators=1).fit(csr_array(rows), _Y)
+    for y, loss in (_Y, "squared_error"), (_Y > 0, "quantile"):
+        GradientBoostingClassifier(n_estimators=1).fit(_X, y).predict(_X)
+        GradientBoostingRegressor(n_estimators=1, loss=loss).fit(_X, y)
     AdaBoostClassifier(KNeighborsClassifier(), n_estimators=2, random_state=0).fit(_X, _Y)
     compile_starter()
 

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
+from .._boosting.regressor import AdaBoostRegressor
 from .._boosting.stopping import best_length
 from .._boosting.training import first_rounds, tree_booster, tree_rounds
 from .._boosting.trees import ensemble_of, winners
@@ -104,7 +105,7 @@ class Truncating(Refitting):
         model, X, y, points = self._inputs(draw)
         model.set_params(n_estimators=max(self._values), n_jobs=1, verbose=False).fit(X, y)
         lengths = np.minimum(self._values, len(model)).tolist()
-        if hasattr(model, "train_score_"):  # a shorter fit would keep its own best rounds
+        if isinstance(model, AdaBoostRegressor):  # a shorter fit would keep its own best rounds
             lengths = [best_length(model.train_score_[:length]) for length in lengths]
         stages = (
             enumerate(model.staged_predict(points), 1) if set(lengths) != {len(model)} else None

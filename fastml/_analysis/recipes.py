@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
 from .._boosting.classifier import AdaBoostClassifier
+from .._boosting.gradient import GradientBoostingClassifier, GradientBoostingRegressor
 from .._boosting.regressor import AdaBoostRegressor
 from .._boosting.training import settled_algorithm
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
@@ -41,9 +42,14 @@ def _shortcut(estimator: Any, classifies: bool) -> tuple[type[Predictor], str] |
     kind, balances = type(estimator), getattr(estimator, "class_weight", None) is not None
     if kind is (KNeighborsClassifier if classifies else KNeighborsRegressor):
         return None if balances or callable(estimator.weights) else (Walking, "n_neighbors")
-    if kind is not (AdaBoostClassifier if classifies else AdaBoostRegressor):
+    if getattr(estimator, "n_iter_no_change", None) is not None:
         return None
-    if estimator.estimator is not None or estimator.n_iter_no_change is not None:
+    if kind is (GradientBoostingClassifier if classifies else GradientBoostingRegressor):
+        return Truncating, "n_estimators"
+    if (
+        kind is not (AdaBoostClassifier if classifies else AdaBoostRegressor)
+        or estimator.estimator is not None
+    ):
         return None
     return Staging if classifies and not balances else Truncating, "n_estimators"
 

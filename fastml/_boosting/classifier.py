@@ -17,7 +17,7 @@ from ..kernels._runtime import Array, thread_count
 from .adaboost import AdaBoost
 from .anatomy import of_classes, of_votes
 from .base import SHARED_ATTRIBUTES, SHARED_PARAMETERS
-from .importances import by_loss_removed, by_votes
+from .importances import by_gains, by_votes
 from .scores import ScoredClassifier
 from .stopping import Sample
 from .temperature import Scored, best_temperature, effective_rows, folds, log_loss, row_hashes
@@ -346,6 +346,8 @@ class AdaBoostClassifier(ScoredClassifier, AdaBoost):
         if (forest := self._forest) is None:
             return self._learner_importances()
         if self.algorithm_ == "real" and forest.tally.any():
-            return by_loss_removed(forest, self.normalizers_, self.n_features_in_)
+            with np.errstate(under="ignore"):  # the loss that was left before each round
+                losses = np.cumprod([1, *self.normalizers_.clip(max=1)])
+            return by_gains(forest, of_votes, losses, self.n_features_in_)
         describe = of_votes if self.algorithm_ == "real" else of_classes
         return by_votes(forest, describe, self._swings(), self.n_features_in_)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..kernels._boosting import LEAF, Forest
 from ..kernels._runtime import Array
-from .anatomy import Nodes, children_of, each_tree, of_votes
+from .anatomy import Nodes, children_of, each_tree
 
 
 def _shares(values: Array) -> Array:
@@ -38,12 +38,13 @@ def by_votes(
     return _shares(totals)
 
 
-def by_loss_removed(forest: Forest, normalizers: Array, n_features: int) -> Array:
-    """Weigh each split's fall in Z by the loss that was left before its round."""
-    totals, loss = np.zeros(n_features), 1.0
-    for tree, normalizer in zip(each_tree(forest), normalizers.tolist(), strict=False):
-        features, gains = _gains(tree, of_votes)
+def by_gains(
+    forest: Forest, describe: Callable[[Forest], Nodes], weights: Array, n_features: int
+) -> Array:
+    """Add up the cost that each split removed, times its tree's weight."""
+    totals = np.zeros(n_features)
+    for tree, weight in zip(each_tree(forest), weights, strict=False):
+        features, gains = _gains(tree, describe)
         with np.errstate(under="ignore"):
-            np.add.at(totals, features, loss * gains)
-        loss *= min(normalizer, 1)
+            np.add.at(totals, features, weight * gains)
     return _shares(totals)

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import FORMAT_VERSION, VERSION_KEY, Estimator, learned_names, require, upgrade
 from .._boosting.classifier import AdaBoostClassifier
+from .._boosting.gradient import GradientBoostingClassifier, GradientBoostingRegressor
 from .._boosting.regressor import AdaBoostRegressor
 from .._neighbors.base import NeighborsBase, stored_state
 from .._neighbors.cv import KNeighborsClassifierCV, KNeighborsRegressorCV
@@ -35,6 +36,8 @@ from .parts import PARTS, output_width, steps_of
 _OURS = (
     AdaBoostClassifier,
     AdaBoostRegressor,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
     KNeighborsClassifier,
     KNeighborsClassifierCV,
     KNeighborsRegressor,

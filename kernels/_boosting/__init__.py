@@ -20,6 +20,7 @@ from .forest import (
 )
 from .learner.driver import Limits
 from .objectives.adaboost import AdaBooster, discrete_vote, initial_weights, resume, reweight
+from .objectives.gradient import GradientBooster, Settings
 from .objectives.least_squares import LeastSquares, Resampler
 from .predict.ensemble import Ensemble, MedianEnsemble, on_common_grid
 from .predict.median import running_medians

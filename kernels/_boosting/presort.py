@@ -212,7 +212,7 @@ def _indexed(table: Table, n_missing: Array, n_threads: int) -> Table:
     codes = np.empty((n_rows, len(first_bins) - 1), np.uint16)
     done = _compacted(table)._replace(codes=codes)
     codes[:, n_features:] = done.first_bins[n_features:-1] - done.first_bins[-GROUP - 1]
-    shift = max(n_rows.bit_length() - _GUIDED_BITS, n_rows.bit_length() // 2 - 1)
+    shift = max(n_rows.bit_length() - _GUIDED_BITS, n_rows.bit_length() // 2 - 1, 0)
     features = np.arange(n_features)[:, np.newaxis]
     guides = np.searchsorted(
         done.starts, features * n_rows + np.arange(0, n_rows, 1 << shift), "right"

@@ -47,6 +47,11 @@ def saved_models():
         ).fit(X, _STEPS),
         "trees": fastml.AdaBoostClassifier(n_estimators=4, max_depth=2).fit(X, LABELS),
         "regression_trees": fastml.AdaBoostRegressor(n_estimators=4, random_state=0).fit(X, _STEPS),
+        "gradient": fastml.GradientBoostingClassifier(n_estimators=3, max_depth=2).fit(X, LABELS),
+        "quantile": fastml.GradientBoostingRegressor(
+            loss="quantile", n_estimators=3, max_depth=2
+        ).fit(X, _STEPS),
+        "removed": fastml.NearestNeighbors(n_neighbors=3).fit(X).remove([0, 5]),
         "pipeline": make_pipeline(StandardScaler(), fastml.KNeighborsClassifier()).fit(X, LABELS),
         "columns": make_pipeline(
             make_column_transformer(

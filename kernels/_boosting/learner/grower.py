@@ -7,12 +7,13 @@ over its rows: the larger one's histogram is its parent's, less the smaller one'
 
 import math
 
-from ..._runtime import jit, signed
+from ..._runtime import jit, signed, unsigned
 from ..._runtime.team import call, is_stopped, run
+from ..._runtime.vectors.simd import load, store
 from ..presort import GROUP
 from .gains import TOLERANCE
-from .histogram import add_row, add_to, clear
-from .job import NONE, ROWS_PER_TASK, Job, n_blocks, rows_of
+from .histogram import add_to, clear
+from .job import NONE, ROWS_PER_TASK, Job, n_blocks, rows_of, uniform, unpacked
 from .partition import n_present
 from .scan import SPARE
 from .search import first_tied, tied_up_to
@@ -37,8 +38,15 @@ def begin(job: Job, worker: int, task: int) -> None:
             )
         sums[0], sums[1] = sums[0] + both - second, sums[1] + second
         return
-    for row in range(span.start, span.stop):
-        add_row(sums, signed(0), statistics, row)
+    dense, width = statistics.dense[span], statistics.dense.shape[1]
+    for c in range(0, width, 4):
+        total = load(sums, c, 4)
+        for i in range(len(dense)):
+            total = total + load(dense, i * width + c, 4)
+        store(sums, c, total)
+    for word in statistics.single[span]:
+        value, label = unpacked(word, statistics.shift)
+        sums[unsigned(width) + label] += value
 
 
 @jit(internal=True)
@@ -195,6 +203,8 @@ def _split(job: Job) -> None:
             node.highest = max(node.highest, block.highest)
         for block in blocks:
             block.to_right = middle + block.first - block.to_left
+        for side in range(2):
+            job.nodes[node.child + side].seed = int(uniform(~node.seed, side) * 2.0**53)
         _open(job, node.child, node.start, middle, node.depth + 1)
         _open(job, node.child + 1, middle, node.stop, node.depth + 1)
     run(job.team, job.steps.move, job, n_tasks)
@@ -267,7 +277,7 @@ def _log_tree(job: Job) -> None:
 def grow(job: Job, worker: int, seed: int) -> None:
     """Grow the tree for the statistics, and log it. `seed` draws each node's features."""
     counts, sums = job.counts[0], job.scratch.sums
-    counts.n_nodes, counts.n_stacked, counts.seed = 1, 0, seed
+    counts.n_nodes, counts.n_stacked, job.nodes[0].seed = 1, 0, seed
     for each in range(job.team.size):
         clear(sums[each, SPARE])
     run(job.team, job.steps.begin, job, n_blocks(job))

@@ -27,7 +27,7 @@ def _record(whole: str, real: str = "") -> np.dtype[np.void]:
 
 
 NODE = _record(
-    "start stop depth child "  # its rows are members[start:stop], and its right child follows
+    "start stop depth seed child "  # its rows are members[start:stop], and its right child follows
     "is_open place "  # whether it is to be searched, and where it stands in its batch
     "histogram derived first_part n_parts "  # `derived` is the sibling that it is subtracted for
     "feature cut nan_left low high highest",  # its split, and the ranks around the cut
@@ -37,7 +37,7 @@ TASK = _record("node first last part n_left low high highest to_left to_right", 
 SPLIT = _record("feature low high missing_left")
 FOCUS = _record("n_active has_missing " + " ".join(f"unused{i}" for i in range(14)))
 COUNTS = _record(
-    "n_nodes n_stacked n_free n_batched n_leaves n_logged_splits n_logged_leaves n_rounds seed",
+    "n_nodes n_stacked n_free n_batched n_leaves n_logged_splits n_logged_leaves n_rounds",
     "penalty",
 )
 

@@ -87,10 +87,9 @@ def price_bins(
             call(job.steps.bound, job, worker, n_bins)
             for b in range(0, n_bins, LANES):
                 low, high = load(sizes, b, LANES), load(sizes, b + 1, LANES)
-                # A split within a bin has a row of it on either side.
-                spare = minimum(
-                    minimum(high + joined, -(low + (joined - total))) - 1 - least, high - low - 1.5
-                )
+                # It covers the bin's far edge, so that rows which add nothing never move a cut.
+                spare = minimum(high + joined, -(low + (joined - total))) - least
+                spare = minimum(spare, high - low - 0.5)
                 bound = maximum(load(priced, b, LANES), spare * -math.inf)
                 store(out[2], b, minimum(bound, load(out[2], b, LANES)) if way else bound)
     return fold_min(best)

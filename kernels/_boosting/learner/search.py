@@ -184,12 +184,12 @@ def _search(job: Job, worker: int, number: int, feature: int, limit: float, want
 def _screen_node(job: Job, worker: int, number: int, first: int, last: int) -> None:
     node, n_features = job.nodes[number], job.table.n_features
     results, n_wanted = job.results[node.place], job.n_drawn
-    seed = job.counts[0].seed + (node.depth << 32) + node.start
     _focus(job, worker, number)
     for feature in range(0 if n_wanted < n_features else first, min(last, n_features)):
         # Selection sampling, which draws the same features however they are shared out.
         is_drawn = (
-            job.n_drawn == n_features or uniform(seed, feature) * (n_features - feature) < n_wanted
+            job.n_drawn == n_features
+            or uniform(node.seed, feature) * (n_features - feature) < n_wanted
         )
         n_wanted, cost, bound = n_wanted - is_drawn, math.inf, math.inf
         if feature < first:

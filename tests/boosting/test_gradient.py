@@ -1,0 +1,191 @@
+"""Gradient boosting, against a booster that tries every split, and against its peers."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import expit, softmax
+from sklearn import ensemble
+from sklearn.base import clone
+from sklearn.datasets import make_classification, make_friedman1
+from sklearn.metrics import log_loss, mean_pinball_loss, root_mean_squared_error
+
+import fastml
+from fastml import GradientBoostingClassifier, GradientBoostingRegressor
+from tests import datasets, naive
+
+PLAIN = {"max_features": None, "min_samples_leaf": 1, "max_depth": 3, "n_estimators": 8}
+BOTH = [GradientBoostingClassifier, GradientBoostingRegressor]
+
+
+def newton_tree(X, gradients, hessians, penalty, least):
+    """Give each row's step."""
+
+    def cost(rows):
+        return -(gradients[rows].sum() ** 2) / (hessians[rows].sum() + penalty)
+
+    def grow(rows, depth):
+        sides = [(rows[s.goes_left], rows[~s.goes_left]) for s in naive.splits(X[rows])]
+        sides = [pair for pair in sides if min(map(len, pair)) >= least and depth < 3]
+        best = min(sides, key=lambda pair: cost(pair[0]) + cost(pair[1]), default=None)
+        if best is None or cost(best[0]) + cost(best[1]) >= cost(rows):
+            steps[rows] = -gradients[rows].sum() / (hessians[rows].sum() + penalty)
+        else:
+            grow(best[0], depth + 1)
+            grow(best[1], depth + 1)
+
+    steps = np.empty(len(X))
+    grow(np.arange(len(X)), 0)
+    return steps
+
+
+def table(rng, n_rows=150):
+    X = rng.normal(size=(n_rows, 5))
+    y = X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(size=n_rows) / 2
+    X[:, 2], X[rng.random(X.shape) < 0.1] = X[:, 2].round(), np.nan
+    return X, y
+
+
+def targets_for(kind, y):
+    return y if kind is GradientBoostingRegressor else np.digitize(y, [-0.5, 0.5])
+
+
+@pytest.mark.parametrize(("penalty", "least"), [(1.0, 1), (0.01, 9)])
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_it_matches_exhaustive_search(n_classes, penalty, least, rng):
+    (X, y), weights = table(rng), rng.random(150) + 0.1
+    y = np.digitize(y, [-0.5, 0.5][: n_classes - 1]) if n_classes else y
+    model = BOTH[not n_classes](**PLAIN, l2_regularization=penalty, learning_rate=0.3)
+    model.set_params(min_samples_leaf=least, n_estimators=4).fit(X, y, weights)
+    truth = np.eye(3)[y] if n_classes == 3 else y[:, None]
+    mean = np.average(truth, 0, weights)
+    link = {0: np.asarray, 2: expit, 3: lambda scores: softmax(scores, axis=1)}[n_classes]
+    scores = np.tile(np.log(mean / (1 - mean * (n_classes == 2))) if n_classes else mean, (150, 1))
+    for stage in model.staged_predict_proba(X) if n_classes else model.staged_predict(X):
+        p = link(scores.copy())
+        for c, (g, h) in enumerate(zip((p - truth).T, (p * (1 - p)).T, strict=True)):
+            scores[:, c] += 0.3 * newton_tree(
+                X, weights * g, weights * h if n_classes else weights, penalty, least
+            )
+        assert_allclose(stage.reshape(150, -1)[:, -truth.shape[1] :], link(scores), atol=1e-10)
+    loss = log_loss(y, stage, sample_weight=weights) if n_classes else 0
+    assert model.train_score_[-1] == pytest.approx(-loss or model.score(X, y, weights))
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "quantile"])
+def test_it_reproduces_scikit_learn(loss):
+    X, y = make_friedman1(5001, noise=1, random_state=0)
+    X, shared = X.astype(np.float32), {**PLAIN, "loss": loss, "alpha": 0.7, "min_samples_leaf": 200}
+    ours = GradientBoostingRegressor(**shared, l2_regularization=0).fit(X, y)
+    theirs = ensemble.GradientBoostingRegressor(**shared, random_state=0).fit(X, y)
+    assert_allclose(ours.predict(X), theirs.predict(X))
+    if loss == "squared_error":
+        assert_allclose(ours.feature_importances_, theirs.feature_importances_)
+
+
+@pytest.mark.parametrize("kind", ["Classifier", "Regressor"])
+def test_it_reproduces_exact_xgboost(kind):
+    X, y = make_friedman1(5000, noise=1, random_state=0)
+    X, y = X.astype(np.float32), y if kind == "Regressor" else (y > 15) * 1
+    ours = getattr(fastml, f"GradientBoosting{kind}")(**PLAIN, l2_regularization=2).fit(X, y)
+    theirs = getattr(pytest.importorskip("xgboost"), f"XGB{kind}")(
+        n_estimators=8,
+        max_depth=3,
+        learning_rate=0.1,
+        reg_lambda=2,
+        min_child_weight=0,
+        tree_method="exact",
+        base_score=y.mean(),
+        n_jobs=1,
+    ).fit(X, y)
+    method = "predict" if kind == "Regressor" else "predict_proba"
+    assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), rtol=1e-5)
+
+
+@pytest.mark.parametrize("kind", BOTH)
+def test_threads_sparse_rows_and_warm_starts_change_nothing(kind, rng):
+    X, y = table(rng, 30_000)
+    X[rng.random(X.shape) < 0.4], y = 0, targets_for(kind, y)
+    model, method = (
+        kind(n_estimators=6, subsample=0.7),
+        "predict" if kind is BOTH[1] else "predict_proba",
+    )
+    expected = getattr(clone(model).set_params(n_jobs=1).fit(X, y), method)(X)
+    warm = clone(model).set_params(n_estimators=2, warm_start=True).fit(X, y)
+    for other, rows in (
+        (model, X),
+        (model, sparse.csr_array(X)),
+        (warm.set_params(n_estimators=6), X),
+    ):
+        assert_array_equal(getattr(other.fit(rows, y), method)(rows), expected)
+    assert not np.allclose(getattr(model.set_params(random_state=1).fit(X, y), method)(X), expected)
+
+
+@pytest.mark.parametrize("kind", BOTH)
+def test_early_stopping_saving_and_the_trees(kind, rng, tmp_path):
+    X, y = table(rng, 600)
+    model = kind(n_estimators=2000, n_iter_no_change=5).fit(X, targets_for(kind, y))
+    assert model.validation_score_.argmax() + 1 == len(model) < 300
+    fastml.save(model, tmp_path / "model")
+    assert_array_equal(fastml.load(tmp_path / "model").predict(X), model.predict(X))
+    added = np.reshape([tree.predict(X) for tree in model], (len(model), -1, 600)).sum(axis=0)
+    scores = getattr(model, "decision_function", model.predict)(X)
+    assert_allclose(added.T + model.baseline_, scores.reshape(600, -1), atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", BOTH)
+def test_the_bias_variance_curve_is_that_of_refits(kind, rng):
+    X, y = table(rng)
+    y, study = (
+        targets_for(kind, y),
+        fastml.BiasVariance(kind(n_estimators=3), n_rounds=4, random_state=0),
+    )
+    alone = clone(study).fit(X, y).loss_
+    curve = study.set_params(param_name="n_estimators", param_range=[3, 9]).fit(X, y)
+    assert curve.loss_[0] == pytest.approx(alone)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "quantile"])
+@pytest.mark.parametrize("scale", [2.0**-900, 2.0**900])
+def test_the_targets_unit_does_not_matter(scale, loss, rng):
+    (X, y), model = table(rng), GradientBoostingRegressor(loss=loss, n_estimators=5)
+    assert_allclose(model.fit(X, y * scale).predict(X) / scale, model.fit(X, y).predict(X))
+
+
+def test_a_median_of_targets_that_are_mostly_zero(rng):
+    X = rng.random((2000, 2))
+    y = np.where(X[:, 0] > 0.8, 5.0, 0.0)
+    model = GradientBoostingRegressor(loss="absolute_error").fit(X, y)
+    assert mean_pinball_loss(y, model.predict(X)) < 0.01
+
+
+def test_a_rare_class_does_not_overshoot():
+    X, y = make_classification(30_000, weights=[0.998], flip_y=0.001, random_state=0)
+    model = GradientBoostingClassifier().fit(X[:20_000], y[:20_000])
+    assert log_loss(y[20_000:], model.predict_proba(X[20_000:])) < 0.02
+
+
+def test_refusals_and_degenerate_targets(rng):
+    X, y = table(rng)
+    for rate in 2.5, 1e50:
+        with pytest.raises(ValueError, match="diverged"):
+            GradientBoostingRegressor(learning_rate=rate, l2_regularization=0).fit(X, y)
+    with pytest.raises(ValueError, match=r"finite|infinity"):
+        GradientBoostingRegressor().fit(X, np.where(y > 1, np.inf, y))
+    assert_array_equal(GradientBoostingRegressor().fit(X, 0 * y + 0.1).predict(X), 0.1)
+    assert_array_equal(GradientBoostingClassifier().fit(X, ["a"] * 150).predict(X), "a")
+
+
+@pytest.mark.parametrize(
+    ("name", "best"),
+    [("adult", 0.277), ("spambase", 0.080), ("pendigits", 0.147), ("diamonds", 548)],
+)
+def test_the_defaults_match_the_peers(name, best):
+    X, y, X_test, y_test = datasets.real(name)
+    if name == "diamonds":
+        loss = root_mean_squared_error(
+            y_test, GradientBoostingRegressor().fit(X, y).predict(X_test)
+        )
+    else:
+        loss = log_loss(y_test, GradientBoostingClassifier().fit(X, y).predict_proba(X_test))
+    assert loss < 1.03 * best
