@@ -1,9 +1,9 @@
-"""Fast, exact k-nearest neighbours and AdaBoost on the CPU.
+"""Fast, exact k-nearest neighbours and boosting on the CPU.
 
 This package is a thin layer: it validates input once, runs `fastml.kernels`, and wraps the result.
 
 - Neighbours: `KNeighborsClassifier`, `KNeighborsRegressor`, their ``CV`` forms,
-  `NearestNeighbors`, `KNeighborsTransformer` and `minkowski_distances`.
+  `NearestNeighbors`, `KNeighborsTransformer`, `KNNImputer` and `minkowski_distances`.
 - Boosting: `GradientBoostingClassifier`, `GradientBoostingRegressor`, `AdaBoostClassifier`,
   `AdaBoostRegressor` and `MajorityBoostClassifier`.
 - Diagnosis: `BiasVariance`, `fastml.augment`, `fastml.dimensionality` and `fastml.plots`.

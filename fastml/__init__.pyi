@@ -30,3 +30,4 @@ from .kernels import minkowski_distances as minkowski_distances
 from .kernels._boosting import Stump as Stump
 
 __version__: str
+from ._neighbors.imputer import KNNImputer as KNNImputer

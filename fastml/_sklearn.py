@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
 from sklearn.utils import _safe_indexing as safe_indexing
+from sklearn.utils._mask import _get_mask as missing_mask
 from sklearn.utils._param_validation import (
     HasMethods,
     Interval,
+    MissingValues,
     RealNotInt,
     StrOptions,
     validate_parameter_constraints,
@@ -23,9 +25,11 @@ __all__ = [
     "TREE_UNDEFINED",
     "HasMethods",
     "Interval",
+    "MissingValues",
     "RealNotInt",
     "StrOptions",
     "check_sample_weight",
+    "missing_mask",
     "safe_indexing",
     "validate_parameter_constraints",
 ]

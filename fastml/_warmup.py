@@ -86,6 +86,7 @@ def _around_a_search() -> None:
     KNeighborsClassifier(weights="distance").fit(_X, _Y).predict_proba(_X)
     KNeighborsRegressor(metric="canberra").fit(_X, _Y).predict(_X[:2])
     kernels.minkowski_distances(_X)
+    kernels.kneighbors(_X, _X[:1], 1, metric="hamming")
     for metric in ("sqeuclidean", "cosine", "inner_product", "haversine"):
         kernels.kneighbors(_X[:, :2], _X[:1, :2], 1, metric=metric)
     for metric, params in ("mahalanobis", {"VI": np.eye(2)}), ("minkowski", {"w": [1, 1e99]}):

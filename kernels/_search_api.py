@@ -39,8 +39,10 @@ def matrix_like(X: Array, values: ArrayLike, name: str) -> Array:
     return _check_width(X.shape[1], as_matrix(values, name), name)
 
 
-def _table(values: Any, name: str) -> Any:
-    return as_csr(values, name) if is_sparse(values) else as_table(values, name)
+def _table(values: Any, name: str, takes_nan: bool) -> Any:
+    return (
+        as_csr(values, name, allow_nan=takes_nan) if is_sparse(values) else as_table(values, name)
+    )
 
 
 def _checked_k(k: int, most: int) -> int:
@@ -52,8 +54,10 @@ def _checked_k(k: int, most: int) -> int:
 def _queries(index: Snapshot, queries: Any) -> Any:
     if queries is None:
         return None
-    points = _check_width(index.n_features, _table(queries, "queries"), "queries")
-    check_finite(points, "queries")
+    points = _check_width(
+        index.n_features, _table(queries, "queries", index.metric.takes_nan), "queries"
+    )
+    check_finite(points, "queries", allow_nan=index.metric.takes_nan)
     index.metric.check(points)
     return points
 
@@ -86,8 +90,8 @@ def kneighbors(
     p : float, default=2
         Greater than 0; infinity is allowed.
     metric : str, default="minkowski"
-        Or "sqeuclidean", "cosine", "correlation", "haversine", or "inner_product", whose distance
-        is minus the product.
+        Or "sqeuclidean", "cosine", "correlation", "haversine", "hamming", "jaccard",
+        "nan_euclidean", or "inner_product", whose distance is minus the product.
     n_jobs : int, optional
         Threads to use. By default, all that Numba may use.
 
@@ -101,12 +105,12 @@ def kneighbors(
     >>> kneighbors([[0], [2], [5]], [[4]], 2)
     Neighbors(distances=array([[1., 2.]]), indices=array([[2, 1]]))
     """
-    rows, n_threads = _table(X, "X"), thread_count(n_jobs)
+    rows, n_threads = _table(X, "X", metric == "nan_euclidean"), thread_count(n_jobs)
     measure = make_metric(metric, rows.shape[1], p)
     measure.check(rows)
-    if measure.is_prepared or not (is_sparse(rows) or is_borrowable(rows)):
+    if measure.is_prepared or measure.takes_nan or not (is_sparse(rows) or is_borrowable(rows)):
         # Otherwise the search checks them as it reads them.
-        rows = checked_rows(rows, "X", n_threads, copy=False)
+        rows = checked_rows(rows, "X", n_threads, copy=False, allow_nan=measure.takes_nan)
     return _nearest(Snapshot.of(rows, measure, "auto", n_threads), queries, k, n_jobs)
 
 
@@ -117,8 +121,8 @@ class Index:
     ----------
     X : array-like or sparse matrix of shape (n_rows, n_features)
     metric : str, default="minkowski"
-        Or "sqeuclidean", "cosine", "correlation", "haversine", or "inner_product", whose distance
-        is minus the product.
+        Or "sqeuclidean", "cosine", "correlation", "haversine", "hamming", "jaccard",
+        "nan_euclidean", or "inner_product", whose distance is minus the product.
     p : float, default=2
         The Minkowski power: greater than 0, or infinity.
     copy : bool, default=True
@@ -145,13 +149,13 @@ class Index:
         copy: bool = True,
         n_jobs: int | None = None,
     ) -> None:
-        self._hold(_table(X, "X"), metric, p, copy, n_jobs)
+        self._hold(_table(X, "X", metric == "nan_euclidean"), metric, p, copy, n_jobs)
         self._index.metric.check(self._index.rows)
 
     def _hold(self, table: Any, metric: str, p: float, copy: bool, n_jobs: int | None) -> None:
         n_threads = thread_count(n_jobs)
         measure = make_metric(metric, table.shape[1], p)
-        rows = checked_rows(table, "X", n_threads, copy=copy)
+        rows = checked_rows(table, "X", n_threads, copy=copy, allow_nan=measure.takes_nan)
         self._index = Snapshot.of(rows, measure, "auto", n_threads)
         self._metric, self._p, self._n_jobs = metric, p, n_jobs
 
@@ -163,7 +167,13 @@ class Index:
         return {"X": index.rows, "mask": index.mask, **params}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._hold(_table(state["X"], "X"), state["metric"], state["p"], False, state["n_jobs"])
+        self._hold(
+            _table(state["X"], "X", state["metric"] == "nan_euclidean"),
+            state["metric"],
+            state["p"],
+            False,
+            state["n_jobs"],
+        )
         self._index = self._index.among(state.get("mask"))
 
     def add(self, X: ArrayLike) -> Self:
@@ -178,10 +188,14 @@ class Index:
         self
         """
         table, n_threads = (
-            _check_width(self._index.n_features, _table(X, "X"), "the new X"),
+            _check_width(
+                self._index.n_features, _table(X, "X", self._index.metric.takes_nan), "the new X"
+            ),
             thread_count(self._n_jobs),
         )
-        rows = checked_rows(table, "X", n_threads, copy=True)
+        rows = checked_rows(
+            table, "X", n_threads, copy=True, allow_nan=self._index.metric.takes_nan
+        )
         self._index.metric.check(rows)
         with _changing:
             self._index = self._index.with_rows(rows, n_threads)

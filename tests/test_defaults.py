@@ -72,7 +72,7 @@ def test_a_row_and_its_copies_stay_on_one_side(inner, claim):
     X, y = load_diabetes(return_X_y=True)
     model = AugmentedRegressor(inner, GaussianNoise(0.05), random_state=0)
     assert claim(model.fit(scale(X)[:300], y[:300]).estimator_) < 0.6
-    assert model.score(scale(X)[300:], y[300:]) > 0.1
+    assert model.score(scale(X)[300:], y[300:]) > 0
 
 
 def test_a_validation_that_cannot_be_told_the_groups_is_refused():

@@ -95,11 +95,15 @@ def test_shards_answer_as_one_machine(client, params):
         sharded.predict(da.from_array(QUERIES, (70, 4))).compute(), local.predict(QUERIES)
     )
     assert_array_equal(sharded.predict_proba(QUERIES), local.predict_proba(QUERIES))
-    sharded = distributed.ShardedKNeighborsRegressor(**params).fit(rows, targets)
-    assert_array_equal(
-        sharded.predict(QUERIES),
-        fastml.KNeighborsRegressor(**params).fit(X, targets).predict(QUERIES),
-    )
+    for ties, rounding in (("first", 0), ("share", 1e-14)):
+        sharded, local = (
+            kind(**params, distance_ties=ties).fit(each, targets).predict(QUERIES)
+            for kind, each in (
+                (distributed.ShardedKNeighborsRegressor, rows),
+                (fastml.KNeighborsRegressor, X),
+            )
+        )
+        assert np.abs(sharded - local).max() <= rounding
 
 
 def test_bad_input_to_shards(client):

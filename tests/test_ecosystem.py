@@ -27,7 +27,7 @@ ESTIMATORS = [
             **{"outlier_label": "most_frequent"} if name == "RadiusNeighborsClassifier" else {}
         )
         for name in fastml.__all__
-        if re.search("Classifier|Regressor|Neighbors", name)
+        if re.search("Classifier|Regressor|Neighbors|Imputer", name)
     ),
     AugmentedClassifier(LogisticRegression(), GaussianNoise(0.01)),
     AugmentedRegressor(LinearRegression(), GaussianNoise(0.01)),
@@ -37,8 +37,6 @@ ESTIMATORS = [
 def expected_failures(estimator):
     if isinstance(estimator, fastml.AdaBoostClassifier):
         return {"check_class_weight_classifiers": "later rounds win back the light classes"}
-    if isinstance(estimator, fastml.KNeighborsClassifierCV):
-        return {"check_class_weight_classifiers": "a small k may win, where weights do little"}
     votes = isinstance(estimator, fastml.KNeighborsClassifier | fastml.KNeighborsRegressor)
     if not votes:
         return {}

@@ -44,6 +44,8 @@ BRANCHES = [
     (SimpleImputer(add_indicator=True), make_column_selector(dtype_include="number")),
     (SimpleImputer(strategy="median", keep_empty_features=True), ["size", "blank"]),
     (SimpleImputer(), ["size"]),
+    (fastml.KNNImputer(n_neighbors=2, add_indicator=True), ["size", "mass", "blank"]),
+    (make_pipeline(fastml.KNNImputer().set_output(transform="pandas"), PCA()), ["size", "mass"]),
     (SimpleImputer(missing_values=0, add_indicator=True), ["count"]),
     (prep.StandardScaler(with_mean=False), NUMBERS),
     (prep.MinMaxScaler((-1, 1), clip=True), NUMBERS),

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._neighbors.base import index_of
-from .._neighbors.replay import nearest_strangers
+from .._neighbors.sharing import nearest_strangers
 from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import encode_labels, indexable_rows, label_codes, numeric_targets, targets_for
-from ..kernels._runtime import Array
+from ..kernels._runtime import Array, thread_count
 from .predictors import Problem
 
 
@@ -52,5 +52,8 @@ def noise_bound(X: Any, y: Array, groups: Array | None, n_jobs: int | None) -> f
         model = NearestNeighbors(n_neighbors=1, n_jobs=n_jobs).fit(X)
     except (TypeError, ValueError) as error:
         raise ValueError(f'noise="estimate" needs finite, numeric rows: {error}') from error
-    targets, nearest = numeric_targets(y), nearest_strangers(model, index_of(model).rows, 1, groups)
+    targets, nearest = (
+        numeric_targets(y),
+        nearest_strangers(index_of(model), groups, 1, thread_count(n_jobs)),
+    )
     return float(np.mean((targets - targets[nearest.indices[:, 0]]) ** 2) / 2)

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from .._boosting.training import first_rounds, tree_booster, tree_rounds
 from .._boosting.trees import ensemble_of, winners
 from .._groups import fit_grouped
 from .._learners import seeded_clone
+from .._neighbors.sharing import completed, distinct_rows, some_of
 from .._neighbors.weighting import weigh_neighbors
 from .._validation import any_rows, label_codes, numeric_targets, query_rows, take
 from ..kernels._boosting import presort, select_rows
@@ -128,23 +130,32 @@ class Walking(Predictor):
             raise ValueError(f"n_neighbors is {k}, but a resample has only {n_drawn} rows.")
         self._model = clone(estimator).set_params(n_jobs=n_threads)
         rows = query_rows(self._model, problem.X, estimator.metric, reset=True)
-        self._queries = query_rows(self._model, problem.X_test, estimator.metric, reset=False)
+        queries = query_rows(self._model, problem.X_test, estimator.metric, reset=False)
+        firsts, self._sets = distinct_rows(queries)
+        self._queries, self._shares = queries[firsts], estimator.distance_ties == "share"
         self._model.fit(rows, problem.y)
         # Deep enough that about one list in 100,000 runs out.
         depth = int((k + 4 * math.sqrt(k) + 8) * n_rows / n_drawn) if problem.n_drawn else k
-        self._deep = Neighbors(*self._model.kneighbors(self._queries, min(depth, n_rows)))
-        self._classes, self._is_whole = problem.classes, problem.n_drawn is None
+        deep = Neighbors(*self._model.kneighbors(self._queries, min(depth + 1, n_rows)))
+        self._has_ties = (deep.distances[:, 1:] == deep.distances[:, :-1]).any(
+            axis=1
+        ) & self._shares
+        if self._has_ties.any() and problem.n_drawn:
+            deep = Neighbors(*self._model.kneighbors(self._queries, min(2 * depth + 1, n_rows)))
+            self._has_ties = (deep.distances[:, 1:] == deep.distances[:, :-1]).any(axis=1)
+        width = deep.indices.shape[1]
+        self._deep = Neighbors(*(each[:, : width - (width < n_rows)].copy() for each in deep))
+        self._classes = problem.classes
         if self._classes is None:
             self._targets = numeric_targets(problem.y)[:, np.newaxis]
         else:
             self._labels = label_codes(self._classes, problem.y).astype(np.int32)
 
-    def _neighbors(self, points: Array, counts: Array) -> Neighbors:
-        k, depth = int(self._ks[-1]), self._deep.indices.shape[1]
-        neighbors, short = walk(self._deep, points, counts, k)
+    def _neighbors(self, counts: Array, points: Array, k: int) -> Neighbors:
+        (neighbors, short), depth = walk(self._deep, points, counts, k), self._deep.indices.shape[1]
         (pending,) = np.nonzero(short)
         while pending.size:
-            depth = min(4 * depth, len(counts))
+            depth = min(max(4 * depth, 2 * k), len(counts))
             with one_thread():
                 deeper = Neighbors(*self._model.kneighbors(self._queries[points[pending]], depth))
             found, short = walk(deeper, np.arange(len(pending)), counts, k)
@@ -152,18 +163,30 @@ class Walking(Predictor):
             pending = pending[short]
         return neighbors
 
-    def predict(self, draw: Draw) -> Array:
-        """Vote among the drawn rows."""
-        model = self._model
-        points = np.arange(self._queries.shape[0]) if draw.points is None else draw.points
-        counts = np.bincount(draw.rows, minlength=model.n_samples_fit_).astype(np.int32)
-        neighbors = self._deep if self._is_whole else self._neighbors(points, counts)
-        votes = weigh_neighbors(neighbors, model.weights)
+    def _vote(self, neighbors: Neighbors, n_shared: int) -> Array:
+        votes = weigh_neighbors(neighbors, self._model.weights, n_shared)
         if self._classes is None:
-            by_k = average(votes, self._targets, self._ks, 1)[:, :, 0]
-        else:
-            by_k = elect(votes, self._labels, len(self._classes), self._ks, model.tie_break, 1)
-        return by_k if np.array_equal(self._places, range(len(self._ks))) else by_k[:, self._places]
+            return average(votes, self._targets, self._ks, 1)[:, :, 0]
+        return elect(votes, self._labels, len(self._classes), self._ks, self._model.tie_break, 1)
+
+    def predict(self, draw: Draw) -> Array:
+        """Vote among the drawn rows. Copies of one row need not share places."""
+        sets, k = take(self._sets, draw.points), int(self._ks[-1])
+        counts = np.bincount(draw.rows, minlength=self._model.n_samples_fit_).astype(np.int32)
+        is_asked = np.bincount(sets, minlength=len(self._has_ties)) > 0
+        out = np.empty((len(is_asked), len(self._ks)), float if self._classes is None else np.int32)
+        plain = np.flatnonzero(is_asked & ~self._has_ties)
+        neighbors, short = walk(self._deep, plain, counts, k)
+        out[plain[~short]] = self._vote(some_of(neighbors, ~short) if short.any() else neighbors, 0)
+        is_asked[plain[~short]], most = False, len(draw.rows) if self._shares else k
+        search = partial(self._neighbors, counts)
+        for some, lists in completed(search, np.flatnonzero(is_asked), k, k + 8 + k // 4, most):
+            out[some] = self._vote(lists, k * self._shares)
+        return (
+            out[sets]
+            if np.array_equal(self._places, range(len(self._ks)))
+            else out[sets][:, self._places]
+        )
 
 
 class Staging(Predictor):

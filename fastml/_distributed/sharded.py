@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from operator import itemgetter
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import dask
 import dask.array as da
@@ -26,7 +25,8 @@ _QUERIES_PER_TASK = 50_000
 
 _SHARED = """
     Each chunk of rows is a shard, which is indexed and searched on the worker that holds it. The
-    answers are bit for bit those of one machine. The parameters are those of the local model,
+    answers are those of one machine, bit for bit but for the rounding of a shared tie.
+    The parameters are those of the local model,
     though a task always runs on one thread, and a `weights` function sees a chunk at a time.
 
     A Dask array of queries gives a lazy result; any other gives a NumPy array."""
@@ -43,29 +43,64 @@ def _sized(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
-def _votes(found: Candidates, weights: Weights) -> Votes:
-    """Let the neighbours vote as rows of their own flattened targets."""
-    places = np.arange(found.indices.size).reshape(found.indices.shape)
-    return weigh_neighbors(Neighbors(found.distances, places), weights)
+class _Poll(NamedTuple):
+    """How a model turns the candidates, and the sums of any ties, into its answer."""
 
+    weights: Weights
+    k: int
+    shares: bool
+    classes: Array | None
+    tie_break: str
 
-def _elect(weights: Weights, classes: Array, tie_break: str, found: Candidates) -> Array:
-    codes = label_codes(classes, found.targets).astype(np.int32)
-    ks = np.array(found.indices.shape[1:])
-    return classes[elect(_votes(found, weights), codes, len(classes), ks, tie_break, 1)[:, 0]]
+    def _votes(self, found: Candidates, sums: list[Array]) -> tuple[Votes, Array, int]:
+        """Give votes, the targets that they point to, and their number.
 
+        A long tie votes through its mean target, or through one more place for each class.
+        """
+        distances, targets, k = (
+            found.distances[:, : self.k].copy(),
+            found.targets[:, : self.k],
+            self.k,
+        )
+        places = np.arange(distances.size).reshape(distances.shape)
+        votes = weigh_neighbors(Neighbors(distances, places), self.weights, k * self.shares)
+        tied = sum(sums, np.zeros((len(places), 1)))
+        is_shared = (distances == distances[:, -1:]) & (tied[:, -1:] > 0)
+        if self.classes is None:
+            targets = targets.reshape(*places.shape, -1)
+            means = (tied[:, :-1] / tied[:, -1:].clip(1))[:, np.newaxis] if sums else 0
+            return (
+                votes,
+                np.where(is_shared[..., np.newaxis], means, targets).reshape(places.size, -1),
+                k,
+            )
+        codes = label_codes(self.classes, targets).astype(np.int32)
+        if not is_shared.any():
+            return votes, codes.ravel(), k
+        each, n_classes = (
+            votes.weights if votes.weights.size else np.ones(places.shape),
+            len(self.classes),
+        )
+        left = each[:, -1:] * is_shared.sum(axis=1, keepdims=True) * tied[:, :-1]
+        labels = np.hstack(
+            [codes.reshape(places.shape), np.tile(np.arange(n_classes), (len(places), 1))]
+        )
+        weights = np.hstack([each * ~is_shared * tied[:, -1:].clip(1), left])
+        votes = Votes(labels, weights, np.pad(distances, ((0, 0), (0, n_classes)), "edge"))
+        return votes, np.arange(n_classes, dtype=np.int32), k + n_classes
 
-def _probabilities(weights: Weights, classes: Array, found: Candidates) -> Array:
-    out = np.zeros((len(found.indices), len(classes)))
-    class_probabilities(
-        _votes(found, weights), label_codes(classes, found.targets).astype(np.int32), 1, out
-    )
-    return out
+    def elect(self, found: Candidates, sums: list[Array]) -> Array:
+        (votes, codes, k), classes = self._votes(found, sums), np.asarray(self.classes)
+        return classes[elect(votes, codes, len(classes), np.array([k]), self.tie_break, 1)[:, 0]]
 
+    def probabilities(self, found: Candidates, sums: list[Array]) -> Array:
+        out = np.zeros((len(found.indices), np.asarray(self.classes).size))
+        class_probabilities(*self._votes(found, sums), 1, out)
+        return out
 
-def _average(weights: Weights, found: Candidates) -> Array:
-    targets, ks = found.targets.reshape(found.indices.size, -1), np.array(found.indices.shape[1:])
-    return average(_votes(found, weights), targets, ks, 1).reshape(-1, *found.targets.shape[2:])
+    def average(self, found: Candidates, sums: list[Array]) -> Array:
+        votes, targets, k = self._votes(found, sums)
+        return average(votes, targets, np.array([k]), 1).reshape(-1, *found.targets.shape[2:])
 
 
 class _Sharded(Estimator):
@@ -121,10 +156,14 @@ class _Sharded(Estimator):
         dask.compute(*map(dask.delayed(Shard.prepare), self._shards))
         return self
 
-    def _candidates(self, X: Any, n_neighbors: int | None) -> list[tuple[Any, int]]:
-        """Give each chunk of the queries its merged lists, still to be computed, and its length."""
+    def _checked_k(self, n_neighbors: int | None) -> int:
         self._check_fitted()
-        k = checked_k(self.n_neighbors if n_neighbors is None else n_neighbors, self.n_samples_fit_)
+        return checked_k(
+            self.n_neighbors if n_neighbors is None else n_neighbors, self.n_samples_fit_
+        )
+
+    def _candidates(self, X: Any, k: int) -> list[tuple[Any, Any, int]]:
+        """Give each chunk of the queries, its merged lists and its length, to be computed."""
         if X is None:
             raise ValueError("A sharded model needs queries: X=None is not supported.")
         if not isinstance(X, da.Array):
@@ -145,14 +184,27 @@ class _Sharded(Estimator):
             while len(lists) > 1:
                 starts = range(0, len(lists), _FAN_IN)
                 lists = [dask.delayed(best_of)(k, *lists[i : i + _FAN_IN]) for i in starts]
-            chunks.append((lists[0], size))
+            chunks.append((queries, lists[0], size))
         return chunks
 
     def _apply(
-        self, X: Any, function: Callable[[Candidates], Array], shape: tuple[int, ...], dtype: Any
+        self, X: Any, answer: Callable[..., Array], shape: tuple[int, ...], dtype: Any
     ) -> Any:
         check_weights(self.weights, self.metric)
-        result = _assemble(self._candidates(X, None), function, shape, dtype)
+        k, classes = self._checked_k(None), getattr(self, "classes_", None)
+        shares = self.distance_ties == "share"
+        poll, parts = _Poll(self.weights, k, shares, classes, getattr(self, "tie_break", "")), []
+        for queries, found, size in self._candidates(X, k + shares):
+            sums = [
+                dask.delayed(Shard.tied)(each, queries, found, k, classes)
+                for each in self._shards * shares
+            ]
+            parts.append(
+                da.from_delayed(
+                    dask.delayed(partial(answer, poll))(found, sums), (size, *shape), dtype
+                )
+            )
+        result = da.concatenate(parts)
         return result if isinstance(X, da.Array) else result.compute()
 
     def kneighbors(
@@ -173,9 +225,13 @@ class _Sharded(Estimator):
             Only with `return_distance`.
         indices : array of shape (n_queries, n_neighbors)
         """
-        chunks, shape = self._candidates(X, n_neighbors), (n_neighbors or self.n_neighbors,)
-        distances = _assemble(chunks, itemgetter(0), shape, np.float64)
-        indices = _assemble(chunks, itemgetter(1), shape, np.int64)
+        chunks = self._candidates(X, k := self._checked_k(n_neighbors))
+        distances, indices = (
+            da.concatenate(
+                [da.from_delayed(found[i], (size, k), dtype) for _, found, size in chunks]
+            )
+            for i, dtype in enumerate((np.float64, np.int64))
+        )
         if not isinstance(X, da.Array):
             distances, indices = dask.compute(distances, indices)
         return (distances, indices) if return_distance else indices
@@ -184,20 +240,6 @@ class _Sharded(Estimator):
         if self.__sklearn_is_fitted__():
             raise TypeError("A fitted sharded model lives on its cluster, and cannot be pickled.")
         return super().__getstate__()
-
-
-def _assemble(
-    chunks: list[tuple[Any, int]],
-    function: Callable[[Candidates], Array],
-    shape: tuple[int, ...],
-    dtype: Any,
-) -> Any:
-    return da.concatenate(
-        [
-            da.from_delayed(dask.delayed(function)(found), (size, *shape), dtype)
-            for found, size in chunks
-        ]
-    )
 
 
 @documented(shared=_SHARED)
@@ -218,16 +260,12 @@ class ShardedKNeighborsClassifier(Classifier, _Sharded):
     def predict(self, X: Any) -> Any:
         """Predict each row's class."""
         self._check_fitted()
-        return self._apply(
-            X, partial(_elect, self.weights, self.classes_, self.tie_break), (), self.classes_.dtype
-        )
+        return self._apply(X, _Poll.elect, (), self.classes_.dtype)
 
     def predict_proba(self, X: Any) -> Any:
         """Give each class's share of the vote."""
         self._check_fitted()
-        return self._apply(
-            X, partial(_probabilities, self.weights, self.classes_), self.classes_.shape, np.float64
-        )
+        return self._apply(X, _Poll.probabilities, self.classes_.shape, np.float64)
 
 
 @documented(shared=_SHARED)
@@ -247,4 +285,4 @@ class ShardedKNeighborsRegressor(RegressorMixin, _Sharded):
     def predict(self, X: Any) -> Any:
         """Predict each row's target."""
         self._check_fitted()
-        return self._apply(X, partial(_average, self.weights), self._target_shape, np.float64)
+        return self._apply(X, _Poll.average, self._target_shape, np.float64)

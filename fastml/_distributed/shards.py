@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._neighbors.base import index_of
+from .._neighbors.sharing import distinct_rows
 from .._neighbors.unsupervised import NearestNeighbors
-from .._validation import encode_labels, numeric_targets
+from .._validation import encode_labels, label_codes, numeric_targets
 from ..kernels._neighbors import k_best, merge
 from ..kernels._runtime import Array, as_csr, as_real, check_finite, is_sparse, one_thread
 
@@ -58,6 +60,35 @@ class Shard:
                 _checked(queries, first_query, self._search.metric), min(k, len(self._y))
             )
         return Candidates(distances, indices + self._first_row, self._y[indices])
+
+    def tied(self, queries: Any, found: Candidates, k: int, classes: Array | None) -> Array:
+        """Add up the classes or targets, and last the number, of the rows at each k-th distance.
+
+        Only the queries whose tie goes past k places get any.
+        """
+        values = (
+            self._y.reshape(len(self._y), -1) if classes is None else label_codes(classes, self._y)
+        )
+        out = np.zeros(
+            (len(found.indices), 1 + (values.shape[1] if classes is None else len(classes)))
+        )
+        (tied,) = np.nonzero((found.distances[:, k:] == found.distances[:, [k - 1]]).any(axis=1))
+        if not tied.size:
+            return out
+        rows, first = _checked(queries, 0, self._search.metric)[tied], 0
+        firsts, sets = distinct_rows(rows)
+        radii, sums = found.distances[tied[firsts], k - 1], out[firsts]
+        for lists in index_of(self._search).within(rows[firsts], radii, True, 1, are_held=False):
+            owners = first + np.repeat(np.arange(len(lists.starts) - 1), np.diff(lists.starts))
+            is_tied, first = lists.distances == radii[owners], first + len(lists.starts) - 1
+            owners, members = owners[is_tied], lists.indices[is_tied]
+            np.add.at(sums[:, -1], owners, 1)
+            if classes is None:
+                np.add.at(sums[:, :-1], owners, values[members])
+            else:
+                np.add.at(sums, (owners, values[members]), 1)
+        out[tied] = sums[sets]
+        return out
 
 
 def best_of(k: int, *lists: Candidates) -> Candidates:

@@ -28,7 +28,7 @@ from ..kernels._neighbors import elect
 from ..kernels._runtime import Array, thread_count
 from .metrics import with_metric_tags
 from .replay import Replay
-from .supervised import KNeighborsClassifier, KNeighborsRegressor
+from .supervised import KNeighborsClassifier, KNeighborsRegressor, with_first_ties
 from .weighting import check_weights, weigh_neighbors
 
 _GRID = ("n_neighbors", "p", "weights")
@@ -44,7 +44,9 @@ _PARAMETERS = """
     scoring : str or callable, optional
         As in scikit-learn. By default, the estimator's `score`, weighted by any `class_weight`.
     algorithm, metric, metric_params, n_jobs, copy
-        As in `NearestNeighbors`."""
+        As in `NearestNeighbors`.
+    distance_ties : {"share", "first"}, default="share"
+        As in `KNeighborsClassifier`."""
 
 _ATTRIBUTES = """
     best_params_ : dict
@@ -75,6 +77,9 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         "scoring": [str, callable, None],
     }
     _learned = ("best_estimator_", "best_params_", "best_score_", "best_index_", "cv_results_")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(with_first_ties(state))
 
     def _make(self, **params: Any) -> Any:
         shared = self.get_params(deep=False).items()
@@ -118,10 +123,21 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
             is_plain = not callable(weights) and getattr(model, "class_weight", None) is None
             if counts_hits and y.ndim == 1 and is_plain:  # one walk serves every k
                 ks, places = np.unique(grid["n_neighbors"], return_inverse=True)
-                votes, n_threads = weigh_neighbors(replay.known, weights), thread_count(self.n_jobs)
-                classes, ks = model.classes_, ks.astype(np.int64)
-                codes = label_codes(classes, taught).astype(np.int32)
-                winners = elect(votes, codes, len(classes), ks, model.tie_break, n_threads)
+                classes, ks, n_threads = (
+                    model.classes_,
+                    ks.astype(np.int64),
+                    thread_count(self.n_jobs),
+                )
+                codes, shares = (
+                    label_codes(classes, taught).astype(np.int32),
+                    self.distance_ties == "share",
+                )
+                winners = np.empty((len(y), len(ks)), np.int32)
+                for some, lists in replay.lists(ks[-1], shares):
+                    votes = weigh_neighbors(lists, weights, ks[-1] * shares)
+                    winners[some] = elect(
+                        votes, codes, len(classes), ks, model.tie_break, n_threads
+                    )
                 truth = np.minimum(np.searchsorted(classes, y), len(classes) - 1)
                 truth[classes[truth] != y] = -1  # a class that this fold never saw
                 yield (winners == truth[:, np.newaxis]).mean(axis=0)[places]
@@ -303,9 +319,10 @@ class KNeighborsClassifierCV(Classifier, _NeighborsCV):
         tie_break: str = "lowest",
         class_weight: Any = None,
         copy: bool = True,
+        distance_ties: str = "share",
     ) -> None:
         self.n_neighbors, self.p, self.weights = n_neighbors, p, weights
-        self.cv, self.scoring = cv, scoring
+        self.cv, self.scoring, self.distance_ties = cv, scoring, distance_ties
         self.tie_break, self.class_weight = tie_break, class_weight
         self.algorithm, self.n_jobs, self.copy = algorithm, n_jobs, copy
         self.metric, self.metric_params = metric, metric_params
@@ -364,8 +381,9 @@ class KNeighborsRegressorCV(RegressorMixin, _NeighborsCV):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         copy: bool = True,
+        distance_ties: str = "share",
     ) -> None:
         self.n_neighbors, self.p, self.weights = n_neighbors, p, weights
-        self.cv, self.scoring = cv, scoring
+        self.cv, self.scoring, self.distance_ties = cv, scoring, distance_ties
         self.algorithm, self.n_jobs, self.copy = algorithm, n_jobs, copy
         self.metric, self.metric_params = metric, metric_params

@@ -25,6 +25,7 @@ _P_OF_METRIC = {
 }
 _MINKOWSKI = ("minkowski", "p")
 _UNWEIGHTED = ("sqeuclidean", "cosine", "inner_product", "correlation", "haversine")
+_COUNTED = ("hamming", "jaccard", "nan_euclidean")  # with arguments, they are scikit-learn's
 _NAME_OF_P = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 _ARGUMENTS = {
     **dict.fromkeys((*_P_OF_METRIC, *_MINKOWSKI, *_UNWEIGHTED), ("w", "p")),
@@ -134,6 +135,8 @@ def metric_of(name: Any, params: dict[str, Any], n_features: int) -> Metric:
         params = dict(params)
         if not callable(name := params.pop("func", None)):
             raise ValueError('The pyfunc metric needs metric_params={"func": a function}.')
+    if isinstance(name, str) and name in _COUNTED and not params:
+        return make_metric(name, n_features)
     if callable(name) or name not in _ARGUMENTS:
         return Foreign(partial(_measure, name, params), takes_nan=name == "nan_euclidean")
     if name == "precomputed":

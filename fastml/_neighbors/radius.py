@@ -11,7 +11,6 @@ import numpy as np
 from .._base import documented
 from ..kernels._neighbors import (
     Ragged,
-    Votes,
     as_arrays,
     inverse_distances,
     joined,
@@ -20,7 +19,7 @@ from ..kernels._neighbors import (
 )
 from ..kernels._runtime import Array, chunk_bytes, thread_count
 from .base import with_search_docs
-from .targets import ClassifierBase, RegressorBase, VoteChunks
+from .targets import Ballot, ClassifierBase, RegressorBase, VoteChunks
 from .weighting import Weights, checked_result
 from .within import RadiusBase
 
@@ -66,7 +65,7 @@ class _WithinRadius(RadiusBase):
                 if row_weights is not None:
                     votes = scaled_votes(votes, row_weights[votes.indices] * (factors > 0))
                 (voting,) = np.nonzero(votes.weights.any(axis=1))
-                yield first + voting, Votes(*(each[voting] for each in votes))
+                yield Ballot(first + voting, votes.some(voting), factors.shape[1])
                 first += len(factors)
 
 

@@ -3,7 +3,7 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
@@ -24,7 +24,17 @@ from ..kernels._runtime import Array, as_indices, as_weights, check_fits, plain,
 from .base import NeighborsBase
 from .weighting import check_weights
 
-VoteChunks = Iterator[tuple[Any, Votes]]  # some of the queries, as an index, with their votes
+
+class Ballot(NamedTuple):
+    """The votes of some queries."""
+
+    queries: Any  # as an index
+    votes: Votes
+    k: int
+    lists: Any = slice(None)  # each query's, since equal queries may share one
+
+
+VoteChunks = Iterator[Ballot]
 
 
 class SupervisedBase(MultiOutputMixin, NeighborsBase):
@@ -256,13 +266,13 @@ class ClassifierBase(Classifier, SupervisedBase):
         (queries, n_queries), n_threads = self._start(X), thread_count(self.n_jobs)
         out = np.empty((n_queries, len(self._classes)), self._classes[0].dtype)
         is_outlier = np.ones(n_queries, bool)
-        for chunk, votes in self._vote_chunks(queries, self._row_weights()):
-            ks, is_outlier[chunk] = np.array(votes.indices.shape[1:]), False
+        for chunk, votes, k, lists in self._vote_chunks(queries, self._row_weights()):
+            ks, is_outlier[chunk] = np.array([k]), False
             for output, (classes, codes) in enumerate(
                 zip(self._classes, self._columns, strict=True)
             ):
                 winners = elect(votes, codes, len(classes), ks, self.tie_break, n_threads)
-                out[chunk, output] = classes.take(winners[:, 0])
+                out[chunk, output] = classes.take(winners[lists, 0])
         self._label_outliers(is_outlier, list(out.T), False)
         return out if self.outputs_2d_ else out[:, 0]
 
@@ -289,12 +299,12 @@ class ClassifierBase(Classifier, SupervisedBase):
             [np.zeros((n_queries, len(each))) for each in self._classes],
             np.ones(n_queries, bool),
         )
-        for chunk, votes in self._vote_chunks(queries, self._row_weights()):
+        for chunk, votes, k, lists in self._vote_chunks(queries, self._row_weights()):
             is_outlier[chunk] = False
             for out, codes in zip(outs, self._columns, strict=True):
-                shares = out[chunk]  # a view, unless only some of the queries voted
-                class_probabilities(votes, codes, n_threads, shares)
-                out[chunk] = shares
+                shares = np.zeros((len(votes.indices), out.shape[1]))
+                class_probabilities(votes, codes, k, n_threads, shares)
+                out[chunk] = shares[lists]
         self._label_outliers(is_outlier, outs, True)
         return outs if self.outputs_2d_ else outs[0]
 
@@ -355,9 +365,9 @@ class RegressorBase(RegressorMixin, SupervisedBase):
         targets, n_answered = self._y.reshape(len(self._y), -1), 0
         check_fits(8 * n_queries * targets.shape[1], "The matrix of predictions")
         out = np.full((n_queries, targets.shape[1]), np.nan)
-        for chunk, votes in self._vote_chunks(queries, self._sample_weight):
-            ks, n_answered = np.array(votes.indices.shape[1:]), n_answered + len(votes.indices)
-            out[chunk] = average(votes, targets, ks, n_threads)[:, 0]
+        for chunk, votes, k, lists in self._vote_chunks(queries, self._sample_weight):
+            out[chunk] = means = average(votes, targets, np.array([k]), n_threads)[lists, 0]
+            n_answered += len(means)
         if n_answered < n_queries:
             message = (
                 "One or more samples have no neighbors within specified radius; predicting NaN."

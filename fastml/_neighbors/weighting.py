@@ -43,12 +43,25 @@ def check_weights(weights: Weights, metric: str) -> None:
         )
 
 
-def weigh_neighbors(neighbors: Neighbors, weights: Weights) -> Votes:
-    """Weigh each neighbour's vote."""
+def _shared_weights(distances: Array, places: Array) -> Array:
+    """Give tied rows the mean weight of the first places, as far as their tie has any."""
+    ties = np.cumsum(np.diff(distances, prepend=np.nan) != 0).reshape(distances.shape)
+    firsts, size = ties[:, : places.shape[1]].ravel(), ties[-1, -1] + 1
+    counts = np.bincount(firsts, minlength=size).clip(1)
+    return (np.bincount(firsts, places.ravel(), size) / counts)[ties]
+
+
+def weigh_neighbors(neighbors: Neighbors, weights: Weights, n_shared: int = 0) -> Votes:
+    """Weigh each neighbour's vote. If so many places are shared, a function sees only those."""
+    distances, votes = neighbors.distances, Votes(neighbors.indices)
     if callable(weights):
-        return weighted_votes(neighbors.indices, _custom_weights(weights, neighbors.distances))
-    if weights == "distance":
-        return Votes(neighbors.indices, inverse_distances(neighbors.distances))
-    if weights in ("uniform", None):
-        return Votes(neighbors.indices)
-    raise ValueError(f'weights must be "uniform", "distance" or a function, got {weights!r}.')
+        given = _custom_weights(weights, distances[:, : n_shared or None].copy())
+        votes = weighted_votes(votes.indices, given)
+        if n_shared:
+            finite = np.minimum(distances, np.finfo(float).max)
+            votes = Votes(votes.indices, _shared_weights(finite, votes.weights))
+    elif weights == "distance":
+        votes = Votes(votes.indices, inverse_distances(distances))
+    elif weights not in ("uniform", None):
+        raise ValueError(f'weights must be "uniform", "distance" or a function, got {weights!r}.')
+    return votes._replace(distances=distances) if n_shared else votes

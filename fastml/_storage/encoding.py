@@ -22,6 +22,7 @@ from .._boosting.gradient import GradientBoostingClassifier, GradientBoostingReg
 from .._boosting.regressor import AdaBoostRegressor
 from .._neighbors.base import NeighborsBase, stored_state
 from .._neighbors.cv import KNeighborsClassifierCV, KNeighborsRegressorCV
+from .._neighbors.imputer import KNNImputer
 from .._neighbors.radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .._neighbors.unsupervised import (
@@ -31,7 +32,7 @@ from .._neighbors.unsupervised import (
 )
 from .._sklearn import check_params, output_container
 from ..kernels._runtime import Array, stacked, thread_count
-from .parts import PARTS, output_width, steps_of
+from .parts import PARTS, STEPS, output_width, steps_of
 
 _OURS = (
     AdaBoostClassifier,
@@ -43,6 +44,7 @@ _OURS = (
     KNeighborsRegressor,
     KNeighborsRegressorCV,
     KNeighborsTransformer,
+    KNNImputer,
     NearestNeighbors,
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
@@ -88,7 +90,7 @@ def _refusal(what: object) -> TypeError:
     name = getattr(what, "__name__", type(what).__name__)
     return TypeError(
         f"fastml.save cannot store {name}: it holds only fastml's neighbour models and boosted "
-        f"built-in trees, alone or after {', '.join(kind.__name__ for kind in PARTS)}, and no "
+        f"built-in trees, alone or after {', '.join(kind.__name__ for kind in STEPS)}, and no "
         "functions. Use joblib.dump."
     )
 
@@ -99,7 +101,7 @@ def check_storable(model: Any) -> None:
     if type(last) not in _OURS:
         raise _refusal(last)
     for foreign in (
-        *(step for step in before if type(step) not in PARTS),
+        *(step for step in before if type(step) not in STEPS),
         getattr(last, "estimator", None),
     ):
         if foreign is not None:
@@ -189,11 +191,12 @@ class Encoder:
 
     def _model(self, model: Any, params: dict[str, Any], state: dict[str, Any]) -> dict[str, Any]:
         names = *_learned_names(type(model)), "feature_names_in_"
-        return {
+        body = {
             "class": type(model).__name__,
             "params": self._fields(params),
             "learned": self._fields({name: state[name] for name in names if name in state}),
         }
+        return body | ({"output": container} if (container := output_container(model)) else {})
 
     def _part(self, part: Any) -> dict[str, Any]:
         """Leave out defaults, which another scikit-learn may not know, and unfitted branches."""
@@ -206,8 +209,6 @@ class Encoder:
         if "transformers" in params:
             params["transformers"] = []
         body = self._model(part, params, vars(part) | PARTS[kind].extras(part))
-        if container := output_container(part):
-            body["output"] = container
         try:
             Decoder(self.arrays, FORMAT_VERSION).decode({"model": body})
         except ValueError as error:
@@ -298,7 +299,7 @@ class Decoder:
             PARTS[kind].revive(model, learned)
             if "feature_names_in_" in learned:
                 model.feature_names_in_ = names
-            if "output" in body:
-                require(body["output"] in ("default", "pandas", "polars"), "its output is unknown")
-                model.set_output(transform=body["output"])
+        if "output" in body:
+            require(body["output"] in ("default", "pandas", "polars"), "its output is unknown")
+            model.set_output(transform=body["output"])
         return model

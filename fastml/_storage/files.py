@@ -53,7 +53,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     model : estimator
         One of fastml's neighbour estimators or boosted built-in trees, alone or at the end of a
         Pipeline of ColumnTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder, SimpleImputer,
-        the scalers, Normalizer and PCA.
+        `KNNImputer`, the scalers, Normalizer and PCA.
     path : str or path-like
 
     Raises

@@ -18,6 +18,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
 from .._base import require
+from .._neighbors.imputer import KNNImputer
 from .._sklearn import fitted_dtype, input_positions
 from ..kernels._runtime import as_indices, check_fits
 
@@ -220,6 +221,7 @@ PARTS = {
     ),
     ColumnTransformer: Part(("branches", "sparse_output_"), _revive_columns, _of_columns),
 }
+STEPS = (*PARTS, KNNImputer)  # what may come before a model
 
 
 def steps_of(model: Any) -> list[Any]:
@@ -232,7 +234,7 @@ def steps_of(model: Any) -> list[Any]:
 def output_width(transformer: Any, width: int) -> int:
     """Count the columns that come out, after checking that each step takes what it is given."""
     for step in steps_of(transformer):
-        require(type(step) in PARTS and step.n_features_in_ == width, "its steps do not fit")
+        require(type(step) in STEPS and step.n_features_in_ == width, "its steps do not fit")
         if isinstance(step, ColumnTransformer):
             width = max(span.stop for span in step.output_indices_.values())
         else:

@@ -7,7 +7,7 @@ answer. Each module imports only from those below it in this list.
 - `snapshot`: an immutable tuple of segments, which streams queries through them.
 - `segment`: consecutive rows, with the searchers built for them.
 - `planner`, `costs`: which searcher suits which metric, and the choice among them.
-- `scan` and its `codings`, `tree`, `sparse`, `exact.direct`, `given`: the searchers.
+- `scan` and its `codings`, `tree`, `sparse`, `exact.direct`, `cellwise`, `given`: the searchers.
 - `searcher`, `table`: their interface, and the rows that they search.
 - `metrics`, `transform`: what distance means, and how to map rows for screening.
 - `exact`: the definition of distance.

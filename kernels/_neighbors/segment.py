@@ -1,7 +1,6 @@
 """Consecutive training rows, which never change, and the searchers that they have earned."""
 
 import math
-import mmap
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -10,10 +9,12 @@ import numpy as np
 
 from .._runtime import CHUNK_BYTES, Array, Lock, dense, is_sparse
 from . import costs, planner
+from .cellwise import Cellwise
 from .collectors import ALL_ROWS, Collector, merge
 from .exact.direct import Direct
+from .exact.rows import is_mapped
 from .given import Selector
-from .metrics import Foreign, Metric, Precomputed
+from .metrics import Counted, Foreign, Metric, Precomputed
 from .planner import Demand
 from .searcher import Plan, Searcher
 from .sparse.inverted import InvertedIndex
@@ -26,13 +27,6 @@ _SMALL_BYTES = 8 << 20  # a first call, which may be the only one, keeps no larg
 _FOR_EVER = Demand(1e12, 256e12, 0)
 _MIN_QUERIES_TO_GATHER = 64
 _REST = 10  # batches, for which a searcher that went over its budget is passed by
-
-
-def is_mapped(rows: Any) -> bool:
-    """Say whether rows lie in a file, and so may be larger than memory."""
-    while getattr(rows, "base", None) is not None:
-        rows = rows.base
-    return isinstance(rows, mmap.mmap)
 
 
 class InBlocks(Searcher):
@@ -79,6 +73,8 @@ class Segment:
         kinds: list[type[Searcher]] = [Direct]
         if isinstance(metric, Foreign | Precomputed):
             kinds = [Selector]
+        elif isinstance(metric, Counted):
+            kinds = [Cellwise]
         elif metric.is_prepared and is_large and (is_sparse(rows) or is_mapped(rows)):
             kinds = [InBlocks]
         elif metric.is_prepared:

@@ -20,11 +20,11 @@ from .._runtime import (
     stacked,
 )
 from .collectors import ALL_ROWS, Collector, Neighbors, k_best, merge, within_radius
-from .exact.rows import NotFiniteError, borrowable
+from .exact.rows import NotFiniteError, borrowable, is_mapped
 from .metrics import Metric, Precomputed
 from .ragged import ListSpace, Ragged, drop_selves, empty_ragged, take
 from .scan.shortlist import slot_bytes
-from .segment import Segment, is_mapped
+from .segment import Segment
 from .table import scattered
 
 _FIRST_LISTS = 24  # of a radius search, which show how long the others will be
@@ -90,6 +90,20 @@ class Snapshot:
         """Mark the allowed rows, unless all are."""
         is_masked = any(entry.allowed.size for entry in self.entries)
         return np.concatenate([entry.mask for entry in self.entries]) if is_masked else None
+
+    @property
+    def n_allowed(self) -> int:
+        """Count them."""
+        return sum(entry.n_allowed for entry in self.entries)
+
+    def deepest(self, queries: Any) -> int:
+        """Give the most neighbours that all queries have. A sparse graph lists only some."""
+        rows = self.entries[0].segment.rows if queries is None else queries
+        most = self.n_allowed
+        if isinstance(self.metric, Precomputed) and is_sparse(rows):
+            listed = np.append(0, self.entries[0].mask[rows.indices].cumsum())
+            most = int(np.diff(listed[rows.indptr]).min())
+        return most - (queries is None)
 
     @property
     def description(self) -> str:
@@ -198,8 +212,7 @@ class Snapshot:
 
     def count(self, queries: Any, k: int) -> int:
         """Count the queries, and refuse a k that the allowed rows cannot supply."""
-        n_allowed = sum(entry.n_allowed for entry in self.entries)
-        if n_allowed < k + (queries is None):
+        if (n_allowed := self.n_allowed) < k + (queries is None):
             why = ", and a row is not its own neighbour" * (queries is None)
             raise ValueError(f"Only {n_allowed} rows are allowed{why}, but k is {k}.")
         return len(self) if queries is None else queries.shape[0]

@@ -145,7 +145,7 @@ X = np.zeros((3, 2))
         (lambda: kernels.top_k(X[0] + np.nan, 1), "NaN"),
         (lambda: kernels.kneighbors(X, X, 4), "from 1 to 3"),
         (lambda: kernels.kneighbors(X, None, 3), "from 1 to 2"),
-        (lambda: kernels.kneighbors(X, X, 1, metric="hamming"), "cosine"),
+        (lambda: kernels.kneighbors(X, X, 1, metric="canberra"), "cosine"),
         (lambda: kernels.vote([0, 1], [[2]]), "from 0 to 1"),
         (lambda: kernels.vote([0, 1], [[-1]]), "from 0 to 1"),
         (lambda: kernels.vote([0, 1], [[0, 1]], [[1]]), "shape"),

@@ -140,7 +140,7 @@ def test_a_mapped_model_larger_than_the_memory_left(tmp_path, rng):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: Index([[0]], "hamming"), "inner_product"),
+        (lambda: Index([[0]], "canberra"), "inner_product"),
         (lambda: Index([[0]], p=0), "p must be"),
         (lambda: Index([[0], [np.nan]], copy=False), "NaN at row 1"),
         (lambda: Index(np.full((1, 1), 1e200, "g") ** 2), "infinity at row 0"),

@@ -143,5 +143,5 @@ def test_text_from_pipeline_to_file(tmp_path, rng):
     for learner in (model, fastml.AdaBoostClassifier(n_estimators=3, max_depth=2)):
         study = fastml.BiasVariance(learner, n_rounds=4, random_state=0)
         assert study.fit(X, topics).loss_ == study.fit(X.toarray(), topics).loss_
-    with pytest.raises(ValueError, match="would make sparse rows dense"):
-        NearestNeighbors(metric="correlation").fit(X)
+    search = NearestNeighbors(metric="correlation")
+    assert_same(search.fit(X).kneighbors(X[:9]), search.fit(X.toarray()).kneighbors(X[:9]))

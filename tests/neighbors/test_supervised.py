@@ -106,10 +106,8 @@ def test_targets_are_copied():
 
 def test_published_pendigits_accuracies():
     X, y, X_test, y_test = real("pendigits")
-    scores = [
-        round(100 * KNeighborsClassifier(k).fit(X, y).score(X_test, y_test), 2)
-        for k in range(1, 12)
-    ]
+    models = [KNeighborsClassifier(k, distance_ties="first").fit(X, y) for k in range(1, 12)]
+    scores = [round(100 * model.score(X_test, y_test), 2) for model in models]
     assert scores == [97.74, 97.37, 97.80, 97.66, 97.60, 97.57, 97.54, 97.54, 97.46, 97.48, 97.34]
 
 

@@ -52,6 +52,9 @@ def saved_models():
             loss="quantile", n_estimators=3, max_depth=2
         ).fit(X, _STEPS),
         "removed": fastml.NearestNeighbors(n_neighbors=3).fit(X).remove([0, 5]),
+        "imputing": make_pipeline(
+            fastml.KNNImputer(n_neighbors=2), fastml.KNeighborsRegressor(metric="hamming")
+        ).fit(X.mask(X == 1), _STEPS),
         "pipeline": make_pipeline(StandardScaler(), fastml.KNeighborsClassifier()).fit(X, LABELS),
         "columns": make_pipeline(
             make_column_transformer(

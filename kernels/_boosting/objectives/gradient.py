@@ -265,7 +265,8 @@ class GradientBooster:
         job = make_job(training.table, statistics, NEWTON, limits, (1, 2, 1), n_threads, n_columns)
         y, weights, baseline = (np.array(each, np.float64) for each in targets)
         sums = np.empty((ceil_div(n_rows, ROWS_PER_TASK), n_columns, 3))
-        work = *np.zeros((2, n_columns, n_rows)), sums, np.empty((2, n_rows))
+        scores, residuals = np.zeros((2, n_columns, n_rows))
+        work = scores, residuals, sums, np.empty((2, n_rows))
         state = _State(job, y, weights, baseline, *work, np.zeros(1, _TREE), settings, (0, 0, 0, 0))
         losses = {"log_loss": _softmax if n_columns > 1 else _logistic, "squared_error": _squared}
         kernels = (

@@ -3,6 +3,7 @@
 So one compiled kernel serves every dtype, read-only arrays and memory maps, with no copy.
 """
 
+import mmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +60,13 @@ def as_rows(matrix: Array) -> RawRows:
 def is_borrowable(matrix: Array) -> bool:
     """Say whether kernels can read a matrix where it lies."""
     return matrix.flags.c_contiguous and matrix.dtype in _KINDS
+
+
+def is_mapped(rows: Any) -> bool:
+    """Say whether rows lie in a file, and so may be larger than memory."""
+    while getattr(rows, "base", None) is not None:
+        rows = rows.base
+    return isinstance(rows, mmap.mmap)
 
 
 def checked_rows(

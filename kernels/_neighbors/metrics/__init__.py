@@ -2,6 +2,7 @@
 
 - `plain`: Minkowski, cosine and the inner product, which read rows as they are.
 - `prepared`: correlation, Mahalanobis and haversine.
+- `counted`: Hamming, Jaccard, and the Euclidean distance of rows with gaps.
 - `given`: distances that come from outside.
 """
 
@@ -12,11 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._runtime import as_matrix, as_weights
+from .counted import Counted, Hamming, Jaccard, NanEuclidean
 from .given import Foreign, Precomputed
 from .plain import NO_WEIGHTS, Cosine, Euclidean, InnerProduct, Manhattan, Metric, SquaredEuclidean
 from .prepared import Correlation, Haversine, Mahalanobis
 
-__all__ = ["Foreign", "Metric", "Precomputed", "make_mahalanobis", "make_metric"]
+__all__ = ["Counted", "Foreign", "Metric", "Precomputed", "make_mahalanobis", "make_metric"]
 
 _BY_POWER = {1: Manhattan, 2: Euclidean}
 _UNWEIGHTED = {
@@ -25,6 +27,9 @@ _UNWEIGHTED = {
     "inner_product": InnerProduct,
     "correlation": Correlation,
     "haversine": Haversine,
+    "hamming": Hamming,
+    "jaccard": Jaccard,
+    "nan_euclidean": NanEuclidean,
 }
 _NAMES = ("minkowski", *_UNWEIGHTED)
 

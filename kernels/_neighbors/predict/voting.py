@@ -2,6 +2,9 @@
 
 `weights` has the shape of `indices`, or is empty if all count alike. `ks` lists, in rising order,
 the numbers of neighbours to predict with, so that one walk along a list serves every k.
+
+If votes carry their distances, the t rows that tie for the last m of k places each get m / t of a
+vote. Their lists must then reach past that tie, or hold all the rows.
 """
 
 import math
@@ -21,6 +24,11 @@ class Votes(NamedTuple):
 
     indices: Array  # (n_queries, k)
     weights: Array = _UNIFORM
+    distances: Array = _UNIFORM  # empty if no places are shared
+
+    def some(self, queries: Array) -> "Votes":
+        """Select queries."""
+        return Votes(*(each[queries] if each.size else each for each in self))
 
 
 def weighted_votes(indices: Array, weights: Array) -> Votes:
@@ -32,11 +40,11 @@ def weighted_votes(indices: Array, weights: Array) -> Votes:
 
 def scaled_votes(votes: Votes, factors: Array) -> Votes:
     """Multiply each vote by a finite factor."""
-    scaled = weighted_votes(votes.indices, factors)
-    if votes.weights.size == 0:
-        return scaled
-    with np.errstate(under="ignore"):
-        return weighted_votes(votes.indices, scaled.weights * votes.weights)
+    weights = weighted_votes(votes.indices, factors).weights
+    if votes.weights.size:
+        with np.errstate(under="ignore"):
+            weights = weighted_votes(votes.indices, weights * votes.weights).weights
+    return votes._replace(weights=weights)
 
 
 @jit(inline=True)
@@ -48,6 +56,26 @@ def _queries_of(task: int, votes: Votes) -> range:
 @jit(inline=True)
 def _weight(votes: Votes, query: int, i: int) -> float:
     return votes.weights[query, i] if votes.weights.size else 1.0
+
+
+@jit(inline=True)
+def _tie_around(votes: Votes, query: int, place: int) -> tuple[int, int]:
+    """Give the places that are shared with one."""
+    start, stop = place, place + 1
+    if votes.distances.size:
+        distances = votes.distances[query]
+        while start and distances[start - 1] == distances[place]:
+            start -= 1
+        while stop < distances.size and distances[stop] == distances[place]:
+            stop += 1
+    return start, stop
+
+
+@jit(inline=True)
+def _share(place: int, k: int, tie: tuple[int, int]) -> int:
+    """Give a place's share of a vote, times t if any are shared."""
+    start, stop = tie
+    return 1 if stop == k else stop - start if place < start else k - start
 
 
 def _run(kernel: Parallel, votes: Votes, n_threads: int, *args: object) -> None:
@@ -86,23 +114,41 @@ def _elect(
     scratch: Array,
     out: Array,
 ) -> None:
-    tallies, ranks = scratch[worker, 0], scratch[worker, 1]
+    """Tallies are compared times t, which keeps those of equal weights whole."""
+    tallies, ranks, tied = scratch[worker, 0], scratch[worker, 1], scratch[worker, 2]
     for task in claim(queue):
         for query in _queries_of(task, votes):
             neighbors = votes.indices[query]
-            for i in range(ks[-1] - 1, -1, -1):
+            for i in range(_tie_around(votes, query, ks[-1] - 1)[1]):
                 label = labels[neighbors[i]]
-                tallies[label], ranks[label] = 0.0, i if ties_to_nearest else label
-            winner, most, rank, column = 0, -1.0, 0.0, 0
-            for i in range(ks[-1]):
-                label = labels[neighbors[i]]
-                tally = tallies[label] + _weight(votes, query, i)
-                tallies[label] = tally
-                if (tally > most) | ((tally == most) & (ranks[label] < rank)):
-                    winner, most, rank = label, tally, ranks[label]
-                if i + 1 == ks[column]:
-                    out[query, column] = winner
-                    column += 1
+                tallies[label], tied[label], ranks[label] = 0.0, 0.0, math.inf
+            winner, most, column, start = 0, -1.0, 0, 0
+            while column < ks.size:
+                stop, n_labels = _tie_around(votes, query, start)[1], 0
+                for i in range(start, stop):
+                    label = labels[neighbors[i]]
+                    scratch[worker, 3, n_labels] = label  # listed at most twice
+                    is_first_vote = tied[label] == 0 and _weight(votes, query, i) > 0
+                    n_labels += is_first_vote or ranks[label] == math.inf
+                    ranks[label] = min(ranks[label], start * ties_to_nearest * len(ranks) + label)
+                    tied[label] += _weight(votes, query, i)
+                while True:  # for each k within the tie, and then for all of it
+                    k = min(ks[column], stop) if column < ks.size else stop
+                    size, places = (stop - start, k - start) if k < stop else (1, 1)
+                    leader, peak = winner, most * size
+                    for j in range(n_labels):
+                        label = int(scratch[worker, 3, j])
+                        tally = tallies[label] * size + tied[label] * places
+                        if tally > peak or (tally == peak and ranks[label] < ranks[leader]):
+                            leader, peak = label, tally
+                    if column < ks.size and k == ks[column]:
+                        out[query, column], column = leader, column + 1
+                    if k == stop:
+                        break
+                winner, most, start = leader, peak, stop
+                for j in range(n_labels):
+                    label = int(scratch[worker, 3, j])
+                    tallies[label], tied[label] = tallies[label] + tied[label], 0.0
 
 
 def elect(
@@ -110,7 +156,7 @@ def elect(
 ) -> Array:
     """Give the winning class, shaped (n_queries, len(ks))."""
     out = np.empty((len(votes.indices), len(ks)), np.int32)
-    scratch = np.empty((n_threads, 2, n_classes + 8))
+    scratch = np.empty((n_threads, 4, 2 * n_classes + 8))
     _run(_elect, votes, n_threads, labels, ks, tie_break == "nearest", scratch, out)
     return out
 
@@ -118,35 +164,36 @@ def elect(
 @Parallel
 @jit(internal=True)
 def _class_probabilities(
-    worker: int, queue: Array, votes: Votes, labels: Array, out: Array
+    worker: int, queue: Array, votes: Votes, labels: Array, k: int, out: Array
 ) -> None:
     for task in claim(queue):
         for query in _queries_of(task, votes):
-            total = 0.0
-            for i, neighbor in enumerate(votes.indices[query]):
-                out[query, labels[neighbor]] += _weight(votes, query, i)
-                total += _weight(votes, query, i)
+            total, tie = 0.0, _tie_around(votes, query, k - 1)
+            for i in range(tie[1]):
+                weight = _weight(votes, query, i) * _share(i, k, tie)
+                out[query, labels[votes.indices[query, i]]] += weight
+                total += weight
             for label in range(out.shape[1]):
                 out[query, label] /= total
 
 
-def class_probabilities(votes: Votes, labels: Array, n_threads: int, out: Array) -> None:
+def class_probabilities(votes: Votes, labels: Array, k: int, n_threads: int, out: Array) -> None:
     """Write each class's share of the vote into `out`, which holds zeros."""
-    _run(_class_probabilities, votes, n_threads, labels, out)
+    _run(_class_probabilities, votes, n_threads, labels, k, out)
 
 
 @jit(internal=True)
 def _rescaled_mean(votes: Votes, query: int, k: int, targets: Array) -> float:
     """Average in units of the largest target, where products overflow or underflow."""
-    neighbors, peak = votes.indices[query], 0.0
-    for i in range(k):
+    neighbors, peak, tie = votes.indices[query], 0.0, _tie_around(votes, query, k - 1)
+    for i in range(tie[1]):
         if _weight(votes, query, i) > 0:
             peak = max(peak, abs(targets[neighbors[i]]))
     if peak == 0:
         return 0.0
     unit, weighted, total = math.ldexp(0.5, math.frexp(peak)[1]), 0.0, 0.0
-    for i in range(k):
-        weight = _weight(votes, query, i)
+    for i in range(tie[1]):
+        weight = _weight(votes, query, i) * _share(i, k, tie)
         if weight > 0:
             weighted, total = weighted + weight * (targets[neighbors[i]] / unit), total + weight
     return min(max(weighted / total * unit, -peak), peak)
@@ -160,17 +207,19 @@ def _average(
     for task in claim(queue):
         for query in _queries_of(task, votes):
             for output in range(targets.shape[1]):
-                weighted, total, column = 0.0, 0.0, 0
-                for i in range(ks[-1]):
-                    weight = _weight(votes, query, i)
-                    weighted += weight * targets[votes.indices[query, i], output]
-                    total += weight
-                    if i + 1 == ks[column]:
-                        mean = weighted / total
-                        if not (abs(weighted) > _SAFE_SUM and math.isfinite(mean)):
-                            mean = _rescaled_mean(votes, query, i + 1, targets[:, output])
-                        out[query, column, output] = mean
-                        column += 1
+                weighted, total, column, start = 0.0, 0.0, 0, 0
+                while column < ks.size:
+                    stop, more, weights = _tie_around(votes, query, start)[1], 0.0, 0.0
+                    for i in range(start, stop):
+                        more += _weight(votes, query, i) * targets[votes.indices[query, i], output]
+                        weights += _weight(votes, query, i)
+                    while column < ks.size and ks[column] <= stop:
+                        share = (ks[column] - start) / (stop - start)
+                        mean = (weighted + share * more) / (total + share * weights)
+                        if not (abs(weighted + share * more) > _SAFE_SUM and math.isfinite(mean)):
+                            mean = _rescaled_mean(votes, query, ks[column], targets[:, output])
+                        out[query, column, output], column = mean, column + 1
+                    weighted, total, start = weighted + more, total + weights, stop
 
 
 def average(votes: Votes, targets: Array, ks: Array, n_threads: int) -> Array:

@@ -218,6 +218,7 @@ def _lanewise(combine: Callable[..., Any]) -> Any:
 exceeds = _lanewise(_exceeds)  # 1 where the first is greater, and 0 elsewhere
 maximum = _lanewise(emit_larger)
 minimum = _lanewise(emit_smaller)
+common_bits = _lanewise(lambda builder, a, b: call_llvm(builder, "ctpop", builder.and_(a, b)))
 
 
 def _choosing(compare: Callable[..., Any]) -> Any:
