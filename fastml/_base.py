@@ -15,6 +15,7 @@ from .kernels._runtime import Lock
 
 FORMAT_VERSION = 3
 VERSION_KEY = "_fastml_format"
+READING_KEY = "_reading"  # how the command line read the training table
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -59,7 +60,7 @@ def fitting(fit: Method) -> Method:
     @wraps(fit)
     def afresh(self: "Estimator", *args: Any, **kwargs: Any) -> None:
         check_params(self)
-        learned = *self._learned, "n_features_in_", "feature_names_in_"
+        learned = *self._learned, "n_features_in_", "feature_names_in_", READING_KEY
         for name in (*(() if getattr(self, "warm_start", False) else learned), *self._derived):
             self.__dict__.pop(name, None)
         fit(self, *args, **kwargs)

@@ -15,7 +15,8 @@ from .arguments import build_parser
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
-    return "\n".join(str(error).strip().splitlines()[:2]) or type(error).__name__
+    lines = str(error).strip().splitlines()
+    return "\n".join(lines[: 40 if type(error) is ValueError else 2]) or repr(error)
 
 
 def _is_closed_pipe(error: Exception) -> bool:

@@ -11,17 +11,17 @@ from sklearn.utils import get_tags
 
 from .._sklearn import input_positions
 from .._storage.parts import steps_of
-from .._tables.features import Feature
+from .._tables.columns import CATEGORIES, Column
 
 Origins = list[int | None]  # for each column at some step, the input that it still is, if any
-Features = dict[int, Feature]  # by position
+Features = dict[int, Column]  # by position
 
 
 def _through_encoder(encoder: Any, seen: Features) -> Origins:
     for place, feature in seen.items():
         known = encoder.categories_[place].tolist()
         feature.categories = [each for each in known if each is not None and each == each]
-        feature.is_text = any(isinstance(each, str) for each in known)
+        feature.role = CATEGORIES if any(isinstance(each, str) for each in known) else feature.role
         feature.takes_missing |= len(feature.categories) < len(known)
         feature.takes_unseen = getattr(encoder, "handle_unknown", None) != "error"
         feature.gap = None if None in known else feature.gap
@@ -31,7 +31,7 @@ def _through_encoder(encoder: Any, seen: Features) -> Origins:
 def _through_imputer(imputer: Any, origins: Origins, seen: Features) -> Origins:
     gap, fillers = imputer.missing_values, imputer.statistics_
     for place, feature in seen.items():
-        feature.is_text = isinstance(fillers[place], str)
+        feature.role = CATEGORIES if isinstance(fillers[place], str) else feature.role
         feature.gap = None if gap is None else np.nan
         feature.takes_missing |= gap is None or gap != gap
     is_kept = (fillers == fillers) | imputer.keep_empty_features
@@ -54,25 +54,21 @@ def _trace(model: Any, origins: Origins, features: Features) -> Origins:
         if isinstance(step, ColumnTransformer):
             origins = _through_branches(step, origins, features)
             continue
-        seen = {
-            place: features.setdefault(origin, Feature())
-            for place, origin in enumerate(origins)
-            if origin is not None
-        }
+        seen = {p: features.setdefault(o, Column()) for p, o in enumerate(origins) if o is not None}
         if hasattr(step, "categories_"):
             origins = _through_encoder(step, seen)
         elif isinstance(step, SimpleImputer):
             origins = _through_imputer(step, origins, seen)
         elif not isinstance(step, OneToOneFeatureMixin | FunctionTransformer):
             for feature in seen.values():
-                feature.is_text |= hasattr(step, "vocabulary_")
+                feature.role = CATEGORIES if hasattr(step, "vocabulary_") else feature.role
                 feature.takes_missing |= get_tags(step).input_tags.allow_nan
             origins = []
     return origins
 
 
-def expected_features(model: Any) -> Features:
-    """Say what a fitted model expects of each input that it uses."""
-    features: Features = {}
+def expected_features(model: Any, stored: list[Column]) -> Features:
+    """Say what a fitted model expects of each input that it uses, beyond what was `stored`."""
+    features = dict(enumerate(stored))
     _trace(model, list(range(model.n_features_in_)), features)
     return features

@@ -6,19 +6,19 @@ from collections import Counter
 from typing import Any, BinaryIO
 
 import numpy as np
-import pyarrow as pa
+from scipy.special import logit
+from scipy.stats import entropy
 from sklearn.base import is_classifier
+from sklearn.metrics import roc_auc_score
 
-from .._tables.features import Feature, FeatureReader, Inputs
-from .._tables.labels import trimmed
-from .._tables.numbers import NumberReader, any_numbers
-from .._tables.source import Batch, Source, listed, quoted
+from .._tables.labels import as_known
+from .._tables.source import listed, quoted, warn
 from ..kernels._runtime import Array
-from .files import open_data, warn
-from .saved import BadRows, SavedModel
+from .saved import SavedModel
 
 _MAX_CLASSES_SHOWN = 30
 _MAX_UNKNOWN_LABELS = 1000
+_MAX_ODDS = 1 << 17
 _CHUNK_BYTES = 8 << 20
 
 
@@ -33,40 +33,76 @@ def _beside_a_guess(guess: str, scores: dict[str, tuple[float, float]], style: s
     return _table([["", "model", f"always {guess}"], *rows])
 
 
+def _tallied(odds: Array, counts: Array) -> tuple[Array, Array]:
+    """Add up counts by their log-odds, which are rounded once there are too many to keep."""
+    distinct, codes = np.unique(odds, return_inverse=True)
+    if len(distinct) > _MAX_ODDS:
+        distinct, codes = np.unique(odds.astype(np.float16), return_inverse=True)
+    return distinct, np.array([np.bincount(codes, side) for side in counts])
+
+
 class ClassScores:
-    """Counts each pair of a true and a predicted label."""
+    """Counts each pair of a true and a predicted label, and each class's rows by their odds."""
 
     def __init__(self, classes: Array) -> None:
         self._known, self._pairs = list(map(str, classes)), Counter[tuple[str, str]]()
+        self._loss, self._ranks = 0.0, dict[str, tuple[Array, Array]]()
 
-    def add(self, truth: Array, predicted: Array) -> None:
-        """Take some rows."""
-        self._pairs.update(zip(map(str, truth), map(str, predicted), strict=True))
+    def add(self, truth: Array, predicted: Array, *shares: Array) -> None:
+        """Take some rows, with any probabilities of each class."""
+        truth, given = np.array(list(map(str, truth))), np.zeros(len(truth))
+        for label, share in zip(self._known, shares, strict=False):
+            is_true, (odds, counts) = truth == label, self._ranks.get(label, ([], [[], []]))
+            counts, given[is_true] = np.hstack([counts, [~is_true, is_true]]), share[is_true]
+            self._ranks[label] = _tallied(np.append(odds, logit(share.clip(0, 1))), counts)
+        self._loss -= np.log(given.clip(np.finfo(float).eps)).sum()
+        self._pairs.update(zip(truth.tolist(), map(str, predicted), strict=True))
         if len({true for true, _ in self._pairs}) > len(self._known) + _MAX_UNKNOWN_LABELS:
             raise ValueError(
                 f"The target has over {_MAX_UNKNOWN_LABELS:,} labels that the model lacks."
             )
 
     def lines(self) -> list[str]:
-        """Give the accuracies, and the confusion table or else its largest errors."""
-        pairs, sizes = self._pairs, Counter[str]()
-        for (true, _), count in pairs.items():
-            sizes[true] += count
+        """Give the scores, the confusion table or else its largest errors, and each class's."""
+        pairs, sizes, calls = self._pairs, Counter[str](), Counter[str]()
+        for (true, predicted), count in pairs.items():
+            sizes[true], calls[predicted] = sizes[true] + count, calls[predicted] + count
         if unknown := sorted(set(sizes) - set(self._known)):
             warn(f"the model has no class {listed(unknown)}, so those rows count as wrong.")
         ((commonest, most),), n_rows = sizes.most_common(1), sizes.total()
-        recalls = [pairs[label, label] / size for label, size in sizes.items()]
-        scores = {
+        recalls = {label: pairs[label, label] / size for label, size in sizes.items()}
+        scores: dict[str, Any] = {
             "accuracy": (sum(pairs[label, label] for label in sizes) / n_rows, most / n_rows),
-            "balanced accuracy": (float(np.mean(recalls)), 1 / len(sizes)),
+            "balanced accuracy": (np.mean([*recalls.values()]), 1 / len(sizes)),
         }
-        if len(self._known + unknown) <= _MAX_CLASSES_SHOWN:
-            table = [["true \\ predicted", *self._known]]
-            table += [[a, *(pairs[a, b] for b in self._known)] for a in self._known + unknown]  # type: ignore[list-item]
+        areas = [
+            roc_auc_score(*np.indices(counts.shape).reshape(2, -1), sample_weight=counts.ravel())
+            for _, counts in self._ranks.values()
+            if counts.any(axis=1).all()
+        ]
+        scores |= {"AUC": (np.mean(areas), 0.5)} if areas else {}
+        if self._ranks:
+            scores["log-loss"] = self._loss / n_rows, entropy([*sizes.values()])
+        labels = self._known + unknown
+        if len(labels) <= _MAX_CLASSES_SHOWN:
+            table: list[Any] = [["true \\ predicted", *self._known]]
+            table += [[a, *(pairs[a, b] for b in self._known)] for a in labels]
         else:
-            errors = [[a, b, str(count)] for (a, b), count in pairs.most_common() if a != b]
+            errors = [[a, b, count] for (a, b), count in pairs.most_common() if a != b]
             table = [["true", "predicted", "commonest errors"], *errors[:10]]
-        return [*_beside_a_guess(quoted(commonest), scores, ".4f"), "", *_table(table)]
+            labels = sorted(recalls, key=recalls.__getitem__)[:_MAX_CLASSES_SHOWN]
+        by_class = [
+            [a, *(f"{pairs[a, a] / n:.4f}" if n else "-" for n in (calls[a], sizes[a])), sizes[a]]
+            for a in labels
+        ]
+        by_class.insert(0, ["class", "precision", "recall", "rows"])
+        return [
+            *_beside_a_guess(quoted(commonest), scores, ".4f"),
+            "",
+            *_table(table),
+            "",
+            *_table(by_class),
+        ]
 
 
 class NumberScores:
@@ -78,8 +114,10 @@ class NumberScores:
     def _sums(self, errors: Array) -> Array:
         return np.array([np.abs(errors).sum(), (errors**2).sum()])
 
-    def add(self, truth: Array, predicted: Array) -> None:
+    def add(self, truth: Array, predicted: Array, *others: Array) -> None:
         """Take some rows."""
+        if others:
+            raise ValueError("score needs a model with one output.")
         truth = truth.astype(np.float64)
         self._spool.write(truth.tobytes())
         self._n_rows, self._total = self._n_rows + len(truth), self._total + truth.sum()
@@ -101,70 +139,19 @@ def scores_for(model: Any, spool: Any) -> ClassScores | NumberScores:
     return ClassScores(model.classes_) if is_classifier(model) else NumberScores(spool)
 
 
-class _LabelReader:
-    """Reads labels as the model spells them: 1.0 and true are the class 1."""
-
-    def __init__(self, source: Source, column: int, classes: Array) -> None:
-        self._path, self._name, self._known = (
-            source.path,
-            source.names[column],
-            list(map(str, classes)),
-        )
-        values = any_numbers(pa.array(self._known))
-        self._by_value = (
-            dict(zip(values, self._known, strict=True)) if np.isfinite(values).all() else {}
-        )
-
-    def read(self, batch: Batch) -> Inputs:
-        coded = trimmed(batch.columns[0]).cast(pa.string()).fill_null("").dictionary_encode()
-        spelled = {label.strip(): label for label in self._known}
-        labels = [
-            spelled.get(text)
-            or ("" if self._by_value and np.isnan(value) else self._by_value.get(value, text))
-            for text, value in zip(
-                coded.dictionary.to_pylist(), any_numbers(coded.dictionary), strict=True
-            )
-        ]
-        truth = np.array(labels, object)[coded.indices.to_numpy()]
-        is_bad = truth == ""
-        where = f"{self._path}, row {batch.rows[is_bad.argmax()]}, column {quoted(self._name)}"
-        return Inputs(truth, is_bad, f"{where}: the label is missing." if is_bad.any() else "")
-
-
 def score(arguments: Namespace) -> None:
     """Stream a labelled table through a saved model, and print how well it did."""
-    saved = SavedModel(arguments, "predict")
-    if isinstance(getattr(saved.model, "classes_", None), list):
-        raise ValueError("score needs a model with one output.")
-    bad_rows = BadRows(
-        arguments.on_bad_row == "error", "To leave such rows out, pass --on-bad-row skip."
-    )
-    with (
-        open_data(arguments, [arguments.target], saved.names) as source,
-        tempfile.TemporaryFile() as spool,
-    ):
-        target, scores, n_scored = (
-            source.find([arguments.target]),
-            scores_for(saved.model, spool),
-            0,
-        )
-        numbers = NumberReader(source, arguments.decimal)
-        reader = (
-            _LabelReader(source, target[0], saved.model.classes_)
-            if is_classifier(saved.model)
-            else FeatureReader(source, target, [Feature()], numbers)
-        )
-        for inputs, batch in saved.stream(source, target, numbers):
-            truth = reader.read(batch)
-            is_bad = inputs.is_bad | truth.is_bad
-            X = bad_rows.without(Inputs(inputs.X, is_bad, inputs.first_fault or truth.first_fault))
+    saved, n_scored = SavedModel(arguments, "predict"), 0
+    if not (name := arguments.target or saved.target.name):
+        raise ValueError("This model does not know its target. Pass --target.")
+    answers, model = saved.answers(name), saved.model
+    with saved.open([name]) as source, tempfile.TemporaryFile() as spool:
+        scores = scores_for(model, spool)
+        for X, y, _, _ in saved.stream(source, source.find([name]), answers):
             if len(X):
-                predicted = np.ravel(saved.ask("predict", X))
-                if len(predicted) != len(X):
-                    raise ValueError("score needs a model with one output.")
-                scores.add(truth.X.ravel()[~is_bad], predicted)
+                truth = as_known(y, model.classes_) if answers.categories else y
+                scores.add(truth, *saved.results(X, hasattr(model, "predict_proba")))
                 n_scored += len(X)
         if not n_scored:
             raise ValueError(f"Every row of {source.path} is bad.")
         print(f"Scored {n_scored:,} rows.", *scores.lines(), sep="\n")
-    bad_rows.report("were left out")

@@ -16,7 +16,15 @@ from sklearn import model_selection
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import FORMAT_VERSION, VERSION_KEY, Estimator, learned_names, require, upgrade
+from .._base import (
+    FORMAT_VERSION,
+    READING_KEY,
+    VERSION_KEY,
+    Estimator,
+    learned_names,
+    require,
+    upgrade,
+)
 from .._boosting.classifier import AdaBoostClassifier
 from .._boosting.gradient import GradientBoostingClassifier, GradientBoostingRegressor
 from .._boosting.regressor import AdaBoostRegressor
@@ -78,6 +86,7 @@ _FROM_TEXT: dict[str, Any] = {
     "type": lambda name: np.dtype(name).type,
     "missing": lambda _: import_module("pandas").NA,
 }
+_OPTIONAL = "feature_names_in_", READING_KEY
 # Parameters that only some versions of scikit-learn have, and that no transform depends on.
 _PASSING = {"force_int_remainder_cols", "shuffle", "random_state"}
 
@@ -190,7 +199,7 @@ class Encoder:
         return {"array": len(self.arrays) - 1}
 
     def _model(self, model: Any, params: dict[str, Any], state: dict[str, Any]) -> dict[str, Any]:
-        names = *_learned_names(type(model)), "feature_names_in_"
+        names = *_learned_names(type(model)), *_OPTIONAL
         body = {
             "class": type(model).__name__,
             "params": self._fields(params),
@@ -280,9 +289,7 @@ class Decoder:
             thread_count(model.n_jobs)
             upgrade(kind, learned)
         expected = set(_learned_names(kind))
-        require(
-            set(learned) - {"feature_names_in_"} == expected, f"it should hold {sorted(expected)}"
-        )
+        require(set(learned) - set(_OPTIONAL) == expected, f"it should hold {sorted(expected)}")
         width = learned["n_features_in_"]
         require(type(width) is int and width > 0, "its number of columns is not a positive integer")
         if "feature_names_in_" in learned:

@@ -74,6 +74,12 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
                 _write_array(member, array)
 
 
+def is_model_file(path: str) -> bool:
+    """Say whether a file begins as `save` begins one, be it whole or not."""
+    with open(path, "rb") as file:
+        return file.read(_LOCAL_HEADER.size + len(_HEADER)).endswith(_HEADER.encode())
+
+
 def _read_array(archive: zipfile.ZipFile, name: str, mapped: BinaryIO | None) -> Array:
     """Read an array, or map it from the archive's open file if it is a matrix."""
     info = archive.getinfo(name)

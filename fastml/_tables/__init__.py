@@ -2,7 +2,7 @@
 
 - `source`: what a file offers, and matching its columns by name. `opening` chooses the kind.
 - `delimited`: text, which `cells` splits and whose `header` is found. `binary`: Parquet and npy.
-- `numbers`, `features`, `labels`: cells into a model's input and into classes.
+- `columns`: decides once how each column is read. `reader` applies that, by `numbers` and `labels`.
 - `sinks`: writing results.
 """
 

@@ -4,7 +4,10 @@ import math
 import os
 import re
 from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
 from typing import Any, BinaryIO
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -13,24 +16,35 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from ..kernels._runtime import Array
-from .numbers import is_numeric
+from .numbers import is_numeric, plain_integers
 from .source import MAX_COLUMNS, Batch, Source, listed, quoted
 
 _CELLS_PER_BATCH = 1 << 21
 _MAX_BATCH = 1 << 17
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
+_INDEX = "__index_level_", "__null_dask_index__"
 
 
 def _batch_size(n_columns: int) -> int:
     return max(1, min(_MAX_BATCH, _CELLS_PER_BATCH // n_columns))
 
 
-def _batch(columns: list[pa.Array], start: int, n_rows: int) -> Batch:
+def _batch(columns: list[Any], start: int, n_rows: int, faults: dict[int, str]) -> Batch:
     stop = start + len(columns[0])
-    return Batch(columns, np.arange(start + 1, stop + 1), {}, stop / n_rows)
+    return Batch(columns, np.arange(start + 1, stop + 1), faults, stop / n_rows)
 
 
 def _in_natural_order(file: Any) -> list[Any]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", file.path)]
+
+
+def _partitions(files: list[Any], folder: str) -> Any:
+    """Give a table of each file's key=value folders. Arrow would read 02134 as a number."""
+    folders = [Path(file.path).relative_to(folder).parts[:-1] for file in files]
+    rows = [dict(unquote(part).split("=", 1) for part in each if "=" in part) for each in folders]
+    keys = {key: [row.get(key, _NO_KEY) for row in rows] for key in dict.fromkeys(chain(*rows))}
+    cells = {k: pa.array(v, pa.string(), mask=np.array(v) == _NO_KEY) for k, v in keys.items()}
+    return pa.table({key: plain_integers(column) for key, column in cells.items()})
 
 
 def _item_count(lists: Iterator[Any]) -> int:
@@ -45,25 +59,22 @@ class ParquetSource(Source):
     def __init__(self, path: str) -> None:
         self.path = path
         try:
-            found = ds.dataset(
-                os.path.abspath(path),
-                format="parquet",
-                partitioning="hive" if os.path.isdir(path) else None,
-            )
-            self._files = sorted(found.get_fragments(), key=_in_natural_order)
+            found = ds.dataset(os.path.abspath(path), format="parquet").get_fragments()
+            self._files = sorted(found, key=_in_natural_order)
             schemas = [file.physical_schema for file in self._files]
-            self._schema = (
-                pa.unify_schemas([found.schema, *schemas], promote_options="permissive")
-                if len(schemas) > 1
-                else found.schema
+            stored = (
+                pa.unify_schemas(schemas, promote_options="permissive") if schemas[1:] else None
             )
-        except (pa.ArrowException, OSError) as error:
+            stored, self._keys = (
+                stored or schemas[0],
+                _partitions(self._files, os.path.abspath(path)),
+            )
+            self._schema = [*stored, *(f for f in self._keys.schema if f.name not in stored.names)]
+        except (pa.ArrowException, OSError, IndexError) as error:
             raise ValueError(
                 f"{path} is not a whole Parquet file, or a folder of them: {error}"
             ) from error
-        index = (self._schema.pandas_metadata or {}).get("index_columns", [])
-        unnamed = [name for name in index if str(name).startswith("__index_level_")]
-        super().__init__(path, ["" if name in unnamed else name for name in self._schema.names])
+        super().__init__(path, ["" if f.name.startswith(_INDEX) else f.name for f in self._schema])
         for column, field in enumerate(self._schema):
             is_list = hasattr(field.type, "value_field") and is_numeric(field.type.value_type)
             count = _item_count(each[0] for each in self._read([column], 64)) if is_list else 0
@@ -73,25 +84,18 @@ class ParquetSource(Source):
 
     def _read(self, columns: list[int], size: int) -> Iterator[list[Any]]:
         # The dataset's own scanner would read far ahead.
-        fields, n_read = [self._schema.field(column) for column in columns], 0
-        for file in self._files:
-            keys = ds.get_partition_keys(file.partition_expression)
-            stored = sorted(
-                {field.name for field in fields}.intersection(file.physical_schema.names)
-            )
-            if absent := [f.name for f in fields if f.name not in (*stored, *keys)]:
+        fields, n_read = [self._schema[column] for column in columns], 0
+        for number, file in enumerate(self._files):
+            stored = sorted({f.name for f in fields}.intersection(file.physical_schema.names))
+            keys = [f.name for f in fields if f.name not in stored]
+            if absent := [name for name in keys if name not in self._keys.column_names]:
                 raise ValueError(f"{file.path} has no column {listed(absent)}.")
             try:
                 reader = pq.ParquetFile(file.open(), buffer_size=1 << 16, pre_buffer=False)
                 for batch in filter(len, reader.iter_batches(size, columns=stored)):
-                    yield [
-                        (
-                            batch[f.name]
-                            if f.name in stored
-                            else pa.repeat(keys[f.name], len(batch))
-                        ).cast(f.type)
-                        for f in fields
-                    ]
+                    given = {key: pa.repeat(self._keys[key][number], len(batch)) for key in keys}
+                    given |= dict(zip(batch.schema.names, batch.columns, strict=True))
+                    yield [given[field.name].cast(field.type) for field in fields]
                     n_read += len(batch)
             except (pa.ArrowException, OSError) as error:
                 raise ValueError(f"{self.path} is damaged after row {n_read}: {error}") from error
@@ -117,9 +121,7 @@ class ParquetSource(Source):
                 values |= {
                     c: flat.take(pa.array(firsts + i, mask=~is_whole)) for i, c in enumerate(items)
                 }
-            yield _batch([values[column] for column in columns], start, n_rows)._replace(
-                faults=faults
-            )
+            yield _batch([values[column] for column in columns], start, n_rows, faults)
             start += len(arrays[0])
 
 
@@ -160,4 +162,4 @@ class NpySource(Source):
         with open(self.path, "rb") as file:
             for start in range(0, n_rows, size):
                 values = self._read_columns(file, columns, start, min(size, n_rows - start))
-                yield _batch([pa.array(column) for column in values], start, n_rows)
+                yield _batch([pa.array(column) for column in values], start, n_rows, {})

@@ -46,8 +46,10 @@ def _tidied(lines: str, delimiter: str) -> tuple[Any, str]:
     """Rewrite what Arrow does not know: runs of spaces, and spaces before an opening quote."""
     text = pa.scalar(lines)
     if delimiter == SPACES:
-        text = pc.replace_substring_regex(text, rf"[ \t]*({_QUOTED}|[^ \t\n]+)[ \t]*", rf"\1{_GAP}")
-        return pc.replace_substring(text, f"{_GAP}\n", "\n"), _GAP
+        text = pc.replace_substring_regex(
+            text, rf"[ \t]*({_QUOTED}|[^ \t\r\n]+)[ \t]*", rf"\1{_GAP}"
+        )
+        return pc.replace_substring_regex(text, rf"{_GAP}(\r?\n)", r"\1"), _GAP
     if delimiter != " " and ' "' in lines:
         text = pc.replace_substring_regex(
             text, rf"(\A|\n|{re.escape(delimiter)}) *({_QUOTED})", r"\1\2"

@@ -13,6 +13,10 @@ from .numbers import any_numbers
 from .source import Options, TableError, folded
 
 _MAX_ROWS_ABOVE = 100
+_SHORT_HEADER = (
+    "has one cell more in each row than in its header.\nIf the first column has no name, call it "
+    "0, as in --drop 0 or --target 0. Otherwise add the missing name."
+)
 _SAMPLE = re.compile(r"(?:.*\n){0,1000}")
 
 
@@ -67,9 +71,13 @@ class _Top:
     def headings(self, place: int) -> list[str]:
         """Give a header's cells. R writes none for the row names that start the other rows."""
         cells, below = self.rows[place], self.below(place)
-        names = {row[0] for row in below if not re.fullmatch(r"-?\d*[.,]\d+", row[0])}
-        is_short = all(len(row) == len(cells) + 1 for row in below) and len(names) == len(below)
+        is_short = all(len(row) == len(cells) + 1 for row in below)
         return [""] * (is_short and any(row[-1].strip() for row in below)) + cells
+
+    def has_row_names(self, place: int) -> bool:
+        below = self.below(place)
+        names = {row[0] for row in below if not re.fullmatch(r"-?\d*[.,]\d+", row[0])}
+        return len(names) == len(below)
 
     def is_header(self, place: int, expected: set[str], known: set[str]) -> bool | None:
         """Compare a row with those below it. None means that it cannot be told."""
@@ -102,18 +110,22 @@ class _Top:
         return True if is_foreign.any() or not (is_alike or len(numbers) < 3) else None
 
 
-def _tops(text: str, delimiter: str | None) -> list[_Top]:
+def _tops(text: str, options: Options) -> list[_Top]:
     """Split the text in each way that may be meant."""
-    stated = re.match(r'"?sep=(.)"?\n', text)  # Excel's hint
-    chosen = delimiter or (stated and stated[1])
-    tops = [
-        _Top(text, mark) for mark in ([chosen] if chosen else ",;\t|") if chosen or mark in text
-    ]
+    stated = re.match(r'"?sep=(.)"?\r?\n', text)  # Excel's hint
+    chosen, usual = options.delimiter or (stated and stated[1]), options.usual.get("delimiter")
+    chosen = chosen or (usual and _Top(text, usual).width > 1 and usual)
     if chosen == " ":  # single spaces with empty cells between them, or aligned columns
-        return [max([_Top(text, SPACES), *tops], key=lambda top: top.evenness)]
-    if not chosen and all(top.width < 2 for top in tops):
-        spaced = _Top(text, SPACES)
-        tops += [_Top(text, ","), *[spaced] * (spaced.evenness >= 0.5)]
+        return [max(_Top(text, SPACES), _Top(text, " "), key=lambda top: top.evenness)]
+    if chosen:
+        return [_Top(text, chosen)]
+    spaced = _Top(text, SPACES)
+    commas = [cell for row in spaced.rows.values() for cell in row if "," in cell]
+    are_marks = spaced.width > 1 and (options.decimal == "," or len(commas) > len(spaced.rows))
+    are_marks &= all(re.fullmatch(r"[-+]?[\d.]+,\d+", cell) for cell in commas)
+    tops = [_Top(text, mark) for mark in ",;\t|"[are_marks:] if mark in text]
+    if all(top.width < 2 for top in tops):
+        tops += [_Top(text, ",")] * (not are_marks) + [spaced] * (spaced.evenness >= 0.5)
     return tops
 
 
@@ -121,7 +133,7 @@ def find_header(
     text: str, expected: Sequence[str], known: Sequence[str], options: Options
 ) -> Header:
     """Go by the `expected` names, which settle more than counting cells. `known` are a model's."""
-    tops = _tops(_SAMPLE.findall(text)[0], options.delimiter)
+    tops = _tops(_SAMPLE.findall(text)[0], options)
     wanted = set() if options.header is False else _words(expected)
 
     def merit(start: tuple[_Top, int]) -> tuple[int, int]:
@@ -140,11 +152,15 @@ def find_header(
         is_named = (
             top.is_header(place, wanted, set(known)) if options.header is None else options.header
         )
-    if is_named is None:
+    if is_named is None and (is_named := options.usual.get("header")) is None:
         raise TableError(
             f"may have a header or data in row {place + 1}. Pass --header or --no-header."
         )
     names = top.headings(place) if is_named else [""] * top.width
+    if is_named and len(names) > len(top.rows[place]) and "0" not in expected:
+        is_quoted = f'\n"{top.below(place)[0][0]}"' in text  # as R writes row names
+        if not (top.has_row_names(place) and (is_quoted or not known)):
+            raise TableError(_SHORT_HEADER)
     rows = top.below(place - (not is_named))
     for column, name in enumerate(names):  # one with cells but no name is known by its number
         is_index = is_named and column == 0

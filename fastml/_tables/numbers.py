@@ -15,7 +15,11 @@ _MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "-nan", "+nan", "null", "no
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPING = " '\u00a0\u202f\u2019"
-_NAME_THE_MARK = "Pass --decimal , or --decimal ."
+_INTEGER = r"^(0|-?[1-9]\d{0,17})$"  # which prints just as it was typed
+_AMOUNT = (
+    r"^[-+]?(?P<before>[A-Z]{0,2}\p{Sc}|(?:USD|EUR|GBP|CHF|INR|Rs\.?) )?\s*[-+]?[.,]?\d[\d.,' ]*"
+    r"\s*(?P<after>[\pL\p{Sc}%°]\D*)?$"
+)
 
 
 def _fraction(mark: str) -> str:
@@ -46,6 +50,59 @@ def decoded(column: Any) -> Any:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     return column.cast(pa.string()) if is_text(column) else column
+
+
+def as_floats(column: Any) -> Array:
+    """Give typed numbers. Arrow rounds a decimal twice on its way, but its digits only once."""
+    column = column.cast(pa.string()) if pa.types.is_decimal(column.type) else column
+    kind = pa.float32() if column.type == pa.float32() else pa.float64()
+    return column.cast(kind, safe=False).to_numpy(zero_copy_only=False)
+
+
+def trimmed(column: Any) -> Any:
+    """Give cells without surrounding spaces, and with null for an empty one."""
+    column = decoded(column)
+    column = pc.utf8_trim_whitespace(column) if is_text(column) else column
+    is_empty = pc.equal(column, "") if is_text(column) else pc.is_null(column, nan_is_null=True)
+    return pc.if_else(is_empty, None, column)
+
+
+def without(markers: list[str], column: Any) -> Any:
+    """Give null for each of the user's markers. One that is a number goes by its value."""
+    if not markers:
+        return column
+    text = trimmed(decoded(column).cast(pa.string()))
+    is_marker = np.asarray(pc.is_in(text, pa.array([each.strip() for each in markers])))
+    values = any_numbers(pa.array(markers))
+    if np.isfinite(values).any():
+        is_marker = is_marker | np.isin(any_numbers(text), values[np.isfinite(values)])
+    return pc.if_else(is_marker, None, decoded(column))
+
+
+def plain_integers(column: Any) -> Any:
+    """Give text as integers, if they would all print as they were typed."""
+    are_plain = is_text(column) and pc.all(pc.match_substring_regex(column, _INTEGER)).as_py()
+    return column.cast(pa.int64()) if are_plain else column
+
+
+def units_of(words: Any) -> list[str]:
+    """Give the unit or sign of each text that is an amount, such as $5, 7% or 1.5 kg."""
+    found = pc.extract_regex(words, _AMOUNT).drop_null().to_pylist()
+    return [(a + b).strip() for a, b in map(dict.values, found) if bool(a) != bool(b)]
+
+
+def _bare(cells: Any, unit: str, mark: str) -> Any:
+    """Take off a unit. A share with no sign may be 8.9 or 0.089, and so is no number."""
+    if not unit:
+        return cells
+    if unit == "%":
+        cells = pc.replace_substring_regex(cells, r"^([^%]*[1-9][^%]*)$", r"\1?")
+    unit = re.escape(unit)
+    cells = pc.replace_substring_regex(cells, rf"^\s*([-+]?){unit}\s*|(\d)\s*{unit}\s*$", r"\1\2")
+    if unit[-1] in "$£¥₹" and mark == ".":  # whose commas part the thousands
+        is_grouped = pc.match_substring_regex(cells, _grouped(",", "."))
+        cells = pc.if_else(is_grouped, pc.replace_substring(cells, ",", ""), cells)
+    return cells
 
 
 def _respelled(cells: Any, mark: str, is_stated: bool) -> Any:
@@ -82,56 +139,64 @@ def any_numbers(cells: Any) -> Array:
     return values
 
 
+def _readings(text: str) -> str:
+    """Say what each flag would make of a cell."""
+    values = {mark: _parse(pa.array([text]), mark, True)[0] for mark in ".,"}
+    readings = [f"--decimal {m} reads it as {v:.15g}" for m, v in values.items() if np.isfinite(v)]
+    return ", and ".join(readings)
+
+
 class NumberReader:
     """Reads columns of a source, remembering the decimal mark once the cells have shown it."""
 
-    def __init__(self, source: Source, decimal: str | None) -> None:
-        self._path, self._marks, self._is_stated = (
-            source.path,
-            decimal or source.marks,
-            bool(decimal),
-        )
+    def __init__(self, source: Source) -> None:
+        options = source.options
+        self._path, self._is_stated = source.path, bool(options.decimal)
+        self._marks = options.decimal or source.marks
+        self.shown = options.usual.get("mark")  # by these cells, or else by the model's
 
     def _settle_mark(self, cells: Any) -> None:
         """Go by the cells that cannot be whole numbers with a thousands separator."""
         trimmed = pc.utf8_trim_whitespace(cells)
         seen = {mark: _count(cells, _fraction(mark)) for mark in self._marks}
         sure = {mark: seen[mark] - _count(trimmed, _grouped(mark, "x")) for mark in self._marks}
+        met = "".join(filter(seen.get, seen))
         if any(sure.values()):
-            self._marks = max(sure, key=sure.__getitem__)
-        elif seen[","] or (seen["."] and self._marks[0] == ","):
-            example = trimmed.filter(pc.match_substring_regex(cells, _fraction(".,")))[0].as_py()
-            raise ValueError(
-                f"{self._path}: {quoted(example)} may have a decimal mark or a thousands "
-                f"separator. {_NAME_THE_MARK}"
-            )
-        elif seen["."]:
-            self._marks = "."
+            self._marks = self.shown = max(sure, key=sure.__getitem__)
+        elif met == self.shown or (met == self._marks[0] == "." and not self.shown):
+            self._marks = met
+        elif met:
+            cell = trimmed.filter(pc.match_substring_regex(cells, _fraction(".,")))[0].as_py()
+            raise ValueError(f"{self._path}: {quoted(cell)} is ambiguous: {_readings(cell)}.")
 
-    def read(self, columns: list[Any], names: list[str], n_rows: int) -> Array:
-        """Give a row of values for each column."""
-        # Arrow rounds a decimal twice on its way to a float, but its digits only once.
-        columns = [
-            c.cast(pa.string()) if pa.types.is_decimal(c.type) else decoded(c) for c in columns
-        ]
-        dtype = np.float32 if all(column.type == pa.float32() for column in columns) else np.float64
-        values = np.empty((len(columns), n_rows), dtype)
-        texts = [place for place, column in enumerate(columns) if is_text(column)]
+    def read(self, columns: list[tuple[Any, Any]], n_rows: int) -> Array:
+        """Give a row of values for the cells of each `Column`."""
+        dtype = "f4" if all(cells.type == pa.float32() for cells, _ in columns) else "f8"
+        values, texts = np.empty((len(columns), n_rows), dtype), {}
+        for place, (cells, column) in enumerate(columns):
+            if is_text(cells := decoded(cells)):
+                texts[place] = _bare(cells, column.unit, self._marks[0])
+            elif is_numeric(cells.type):
+                values[place] = as_floats(cells)
+            else:
+                where = f"{self._path}, column {quoted(column.name)}"
+                raise ValueError(f"{where}: {cells.type} is not a type of number.")
         if texts:  # all at once, since a wide file has few rows in a batch
-            cells = pa.concat_arrays([columns[place] for place in texts])
+            cells = pa.concat_arrays(texts.values())
             if len(self._marks) > 1:
                 self._settle_mark(cells)
-            values[texts] = _parse(cells, self._marks[0], self._is_stated).reshape(len(texts), -1)
-        for place in set(range(len(columns))).difference(texts):
-            if not is_numeric(kind := columns[place].type):
-                where = f"{self._path}, column {quoted(names[place])}"
-                raise ValueError(f"{where}: {kind} is not a type of number.")
-            column = columns[place].cast(pa.from_numpy_dtype(dtype), safe=False)
-            values[place] = column.to_numpy(zero_copy_only=False)
+            values[list(texts)] = _parse(cells, self._marks[0], self._is_stated).reshape(-1, n_rows)
         return values
 
-    def complaint(self, text: str) -> str:
-        """Say why a cell is no number."""
-        if re.fullmatch(r"[-+]?\d*[.,][\d.,]*\d", text):
-            return f"does not fit the decimal mark {self._marks[0]!r}. {_NAME_THE_MARK}"
-        return "is not a finite number."
+    def complaint(self, text: str, unit: str, cells: list[Any]) -> str:
+        """Say why a cell is no number. No mark is offered that would fail on other `cells`."""
+        mark = self._marks[0]
+        bare = _bare(pa.array([text]), unit, mark)[0].as_py()
+        if not (readings := _readings(bare)):
+            return f"is not a finite number{f' in {unit}' * bool(unit)}."
+        others = pa.concat_arrays(filter(is_text, map(decoded, cells)))
+        others = others.filter(np.isfinite(_parse(others, mark, self._is_stated)))
+        others = others.filter(np.isinf(_parse(others, _OTHER_MARK[mark], True)))
+        if len(others) and not np.isfinite(_parse(pa.array([bare]), mark, True)[0]):
+            return f"has another decimal mark than {quoted(others[0].as_py())}."
+        return f"is no number with the decimal mark {mark!r}: {readings}."

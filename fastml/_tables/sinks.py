@@ -3,8 +3,6 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from functools import cache
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,78 +10,68 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyarrow import csv
 
 from .._host.atomic import replacing
 from ..kernels._runtime import Array
 from .numbers import decoded, is_numeric
+from .source import warn
 
 Write = Callable[[list[Any]], None]
 
 _NEEDS_QUOTES = '[,;"\t\r\n]'
-_MAX_RUNS = 1000
-_FORMULA = r"^(\s*[-+=@]|[\t\r])"
-_SIGNED_NUMBER = r"^ *[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)? *$"
+_FORMULA = r"^(\s*[-+=@]|\t|\r([^\n]|$))"
+_HARMLESS = r"^ *[-+]((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?)? *$"  # a sign, or a signed number
 
 
-def _as_text(column: Any) -> Any:
-    """Give a column's text, guarded against a spreadsheet that would run it as a formula."""
+def _as_cells(column: Any) -> tuple[Any, int]:
+    """Give a column's CSV, and count the cells that a spreadsheet would have run as formulas."""
     column = decoded(column)
     if isinstance(column.type, pa.BaseExtensionType) or pa.types.is_nested(column.type):
-        column = pa.array(
-            [None if cell is None else str(cell) for cell in column.to_pylist()], pa.string()
-        )
-    text = pc.fill_null(column.cast(pa.string()), "")
+        column = pa.array([c if c is None else str(c) for c in column.to_pylist()], pa.string())
+    text, matches = pc.fill_null(column.cast(pa.string()), ""), pc.match_substring_regex
     if is_numeric(column.type):
-        return text
+        return text, 0
+    coded = text.dictionary_encode()
+    text = coded.dictionary
     # A leading apostrophe is how a spreadsheet itself marks a cell as text.
-    is_formula = pc.and_not(
-        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _SIGNED_NUMBER)
-    )
-    return pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
-
-
-def _write_rows(file: BinaryIO, columns: list[Any]) -> None:
-    """Arrow quotes all text or none, so the rows that need quotes are written apart."""
-    table = pa.table(list(map(_as_text, columns)), list(map(str, range(len(columns)))))
-    pattern = _NEEDS_QUOTES + "|^$" * (len(columns) == 1)  # readers skip an empty line
-    risky = [
-        t
-        for t, c in zip(table.columns, columns, strict=True)
-        if not is_numeric(c.type) or len(columns) == 1
-    ]
-    needs = np.zeros(len(table), bool)
-    for text in risky:
-        needs |= pc.match_substring_regex(text, pattern).to_numpy()
-    changes = np.flatnonzero(np.diff(needs)) + 1
-    for start, stop in pairwise([0, *(changes if len(changes) < _MAX_RUNS else ()), len(needs)]):
-        quoting = "needed" if needs[start:stop].any() else "none"
-        csv.write_csv(
-            table[start:stop], file, csv.WriteOptions(include_header=False, quoting_style=quoting)
-        )
+    is_formula = pc.and_not(matches(text, _FORMULA), matches(text, _HARMLESS))
+    text = pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
+    in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    text = pc.if_else(matches(text, _NEEDS_QUOTES), in_quotes, text)
+    return text.take(coded.indices), is_formula.take(coded.indices).true_count
 
 
 @contextmanager
 def _csv(file: BinaryIO, names: list[str]) -> Iterator[Write]:
-    header = [[pa.array([name]) for name in names]]
+    """Arrow's own writer quotes all text or none."""
+    waiting, n_guarded = [[pa.array([name]) for name in names]], 0
 
     def write(columns: list[Any]) -> None:
-        if header:  # held back, so that a bad first batch prints nothing
-            _write_rows(file, header.pop())
-        _write_rows(file, columns)
+        nonlocal n_guarded
+        waiting.append(columns)  # the header is held back, so that a bad first batch prints nothing
+        while waiting:
+            cells, counts = zip(*map(_as_cells, waiting.pop(0)), strict=True)
+            lines, n_guarded = pc.binary_join_element_wise(*cells, ","), n_guarded + sum(counts)
+            lines = pc.if_else(pc.equal(lines, ""), '""', lines)  # readers skip an empty line
+            text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0]
+            file.writelines([text.as_buffer(), b"\n"])
 
     yield write
     file.flush()
+    if n_guarded:
+        warn(f"{n_guarded:,} cell(s) got a leading apostrophe, lest a spreadsheet run them.")
 
 
 @contextmanager
 def _parquet(file: BinaryIO, names: list[str]) -> Iterator[Write]:
     with ExitStack() as stack:
-        writer = cache(lambda schema: stack.enter_context(pq.ParquetWriter(file, schema)))
+        writers: list[Any] = []
 
         def write(columns: list[Any]) -> None:
             batch = pa.record_batch(list(map(decoded, columns)), names)
-            writer(batch.schema).write_batch(batch)
+            if not writers:
+                writers.append(stack.enter_context(pq.ParquetWriter(file, batch.schema)))
+            writers[0].write_batch(batch.cast(writers[0].schema))
 
         yield write
 
@@ -94,11 +82,7 @@ def _npy(file: BinaryIO, dtype: np.dtype[Any], width: int | None) -> Iterator[Wr
 
     def write_header() -> None:
         shape = (n_rows,) if width is None else (n_rows, width)
-        header = {
-            "descr": np.lib.format.dtype_to_descr(dtype),
-            "fortran_order": False,
-            "shape": shape,
-        }
+        header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
         file.seek(0)
         np.lib.format.write_array_header_1_0(file, header)  # padded, so that the count can grow
 
@@ -145,7 +129,10 @@ def open_sink(
             yield write
 
 
-def column_with_gaps(values: Array, gaps: Array) -> Any:
-    """Give an Arrow column that is null at `gaps`, and takes `values` in turn elsewhere."""
-    column = pa.array(values)
+def column_with_gaps(values: Array, gaps: Array, every: Array) -> Any:
+    """Give an Arrow column that is null at `gaps`, and takes `values` in turn elsewhere.
+
+    Its type suits `every` value: Arrow would give each batch of decimals a precision of its own.
+    """
+    column = pa.array(values, pa.infer_type(every) if every.dtype == object else None)
     return column.take(pa.array(np.cumsum(~gaps) - 1, mask=gaps)) if gaps.any() else column

@@ -1,6 +1,8 @@
 """A table that is read in batches, and whose columns are matched by name."""
 
+import shlex
 import unicodedata
+import warnings
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -14,15 +16,18 @@ _UNNAMED = " With no header, columns are named by position. If it has one, pass 
 
 
 class TableError(Exception):
-    """Holds the rest of a sentence that starts with a file's name."""
+    """Holds the rest of a sentence that starts with the name of a file or a column."""
 
 
 class Options(NamedTuple):
-    """What the user has said about a text file."""
+    """What the user has said about a file."""
 
     encoding: str
     delimiter: str | None
     header: bool | None
+    decimal: str | None
+    na: list[str]
+    usual: dict[str, Any]  # how the model's own table was read, for what this file leaves open
 
 
 class Batch(NamedTuple):
@@ -31,7 +36,22 @@ class Batch(NamedTuple):
     columns: list[Any]  # Arrow arrays
     rows: Array  # the number by which a message names each row
     faults: dict[int, str]  # by position: what is wrong with a row as a whole
-    done: float  # the share of the file that has been read
+    done: float  # the share of the file that has been read, which is 1 only at its end
+
+
+def warn(message: str) -> None:
+    """Have something said on standard error, once the command has succeeded."""
+    warnings.warn(message, stacklevel=1)
+
+
+def flag(name: str, value: str) -> str:
+    """Spell a flag as a shell takes it."""
+    return f"--{name}={shlex.quote(value)}"
+
+
+def way_out(name: str) -> str:
+    """Name the flags that take any column."""
+    return f"Pass {flag('drop', name)} or {flag('categories', name)}."
 
 
 def folded(name: str) -> str:
@@ -44,9 +64,9 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
-def listed(names: Sequence[Any], count: int = 0) -> str:
+def listed(names: Sequence[Any], count: int = 0, most: int = _MAX_LISTED) -> str:
     """Show the first few of some names or numbers, of which there may be a larger `count`."""
-    shown = [quoted(name) if isinstance(name, str) else str(name) for name in names[:_MAX_LISTED]]
+    shown = [quoted(name) if isinstance(name, str) else str(name) for name in names[:most]]
     n_more = max(count, len(names)) - len(shown)
     return ", ".join(shown) + (f" and {n_more:,} more" if n_more else "")
 
@@ -56,6 +76,7 @@ class Source(ABC):
 
     marks = "."  # what the decimal mark in its text may be
     hint = ""  # for a message about a missing column
+    options: Options
 
     def __init__(self, path: str, names: list[str], is_named: bool = True) -> None:
         if len(names) > MAX_COLUMNS:
@@ -86,6 +107,8 @@ class Source(ABC):
         alike = defaultdict(list)
         for column, name in enumerate(self.names):
             alike[folded(name)].append(column)
+        if not self.names[0].strip():
+            alike.setdefault("0", [0])
         if missing := [name for name in wanted if folded(name) not in alike]:
             raise ValueError(
                 f"{self.path} has no column {listed(missing)}.\nIt has "

@@ -18,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import fastml
+from fastml._cli.scoring import ClassScores
 from tests.datasets import adult_as_text
 
 KNN = fastml.KNeighborsClassifier
@@ -76,16 +77,29 @@ def test_adult_from_file_to_predictions(flags, steps, cli):
     ("flags", "steps"),
     [
         (
-            "knn --missing median --metric cosine --weights distance --class-weight 0=3,1=0.5",
+            "knn --missing median --metric cosine --weights distance --class-weight 0=3,1=0.5"
+            " --no-standardize",
             (MEDIAN, KNN(metric="cosine", weights="distance", class_weight={0: 3, 1: 0.5})),
         ),
         (
-            "knn -k auto --metric nan_euclidean --class-weight balanced",
+            "knn -k auto --metric nan_euclidean --class-weight balanced --no-standardize",
             (fastml.KNeighborsClassifierCV(metric="nan_euclidean", class_weight="balanced"),),
         ),
         (
             "adaboost --algorithm discrete --learning-rate 0.5 --depth 2",
             (fastml.AdaBoostClassifier(algorithm="discrete", learning_rate=0.5, max_depth=2),),
+        ),
+        (
+            "gradient --rounds 40 --patience 3 --min-leaf 2",
+            (
+                fastml.GradientBoostingClassifier(
+                    n_estimators=40, n_iter_no_change=3, min_samples_leaf=2, random_state=0
+                ),
+            ),
+        ),
+        (
+            "gradient-regressor --rounds 9",
+            (fastml.GradientBoostingRegressor(n_estimators=9, random_state=0),),
         ),
         (
             "adaboost-regressor --depth none --seed 3",
@@ -115,9 +129,8 @@ def test_unseen_categories_are_counted(cli, frame):
     ("cells", "message"),
     [
         (["1", "2", "x3", "4"], "row 4, column 'x': 'x3' is not a finite number"),
-        (["$1", "$2", "$1", "$2"], "'$1' is not a finite number"),
-        ([f"name {i}" for i in range(30)], "pass --drop=x"),
-        (["1.5 kg", "2.5 kg", "1.5 kg"], "'1.5 kg' is not a finite number"),
+        ([f"name {i}" for i in range(30)], "Pass --drop=x"),
+        ([f"{i}.5 {'kg' if i % 3 else 'lb'}" for i in range(30)], "mixes amounts in 'lb', 'kg'"),
         (["1", "?"], "--missing median"),
     ],
 )
@@ -137,7 +150,7 @@ def test_a_pipeline_from_python(cli, frame):
     for name in ("t.csv", "t.parquet"):
         assert_array_equal(predictions(cli, f"m {name}"), model.predict(frame))
     Path("in.csv").write_text("colour,rooms\nred,1\npink,1\nred,9\n")
-    cli("predict m in.csv", fails="row 3, column 'colour': 'pink' is not among the categories")
+    cli("predict m in.csv", fails="row 3, column 'colour': 'pink' is not among the", n_faults=2)
     assert "2 of 3 rows" in cli("predict m in.csv --on-bad-row null").err
 
 
@@ -169,6 +182,14 @@ def test_scores_of_classes(cli, frame):
     expected = [[scorer(frame.y, each) for each in guesses] for scorer in scorers]
     assert_allclose(figures(out, "accuracy", "balanced accuracy"), expected, atol=1e-4)
     assert_array_equal(figures(out, *"012"), metrics.confusion_matrix(frame.y, guesses[0]))
+    shares = fastml.load("m").predict_proba(frame)
+    expected = (
+        metrics.roc_auc_score(frame.y, shares, multi_class="ovr"),
+        metrics.log_loss(frame.y, shares),
+    )
+    assert_allclose(np.array(figures(out, "AUC", "log-loss"))[:, 0], expected, atol=1e-4)
+    expected = np.delete(metrics.precision_recall_fscore_support(frame.y, guesses[0]), 2, 0)
+    assert_allclose(figures(out.split("precision")[1], *"012"), expected.T, atol=1e-4)
     Path("in.csv").write_text("size,colour,rooms,y\n1,red,1,9\n1,red,1,NA\n")
     cli("score m in.csv --target y", fails="row 3, column 'y': the label is missing")
     outcome = cli("score m in.csv --target y --on-bad-row skip")
@@ -177,6 +198,15 @@ def test_scores_of_classes(cli, frame):
     assert "1 of 2 rows" in outcome.err
     Path("in.csv").write_text("size,colour,rooms,y\n1,red,1,\n")
     cli("score m in.csv --target y --on-bad-row skip", fails="Every row")
+
+
+def test_the_auc_of_a_long_file_is_nearly_exact(rng):
+    y = rng.integers(2, size=400_000)
+    shares, scores = 1 / (1 + np.exp(rng.normal(size=y.size) - y)), ClassScores(np.arange(2))
+    for rows in np.split(np.arange(y.size), 4):
+        scores.add(y[rows], y[rows], 1 - shares[rows], shares[rows])
+    area = figures("\n".join(scores.lines()), "AUC")[0][0]
+    assert area == pytest.approx(metrics.roc_auc_score(y, shares), abs=1e-4)
 
 
 def test_scores_of_numbers(cli, frame):
@@ -190,7 +220,7 @@ def test_scores_of_numbers(cli, frame):
 
 def test_a_holdout_is_not_trained_on(cli, rng):
     pd.DataFrame({"x": range(2000), "y": rng.integers(40, size=2000)}).to_csv("t.csv", index=False)
-    out = cli("fit t.csv --target y --model knn -k 1 --holdout 0.25 -o m").out
+    out = cli("fit t.csv --target y --model knn -k 1 --numbers x --holdout 0.25 -o m").out
     assert "Scored 500 held-out rows" in out
     assert "commonest errors" in out
     assert figures(out, "accuracy")[0][0] < 0.1

@@ -23,19 +23,19 @@ def frame(cli, rng):
     frame = pd.DataFrame(rng.normal(size=(80, 3)).round(3) * [1, 8, 64], columns=list("abc"))
     frame["y"] = (frame.a * 4).round().astype(int)
     frame.to_csv("t.csv", index=False)
-    cli("fit t.csv --target y --model knn -o m")
+    cli("fit t.csv --target y --model knn --no-standardize -o m")
     return frame
 
 
 @pytest.mark.parametrize(
     ("flags", "model"),
     [
-        ("knn -k 4 -p inf", fastml.KNeighborsClassifier(4, p=np.inf)),
+        ("knn -k 4 -p inf --no-standardize", fastml.KNeighborsClassifier(4, p=np.inf)),
         (
             "knn -k auto --standardize",
             make_pipeline(StandardScaler(), fastml.KNeighborsClassifierCV()),
         ),
-        ("knn-regressor -k auto -p 1", fastml.KNeighborsRegressorCV(p=[1])),
+        ("knn-regressor -k auto -p 1 --no-standardize", fastml.KNeighborsRegressorCV(p=[1])),
         ("adaboost --rounds 7", fastml.AdaBoostClassifier(n_estimators=7)),
     ],
 )
@@ -78,11 +78,29 @@ def test_a_model_without_names_goes_by_position(top, cli, frame):
 
 
 def test_labels_come_back_as_typed_and_never_as_formulas(cli):
-    typed = ["007", "-1", "+1", "1.50", "NA", "a,b", 'say "hi"', "=1+1", "-x", "@sum", "+1+cmd"]
+    typed = [
+        "+",
+        "-",
+        "007",
+        "-1",
+        "+1",
+        "1.50",
+        "NA",
+        "a,b",
+        'say "hi"',
+        "=1+1",
+        "-x",
+        "@sum",
+        "+1+cmd",
+    ]
     pd.DataFrame({"x": range(len(typed)), "=y": typed}).to_csv("t.csv", index=False)
     cli("fit t.csv --target =y --model knn -k 1 -o m")
-    guarded = typed[:7] + ["'" + label for label in typed[7:]]
-    rows = list(csv.reader(io.StringIO(cli("predict m t.csv --keep =y").out)))
+    guarded, outcome = (
+        typed[:-4] + ["'" + label for label in typed[-4:]],
+        cli("predict m t.csv --keep =y"),
+    )
+    assert "9 cell(s) got a leading apostrophe" in outcome.err
+    rows = list(csv.reader(io.StringIO(outcome.out)))
     assert rows == [["'=y", "prediction"], *([label] * 2 for label in guarded)]
     cli("predict m t.csv -o o.parquet")
     assert pd.read_parquet("o.parquet").prediction.tolist() == typed
@@ -140,6 +158,7 @@ def test_an_interrupt_harms_no_output(stop, cli, frame):
     [
         ("predict m t.csv -o ./t.csv", "is the input"),
         ("fit t.csv --target y --model knn -o t.csv", "is the input"),
+        ("fit m --target y --model knn -o t.csv", "t.csv exists, and is not a model"),
         ("predict m absent.csv", "absent.csv: No such file"),
         ("predict m t.csv -o absent/o.csv", "absent/o.csv: No such file"),
         ("predict t.csv t.csv", "not a fastml model"),

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,10 @@ VARIANTS = {
     "trailing separators below the header": each_line(lambda s: s + ",").replace("label,", "label"),
     "unnamed index": each_line(lambda s: ("," if s[0] == "i" else "9,") + s),
     "no final newline": CLEAN.rstrip(),
+    "spaces and decimal commas": CLEAN.replace(",", " ").replace(".", ","),
+    "a repeated header": CLEAN.replace("\n7,", "\nSecond part\nid,a,b,label\n7,"),
+    "a row of totals": CLEAN + "Total,,29.5,\n",
+    "unnamed totals": CLEAN + f",{sum(r[1] for r in ROWS)},{sum(r[2] for r in ROWS)},\n",
     "minus signs": CLEAN.replace("-", "\u2212"),
 }
 
@@ -52,14 +57,15 @@ def same_as_clean(cli):
 
     def check(name, *flags):
         cli(f"fit {name} {FIT} other.fastml", *flags)
-        assert cli("predict other.fastml clean.csv --proba").out == expected
+        assert cli("predict other.fastml clean.csv --proba --encoding utf-8").out == expected
+        assert cli(f"predict other.fastml {name} --proba").out == expected
         assert cli(f"predict clean.fastml {name} --proba", *flags).out == expected
 
     return check
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize("block", [90, 10**6])
+@pytest.mark.parametrize("block", [100, 10**6])
 def test_text_variants(variant, block, same_as_clean, monkeypatch):
     monkeypatch.setattr(delimited, "MAX_ROW_LENGTH", block)
     Path("variant.csv").write_bytes(VARIANTS[variant].encode())
@@ -75,12 +81,18 @@ def test_compression(suffix, codec, same_as_clean, cli):
     cli(f"predict clean.fastml t.csv.{suffix}", fails="Cannot read")
 
 
-def test_parquet_zip_and_zstd(same_as_clean):
+def test_other_formats(same_as_clean):
     frame = pd.DataFrame(ROWS, np.arange(20)[::-1] ** 2, ["id", "a", "b", "label"])
     frame.astype({"label": "category"}).to_parquet("t.parquet")
     frame.to_csv("t.csv.zip")
     Path("t.csv.zst").write_bytes(pa.compress(CLEAN.encode(), "zstd", asbytes=True))
-    for name in ("t.parquet", "t.csv.zip", "t.csv.zst"):
+    with pd.ExcelWriter("t.xlsx") as book:
+        frame.to_excel(book, sheet_name="data", startrow=2, index=False)
+        frame[:1].to_excel(book, sheet_name="notes")
+    with zipfile.ZipFile("folder.csv.zip", "w") as archive:
+        archive.mkdir("data")
+        archive.writestr("data/t.csv", CLEAN)
+    for name in ("t.parquet", "t.csv.zip", "t.csv.zst", "t.xlsx", "folder.csv.zip"):
         same_as_clean(name)
 
 

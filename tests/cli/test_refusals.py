@@ -21,7 +21,7 @@ def files(cli):
     Path("empty_label.csv").write_text(TABLE + "1,1,\n")
     Path("wide.csv").write_bytes(TABLE.encode("utf-16-le"))
     Path("clash.csv").write_text(TABLE.replace("label", "prediction"))
-    for name in ("cut.parquet", "cut.npy"):
+    for name in ("cut.parquet", "cut.npy", "cut.xlsx"):
         Path(name).write_bytes(b"PAR1")
     np.save("cube.npy", np.zeros((2, 2, 2)))
     pq.write_table(pa.table({"a": [["x"]], "b": [1]}), "lists.parquet")
@@ -43,15 +43,19 @@ def files(cli):
     [
         (FIT.format("table.csv") + " -p none", "above 0"),
         (FIT.format("table.csv") + " --delimiter ab", "one ASCII character"),
-        (FIT.format("empty_label.csv"), "the label is empty"),
+        (FIT.format("empty_label.csv"), "column 'label': the cell is empty"),
         (FIT.format("wide.csv"), "--encoding"),
         (FIT.format("two.csv.zip"), "2 files, not one"),
         ("predict model cut.parquet", "not a whole Parquet file"),
         ("predict model damaged.parquet", "damaged after row 0"),
         ("predict model lists.parquet", "not a type of number"),
-        ("fit lists.parquet --target b --model knn -o fitted", "pass --drop=a"),
+        ("fit lists.parquet --target b --model knn -o fitted", "Pass --drop=a"),
         ("score outputs rows.npy --target 0", "one output"),
         ("predict model cut.npy", "not a whole npy file"),
+        ("predict model cut.xlsx", "not a whole workbook"),
+        ("score search rows.npy", "gives no predictions"),
+        ("score outputs rows.npy", "Pass --target"),
+        (FIT.format("table.csv") + " --metric haversine --drop a", "two columns of numbers"),
         ("predict model cube.npy", "2D array"),
         ("predict model clash.csv --keep prediction", "Cannot keep"),
         ("predict foreign table.csv", "not a fastml model"),

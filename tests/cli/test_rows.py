@@ -89,7 +89,7 @@ def test_what_is_skipped_is_reported(predict):
 
 def test_a_full_column_with_no_name_is_a_feature(cli):
     Path("t.csv").write_text("p,y,\n" + "".join(f"1,{i % 2},{i % 2}\n" for i in range(8)))
-    assert "Features (2): 'p', '2'" in cli("fit t.csv --target y --model knn -o m").out
+    assert "Numbers (2): 'p', '2'" in cli("fit t.csv --target y --model knn -o m").out
 
 
 @pytest.mark.parametrize(
@@ -117,14 +117,14 @@ def test_single_spaces_keep_their_empty_cells_under_any_extension(predict):
 @pytest.mark.parametrize("seed", range(12))
 def test_cells_do_not_depend_on_other_rows_or_on_blocks(seed, cli, predict, monkeypatch):
     rng, text = np.random.default_rng(seed), io.StringIO()
-    notes = ["".join(rng.choice([*'ab ,;"\n'], rng.integers(6))) for _ in ROWS]
+    notes = ["".join(rng.choice([*'ab ,;"\n', "\r\n"], rng.integers(6))) for _ in ROWS]
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["note", *"pqr"])
     for note, row in zip(notes, ROWS, strict=True):
         writer.writerow([note, *row[:3], *[""] * rng.integers(3)])
-    Path("in.csv").write_text(text.getvalue())
+    Path("in.csv").write_bytes(text.getvalue().encode())
     monkeypatch.setattr(delimited, "MAX_ROW_LENGTH", int(rng.integers(120, 300)))
-    rows = list(csv.reader(io.StringIO(cli("predict m in.csv --keep note").out)))
+    rows = list(csv.reader(io.StringIO(cli("predict m in.csv --keep note").out, newline="")))
     assert rows[1:] == [list(pair) for pair in zip(notes, LABELS, strict=True)]
 
 
@@ -139,16 +139,20 @@ def test_a_marker_among_numbers_is_a_missing_label(marker, cli):
     assert "Classes (3)" in cli("fit t.csv --target y --model knn -k 1 -o m").out
 
 
-def test_prices_as_classes_get_a_warning(cli, rng):
-    pd.DataFrame({"x": range(400), "y": rng.integers(90, size=400)}).to_csv("t.csv", index=False)
-    assert "--model knn-regressor" in cli("fit t.csv --target y --model knn -o m").err
+def test_prices_are_no_classes(cli, rng):
+    pd.DataFrame({"x": rng.random(400), "y": rng.integers(90, size=400)}).to_csv(
+        "t.csv", index=False
+    )
+    cli("fit t.csv --target y --model knn -o m", fails="--model knn-regressor")
+    cli("fit t.csv --target y --model knn --categories y -o m")
 
 
 def test_a_model_that_would_not_load_is_not_saved(cli):
     Path("t.csv").write_text("x,y\n1e200,a\n-1e200,b\n")
-    Path("m").write_text("old")
+    cli("fit t.csv --target y --model knn -k 1 -o m")
+    old = Path("m").read_bytes()
     cli("fit t.csv --target y --model knn -k 1 --standardize -o m", fails="Cannot save")
-    assert Path("m").read_text() == "old"
+    assert Path("m").read_bytes() == old
 
 
 def test_parquet_decimals_and_uuids(cli):
@@ -171,7 +175,7 @@ def test_a_parquet_folder_of_embeddings(cli, rng):
             pa.table({"id": range(24)[rows], "e": list(X[rows])}), folder / f"part-{part}.parquet"
         )
     Path("t/_SUCCESS").touch()
-    assert "Features (5): 'e[0]'" in cli("fit t --target y --drop id --model knn -k 3 -o m").out
+    assert "Numbers (5): 'e[0]'" in cli("fit t --target y --drop id --model knn -k 3 -o m").out
     cli("predict m t --keep id e -o o.parquet")
     result, model = pd.read_parquet("o.parquet"), fastml.KNeighborsClassifier(3).fit(X, y)
     assert_array_equal(result[["id", "prediction"]].T, [range(24), model.predict(X)])
