@@ -7,7 +7,7 @@ This package is a thin layer: it validates input once, runs `fastml.kernels`, an
 - Boosting: `GradientBoostingClassifier`, `GradientBoostingRegressor`, `AdaBoostClassifier`,
   `AdaBoostRegressor` and `MajorityBoostClassifier`.
 - Diagnosis: `BiasVariance`, `fastml.augment`, `fastml.dimensionality` and `fastml.plots`.
-- Production: `save`, `load`, `warmup`, `fastml.distributed` and the ``fastml`` command.
+- Production: `save`, `load`, `warmup`, `fastml.export`, `fastml.distributed` and the command line.
 
 The public names are listed in ``__init__.pyi``, where type checkers find them too. Each loads on
 first use, so that importing `fastml.kernels` does not import scikit-learn.

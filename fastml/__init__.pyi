@@ -2,6 +2,7 @@
 from . import augment as augment
 from . import dimensionality as dimensionality
 from . import distributed as distributed
+from . import export as export
 from . import kernels as kernels
 from . import plots as plots
 from ._analysis.bias_variance import BiasVariance as BiasVariance
@@ -16,6 +17,7 @@ from ._neighbors.cv import KNeighborsClassifierCV as KNeighborsClassifierCV
 from ._neighbors.cv import KNeighborsRegressorCV as KNeighborsRegressorCV
 from ._neighbors.graphs import kneighbors_graph as kneighbors_graph
 from ._neighbors.graphs import radius_neighbors_graph as radius_neighbors_graph
+from ._neighbors.imputer import KNNImputer as KNNImputer
 from ._neighbors.radius import RadiusNeighborsClassifier as RadiusNeighborsClassifier
 from ._neighbors.radius import RadiusNeighborsRegressor as RadiusNeighborsRegressor
 from ._neighbors.supervised import KNeighborsClassifier as KNeighborsClassifier
@@ -30,4 +32,3 @@ from .kernels import minkowski_distances as minkowski_distances
 from .kernels._boosting import Stump as Stump
 
 __version__: str
-from ._neighbors.imputer import KNNImputer as KNNImputer

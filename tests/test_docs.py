@@ -16,7 +16,7 @@ MODULES = [
     "fastml",
     *(
         f"fastml.{name}"
-        for name in ("augment", "dimensionality", "distributed", "kernels", "plots")
+        for name in ("augment", "dimensionality", "distributed", "export", "kernels", "plots")
     ),
 ]
 

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -24,7 +24,7 @@ from .._validation import (
     targets_for,
     weighted_rows,
 )
-from ..kernels._boosting import Forest, bounds_of
+from ..kernels._boosting import Ensemble, Forest, MedianEnsemble, bounds_of
 from ..kernels._runtime import Array, check_finite
 from .anatomy import each_tree
 from .stopping import Patience, Sample, best_length, held_out_rows
@@ -276,6 +276,16 @@ class Boosting(Estimator):
         for predictions in self.staged_predict(X):
             yield metric(y, natural_labels(predictions), sample_weight=sample_weight)
 
+    def _sums(self) -> "Sums":
+        if self._forest is None:
+            raise TypeError("This model boosts its own estimator, not the built-in trees.")
+        if isinstance(self._ensemble, MedianEnsemble):
+            raise TypeError("A weighted median is no sum of trees. Use GradientBoostingRegressor.")
+        each = np.eye(self._ensemble.n_outputs)
+        spread = self._by_class(each, 0.0) if is_classifier(self) else each
+        baseline = getattr(self, "baseline_", np.zeros(len(each)))
+        return Sums(self._ensemble, baseline, spread, spread.any(axis=0))
+
     def __sklearn_tags__(self) -> Any:
         return adopt_input_tags(super().__sklearn_tags__(), getattr(self, "estimator", None))
 
@@ -290,3 +300,20 @@ class Boosting(Estimator):
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.estimators_)
+
+
+class Sums(NamedTuple):
+    """A model's scores, as a baseline plus the votes of its trees."""
+
+    ensemble: Ensemble
+    baseline: Array
+    spread: Array  # (n_scores, n_classes) turns them into a score for each class
+    is_taught: Array
+
+
+def sums_of(model: Any) -> Sums:
+    """Describe a model that adds up built-in trees, or say why it does not."""
+    if not isinstance(model, Boosting):
+        advice = " Pass its last step, with transformed rows." * hasattr(model, "steps")
+        raise TypeError(f"A {type(model).__name__} is no sum of trees.{advice}")
+    return model._sums()

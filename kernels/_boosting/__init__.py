@@ -24,5 +24,6 @@ from .objectives.gradient import GradientBooster, Settings
 from .objectives.least_squares import LeastSquares, Resampler
 from .predict.ensemble import Ensemble, MedianEnsemble, on_common_grid
 from .predict.median import running_medians
+from .predict.tables import rounded_down
 from .presort import Training, presort, select_rows
 from .stump import Stump, StumpSplit, as_stumps

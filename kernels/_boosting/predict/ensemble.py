@@ -41,9 +41,9 @@ class Ensemble:
     def __init__(
         self, forest: Forest, votes: Array, columns: Array | None = None, n_outputs: int = 0
     ) -> None:
-        self._forest, self._bounds = forest, bounds_of(forest.feature)
-        self._votes = votes
-        self._columns = np.zeros(len(votes), np.uint32) if columns is None else columns
+        self.forest, self._bounds = forest, bounds_of(forest.feature)
+        self.votes = votes
+        self.columns = np.zeros(len(votes), np.uint32) if columns is None else columns
         self.n_outputs = n_outputs or votes.shape[1]
         self._has_stumps = (np.diff(self._bounds) == 3).all()
         self._prepared: dict[tuple[str, type], Any] = {}
@@ -58,7 +58,7 @@ class Ensemble:
             return self._prepared["paths", dtype]
         bounds = self._bounds[first : stop + 1]
         feature, threshold, missing_left = (
-            array[bounds[0] : bounds[-1]] for array in self._forest[:3]
+            array[bounds[0] : bounds[-1]] for array in self.forest[:3]
         )
         roots, is_leaf = bounds - bounds[0], feature == LEAF
         is_used = np.bincount(feature.clip(0)) > 0
@@ -71,16 +71,16 @@ class Ensemble:
             rounded_down(np.where(is_leaf, math.inf, threshold), dtype),
             left_children(feature, roots).astype(np.uint32),
             ~(is_leaf | missing_left),
-            self._columns[leaves].astype(np.uint32),
-            self._votes[leaves],
+            self.columns[leaves].astype(np.uint32),
+            self.votes[leaves],
         )
         return self._prepared.setdefault(("paths", dtype), paths) if is_whole else paths
 
     def _tables(self, dtype: type) -> Tables:
         if ("tables", dtype) not in self._prepared:
-            votes, width = np.zeros((2 * len(self), self.n_outputs)), self._votes.shape[1]
-            np.put_along_axis(votes, self._columns[:, None] + np.arange(width), self._votes, axis=1)
-            feature, threshold, missing_left = (column[::3] for column in self._forest[:3])
+            votes, width = np.zeros((2 * len(self), self.n_outputs)), self.votes.shape[1]
+            np.put_along_axis(votes, self.columns[:, None] + np.arange(width), self.votes, axis=1)
+            feature, threshold, missing_left = (column[::3] for column in self.forest[:3])
             sides = votes.reshape(len(self), 2, -1)
             self._prepared["tables", dtype] = fold(
                 feature, rounded_down(threshold, dtype), missing_left, sides
