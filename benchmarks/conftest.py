@@ -10,9 +10,10 @@ from threadpoolctl import threadpool_info
 from benchmarks.measuring import seconds
 from fastml.kernels._runtime import VECTOR_BITS, thread_count, threading_layer
 
-_SECONDS_EACH, _MAX_TURNS = 4, 4
+_SECONDS_EACH, _MAX_TURNS = 2.5, 3
 _PAUSE = 0.25  # while the last library's idle threads spin
 _SHORT = 0.3  # seconds, below which a first call wakes the threads and a second is timed
+last_time = {}  # fastml's, on each workload
 _PACKAGES = (
     "numba numpy scikit-learn scikit-learn-intelex faiss-cpu scipy pykdtree xgboost-cpu xgboost "
     "pynndescent sparse_dot_topn lightgbm mlxtend pyarrow dask"
@@ -70,8 +71,11 @@ def race(benchmark, ours):
             if group not in ours:
                 ours.clear()
                 ours[group] = work
-            return benchmark.pedantic(work, rounds=2)
-        once, beside = seconds(work) if share == 1 else _SECONDS_EACH, []
+            result = benchmark.pedantic(work)
+            last_time[group] = benchmark.stats["min"]
+            return result
+        is_long = share < 1 or last_time.get(group, 0) > _SECONDS_EACH
+        once, beside = _SECONDS_EACH if is_long else seconds(work), []
 
         def take_a_turn():
             time.sleep(_PAUSE)

@@ -1,9 +1,10 @@
-"""Writes docs/performance.md's tables and the README's chart from a benchmark run.
+"""Writes the tables and the chart of the docs from a run, and prints its misses.
 
-Usage: ``python -m benchmarks.report RESULTS.json``
+Usage: ``python -m benchmarks.report RESULTS.json ...``
 """
 
 import json
+import math
 import re
 import sys
 from collections import defaultdict
@@ -13,13 +14,28 @@ from matplotlib.figure import Figure
 
 from benchmarks.peers import APPROXIMATE
 
-DOCS = Path(__file__).parent.parent / "docs"
+ROOT = Path(__file__).parent.parent
+RACES = "warm", "first", "awkward", "any", "tables", "other"
+# What a stranger calls the work, its table, and its name there.
+HEADLINES = {
+    "Search 50,000 sentence embeddings": ("warm", "glosses"),
+    "Search 60,000 images": ("warm", "Fashion-MNIST, k=5"),
+    "Search 188,000 map points": ("warm", "geonames, float64"),
+    "Search 50,000 texts by TF-IDF": ("any", "TF-IDF of glosses, words"),
+    "Search 60,000 binary images": ("tables", "hamming on Fashion-MNIST's bits"),
+    "Fill the gaps in 16,000 rows": ("tables", "impute letter, 10% missing"),
+    "Neighbour graph of 50,000 embeddings": ("first", "15-neighbour graph of glosses"),
+    "Boost trees on 33,000 census rows": ("boosting", "gradient boosting, adult"),
+    "Boost trees on 43,000 diamond prices": ("boosting", "gradient boosting, diamonds"),
+    "Boost trees on 16,000 letters": ("boosting", "gradient boosting, letter"),
+}
+IN_THE_TABLE = [*list(HEADLINES)[:2], *list(HEADLINES)[5:9]]
 
 
-def read(results):
+def read(benchmarks):
     """Give ``tables[table][workload][library]``, each a benchmark's facts and its seconds."""
     tables = defaultdict(lambda: defaultdict(dict))
-    for benchmark in results["benchmarks"]:
+    for benchmark in benchmarks:
         facts = benchmark["extra_info"]
         if "table" in facts:
             facts["seconds"] = benchmark["stats"]["min"] / facts.get("share", 1)
@@ -43,23 +59,21 @@ def our_seconds(ours, theirs):
     return (theirs or {}).get("beside", ours["seconds"])
 
 
-def speed_up(ours, theirs, target=None):
-    if not ours or not theirs:
-        return ""
-    ratio = theirs["seconds"] / our_seconds(ours, theirs)
-    verdict = (
-        "" if not target else f" ({target:g}x)" if ratio >= target else f" (**misses {target:g}x**)"
+def ratio_of(ours, theirs):
+    return theirs["seconds"] / our_seconds(ours, theirs)
+
+
+def speed_up(ours, theirs):
+    return (
+        f"{ratio_of(ours, theirs):.{1 if ratio_of(ours, theirs) < 20 else 0}f}x" if theirs else ""
     )
-    return f"{figure(ratio)}x{verdict}"
 
 
 def split(libraries):
     """Give our entry, and the name and entry of the fastest peer: an exact one, if any ran."""
     ours = next(facts for name, facts in libraries.items() if name.startswith("fastml"))
     peers = [name for name in libraries if not name.startswith("fastml")]
-    ratios = {
-        name: libraries[name]["seconds"] / our_seconds(ours, libraries[name]) for name in peers
-    }
+    ratios = {name: ratio_of(ours, libraries[name]) for name in peers}
     peer = min(peers, key=lambda name: (name in APPROXIMATE, ratios[name]), default=None)
     return ours, peer, libraries.get(peer)
 
@@ -76,7 +90,7 @@ def race_table(workloads):
     for workload, libraries in workloads.items():
         ours, name, peer = split(libraries)
         time = f"{figure(our_seconds(ours, peer))} s"
-        rows.append([workload, timed(name, peer), time, speed_up(ours, peer, ours["target"])])
+        rows.append([workload, timed(name, peer), time, speed_up(ours, peer)])
         for other in APPROXIMATE & libraries.keys() - {name}:
             facts = libraries[other]
             time = f"{figure(our_seconds(ours, facts))} s"
@@ -105,28 +119,34 @@ def wrong_table(workloads):
 
 
 def boosting_table(workloads):
+    def quality(facts):
+        error, loss = facts.get("error"), facts.get("loss")
+        return f"{error:.2%}" if error else f"{loss:.4g}" if loss else ""
+
     rows = []
     for workload, libraries in workloads.items():
-        for name, facts in libraries.items():
-            ratio = (
-                ""
-                if name.startswith("fastml")
-                else speed_up(libraries["fastml"], facts, facts["target"])
-            )
-            error = f"{facts['error']:.2%}" if facts.get("error") else ""
-            rows.append([workload, name, f"{figure(facts['seconds'])} s", error, ratio])
-    return markdown(["workload", "library", "time", "test error", "time over fastml's"], rows)
+        ours, name, peer = split(libraries)
+        others = [
+            f"{other} {speed_up(ours, facts)}"
+            for other, facts in libraries.items()
+            if other != name and not other.startswith("fastml")
+        ]
+        qualities = ", ".join(filter(None, map(quality, (ours, peer or {}))))
+        times = timed(name, peer), f"{figure(our_seconds(ours, peer))} s"
+        rows.append([workload, *times, speed_up(ours, peer), qualities, ", ".join(others)])
+    headings = [
+        "workload",
+        "fastest peer",
+        "fastml",
+        "speed-up",
+        "test error or loss: ours, theirs",
+    ]
+    return markdown([*headings, "speed-up over others"], rows)
 
 
 def limits_table(limits):
-    rows = []
-    for name, libraries in limits.items():
-        facts = libraries["fastml"]
-        value, most, least = facts["value"], facts["at_most"], facts["at_least"]
-        bound = f"at most {most:g}" if most else f"at least {least:g}" if least else ""
-        is_missed = (most and value > most) or (least and value < least)
-        rows.append([name, figure(value), f"**misses: {bound}**" if is_missed else bound])
-    return markdown(["measure", "value", "limit"], rows)
+    rows = [[name, figure(libraries["fastml"]["value"])] for name, libraries in limits.items()]
+    return markdown(["measure", "value"], rows)
 
 
 def augmentation_table(transforms):
@@ -139,76 +159,75 @@ def augmentation_table(transforms):
     )
 
 
-def speed_ups(workloads):
-    for workload, libraries in workloads.items():
-        ours, name, peer = split(libraries)
-        if peer:
-            yield workload, name, peer["seconds"] / our_seconds(ours, peer)
-
-
-def chart_groups(tables):
-    warm, first = list(speed_ups(tables["warm"])), list(speed_ups(tables["first"]))
-    is_real = re.compile("glosses|Fashion|letter|geonames").search
+def headlines(tables):
+    """Give each headline's fastest peer, and the speed-up over it."""
+    found = {title: split(tables[table][name]) for title, (table, name) in HEADLINES.items()}
+    notes = dict.fromkeys(APPROXIMATE, " (approximate)")
     return {
-        "Real data, warm model": [bar for bar in warm if is_real(bar[0])],
-        "Real data, first call with fit": [bar for bar in first if is_real(bar[0])],
-        "Synthetic data, warm model": [bar for bar in warm if not is_real(bar[0])],
-        "Synthetic data, first call with fit": [bar for bar in first if not is_real(bar[0])],
-        "Sparse rows, other metrics and growth": list(speed_ups(tables["any"])),
-        "Boosting": list(speed_ups(tables["boosting"])),
+        title: (
+            name.replace("intelex", "Intel's scikit-learn") + notes.get(name, ""),
+            ratio_of(ours, peer),
+        )
+        for title, (ours, name, peer) in found.items()
     }
 
 
-def draw(groups, path):
-    sizes = [len(bars) for bars in groups.values()]
-    every_ratio = [ratio for bars in groups.values() for *_, ratio in bars]
-    chart = Figure(figsize=(8, 0.22 * sum(sizes) + 0.4 * len(sizes) + 0.5), layout="constrained")
-    axes = chart.subplots(len(sizes), sharex=True, height_ratios=sizes)
-    for ax, (title, bars) in zip(axes, groups.items(), strict=True):
-        workloads, peers, ratios = zip(*bars[::-1], strict=True)
-        ax.barh(workloads, [ratio - 1 for ratio in ratios], left=1)
-        for place, (ratio, peer) in enumerate(zip(ratios, peers, strict=True)):
-            ax.text(max(ratio, 1), place, f" {figure(ratio)}x {peer}", va="center", fontsize=9)
-        ax.set_title(title, loc="left", fontsize=10, fontweight="bold")
-        ax.set_ylim(-0.6, len(bars) - 0.4)
-        ax.tick_params(labelsize=9)
-        ax.spines[["top", "right"]].set_visible(False)
-    limits = min(1, *every_ratio), 5 * max(every_ratio)
-    axes[-1].set(xscale="log", xlim=limits, xlabel="speed-up over the fastest peer")
-    axes[-1].xaxis.set_major_formatter("{x:g}x")
+def draw(bars, path):
+    chart = Figure(figsize=(8.5, 3.4), layout="constrained")
+    ax, (peers, ratios) = chart.subplots(), zip(*bars.values(), strict=True)
+    colours = ["C0" if ratio >= 1 else "C3" for ratio in ratios]
+    ax.barh(list(bars), [ratio - 1 for ratio in ratios], left=1, color=colours)
+    for place, (ratio, peer) in enumerate(zip(ratios, peers, strict=True)):
+        ax.text(max(ratio, 1), place, f" {ratio:.1f}x {peer}", va="center", fontsize=9)
+    ax.invert_yaxis()
+    ax.spines[["top", "right"]].set_visible(False)
+    limits = 0.8 * min(1, *ratios), 4 * max(ratios)
+    ax.set(xscale="log", xlim=limits, xlabel="times as fast as the fastest peer, on two cores")
+    ax.xaxis.set_major_formatter("{x:g}x")
     chart.savefig(path, dpi=100)
 
 
-def render(results):
-    tables, machine = read(results), results["machine_info"]
+def misses(tables):
+    for table in (*RACES, "boosting"):
+        for workload, libraries in tables[table].items():
+            ours, fastest, _ = split(libraries)
+            for name, peer in libraries.items():
+                target = peer.get("target") or (name == fastest and ours.get("target"))
+                if target and not name.startswith("fastml") and ratio_of(ours, peer) < target:
+                    yield f"{workload}: {ratio_of(ours, peer):.2f}x {name}, short of {target}x"
+    for name, (facts,) in ((name, each.values()) for name, each in tables["limits"].items()):
+        most, least = facts["at_most"] or math.inf, facts["at_least"] or -math.inf
+        if not least <= facts["value"] <= most:
+            yield f"{name}: {facts['value']:.3g}, outside {least} to {most}"
+
+
+def main(*paths):
+    runs = [json.loads(Path(path).read_text()) for path in paths]
+    tables, machine = (
+        read(each for run in runs for each in run["benchmarks"]),
+        runs[0]["machine_info"],
+    )
     versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
-    races = ["warm", "first", "awkward", "any", "other"]
-    losses = [
-        f"{workload} ({ratio:.2f}x {peer})"
-        for table in [*races, "boosting"]
-        for workload, peer, ratio in speed_ups(tables[table])
-        if ratio < 1
-    ]
+    bars = headlines(tables)
     sections = {
         "machine": f"{machine['cpu']['brand_raw']}, {machine['threads']}. "
         f"Python {machine['python_version']}, {versions}.",
-        **{table: race_table(tables[table]) for table in races},
+        **{table: race_table(tables[table]) for table in RACES},
         "kernels": kernel_table(tables["kernels"]),
         "wrong": wrong_table(tables["warm"]),
         "boosting": boosting_table(tables["boosting"]),
         "limits": limits_table(tables["limits"]),
         "augmentation": augmentation_table(tables["augmentation"]),
-        "losses": f"Workloads below on which a peer is faster: {'; '.join(losses) or 'none'}.",
+        "headlines": markdown(
+            ["work, on two cores", "speed", "of the fastest peer"],
+            [[title, f"{bars[title][1]:.1f}x", bars[title][0]] for title in IN_THE_TABLE],
+        ),
     }
-    return sections, chart_groups(tables)
-
-
-def main(path):
-    sections, groups = render(json.loads(Path(path).read_text()))
-    page = DOCS / "performance.md"
     pattern = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-    page.write_text(pattern.sub(lambda m: f"{m[1]}{sections[m[2]]}\n{m[3]}", page.read_text()))
-    draw(groups, DOCS / "speed.png")
+    for page in (ROOT / "README.md", ROOT / "docs/performance.md"):
+        page.write_text(pattern.sub(lambda m: f"{m[1]}{sections[m[2]]}\n{m[3]}", page.read_text()))
+    draw(bars, ROOT / "docs/speed.png")
+    print(*misses(tables), sep="\n")
 
 
 if __name__ == "__main__":

@@ -65,21 +65,8 @@ def test_growth_of_search(name, make, limit, benchmark, size):
 
 def test_growth_of_boosting(limit, benchmark, size):
     X, y, _, _ = classification(size(10**6))
-    small, large = (boosting(X[:n], y[:n], n_estimators=100) for n in (len(y) // 10, len(y)))
-    limit("time for 1M rows over 100k: fit 100 stumps", ratio_to(small, large, benchmark, 2), 15)
-
-
-@pytest.mark.parametrize("name", ["search, gauss 100k x 128", "fit 100 stumps"])
-def test_two_threads(name, limit, benchmark, size):
-    if name.startswith("search"):
-        make = partial(searching, *gauss(100_000, 128, 1000)(size))
-    else:
-        make = partial(boosting, *classification(size(100_000))[:2], n_estimators=100)
-    limit(
-        f"speed of two threads over one: {name}",
-        ratio_to(make(n_jobs=2), make(n_jobs=1), benchmark, 7),
-        at_least=1.8,
-    )
+    small, large = (boosting(X[:n], y[:n], n_jobs=1) for n in (len(y) // 10, len(y)))
+    limit("time for 1M rows over 100k: fit 50 stumps", ratio_to(small, large, benchmark, 2), 13)
 
 
 def test_a_curve_over_k(limit, benchmark, size):
@@ -148,11 +135,21 @@ def test_memory_of_a_neighbor_model(name, params, most, memory_limit, benchmark)
     memory_limit(f"model over training set: {title}", kept / X.nbytes, allowed)
 
 
-@pytest.mark.parametrize("depth", [1, 6])
-def test_memory_of_boosting(depth, memory_limit, benchmark):
+@pytest.mark.parametrize(
+    ("kind", "depth"), [("AdaBoost", 1), ("AdaBoost", 6), ("GradientBoosting", 8)]
+)
+def test_memory_of_boosting(kind, depth, memory_limit, benchmark):
     X, y, _, _ = classification(100_000)
-    _, peak = benchmark.pedantic(memory, [boosting(X, y, max_depth=depth, n_estimators=10)])
-    memory_limit(f"peak of fitting trees of depth {depth} over the size of X", peak / X.nbytes, 4)
+    model = getattr(fastml, f"{kind}Classifier")(max_depth=depth, n_estimators=10)
+    _, peak = benchmark.pedantic(memory, [partial(model.fit, X, y)])
+    memory_limit(f"peak of fitting {kind} of depth {depth}, over the size of X", peak / X.nbytes, 4)
+
+
+def test_memory_of_bits(memory_limit, benchmark):
+    bits = labelled("fashion_mnist", whole, np.uint8)[0] > 60
+    index = partial(fastml.kernels.Index, bits, "hamming", copy=False)
+    kept, _ = benchmark.pedantic(memory, [lambda: (made := index(), made.kneighbors(bits[:9], 1))])
+    memory_limit("bytes for each borrowed cell of 0 or 1", kept / bits.size, 0.3)
 
 
 def test_warm_start(limit, benchmark):

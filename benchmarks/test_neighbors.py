@@ -10,7 +10,7 @@ from sklearn import neighbors
 
 import fastml
 from benchmarks.awkward import AWKWARD
-from benchmarks.peers import SEARCHES
+from benchmarks.peers import APPROXIMATE, SEARCHES
 from benchmarks.workloads import FIRST_CALL, WARM, gauss, labelled, uniform
 
 
@@ -51,6 +51,10 @@ def test_warm_search(name, library, race, benchmark, size):
     batches = np.split(queries, len(queries)) if w.one_by_one else [queries]
     lists = race("warm", name, library, lambda: list(map(search, batches)), target=w.target)
     check(benchmark, library, np.vstack(lists), distances)
+    if library in APPROXIMATE:  # its recall comes from all the queries
+        exact = fastml.kernels.kneighbors(rows, queries, w.k).distances[:, -1:]
+        found = np.linalg.norm(rows[lists[0]].astype(float) - queries[:, np.newaxis], axis=2)
+        benchmark.extra_info["wrong"] = float(np.mean(found > exact * (1 + 1e-12)))
 
 
 @races(FIRST_CALL)
@@ -181,6 +185,15 @@ def test_one_point_at_a_time(library, race, size):
         "other", name, library, lambda: [query(q, 1) for q in queries[:, None]], target=0.6
     )
     assert np.ravel(found[0][1])[0] == cdist(queries[:1], rows).argmin()
+
+
+@pytest.mark.parametrize("library", ["fastml prepared", "Faiss", "Faiss HNSW"])
+def test_one_embedding_at_a_time(library, race, benchmark, size):
+    rows, _, queries, _ = labelled("glosses", size)
+    search, queries = SEARCHES[library](rows, 10, 2, "minkowski"), queries[:200]
+    name = "glosses, 200 calls of one query"
+    lists = race("warm", name, library, lambda: list(map(search, queries[:, None])))
+    check(benchmark, library, np.vstack(lists), cdist(queries, rows))
 
 
 @pytest.mark.parametrize("library", ["fastml", "Faiss"])

@@ -22,6 +22,7 @@ y = (X[:, :5].sum(axis=1) + rng.normal(size=len(X)) > 0).astype(int)
 WIDE = (X[:8000, :10] @ rng.normal(size=(10, 200))).astype(np.float32)
 INDICES = rng.integers(len(X), size=(100_000, 10))
 WORDS = sparse.random_array((len(X), 5000), density=0.003, format="csr", random_state=0)
+GAPS = np.where(X[:8000, 16:] > 1.3, np.nan, X[:8000, :16])
 STUMPS = rng.integers(32, size=200), *rng.normal(size=(3, 200))
 
 
@@ -61,6 +62,13 @@ WORKLOADS = {
     "mahalanobis": lambda: search(X, 600, metric="mahalanobis", metric_params={"V": np.cov(X.T)}),
     "haversine": lambda: search(X[:, :2] / 4, 10_000, metric="haversine"),
     "another library's metric": lambda: search(X[:2000], 200, metric="canberra"),
+    "bits": lambda: search(WIDE > 0, 1000, metric="hamming"),
+    "sets": lambda: search(WIDE > 0, 1000, metric="jaccard"),
+    "gaps": lambda: search(GAPS, 500, metric="nan_euclidean"),
+    "KNNImputer": lambda: partial(fastml.KNNImputer().fit_transform, GAPS[:2000]),
+    "shared ties": lambda: partial(
+        fastml.KNeighborsClassifier().fit(X[:, :3].round(), y).predict, X[:4000, :3].round()
+    ),
     "allowed rows": lambda: partial(search(X, 600), allowed=y > 0),
     "top_k": lambda: partial(kernels.top_k, np.tile(X.ravel(), 5), 500),
     "vote": lambda: partial(kernels.vote, y, INDICES),
@@ -88,6 +96,14 @@ WORKLOADS = {
     "AdaBoostClassifier, MH": lambda: partial(AdaBoost().fit, X[:500], np.arange(500) % 5),
     "trees": lambda: partial(AdaBoost(n_estimators=10, max_depth=6).fit, X[:5000], y[:5000]),
     "trees, predicting": lambda: partial(AdaBoost(max_depth=4).fit(X[:5000], y[:5000]).predict, X),
+    "gradient boosting": lambda: partial(
+        fastml.GradientBoostingClassifier(n_estimators=10).fit, X[:5000], y[:5000]
+    ),
+    "gradient boosting, a quantile": lambda: partial(
+        fastml.GradientBoostingRegressor(n_estimators=10, loss="quantile").fit,
+        X[:5000],
+        X[:5000, 0],
+    ),
     "sparse trees": lambda: partial(AdaBoost(n_estimators=2, max_depth=2).fit, WORDS, y),
     "regression trees": lambda: partial(
         fastml.AdaBoostRegressor(n_estimators=20, random_state=0).fit, X[:5000], X[:5000, 0]

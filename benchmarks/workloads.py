@@ -64,7 +64,7 @@ class Search(NamedTuple):
 
 _GLOSSES, _FASHION = rows_of("glosses"), rows_of("fashion_mnist", 2000)
 WARM = {
-    "glosses": Search(_GLOSSES, 3.5, peers=(*BRUTE_FORCE, "Faiss HNSW")),
+    "glosses": Search(_GLOSSES, 4, peers=(*BRUTE_FORCE, "Faiss HNSW")),
     "glosses, cosine": Search(_GLOSSES, 3.5, metric="cosine"),
     "glosses, inner product": Search(_GLOSSES, 3.5, metric="inner_product"),
     "Fashion-MNIST, k=5": Search(_FASHION, 10, k=5),
@@ -96,7 +96,7 @@ _BORROWING = {"peers": _IN_PLACE, "ours": "fastml borrowing"}
 _ONE, _HUNDRED = gauss(10**6, 128, 1), gauss(10**6, 128, 100)
 FIRST_CALL = {
     "glosses": Search(_GLOSSES, **_BY_DEFAULT),
-    "Fashion-MNIST, k=5": Search(_FASHION, 2.5, k=5, **_BY_DEFAULT),
+    "Fashion-MNIST, k=5": Search(_FASHION, 3, k=5, **_BY_DEFAULT),
     "gauss 100k x 128": Search(gauss(100_000, 128, 2000), 1.8, **_BY_DEFAULT),
     "gauss 50k x 384, 200 queries, function": Search(gauss(50_000, 384, 200), 1.3, **_BY_FUNCTION),
     "gauss 1M x 128, 1 query, function": Search(_ONE, 1, **_BY_FUNCTION),

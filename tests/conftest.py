@@ -42,8 +42,5 @@ def no_stated_thread_limit(monkeypatch):
 
 
 def pytest_collection_modifyitems(items):
-    """Start the longest tests first, and trace none that only compile and run kernels."""
+    """Start the longest tests first."""
     items.sort(key=lambda item: "compiled_another_way" not in item.name)
-    for item in items:
-        if item.path.parent.name == "kernels":
-            item.add_marker(pytest.mark.no_cover)

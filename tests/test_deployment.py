@@ -13,6 +13,8 @@ import fastml
 from fastml.kernels._runtime import cache, check_fits, host, jit, on_threads, thread_count
 from tests.processes import run, run_code
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def folders(tmp_path, monkeypatch):

@@ -21,6 +21,8 @@ import fastml
 from fastml import distributed
 from fastml.kernels._runtime import thread_count
 
+pytestmark = pytest.mark.slow
+
 rng = np.random.default_rng(0)
 X = rng.integers(3, size=(900, 4)).astype(float)
 QUERIES = rng.integers(3, size=(200, 4)).astype(float)

@@ -6,8 +6,9 @@ import re
 import shlex
 
 import pytest
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_digits, load_iris
 
+import fastml
 from fastml._cli import main
 from tests.processes import ROOT
 
@@ -25,6 +26,8 @@ MODULES = [
 def test_pages(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text("utf-8")
+    if "import onnxruntime" in text:
+        pytest.importorskip("onnxruntime")
     results = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
     assert results == (0, text.count(">>> "))
     iris = load_iris(as_frame=True).frame.rename(columns={"target": "species"})
@@ -33,6 +36,18 @@ def test_pages(page, tmp_path, monkeypatch):
         assert main(shlex.split(command)) == 0
     for link in re.findall(r"\]\(([^)#]+)", text):
         assert (page.parent / link).exists()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:precomputed_knn")
+def test_the_umap_recipe():
+    pytest.importorskip("umap")
+    X, y = load_digits(return_X_y=True)
+    names = {"fastml": fastml, "X": X}
+    exec(
+        re.search("```python(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)[1], names
+    )
+    assert fastml.KNeighborsClassifier().fit(names["points"], y).score(None, y) > 0.95
 
 
 @pytest.mark.parametrize("name", MODULES)

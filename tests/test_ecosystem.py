@@ -55,6 +55,7 @@ def test_column_names(estimator):
     check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
 
 
+@pytest.mark.slow
 def test_scikit_learns_own_test_modules(tmp_path):
     options = "-q", "--tb=short", "-ptests.upstream_plugin", "-pno:cacheprovider", "--pyargs"
     modules = [
@@ -67,6 +68,7 @@ def test_scikit_learns_own_test_modules(tmp_path):
     assert int(re.search(r"(\d+) passed", report)[1]) > 570
 
 
+@pytest.mark.slow
 def test_an_upstream_test_is_excused_only_for_its_own_reason(tmp_path):
     (tmp_path / "test_impostor.py").write_text(
         "def test_iris():\n    raise ValueError('another fault')"

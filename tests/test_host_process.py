@@ -13,6 +13,8 @@ from fastml._cli import main
 from fastml.kernels._runtime import VECTOR_BITS, cache_folder
 from tests.processes import ROOT, environment, run, run_code
 
+pytestmark = pytest.mark.slow
+
 _OTHER_WIDTH = "256" if VECTOR_BITS == 512 else "512"
 _ARITHMETIC = (
     "small_integers or summation or byte_distance or extremes "

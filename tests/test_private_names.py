@@ -15,6 +15,8 @@ from tests.processes import run_code
 from tests.stored import X
 from tests.test_saving import STORED
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("name", ["trees", "discrete", "regression_trees"])
 def test_scikit_learns_own_code_reads_our_trees(name):

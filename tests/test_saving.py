@@ -224,6 +224,7 @@ def _places(value):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", sorted(file.stem for file in STORED.glob("v2/*.fastml")))
+@pytest.mark.slow
 def test_an_edited_file_is_refused_at_once_or_works(name, path, rng):
     others = [
         None,

@@ -8,12 +8,12 @@ from timeit import repeat
 
 import numpy as np
 from sklearn import ensemble, neighbors
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_friedman1
 from sklearn.model_selection import train_test_split
 
 from .._analysis.bias_variance import BiasVariance
 from .._boosting.classifier import AdaBoostClassifier
-from .._neighbors.supervised import KNeighborsClassifier
+from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .._warmup import prepare
 
 _BATCH_COPIES = 20
@@ -55,11 +55,7 @@ def demo(_: Namespace) -> None:
             f"{task:<22}{library:<14}{accuracy:>9.1%}"
             f"{1000 * fit:>10.1f}{len(batch) / predict:>13,.0f}"
         )
-    study = BiasVariance(
-        KNeighborsClassifier(),
-        param_name="n_neighbors",
-        param_range=[1, 5, 25, 125],
-        random_state=0,
-    )
-    study.fit(X, y, X_test, y_test)
-    print(*lines, "", "Why kNN errs, by k:", study.summary(), sep="\n")
+    curve = {"param_name": "n_neighbors", "param_range": [1, 5, 25, 125]}
+    study = BiasVariance(KNeighborsRegressor(), noise=4, random_state=0, **curve)
+    study.fit(*make_friedman1(1000, n_features=5, noise=2, random_state=0))
+    print(*lines, "", "Why kNN errs on a smooth curve with noise, by k:", study.summary(), sep="\n")

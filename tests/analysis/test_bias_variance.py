@@ -176,6 +176,7 @@ def test_the_form_of_the_data_does_not_matter(model, table):
     assert not hasattr(model, "classes_")
 
 
+@pytest.mark.slow
 def test_workers_change_no_bit(table, capsys):
     for model in (KNeighborsRegressor(), DecisionTreeRegressor()):
         one, two = (
@@ -186,6 +187,7 @@ def test_workers_change_no_bit(table, capsys):
     assert "40/40" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_rounds(rng):
     data, peaks = (*noisy_wave(200, rng), *noisy_wave(5000, rng)), []
     for n_rounds in (2, 150, 900):

@@ -41,6 +41,7 @@ def test_pairs_share_no_row_and_each_row_is_held_out_in_turn(n_rows, rng):
 
 @pytest.mark.parametrize("world", WORLDS)
 @pytest.mark.parametrize("over", CURVES)
+@pytest.mark.slow
 def test_the_variance_is_that_of_fresh_draws(world, over, rng):
     (sample, target), (family, params, name, values) = WORLDS[world], CURVES[over]
     kind = "Regressor" if world in ("wave", "friedman") else "Classifier"
@@ -73,6 +74,7 @@ def test_kohavi_and_wolperts_terms_against_their_definition(rng):
 
 
 @pytest.mark.parametrize("world", ["friedman", "ring"])
+@pytest.mark.slow
 def test_standard_errors_cover_other_data_sets(world, rng):
     (sample, target), study = (
         WORLDS[world],

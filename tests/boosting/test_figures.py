@@ -8,6 +8,8 @@ from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from fastml import AdaBoostClassifier
 from tests.datasets import real
 
+pytestmark = pytest.mark.slow
+
 REAL, SAMME, GINI = (
     {"algorithm": "real"},
     {"algorithm": "discrete"},

@@ -61,6 +61,7 @@ def frame(cli, rng):
         ("adaboost --depth 3", (fastml.AdaBoostClassifier(max_depth=3),)),
     ],
 )
+@pytest.mark.slow
 def test_adult_from_file_to_predictions(flags, steps, cli):
     train, test = adult_as_text()
     train.to_csv("train.csv", index=False), test.to_csv("test.csv", index=False)

@@ -1,6 +1,7 @@
 import csv
 import io
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -132,6 +133,7 @@ def test_a_late_failure_harms_no_output(output, cli, frame):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_an_interrupt_harms_no_output(stop, cli, frame):
     Path("in.csv").write_text("a,b,c\n" + "1,2,3\n" * 8_000_000)
     Path("o.csv").write_text("old")
@@ -192,12 +194,16 @@ def test_bias_variance(flags, name, cli, frame):
     assert Path("curve.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_demo_and_info(cli):
     lines = cli("demo").out.splitlines()
     assert len(lines) <= 24
     assert max(map(len, lines)) <= 100
     ours, theirs = (line.split()[3] for line in lines if line.startswith("kNN"))
     assert ours == theirs == "98.0%"
+    table = [re.sub(r"\+/- \S+", "", line).split()[2:4] for line in lines if line[:1].isdigit()]
+    bias, variance = np.diff(np.array(table, float), axis=0).T
+    assert (np.sign(bias).tolist(), np.sign(variance).tolist()) == ([1] * 3, [-1] * 3)
     facts = cli("info").out
     assert all(
         word in facts

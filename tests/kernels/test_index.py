@@ -115,6 +115,7 @@ def test_a_borrowed_array_that_is_spoiled_cannot_leave_a_list_short(rng):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps private memory with RLIMIT_DATA")
+@pytest.mark.slow
 def test_a_mapped_model_larger_than_the_memory_left(tmp_path, rng):
     rows = rng.random((300_000, 200), np.float32)
     fastml.save(fastml.NearestNeighbors(n_neighbors=1, copy=False).fit(rows), tmp_path / "model")

@@ -83,6 +83,7 @@ def test_inner_product_on_hard_data(kind, rng):
 
 @pytest.mark.parametrize("metric", OF_PRODUCTS)
 @pytest.mark.parametrize("kind", [kind for kind in HARD if kind not in ("subnormal", "tiny")])
+@pytest.mark.slow
 def test_hard_data_with_rows_enough_to_probe(kind, metric, rng):
     check_every_screen(*hard_case(kind, rng, 130, 3200), ks=(5, 100), metric=metric)
 

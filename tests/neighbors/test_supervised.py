@@ -114,6 +114,7 @@ def test_published_pendigits_accuracies():
 @pytest.mark.parametrize(
     ("p", "expected"), [(1, [0.852, 0.861, 0.860]), (2, [0.841, 0.853, 0.849])]
 )
+@pytest.mark.slow
 def test_fashion_mnist_reference_accuracies(p, expected):
     X, y, X_test, y_test = real("fashion_mnist")
     scaler = StandardScaler().fit(X)

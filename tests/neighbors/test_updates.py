@@ -141,6 +141,7 @@ def test_a_prepared_index_stays_prepared_and_plans_nothing(rng, monkeypatch):
         index.kneighbors(query, 3)
 
 
+@pytest.mark.slow
 def test_an_answer_beyond_memory_is_refused_at_once(rng):
     rows = rng.random((1_000_000, 2))
     with pytest.raises(MemoryError, match="within the radius"):
