@@ -9,7 +9,7 @@ from sklearn.utils.validation import validate_data
 
 from .._base import Estimator, fitting, require
 from .._sklearn import Interval, MissingValues, StrOptions, missing_mask
-from ..kernels._neighbors import Snapshot, average, weighted_votes
+from ..kernels._neighbors import Neighbors, Snapshot, average, weighted_votes
 from ..kernels._runtime import Array, as_matrix, thread_count
 from .metrics import metric_of
 from .weighting import Weights, weigh_neighbors
@@ -103,20 +103,42 @@ class KNNImputer(TransformerMixin, Estimator):
         metric = metric_of(self.metric, params, rows.shape[1])
         self._index, self._is_present = Snapshot.of(rows, metric, "auto", 1), ~np.isnan(rows)
 
-    def _filled(self, queries: Array, column: int) -> Array:
-        is_donor, n_threads = self._is_present[:, column], thread_count(self.n_jobs)
-        values, k = (
-            self._fit_X[:, [column]].astype(float),
-            min(self.n_neighbors, int(is_donor.sum())),
+    def _means(self, lists: Neighbors, column: int) -> Array:
+        """Average a column over lists of rows that have it."""
+        is_near, values = lists.distances < np.inf, self._fit_X[lists.indices, column].astype(float)
+        weights, places = weigh_neighbors(lists, self.weights).weights, np.arange(values.size)
+        votes = weighted_votes(
+            places.reshape(values.shape), is_near * (weights if weights.size else 1.0)
         )
-        out = np.full(len(queries), (values[is_donor] / is_donor.sum()).sum())
-        for chunk, lists in self._index.among(is_donor).stream(queries, k, n_threads):
-            is_near = lists.distances < np.inf
-            weights = weigh_neighbors(lists, self.weights).weights
-            votes = weighted_votes(lists.indices, is_near * (weights if weights.size else 1.0))
-            means = average(votes, values, np.array([k]), n_threads)[:, 0, 0]
-            out[chunk] = np.where(is_near[:, 0], means, out[chunk])
-        return out
+        means = average(votes, values.reshape(-1, 1), np.array(values.shape[1:]), 1)[:, 0, 0]
+        if not is_near[:, 0].all():
+            donors = self._fit_X[self._is_present[:, column], column].astype(float)
+            means[~is_near[:, 0]] = (donors / len(donors)).sum()
+        return means
+
+    def _fill(self, rows: Array, is_open: Array) -> None:
+        """One search of each row serves all its gaps, but those that few of its nearest have."""
+        ks = np.minimum(self._is_present.sum(axis=0), self.n_neighbors).tolist()
+        (needy,), n_threads = np.nonzero(is_open.any(axis=1)), thread_count(self.n_jobs)
+        queries, is_open = rows[needy], is_open[needy]
+        depth = min(2 * self.n_neighbors + 2, len(self._fit_X))
+        for chunk, lists in self._index.stream(queries, depth, n_threads):
+            for column in np.flatnonzero(is_open[chunk].any(axis=0)).tolist():
+                (some,), k = np.nonzero(is_open[chunk, column]), ks[column]
+                is_donor = self._is_present[lists.indices[some], column]
+                is_served = is_donor.sum(axis=1) >= k
+                some, places = (
+                    some[is_served],
+                    np.argsort(~is_donor[is_served], kind="stable")[:, :k],
+                )
+                if some.size:
+                    donors = Neighbors(*(each[some[:, np.newaxis], places] for each in lists))
+                    rows[needy[chunk][some], column] = self._means(donors, column)
+                    is_open[chunk][some, column] = False
+        for column in np.flatnonzero(is_open.any(axis=0)).tolist():
+            some, index = is_open[:, column], self._index.among(self._is_present[:, column])
+            for chunk, lists in index.stream(queries[some], ks[column], n_threads):
+                rows[needy[some][chunk], column] = self._means(lists, column)
 
     def _columns(self) -> tuple[Any, Any]:
         """Mark the columns that are kept, and those that get an indicator."""
@@ -138,11 +160,8 @@ class KNNImputer(TransformerMixin, Estimator):
         rows = self._with_nan(X, reset=False)
         is_missing, (is_kept, is_flagged) = np.isnan(rows), self._columns()
         has_donors = self._is_present.any(axis=0)
-        for column in np.flatnonzero(is_missing.any(axis=0) & has_donors).tolist():
-            gaps = is_missing[:, column]
-            rows[gaps, column] = self._filled(
-                np.where(is_missing[gaps], np.nan, rows[gaps]), column
-            )
+        if (is_open := is_missing & has_donors).any():
+            self._fill(rows, is_open)
         rows[:, ~has_donors] = 0
         kept = rows if is_kept.all() else rows[:, is_kept]
         return np.hstack([kept, is_missing[:, is_flagged]]) if is_flagged.any() else kept
