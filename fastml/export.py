@@ -48,11 +48,8 @@ def to_shap(model: Any) -> Any:
     if not sums.is_taught.all():
         raise TypeError("A class whose rows all weighed 0 has a score that is no sum of trees.")
     for tree in each_tree(ensemble.forest):
-        leaves, is_leaf, left = (
-            slice(first, first + len(tree.output)),
-            tree.feature == LEAF,
-            children_of(tree),
-        )
+        leaves, is_leaf = slice(first, first + len(tree.output)), tree.feature == LEAF
+        left = children_of(tree)
         votes, sizes = np.zeros((len(tree.output), ensemble.n_outputs)), tree.n_rows.clip(1e-9)
         places = ensemble.columns[leaves, np.newaxis] + np.arange(ensemble.votes.shape[1])
         np.put_along_axis(votes, places, ensemble.votes[leaves], axis=1)

@@ -218,10 +218,8 @@ class BiasVariance(Estimator):
                 f"Each training set has {n_drawn} rows, so a larger n_neighbors takes them all."
             )
             warnings.warn(message, stacklevel=3)
-        recipes, n_rounds = (
-            recipes_of(settings, self.param_name, not squared),
-            self._rounds_for(totals),
-        )
+        recipes = recipes_of(settings, self.param_name, not squared)
+        n_rounds = self._rounds_for(totals)
         draws = islice(pool.pairs(n_drawn, rng), n_rounds)
         run_resamples(recipes, problem, draws, n_rounds, totals, self.n_jobs, self.verbose)
         errors = totals.squared_errors(totals.per_point(), None if has_test_set else groups)

@@ -52,8 +52,6 @@ def noise_bound(X: Any, y: Array, groups: Array | None, n_jobs: int | None) -> f
         model = NearestNeighbors(n_neighbors=1, n_jobs=n_jobs).fit(X)
     except (TypeError, ValueError) as error:
         raise ValueError(f'noise="estimate" needs finite, numeric rows: {error}') from error
-    targets, nearest = (
-        numeric_targets(y),
-        nearest_strangers(index_of(model), groups, 1, thread_count(n_jobs)),
-    )
+    targets = numeric_targets(y)
+    nearest = nearest_strangers(index_of(model), groups, 1, thread_count(n_jobs))
     return float(np.mean((targets - targets[nearest.indices[:, 0]]) ** 2) / 2)

@@ -95,10 +95,8 @@ def _structure(tree: Forest, nodes: Nodes, n_features: int, values: Array) -> An
         records[side] = np.where(is_leaf, TREE_LEAF, places.take(left + step, mode="clip"))
     records["feature"] = np.where(is_leaf, TREE_UNDEFINED, tree.feature)
     records["threshold"] = np.where(is_leaf, TREE_UNDEFINED, tree.threshold)
-    records["missing_go_to_left"], records["impurity"] = (
-        tree.missing_left,
-        nodes.cost / nodes.weight,
-    )
+    records["missing_go_to_left"] = tree.missing_left
+    records["impurity"] = nodes.cost / nodes.weight
     records["n_node_samples"] = summed(tree, tree.n_rows)
     records["weighted_n_node_samples"] = nodes.weight
     state = {"nodes": records[order], "values": values[order]}
@@ -117,8 +115,6 @@ def view_of(tree: Forest, nodes: Nodes, model: Any, classes: Array | None, **par
     view.is_categorical_ = None
     if hasattr(model, "feature_names_in_"):
         view.feature_names_in_ = model.feature_names_in_
-    view.n_outputs_, view.tree_ = (
-        values.shape[1],
-        _structure(tree, nodes, view.n_features_in_, values),
-    )
+    view.n_outputs_ = values.shape[1]
+    view.tree_ = _structure(tree, nodes, view.n_features_in_, values)
     return view

@@ -125,10 +125,8 @@ def for_examples(estimator: Any, examples: Examples, arguments: Namespace, rows:
     """Give the whole model for a table. Only some of its `rows` may have a say."""
     if arguments.class_weight not in (None, "balanced"):
         estimator.set_params(class_weight=_class_weights(arguments.class_weight, examples.y))
-    scales, has_numbers = (
-        arguments.standardize,
-        any(c.role != CATEGORIES for c in examples.features),
-    )
+    scales = arguments.standardize
+    has_numbers = any(c.role != CATEGORIES for c in examples.features)
     if scales is None and has_numbers and getattr(estimator, "metric", "hamming") not in _UNSCALED:
         scales = _should_scale(estimator, examples, arguments, rows)
     if arguments.k == "auto" and hasattr(arguments, "output"):

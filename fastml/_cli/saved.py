@@ -110,10 +110,8 @@ class SavedModel:
             known = {folded(each.name) for each in self._table}
             dropped += [c for c, name in enumerate(source.names) if folded(name) in known]
         else:
-            every, unlabelled = (
-                source.columns_but([]),
-                [c for c in self._table if c is not self.target],
-            )
+            every = source.columns_but([])
+            unlabelled = [c for c in self._table if c is not self.target]
             choices = [source.columns_but(dropped + others), source.columns_but(dropped)]
             choices = choices[:1] if hasattr(self._arguments, "target") else choices[::-1]
             choices += [  # or it has the columns of the training table

@@ -57,11 +57,8 @@ class _Poll(NamedTuple):
 
         A long tie votes through its mean target, or through one more place for each class.
         """
-        distances, targets, k = (
-            found.distances[:, : self.k].copy(),
-            found.targets[:, : self.k],
-            self.k,
-        )
+        distances, targets = found.distances[:, : self.k].copy(), found.targets[:, : self.k]
+        k = self.k
         places = np.arange(distances.size).reshape(distances.shape)
         votes = weigh_neighbors(Neighbors(distances, places), self.weights, k * self.shares)
         tied = sum(sums, np.zeros((len(places), 1)))
@@ -77,10 +74,8 @@ class _Poll(NamedTuple):
         codes = label_codes(self.classes, targets).astype(np.int32)
         if not is_shared.any():
             return votes, codes.ravel(), k
-        each, n_classes = (
-            votes.weights if votes.weights.size else np.ones(places.shape),
-            len(self.classes),
-        )
+        each = votes.weights if votes.weights.size else np.ones(places.shape)
+        n_classes = len(self.classes)
         left = each[:, -1:] * is_shared.sum(axis=1, keepdims=True) * tied[:, :-1]
         labels = np.hstack(
             [codes.reshape(places.shape), np.tile(np.arange(n_classes), (len(places), 1))]

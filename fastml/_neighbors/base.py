@@ -144,10 +144,8 @@ class NeighborsBase(Estimator):
 
     def _new_rows(self, X: Any) -> Any:
         """Check and copy rows that are to be added."""
-        rows, takes_nan = (
-            search_rows(self, X, self.effective_metric_, reset=False),
-            self._index.metric.takes_nan,
-        )
+        rows = search_rows(self, X, self.effective_metric_, reset=False)
+        takes_nan = self._index.metric.takes_nan
         self._index.metric.check(rows)
         return checked_rows(rows, "X", thread_count(self.n_jobs), copy=True, allow_nan=takes_nan)
 

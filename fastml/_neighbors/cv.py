@@ -123,15 +123,10 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
             is_plain = not callable(weights) and getattr(model, "class_weight", None) is None
             if counts_hits and y.ndim == 1 and is_plain:  # one walk serves every k
                 ks, places = np.unique(grid["n_neighbors"], return_inverse=True)
-                classes, ks, n_threads = (
-                    model.classes_,
-                    ks.astype(np.int64),
-                    thread_count(self.n_jobs),
-                )
-                codes, shares = (
-                    label_codes(classes, taught).astype(np.int32),
-                    self.distance_ties == "share",
-                )
+                classes, ks = model.classes_, ks.astype(np.int64)
+                n_threads = thread_count(self.n_jobs)
+                codes = label_codes(classes, taught).astype(np.int32)
+                shares = self.distance_ties == "share"
                 winners = np.empty((len(y), len(ks)), np.int32)
                 for some, lists in replay.lists(ks[-1], shares):
                     votes = weigh_neighbors(lists, weights, ks[-1] * shares)

@@ -127,10 +127,8 @@ class KNNImputer(TransformerMixin, Estimator):
                 (some,), k = np.nonzero(is_open[chunk, column]), ks[column]
                 is_donor = self._is_present[lists.indices[some], column]
                 is_served = is_donor.sum(axis=1) >= k
-                some, places = (
-                    some[is_served],
-                    np.argsort(~is_donor[is_served], kind="stable")[:, :k],
-                )
+                some = some[is_served]
+                places = np.argsort(~is_donor[is_served], kind="stable")[:, :k]
                 if some.size:
                     donors = Neighbors(*(each[some[:, np.newaxis], places] for each in lists))
                     rows[needy[chunk][some], column] = self._means(donors, column)

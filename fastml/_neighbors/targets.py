@@ -295,10 +295,8 @@ class ClassifierBase(Classifier, SupervisedBase):
     def _predict_proba(self, X: Any) -> Any:
         (queries, n_queries), n_threads = self._start(X), thread_count(self.n_jobs)
         check_fits(8 * n_queries * sum(map(len, self._classes)), "The matrix of probabilities")
-        outs, is_outlier = (
-            [np.zeros((n_queries, len(each))) for each in self._classes],
-            np.ones(n_queries, bool),
-        )
+        outs = [np.zeros((n_queries, len(each))) for each in self._classes]
+        is_outlier = np.ones(n_queries, bool)
         for chunk, votes, k, lists in self._vote_chunks(queries, self._row_weights()):
             is_outlier[chunk] = False
             for out, codes in zip(outs, self._columns, strict=True):

@@ -172,10 +172,8 @@ def _revive_columns(part: Any, learned: Learned) -> None:
         for (name, step, columns), (_, fitted, _) in zip(real, part.transformers_, strict=True)
     ]
     unfitted = [(name, clone(step, safe=False), columns) for name, step, columns in real]
-    part.transformers, part.sparse_output_ = (
-        unfitted[: len(stand_ins)],
-        bool(learned["sparse_output_"]),
-    )
+    part.transformers = unfitted[: len(stand_ins)]
+    part.sparse_output_ = bool(learned["sparse_output_"])
     part.remainder = unfitted[-1][1] if len(unfitted) > len(stand_ins) else "drop"
 
 

@@ -40,10 +40,8 @@ def _spelled_as(labels: Any, spellings: list[str]) -> Array:
         return [text if is_code or not np.isfinite(v) else v for text, v, is_code in triples]
 
     coded = labels.cast(pa.string()).dictionary_encode()
-    texts, first = (
-        coded.dictionary.to_pylist(),
-        dict(zip(keys(spellings)[::-1], spellings[::-1], strict=True)),
-    )
+    texts = coded.dictionary.to_pylist()
+    first = dict(zip(keys(spellings)[::-1], spellings[::-1], strict=True))
     spelled = [first.get(key, text) for key, text in zip(keys(texts), texts, strict=True)]
     return np.array(spelled, object)[coded.indices.to_numpy()]
 

@@ -176,11 +176,8 @@ def _encode(table: Table, guides: Array, shift: int, top: int, bottom: int) -> N
     for first in range(top, bottom, 256):
         for feature in range(table.n_features):
             base, place = table.first_bins[feature // GROUP * GROUP], unsigned(feature)
-            starts, guide, offset = (
-                table.starts[base + 1 :],
-                guides[feature],
-                feature * table.n_rows,
-            )
+            starts, guide = table.starts[base + 1 :], guides[feature]
+            offset = feature * table.n_rows
             for row in range(first, min(first + 256, bottom)):
                 rank = signed(table.ranks[unsigned(offset + row)])
                 code = unsigned(guide[unsigned(rank >> shift)])
@@ -346,10 +343,8 @@ def select_rows(training: Training, rows: Array, n_classes: int) -> Training:
     if is_sparse(X):
         return presort(X[rows], n_classes, 1)
     renumbered, n_missing = np.full(table.n_rows, -1), np.zeros(table.n_features, np.int64)
-    renumbered[rows], ranks = (
-        np.arange(len(rows)),
-        np.empty(len(rows) * table.n_features, np.uint32),
-    )
+    renumbered[rows] = np.arange(len(rows))
+    ranks = np.empty(len(rows) * table.n_features, np.uint32)
     out = _unbinned(len(rows), np.full(table.n_features, len(rows)), n_classes, ranks)
     _filter(table, renumbered, out, n_missing)
     return Training(X, rows, _indexed(out, n_missing, 1))

@@ -140,11 +140,8 @@ def _compare(
 ) -> None:
     """Task t compares query block ``t // n_parts`` with part ``t % n_parts`` of the rows."""
     (first_row, width, block, step, is_last), n_runs = numbers, len(rows.words)
-    n_parts, totals, counts = (
-        len(collector.counts) // queries.n_rows,
-        held[worker, 0],
-        held[worker, 1],
-    )
+    n_parts, totals = len(collector.counts) // queries.n_rows, held[worker, 0]
+    counts = held[worker, 1]
     for task in claim(queue):
         part, top = task % n_parts, task // n_parts * block
         some, base = range(top, min(top + block, queries.n_rows)), part * queries.n_rows
@@ -224,10 +221,8 @@ class Cellwise(Searcher):
         parts, laid_out = split(out, n_workers if n_queries < n_workers else 1), {}
         block = min(_QUERIES_PER_TASK, ceil_div(n_queries, n_workers))
         n_tasks = ceil_div(n_queries, block) * (len(parts.counts) // n_queries)
-        held, size = (
-            np.empty((n_workers, 3, RUN)),
-            RUN * ceil_div(CHUNK_BYTES // 4, RUN * n_columns),
-        )
+        held = np.empty((n_workers, 3, RUN))
+        size = RUN * ceil_div(CHUNK_BYTES // 4, RUN * n_columns)
         clear_all(parts)
         for first in range(0, n_rows, size):
             kind, rows = self._block(slice(first, first + size), least, columns)

@@ -91,11 +91,8 @@ def clear_all(collector: Collector) -> None:
 @jit(inline=True)
 def clear(collector: Collector, at: int) -> None:
     """Empty one list."""
-    collector.distances[at, -1], collector.indices[at, -1], collector.counts[at] = (
-        math.inf,
-        NO_ROW,
-        0,
-    )
+    collector.distances[at, -1], collector.indices[at, -1] = math.inf, NO_ROW
+    collector.counts[at] = 0
 
 
 @jit(internal=True)

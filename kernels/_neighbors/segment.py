@@ -141,10 +141,8 @@ class Segment:
 
     def _route(self, size: int, length: int, has_radius: bool) -> list[tuple[Plan, float]]:
         """Look up the searchers to try. Batches within a factor of two share their route."""
-        batch, routes = (
-            Demand(1, 1 << size.bit_length() - 1, 1 << length.bit_length() - 1, has_radius),
-            self._routes,
-        )
+        batch = Demand(1, 1 << size.bit_length() - 1, 1 << length.bit_length() - 1, has_radius)
+        routes = self._routes
         if batch not in routes:
             ready = [plan for plan in self._plans if plan.streams or not plan.setup]
             routes[batch] = planner.route(ready, self._table, batch)

@@ -247,10 +247,8 @@ class Snapshot:
             out = out or Neighbors(
                 np.empty((n_queries, k * with_distances)), np.empty((n_queries, k), np.int64)
             )
-            out.distances[chunk], out.indices[chunk] = (
-                lists.distances[:, : k * with_distances],
-                lists.indices,
-            )
+            out.distances[chunk] = lists.distances[:, : k * with_distances]
+            out.indices[chunk] = lists.indices
         assert out is not None
         return out
 
@@ -261,10 +259,8 @@ class Snapshot:
 
         If the caller holds them all, an answer that outgrows memory is refused.
         """
-        n_queries, radii = (
-            len(self) if queries is None else queries.shape[0],
-            np.asarray(radius, float),
-        )
+        n_queries = len(self) if queries is None else queries.shape[0]
+        radii = np.asarray(radius, float)
         if radii.shape not in ((), (n_queries,)) or not (radii >= self.metric.least).all():
             kind = "a number" + (" that is not negative" if self.metric.least == 0 else "")
             raise ValueError(f"radius must be {kind}, or one for each query.")

@@ -53,10 +53,8 @@ class Limits(NamedTuple):
 def statistics_for(n_rows: int, n_dense: int, n_classes: int, is_counted: bool) -> Statistics:
     """Allocate so many dense channels for each row, and one of so many classes if there are any."""
     width = 4 * ceil_div(n_dense + is_counted, 4)
-    dense, single = (
-        aligned_zeros((n_rows, width), np.int64),
-        np.empty(n_rows * (n_classes > 0), np.int64),
-    )
+    dense = aligned_zeros((n_rows, width), np.int64)
+    single = np.empty(n_rows * (n_classes > 0), np.int64)
     shift = min(53, 63 - (n_classes - 1).bit_length())
     return Statistics(dense, single, n_dense, width + n_classes, shift, is_counted)
 

@@ -151,10 +151,8 @@ def _newton(sums: Sums, low: int, high: int) -> Any:
     """
     whole = sums.total[2] + 2 * sums.penalty
     mean = (sums.total[0] - sums.total[1]) / whole
-    most, least = (
-        _left(sums, 0, high) - _left(sums, 1, low),
-        _left(sums, 0, low) - _left(sums, 1, high),
-    )
+    most = _left(sums, 0, high) - _left(sums, 1, low)
+    least = _left(sums, 0, low) - _left(sums, 1, high)
 
     def at(hessians: Any) -> Any:
         a, b = hessians + sums.penalty, -(hessians - sums.total[2]) + sums.penalty

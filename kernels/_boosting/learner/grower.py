@@ -32,10 +32,8 @@ def begin(job: Job, worker: int, task: int) -> None:
     if statistics.n_channels == 2:  # in registers, where no sum waits for a store
         single, both, second, mask = statistics.single[span], 0, 0, (1 << statistics.shift) - 1
         for i in range(single.size):
-            both, second = (
-                both + (single[i] & mask),
-                second + (single[i] & mask) * (single[i] > mask),
-            )
+            both = both + (single[i] & mask)
+            second = second + (single[i] & mask) * (single[i] > mask)
         sums[0], sums[1] = sums[0] + both - second, sums[1] + second
         return
     dense, width = statistics.dense[span], statistics.dense.shape[1]
@@ -99,11 +97,8 @@ def _post(job: Job, n_tasks: int, number: int, first: int, last: int, part: int)
 @jit(inline=True)
 def _screen(job: Job) -> None:
     """Fill the batch's histograms, the large ones in parts, and price the edges of their bins."""
-    table, batch, n_groups = (
-        job.table,
-        job.batch[: job.counts[0].n_batched],
-        job.table.first_bins.size // GROUP,
-    )
+    table, batch = job.table, job.batch[: job.counts[0].n_batched]
+    n_groups = job.table.first_bins.size // GROUP
     n_cells, is_sparse, n_rows = job.histograms.shape[1], job.table.row_starts.size > 0, 0
     row_work = table.order.size / table.n_rows * (1 + job.statistics.dense.shape[1] // 8)
     for number in batch:
@@ -190,13 +185,8 @@ def _split(job: Job) -> None:
             node.child = NONE
             continue
         blocks = job.tasks[first : first + (node.stop - node.start - 1) // ROWS_PER_TASK + 1]
-        first, middle, node.low, node.high, node.highest = (
-            first + blocks.size,
-            node.start,
-            0,
-            job.table.order.size,
-            0,
-        )
+        first, middle, node.low = first + blocks.size, node.start, 0
+        node.high, node.highest = job.table.order.size, 0
         for block in blocks:
             block.to_left, middle = middle, middle + block.n_left
             node.low, node.high = max(node.low, block.low), min(node.high, block.high)
@@ -245,29 +235,18 @@ def _log_tree(job: Job) -> None:
     while i < n_listed:
         node, split = job.nodes[levels[i]], job.log.splits[counts.n_logged_splits + i]
         if node.child == NONE:
-            split.feature, job.leaves[counts.n_leaves], job.leaf_of[levels[i]] = (
-                NONE,
-                levels[i],
-                counts.n_leaves,
-            )
+            split.feature, job.leaves[counts.n_leaves] = NONE, levels[i]
+            job.leaf_of[levels[i]] = counts.n_leaves
             job.log.sizes[counts.n_logged_leaves + counts.n_leaves] = node.stop - node.start
             counts.n_leaves += 1
         else:
-            missing, is_left_heavier = (
-                n_present(job.table, node.feature),
-                job.nodes[node.child].weight > (0.5 - TOLERANCE) * node.weight,
-            )
-            split.feature, split.low, split.high = (
-                node.feature,
-                node.low,
-                node.high if node.high < missing else NONE,
-            )
+            missing = n_present(job.table, node.feature)
+            is_left_heavier = job.nodes[node.child].weight > (0.5 - TOLERANCE) * node.weight
+            split.feature, split.low = node.feature, node.low
+            split.high = node.high if node.high < missing else NONE
             split.missing_left = node.nan_left != 0 if node.highest >= missing else is_left_heavier
-            levels[n_listed], levels[n_listed + 1], n_listed = (
-                node.child,
-                node.child + 1,
-                n_listed + 2,
-            )
+            levels[n_listed], levels[n_listed + 1] = node.child, node.child + 1
+            n_listed = n_listed + 2
         i += 1
     counts.n_logged_splits += n_listed
     counts.n_logged_leaves += counts.n_leaves

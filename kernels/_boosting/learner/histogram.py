@@ -73,12 +73,8 @@ def _add_singles(
     for i in range(rows.size):
         (value, label), at = unpacked(block[i], shift), unsigned(GROUP * i)
         # All four are read first, since a read that follows a store would wait for its address.
-        a, b, c, d = (
-            codes[at],
-            codes[at + unsigned(1)],
-            codes[at + unsigned(2)],
-            codes[at + unsigned(3)],
-        )
+        a, b, c = codes[at], codes[at + unsigned(1)], codes[at + unsigned(2)]
+        d = codes[at + unsigned(3)]
         cells[a * step + label] += value
         cells[b * step + label] += value
         cells[c * step + label] += value
@@ -154,11 +150,8 @@ def _filling(
 def _part(job: Job, number: int) -> tuple[Array, Array]:
     """Give a task's rows, and its histogram with the cells of its features cleared."""
     task = job.tasks[number]
-    node, first_bins, n_channels = (
-        job.nodes[task.node],
-        job.table.first_bins,
-        job.statistics.n_channels,
-    )
+    node, first_bins = job.nodes[task.node], job.table.first_bins
+    n_channels = job.statistics.n_channels
     cells = job.histograms[node.first_part + task.part - 1 if task.part else node.histogram]
     clear(
         cells[

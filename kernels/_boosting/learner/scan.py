@@ -62,11 +62,8 @@ def price_bins(
     Missing values go right in way 0 and left in way 1. The `bounds` within bins follow as a third.
     """
     scratch, best = job.scratch, splat(math.inf, LANES)
-    prefix, priced, missing = (
-        scratch.prefix[worker],
-        scratch.priced[worker],
-        scratch.sums[worker, MISSING],
-    )
+    prefix, priced = scratch.prefix[worker], scratch.priced[worker]
+    missing = scratch.sums[worker, MISSING]
     sizes, total, least = prefix[-1], scratch.total[worker, -1], job.min_leaf - 0.5
     _accumulate(job, worker, cells, n_bins)
     for way in range(1 + scratch.focus[worker].has_missing):

@@ -54,11 +54,8 @@ def _bins_of(job: Job, number: int, feature: int) -> tuple[Array, int, int]:
 def _price_edges(job: Job, worker: int, number: int, feature: int) -> tuple[float, float]:
     """Give the lowest cost between a feature's bins, and the lowest bound within them."""
     (cells, first, n_bins), sums = _bins_of(job, number, feature), job.scratch.sums[worker]
-    edges, mixed, n_channels = (
-        job.scratch.edges[worker],
-        job.table.mixed[first:],
-        job.statistics.n_channels,
-    )
+    edges, mixed = job.scratch.edges[worker], job.table.mixed[first:]
+    n_channels = job.statistics.n_channels
     has_mixed, n_missing = False, 0
     for c in range(n_channels):
         sums[BEFORE, c], sums[MISSING, c] = 0, cells[n_bins * n_channels + c]
@@ -92,11 +89,8 @@ def _line_up_node(job: Job, worker: int, number: int, feature: int) -> int:
     """Sort all of a node's rows, and count those that have a value. The others are summed."""
     table, node, lineup = job.table, job.nodes[number], job.scratch.lineup[worker]
     rows, ranks = job.members[0, node.start : node.stop], table.ranks[feature * table.n_rows :]
-    keys, count, sums = (
-        job.scratch.block[worker] if rows.size <= _FEW else lineup,
-        rows.size,
-        job.scratch.sums[worker],
-    )
+    keys = job.scratch.block[worker] if rows.size <= _FEW else lineup
+    count, sums = rows.size, job.scratch.sums[worker]
     for i in range(count):
         keys[i] = signed(ranks[rows[i]]) << 32 | rows[i]
     for i in range(count if count <= _FEW else 0):
@@ -131,11 +125,8 @@ def _takes(
 @jit(internal=True)
 def _scan(job: Job, worker: int, number: int, count: int, wanted: float) -> float:
     """Give a lineup's lowest cost, or stop at the first split within the `wanted` cost."""
-    n_values, cuts, best = (
-        int(evaluate(job.steps.scan, job, worker, count)),
-        job.scratch.cuts[worker],
-        math.inf,
-    )
+    n_values, cuts = int(evaluate(job.steps.scan, job, worker, count)), job.scratch.cuts[worker]
+    best = math.inf
     for way in range(1 + job.scratch.focus[worker].has_missing):
         for i in range(n_values):
             best = cuts[way, i] if cuts[way, i] < best else best
@@ -149,11 +140,8 @@ def _scan(job: Job, worker: int, number: int, count: int, wanted: float) -> floa
 def _search(job: Job, worker: int, number: int, feature: int, limit: float, wanted: float) -> float:
     """Give a feature's lowest cost, if that is below a `limit`, or do as `_scan`."""
     table, node, edges = job.table, job.nodes[number], job.scratch.edges[worker]
-    size, n_channels, sums = (
-        node.stop - node.start,
-        job.statistics.n_channels,
-        job.scratch.sums[worker],
-    )
+    size, n_channels = node.stop - node.start, job.statistics.n_channels
+    sums = job.scratch.sums[worker]
     if size >= job.min_binned:
         best, _ = _price_edges(job, worker, number, feature)
         (cells, first, n_bins), n_entries = _bins_of(job, number, feature), 0
@@ -204,11 +192,8 @@ def _screen_node(job: Job, worker: int, number: int, first: int, last: int) -> N
 @jit()
 def screen(job: Job, worker: int, number: int) -> None:
     """Complete some features of a node's histogram and of its sibling's, and price their edges."""
-    task, first_bins, n_channels = (
-        job.tasks[number],
-        job.table.first_bins,
-        job.statistics.n_channels,
-    )
+    task, first_bins = job.tasks[number], job.table.first_bins
+    n_channels = job.statistics.n_channels
     node, first, last = job.nodes[task.node], GROUP * task.first, GROUP * task.last
     span = slice(first_bins[first] * n_channels, first_bins[last] * n_channels)
     if node.histogram != NONE and node.n_parts == 0:
@@ -240,11 +225,8 @@ def first_tied(job: Job, number: int) -> int:
 def _sum_left(job: Job, worker: int, number: int, left: Array) -> None:
     """Add up what a node's split sends left."""
     table, node, n_channels = job.table, job.nodes[number], job.statistics.n_channels
-    lineup, feature, offset = (
-        job.scratch.lineup[worker],
-        node.feature,
-        table.starts[table.first_bins[node.feature]],
-    )
+    lineup, feature = job.scratch.lineup[worker], node.feature
+    offset = table.starts[table.first_bins[node.feature]]
     clear(left)
     if node.stop - node.start < job.min_binned:
         count = node.stop - node.start  # which are still lined up

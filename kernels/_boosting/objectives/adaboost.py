@@ -128,10 +128,8 @@ def _real(state: _State, worker: int, number: int) -> None:
     smoothing = state.smoothing if error else min(state.smoothing, _EPSILON)
     for leaf in range(len(tallies)):
         for c in range(n_outputs):
-            against, in_favour = (
-                tallies[leaf, c] + smoothing,
-                tallies[leaf, n_outputs + c] + smoothing,
-            )
+            against = tallies[leaf, c] + smoothing
+            in_favour = tallies[leaf, n_outputs + c] + smoothing
             outputs[leaf, c] = vote = (math.log(in_favour) - math.log(against)) / 2
             state.factors[leaf, c], state.factors[leaf, n_outputs + c] = rate * vote, -rate * vote
     outcome = job.log.outcomes[number]

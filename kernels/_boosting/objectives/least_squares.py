@@ -116,11 +116,8 @@ def _round(state: _State, worker: int, n_wanted: int) -> None:
     for row in range(len(dense)):
         count, value = dense[row, 3], state.centred[row]
         units = fixed(min(abs(value) * (2.0**51 / total), 2.0**51)) * count
-        dense[row, 0], dense[row, 1], dense[row, 2] = (
-            units * (value > 0),
-            units * (value < 0),
-            count,
-        )
+        dense[row, 0], dense[row, 1] = units * (value > 0), units * (value < 0)
+        dense[row, 2] = count
     job.counts[0].n_leaves = 0
     call(job.steps.grow, job, 0, 0)
     _describe_leaves(state)

@@ -100,10 +100,8 @@ class Ensemble:
     ) -> Iterator[tuple[slice, Array]]:
         paths = self._paths(trees, lossless_float(X.dtype))
         if is_sparse(X):  # only the columns that these trees read are made dense
-            X, paths = (
-                X[:, paths.used],
-                paths._replace(used=np.arange(len(paths.used), dtype=np.uint32)),
-            )
+            X = X[:, paths.used]
+            paths = paths._replace(used=np.arange(len(paths.used), dtype=np.uint32))
         work = len(paths.roots) * (8 + paths.votes.shape[1])
         for chunk, rows, out in self._chunks(X, work, 1 if weights.size else self.n_outputs):
             if not walk(rows, paths, out, n_threads, weights, n_values):

@@ -173,10 +173,8 @@ def _walk(
     size = BLOCK * len(blocks)
     for task in claim(queue):
         rows, results = X[task * size : (task + 1) * size], out[task * size : (task + 1) * size]
-        scores, has_nan = (
-            scratch[2][worker][: len(rows)] if weights.size else results,
-            not _is_finite(rows),
-        )
+        scores = scratch[2][worker][: len(rows)] if weights.size else results
+        has_nan = not _is_finite(rows)
         if has_nan and has_infinity(rows):
             infinite[0] = True
             continue

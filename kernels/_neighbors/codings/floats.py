@@ -109,10 +109,8 @@ def float_plans(name: str, build: Any, table: Table, accumulation: int) -> Itera
     n_rows, n_features = table.n_distinct, table.n_features
     if table.transform is not None and n_features <= _MAX_FEATURES:
         lasts = n_features < _MIN_UNKEPT or table.transform.power != 2
-        query, price = (
-            costs.scanning(accumulation, n_rows, n_features),
-            costs.packing(n_rows, n_features),
-        )
+        query = costs.scanning(accumulation, n_rows, n_features)
+        price = costs.packing(n_rows, n_features)
         yield scan_plan(name, build, query, setup=price, lasts=lasts)
 
 

@@ -175,10 +175,8 @@ class Scan(Searcher):
             collector,
             (scratch := empty_scratch(n_workers, table.n_features, lists)),
         )
-        n_parts, panel_bytes = (
-            len(lists.counts) // len(picks),
-            packed.coarse.words.shape[1] * WIDTH // TILE,
-        )
+        n_parts = len(lists.counts) // len(picks)
+        panel_bytes = packed.coarse.words.shape[1] * WIDTH // TILE
         block = TILE if visits.starts.size else _block(len(picks), n_parts, n_workers)
         n_tasks, slab = ceil_div(len(picks), block) * n_parts, ceil_div(_SLAB_BYTES, panel_bytes)
         tasks = Tasks(block, n_parts, screen_for(self.accumulation), self.transform.power, slab)

@@ -158,12 +158,8 @@ def _confirm(
     lists: Shortlists, slot: int, exact: Exact, collector: Collector, buffers: Buffers, n_due: int
 ) -> int:
     """Confirm the rows that are due, a few at a time, if they still matter by then; count them."""
-    rows, ties, bound, (due, query, picked, wide, gaps) = (
-        exact.rows,
-        exact.ties,
-        exact.bound,
-        buffers,
-    )
+    rows, ties, bound = exact.rows, exact.ties, exact.bound
+    due, query, picked, wide, gaps = buffers
     read(exact.queries, exact.picks[slot % exact.picks.size], query)
     farthest, lattice_steps, n_confirmed, i = radius_of(collector, slot), -1.0, 0, 0
     for ahead in range(min(len(wide), n_due)):
@@ -171,11 +167,8 @@ def _confirm(
     while i < n_due:
         threshold, tie_threshold, n_picked = lists.thresholds[slot], lists.tie_thresholds[slot], 0
         while i < n_due and n_picked < len(wide):
-            lower, row, ahead = (
-                due[0, unsigned(i)],
-                int(due[1, unsigned(i)]),
-                unsigned(i + len(wide)),
-            )
+            lower, row = due[0, unsigned(i)], int(due[1, unsigned(i)])
+            ahead = unsigned(i + len(wide))
             if signed(ahead) < n_due and due[0, ahead] <= threshold:
                 fetch(rows.data, int(due[1, ahead]))
             picked[unsigned(n_picked)], i = row, i + 1

@@ -152,10 +152,8 @@ def sweep(
 
     def pass_tile(top: int, slot: int, slab: Array) -> None:
         words, error_terms = tiles.words[top // TILE], tiles.error_terms[top // TILE]
-        tile, offsets = (
-            Tile(words, error_terms, floats[3], floats[4], whole[4]),
-            tiles.offsets[top:],
-        )
+        tile = Tile(words, error_terms, floats[3], floats[4], whole[4])
+        offsets = tiles.offsets[top:]
         while slab.size:
             _set_limits(tile, offsets, n_queries - top, lists, collector, slot)
             n_visited, n_hits = screen(

@@ -229,10 +229,8 @@ def _screen(
         queries = _mark_hits(rows, index, tile, hits)
         while queries:
             query, queries = unsigned(lowest_bit(queries)), queries & queries - 1
-            slack, spread = (
-                np.float32(2) * tile.error_terms[SLACK, query],
-                tile.error_terms[SPREAD, query],
-            )
+            slack = np.float32(2) * tile.error_terms[SLACK, query]
+            spread = tile.error_terms[SPREAD, query]
             lanes = hits.masks[query]
             while lanes:
                 lane, lanes, hit = unsigned(lowest_bit(lanes)), lanes & lanes - 1, unsigned(n_hits)

@@ -42,12 +42,8 @@ def sparse_distance(
 ) -> float:
     """`space` holds three dense rows of zeros, and is left so."""
     a, b, weights = space[0], space[1], space[2]
-    i, i_stop, j, j_stop = (
-        queries.starts[query],
-        queries.starts[query + 1],
-        rows.starts[row],
-        rows.starts[row + 1],
-    )
+    i, i_stop, j = queries.starts[query], queries.starts[query + 1], rows.starts[row]
+    j_stop = rows.starts[row + 1]
     n_vectorised, size, tail = rows.n_features // LANES * LANES, 0, -1
     while i < i_stop or j < j_stop:
         ours = signed(queries.columns[unsigned(i)]) if i < i_stop else _END

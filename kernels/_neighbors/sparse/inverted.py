@@ -126,10 +126,8 @@ def _search(
     is_angular = formula.kind == COSINE or formula.kind == INNER_PRODUCT
     for task in claim(queue):
         query = first + task
-        is_screened, span = (
-            screened.own[query] < _UNSCREENED,
-            range(queries.starts[query], queries.starts[query + 1]),
-        )
+        is_screened = screened.own[query] < _UNSCREENED
+        span = range(queries.starts[query], queries.starts[query + 1])
         for start in range(0, own.size, _RUN):
             store(common, start, splat(np.float32(-0.0), _RUN))
         for i in span:
@@ -207,10 +205,8 @@ class InvertedIndex(Searcher):
         factor, power = self._scale / 2 ** (1 / formula.p), formula.p
         if kind in (COSINE, INNER_PRODUCT, SQEUCLIDEAN):
             squared = self._scale**2
-            factor, power = (
-                {COSINE: 1.0, INNER_PRODUCT: squared, SQEUCLIDEAN: squared / 2}[kind],
-                1.0,
-            )
+            factor = {COSINE: 1.0, INNER_PRODUCT: squared, SQEUCLIDEAN: squared / 2}[kind]
+            power = 1.0
         self._rules = _Rules(formula, Bound(factor, power, 1.0), ties)
 
     @classmethod
