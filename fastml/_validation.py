@@ -70,13 +70,6 @@ def any_rows(estimator: Any, X: Any, *, reset: bool, allow_nan: bool = False) ->
     return rows
 
 
-def finite_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
-    """Do as `dense_rows`, and refuse NaN and infinity."""
-    rows = dense_rows(estimator, X, reset=reset)
-    check_finite(rows, "X")
-    return rows
-
-
 def sparse_rows(X: Any, name: str, metric: Any) -> Any:
     """Do as `as_csr`, for a metric."""
     if metric == "precomputed" and X.format not in ("csr", "csc", "coo", "lil"):

@@ -88,7 +88,7 @@ def _scratch(table: Table, n_channels: int, min_binned: int, n_workers: int) -> 
             ),
             np.uint16,
         ),
-        aligned_empty((n_workers, 4 * n_gathered), np.int64),
+        aligned_empty((n_workers, max(4 * n_gathered, n_lined_up)), np.int64),
     )
 
 

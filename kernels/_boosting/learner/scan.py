@@ -10,7 +10,7 @@ from ..._runtime.vectors.folds import fold_min
 from ..._runtime.vectors.simd import load, maximum, minimum, splat, store
 from ..presort import ROW
 from .gains import TINY
-from .histogram import add_row, clear, fetch_row
+from .histogram import add_row, clear
 from .job import LANES, Job, unpacked
 
 BEFORE, MISSING, SPARE, PASSED = range(4)  # in `Scratch.sums`
@@ -97,22 +97,30 @@ def scan_values(job: Job, worker: int, count: int) -> float:
     """Price a lineup as a histogram with a bin for each value. Count the values."""
     scratch, statistics, n_channels = job.scratch, job.statistics, job.statistics.n_channels
     lineup, cuts, cells = scratch.lineup[worker], scratch.cuts[worker], scratch.cells[worker]
-    before, most = scratch.sums[worker, BEFORE], cells.size // n_channels - 1
-    i = n_values = 0
-    while i < count:
-        clear(cells[: (min(count - i, most) + 1) * n_channels])
-        n_bins = 0
-        while i < count and n_bins < most:
-            fetch_row(statistics, lineup[unsigned(min(i + 8, count - 1))] & ROW)
-            add_row(cells, n_bins * n_channels, statistics, lineup[unsigned(i)] & ROW)
-            cuts[2, unsigned(n_values + n_bins)] = rank = lineup[unsigned(i)] >> 32
-            i += 1
-            n_bins += (i == count) | (lineup[unsigned(i)] >> 32 != rank)
-        price_bins(job, worker, cells, n_bins, cuts, n_values, boolean(False))
-        n_values += n_bins
-        for cell in range(n_bins if i < count else 0):
-            for c in range(n_channels):
-                before[c] += cells[unsigned(cell * n_channels + c)]
+    sums, prefix, most = scratch.sums[worker], scratch.prefix[worker], cells.size // n_channels - 1
+    places, width, shift = scratch.block[worker], statistics.dense.shape[1], statistics.shift
+    start = n_values = 0
+    while start < count:
+        ranks, stop, n_bins = cuts[2, n_values:], unsigned(start), unsigned(0)
+        while stop < unsigned(count) and n_bins < unsigned(most):
+            ranks[n_bins] = rank = lineup[stop] >> 32
+            places[stop], stop = n_bins, stop + unsigned(1)
+            n_bins += unsigned((stop == unsigned(count)) | (lineup[stop] >> 32 != rank))
+        clear(cells[: signed(n_bins) * n_channels])
+        # Loops this short keep many reads of the statistics in flight.
+        for c in range(0, width, 4):
+            for i in range(unsigned(start), stop):
+                at, row = places[i] * n_channels + c, lineup[i] & ROW
+                store(cells, at, load(cells, at, 4) + load(statistics.dense, row * width + c, 4))
+        for i in range(unsigned(start), stop if statistics.single.size else unsigned(0)):
+            value, label = unpacked(statistics.single[unsigned(lineup[i] & ROW)], shift)
+            cells[unsigned(places[i] * n_channels + width) + label] += value
+        price_bins(job, worker, cells, signed(n_bins), cuts, n_values, boolean(False))
+        start, n_values = signed(stop), n_values + signed(n_bins)
+        for c in scratch.active[worker, : scratch.focus[worker].n_active]:
+            sums[BEFORE, c] = int(prefix[c, n_bins]) - sums[MISSING, c]
+        if statistics.is_counted:
+            sums[BEFORE, width - 1] = int(prefix[-1, n_bins])
     return n_values
 
 

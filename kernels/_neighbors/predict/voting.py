@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import Array, Parallel, ceil_div, claim, jit, worth_waking
+from ..._runtime import Array, Parallel, ceil_div, claim, jit, signed, unsigned, worth_waking
 
 _UNIFORM = np.empty((0, 0))
 _QUERIES_PER_TASK = 1024
@@ -116,6 +116,7 @@ def _elect(
 ) -> None:
     """Tallies are compared times t, which keeps those of equal weights whole."""
     tallies, ranks, tied = scratch[worker, 0], scratch[worker, 1], scratch[worker, 2]
+    by_place = ties_to_nearest * len(ranks)
     for task in claim(queue):
         for query in _queries_of(task, votes):
             neighbors = votes.indices[query]
@@ -125,12 +126,21 @@ def _elect(
             winner, most, column, start = 0, -1.0, 0, 0
             while column < ks.size:
                 stop, n_labels = _tie_around(votes, query, start)[1], 0
+                if stop == start + 1:  # which is the same as below, and twice as fast
+                    label = unsigned(labels[unsigned(neighbors[start])])
+                    ranks[label] = rank = min(ranks[label], start * by_place + signed(label))
+                    tallies[label] = tally = tallies[label] + _weight(votes, query, start)
+                    wins = (tally > most) | ((tally == most) & (rank < ranks[unsigned(winner)]))
+                    winner, most = (signed(label), tally) if wins else (winner, most)
+                    out[query, column] = winner
+                    start, column = stop, column + (stop == ks[column])
+                    continue
                 for i in range(start, stop):
                     label = labels[neighbors[i]]
                     scratch[worker, 3, n_labels] = label  # listed at most twice
                     is_first_vote = tied[label] == 0 and _weight(votes, query, i) > 0
                     n_labels += is_first_vote or ranks[label] == math.inf
-                    ranks[label] = min(ranks[label], start * ties_to_nearest * len(ranks) + label)
+                    ranks[label] = min(ranks[label], start * by_place + label)
                     tied[label] += _weight(votes, query, i)
                 while True:  # for each k within the tie, and then for all of it
                     k = min(ks[column], stop) if column < ks.size else stop
