@@ -284,7 +284,7 @@ class Boosting(Estimator):
         each = np.eye(self._ensemble.n_outputs)
         spread = self._by_class(each, 0.0) if is_classifier(self) else each
         baseline = getattr(self, "baseline_", np.zeros(len(each)))
-        return Sums(self._ensemble, baseline, spread, spread.any(axis=0))
+        return Sums(self._ensemble, baseline, spread, np.abs(spread).max(axis=0) > 0)
 
     def __sklearn_tags__(self) -> Any:
         return adopt_input_tags(super().__sklearn_tags__(), getattr(self, "estimator", None))

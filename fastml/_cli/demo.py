@@ -55,7 +55,7 @@ def demo(_: Namespace) -> None:
             f"{task:<22}{library:<14}{accuracy:>9.1%}"
             f"{1000 * fit:>10.1f}{len(batch) / predict:>13,.0f}"
         )
-    curve = {"param_name": "n_neighbors", "param_range": [1, 5, 25, 125]}
-    study = BiasVariance(KNeighborsRegressor(), noise=4, random_state=0, **curve)
+    study = BiasVariance(KNeighborsRegressor(), noise=4, random_state=0, param_name="n_neighbors")
+    study.set_params(param_range=[1, 5, 25, 125])
     study.fit(*make_friedman1(1000, n_features=5, noise=2, random_state=0))
     print(*lines, "", "Why kNN errs on a smooth curve with noise, by k:", study.summary(), sep="\n")

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris, load_wine
 
 import fastml
+from tests.processes import ROOT
 
 IRIS = load_iris(as_frame=True).frame.set_axis([*"abcdy"], axis=1)
 FIT = "fit t.csv --target y --model knn -o m"
@@ -92,6 +93,12 @@ def test_the_model_keeps_how_its_table_was_read(cli):
     assert cli("predict m in.csv --decimal .").out.split()[1:] == ["near"]
     fastml.save(fastml.load("m").fit(pd.DataFrame({"km": [14, 14e3]}), ["near", "far"]), "m")
     assert cli("predict m in.csv").out.split()[1:] == ["near"]
+
+
+@pytest.mark.parametrize("model", sorted(ROOT.glob("tests/stored/v*/table.model")))
+def test_the_reading_of_every_release_opens(model, cli):
+    outcome = cli("predict", str(model), str(model.with_suffix(".csv")))
+    assert outcome.out.split()[1:] == ["near", "far", "near"]
 
 
 def test_a_mark_that_training_showed_settles_later_files(cli):

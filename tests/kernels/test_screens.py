@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 
 from fastml.kernels._neighbors.scan.packing import WIDTH
 from fastml.kernels._neighbors.scan.tile import TILE
@@ -202,3 +203,14 @@ def test_threads_that_split_the_rows_agree(p, rng):
 def test_screens_do_discard_rows(word, p, kind, n_features, rng):
     rows = HARD[kind](rng, 20000, n_features)
     assert share_of_direct(word, rows, rows[::400], p) < 0.15
+
+
+@pytest.mark.parametrize(("p", "k"), [(1, 3), (2, 3), (2, 60), (3, 3)])
+@pytest.mark.parametrize("n_queries", [5, 400])
+def test_every_searcher_keeps_to_a_mask(p, k, n_queries, rng):
+    rows, queries = rng.normal(size=(3000, 70)).round(), rng.normal(size=(n_queries, 70)).round()
+    allowed = rng.random(3000) < 0.4
+    distances = np.where(allowed, cdist(queries, rows, "minkowski", p=p), np.inf)
+    for name, searcher in every_screen(rows, p).items():
+        found = search(searcher, queries, k, 3, allowed=allowed).indices
+        assert np.array_equal(found, np.argsort(distances, kind="stable")[:, :k]), name

@@ -3,7 +3,8 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from copy import copy
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -32,6 +33,7 @@ _SLAB_BYTES = 128 << 10
 _SPAN_BYTES = 2 << 20  # of panels that are not kept, packed at a time for each worker
 _MIN_TILES = 3  # for each worker; with fewer, a scan waits for memory, so they split the rows
 _FEW_TILES, _MAX_TILES = 6, 48  # in a block
+_PACKING = 100  # queries, whose scan of a row costs as much
 _MIN_K_TO_PROBE = 48
 _PROBED_SHARE = 1 / 16  # of the panels
 _PROBED_MARGIN = 3.5  # standard deviations
@@ -91,6 +93,18 @@ class Scan(Searcher):
         """Pack all the panels."""
         self.panels = self.panels or self.pack(self.rows, self.ids, False, n_threads)
 
+    def _among(self, collector: Collector) -> Self:
+        """Pack only the allowed rows, if a batch spares more than that costs."""
+        allowed, n_queries = collector.allowed, len(collector.counts)
+        if n_queries < _PACKING or self.fine is not NOTHING or self.table.ties.distinct.size:
+            return self
+        rows, scan = np.flatnonzero(allowed), copy(self)
+        if n_queries * (allowed.size - len(rows)) <= _PACKING * len(rows):
+            return self
+        scan.ids, scan.panels = in_lanes(rows, WIDTH), None
+        scan._in_order, scan._scattered = self._in_order[: len(scan.ids)], scattered(len(scan.ids))
+        return scan
+
     def _batch(self, queries: RawRows, picks: Array, n_workers: int) -> Batch:
         return Batch(queries, picks, self.pack_queries(queries, picks, n_workers))
 
@@ -113,15 +127,15 @@ class Scan(Searcher):
         self, queries: Array, collector: Collector, n_threads: int, budget: float = math.inf
     ) -> float:
         """Fill a list for each query. Beyond the transform's edge, no bound says anything."""
-        is_far = beyond_edge(queries, self.transform)
+        is_far, scan = beyond_edge(queries, self.transform), self._among(collector)
         if is_far is None or not is_far.any():
-            return self._search(as_rows(queries), collector, n_threads, budget)
+            return scan._search(as_rows(queries), collector, n_threads, budget)
         with some_lists(collector, is_far) as lists:
             Direct(self.table).search(queries[is_far], lists, n_threads)
         if is_far.all():
             return 0.0
         with some_lists(collector, ~is_far) as lists:
-            return self._search(as_rows(queries[~is_far]), lists, n_threads, budget)
+            return scan._search(as_rows(queries[~is_far]), lists, n_threads, budget)
 
     def _search(
         self, queries: RawRows, collector: Collector, n_threads: int, budget: float
