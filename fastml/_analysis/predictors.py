@@ -136,13 +136,10 @@ class Walking(Predictor):
         self._model.fit(rows, problem.y)
         # Deep enough that about one list in 100,000 runs out.
         depth = int((k + 4 * math.sqrt(k) + 8) * n_rows / n_drawn) if problem.n_drawn else k
-        deep = Neighbors(*self._model.kneighbors(self._queries, min(depth + 1, n_rows)))
-        self._has_ties = (deep.distances[:, 1:] == deep.distances[:, :-1]).any(
-            axis=1
-        ) & self._shares
-        if self._has_ties.any() and problem.n_drawn:
-            deep = Neighbors(*self._model.kneighbors(self._queries, min(2 * depth + 1, n_rows)))
-            self._has_ties = (deep.distances[:, 1:] == deep.distances[:, :-1]).any(axis=1)
+        for some in (self._queries[:: len(firsts) // 64 + 1], self._queries):
+            deep = Neighbors(*self._model.kneighbors(some, min(depth + 1, n_rows)))
+            self._has_ties = self._shares & (deep.distances[:, 1:] == deep.distances[:, :-1]).any(1)
+            depth *= 1 + bool(problem.n_drawn and self._has_ties.any())  # as the sample shows
         width = deep.indices.shape[1]
         self._deep = Neighbors(*(each[:, : width - (width < n_rows)].copy() for each in deep))
         self._classes = problem.classes

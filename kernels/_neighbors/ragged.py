@@ -32,7 +32,7 @@ class ListSpace:
         shape, size = (len(radii), length), len(radii) * length
         if self._cells.shape[1] < size:
             del self._cells
-            self._cells = np.empty((2, size + size // 8))
+            self._cells = np.empty((2, size + size // 16))
         distances, indices = (part[:size].reshape(shape) for part in self._cells)
         return Collector(
             distances, indices.view(np.int64), np.zeros(len(radii), np.int64), 0, radii, ALL_ROWS

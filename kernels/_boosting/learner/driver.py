@@ -38,6 +38,7 @@ from .job import (
 )
 
 _MAX_BATCH = 128  # nodes
+_HISTOGRAM_BYTES = 12 << 20  # that even a small table may take
 _LOGGED_CELLS = 1 << 16
 _SHORT_WORK = 3e6  # cells, which take well under Ctrl-C's time even if every bin is scanned
 
@@ -131,7 +132,7 @@ def make_job(
     )
 
     n_cells, n_parts = 8 * ceil_div(n_bins * n_channels, 8), grower.TASKS_PER_WORKER * n_workers
-    n_affordable = max(2 * table.order.size, CHUNK_BYTES) // (8 * n_cells)
+    n_affordable = max(2 * table.order.size, _HISTOGRAM_BYTES) // (8 * n_cells)
     n_slots = max(
         min(n_affordable, 2 ** min(depth - 1, 6) + (depth > 2) * 2 ** min(max(depth - 2, 0), 6)),
         min(depth, 2),
