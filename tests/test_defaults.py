@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn import config_context, neighbors
@@ -96,6 +97,7 @@ def test_routed_groups_for_an_outer_splitter(model):
         assert cross_val_score(model, X, Y, cv=GroupKFold(3), params=params).min() > 0.7
 
 
+@pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="needs array_api_compat there")
 def test_weights_under_array_api_dispatch():
     code = """
         import sklearn, fastml
