@@ -114,9 +114,8 @@ def test_the_kernels_compiled_another_way(variables, selection):
     folders = ["tests/kernels"] + ["tests/boosting/test_stumps.py"] * (
         "NUMBA_BOUNDSCHECK" in variables
     )
-    assert " passed" in run(
-        "-m", "pytest", "-qx", "-p", "no:cacheprovider", *folders, "-k", selection, **variables
-    )
+    options = "-qx", "-p", "no:cacheprovider", "-m", "", "-k", selection
+    assert " passed" in run("-m", "pytest", *options, *folders, **variables)
 
 
 def test_importing_the_kernels_starts_nothing():

@@ -62,6 +62,7 @@ def table(rng):
         (AdaBoostRegressor(n_estimators=3), None, None),
     ],
 )
+@pytest.mark.slow
 def test_shortcuts_equal_refitting(model, name, values, out_of_bag, scaled, table, monkeypatch):
     if scaled:
         name = name and f"{type(model).__name__.lower()}__{name}"

@@ -78,6 +78,7 @@ def least_log_loss(scores, y):
 
 
 @pytest.mark.parametrize("patience", [3, 12])
+@pytest.mark.slow
 def test_early_stopping_keeps_the_round_of_least_loss(case, patience):
     model, y = case
     held = {"X_val": X[400:], "y_val": y[400:]}

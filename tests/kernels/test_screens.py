@@ -53,6 +53,7 @@ def check_every_screen(rows, queries, ks=(1, 7, 150), **metric):
 
 @pytest.mark.parametrize("p", POWERS)
 @pytest.mark.parametrize("kind", HARD)
+@pytest.mark.slow
 def test_minkowski_on_hard_data(kind, p, rng):
     for n_features, is_weighted in ((1, False), (3, True), (11, False), (50, p in (1, 2))):
         rows, queries = hard_case(kind, rng, n_features)
