@@ -12,6 +12,7 @@ from .._tables.labels import n_amounts, to_classes
 from .._tables.numbers import decoded, trimmed, without
 from .._tables.reader import Reader, Rows, frame
 from .._tables.source import Batch, Source, TableError, flag, listed, quoted
+from .._validation import group_codes
 from ..kernels._runtime import Array, check_fits
 from .files import FLAGS, open_data, refuse, report_bad_rows, report_unused, with_progress
 
@@ -113,8 +114,7 @@ def _joined(parts: list[Rows], classifies: bool) -> tuple[Any, Array, Array | No
     if parts[0].others:  # a row with no group is in one of its own
         keys = trimmed(pa.concat_arrays([part.others[0].filter(~part.is_bad) for part in parts]))
         codes = np.asarray(keys.dictionary_encode().indices.fill_null(-1))
-        codes = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
-        groups = np.unique(codes, return_inverse=True)[1]
+        groups = group_codes(np.where(codes < 0, -1 - np.arange(len(codes)), codes), len(codes))
     if isinstance(X[0], np.ndarray):
         return np.concatenate(X), labels, groups
     return frame({c: np.concatenate([x[c].to_numpy() for x in X]) for c in X[0]}), labels, groups

@@ -66,10 +66,12 @@ def report_bad_rows(reader: Reader, fate: str) -> None:
 
 def check_not_an_input(output: str | None, *inputs: str) -> None:
     """Refuse to overwrite a file that the command reads, under any of its names."""
-    for path in inputs if output else ():
-        if os.path.exists(str(output)) and os.path.samefile(str(output), path):
+    if not output:
+        return
+    for path in inputs:
+        if os.path.exists(output) and os.path.samefile(output, path):
             raise ValueError(f"The output {output} is the input {path}. Choose another name.")
-        if Path(path).resolve() in Path(str(output)).resolve().parents:
+        if Path(path).resolve() in Path(output).resolve().parents:
             raise ValueError(f"The output {output} is inside the input {path}. Choose another.")
 
 

@@ -87,9 +87,10 @@ def pipeline(estimator: Any, examples: Examples, fills: bool, scales: bool) -> A
     steps = [SimpleImputer(strategy="median", keep_empty_features=True)] * fills
     steps += [StandardScaler()] * scales
     if (is_text := np.array([each.role == CATEGORIES for each in examples.features])).any():
-        columns, numeric = np.asarray(examples.X.columns), make_pipeline(*steps or ["passthrough"])
+        columns = np.asarray(examples.X.columns)
+        numeric = make_pipeline(*steps) if steps else "passthrough"
         branches = [
-            ("numbers", numeric if steps else "passthrough", columns[~is_text].tolist()),
+            ("numbers", numeric, columns[~is_text].tolist()),
             ("categories", OneHotEncoder(handle_unknown="ignore"), columns[is_text].tolist()),
         ]
         steps = [ColumnTransformer(branches)]
@@ -121,14 +122,17 @@ def _should_scale(knn: Any, examples: Examples, arguments: Namespace, rows: Arra
     return False
 
 
-def for_examples(estimator: Any, examples: Examples, arguments: Namespace, rows: Array) -> Any:
+def for_examples(
+    estimator: Any, examples: Examples, arguments: Namespace, rows: Array, *, chooses_k: bool
+) -> Any:
     """Give the whole model for a table. Only some of its `rows` may have a say."""
     if arguments.class_weight not in (None, "balanced"):
         estimator.set_params(class_weight=_class_weights(arguments.class_weight, examples.y))
     scales = arguments.standardize
     has_numbers = any(c.role != CATEGORIES for c in examples.features)
-    if scales is None and has_numbers and getattr(estimator, "metric", "hamming") not in _UNSCALED:
+    heeds_scale = hasattr(estimator, "metric") and estimator.metric not in _UNSCALED
+    if scales is None and has_numbers and heeds_scale:
         scales = _should_scale(estimator, examples, arguments, rows)
-    if arguments.k == "auto" and hasattr(arguments, "output"):
+    if chooses_k:
         estimator = chooser_for(estimator, None)
     return pipeline(estimator, examples, bool(arguments.missing), bool(scales))

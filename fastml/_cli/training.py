@@ -42,7 +42,8 @@ def _read(arguments: Namespace) -> tuple[Any, Examples]:
 
 def _copies(X: Any) -> Array:
     """Number the rows so that equal ones share a number."""
-    return frame(X).groupby(list(frame(X)), dropna=False, sort=False).ngroup().to_numpy()
+    table = frame(X)
+    return table.groupby(list(table), dropna=False, sort=False).ngroup().to_numpy()
 
 
 def _held_out(examples: Examples, fraction: float, seed: int) -> Array:
@@ -110,7 +111,7 @@ def fit(arguments: Namespace) -> None:
             f"k is {k}, but {arguments.data} has only {len(rows)} rows to fit on. "
             f"Pass a smaller -k{' or --holdout' * bool(arguments.holdout)}."
         )
-    model = for_examples(estimator, examples, arguments, rows)
+    model = for_examples(estimator, examples, arguments, rows, chooses_k=arguments.k == "auto")
     if arguments.holdout:
         _score_on_holdout(model, examples, is_held)
     last = steps_of(fitted(model, examples))[-1]
@@ -144,7 +145,8 @@ def bias_variance(arguments: Namespace) -> None:
             raise ValueError(f"Cannot tell the format of {arguments.plot}. Use .png, .svg or .pdf.")
     with redirect_stdout(sys.stderr):  # the table stands alone
         estimator, examples = _read(arguments)
-        model = for_examples(estimator, examples, arguments, np.arange(len(examples.y)))
+        rows = np.arange(len(examples.y))
+        model = for_examples(estimator, examples, arguments, rows, chooses_k=False)
     if hasattr(estimator, "n_estimators"):
         name, most = "n_estimators", estimator.n_estimators
     elif isinstance(arguments.k, int):
