@@ -3,8 +3,9 @@
 Every searcher uses one protocol: `clear`, `radius_of`, `collect` and `finish`.
 
 A list of the k best is a pair of arrays of length k. Until it is full its last entry is infinitely
-far, and from then on the worst one kept. Short lists are held sorted. Long ones are filled, then
-held as a heap that grows from the end, and sorted last. Within a radius, a list takes what comes.
+far, and from then on the worst one kept. Short lists are held sorted. Others are first filled,
+and then held sorted too or, if long, as a heap that grows from the end. Within a radius, a list
+takes what comes.
 """
 
 import math
@@ -14,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime import Array, jit, unsigned
+from .._runtime import Array, jit, signed, unsigned
 from .._runtime.sorting import insert, precedes, sort
 from .._runtime.vectors.simd import at_most, load, lowest_bit
 
@@ -22,7 +23,7 @@ NO_ROW = np.iinfo(np.int64).max  # loses every tie, even at an infinite distance
 ALL_ROWS = np.empty(0, np.bool_)
 _NO_RADII = np.empty(0)
 RUN = 32
-_MAX_SORTED = 64
+_ALWAYS_SORTED, _MAX_SORTED = 16, 96
 
 
 class Neighbors(NamedTuple):
@@ -112,6 +113,17 @@ def _sift(distances: Array, indices: Array, node: int, distance: float, row: int
     distances[end - node], indices[end - node] = distance, row
 
 
+@jit(internal=True)
+def _arrange(distances: Array, indices: Array) -> None:
+    """Sort a list that has just become full, or make a heap of it."""
+    k = distances.size
+    if k <= _MAX_SORTED:
+        sort(distances, indices)
+        return
+    for node in range(k // 2, 0, -1):
+        _sift(distances, indices, node, distances[k - node], indices[k - node])
+
+
 @jit(inline=True)
 def collect(collector: Collector, at: int, distance: float, row: int) -> bool:
     """Hand a confirmed row to the list `at`, and say whether it counted."""
@@ -127,13 +139,14 @@ def collect(collector: Collector, at: int, distance: float, row: int) -> bool:
     if not precedes(distance, row, distances[k - 1], indices[k - 1]):
         return False
     collector.counts[at] = min(count + 1, k)
-    if k <= _MAX_SORTED:
+    if k <= _ALWAYS_SORTED or count == k <= _MAX_SORTED:
         insert(distances, indices, min(count, k - 1), distance, row)
-        return True
-    distances[min(count, k - 1)], indices[min(count, k - 1)] = distance, row
-    if count >= k - 1:
-        for node in range(1 if count == k else k // 2, 0, -1):
-            _sift(distances, indices, node, distances[k - node], indices[k - node])
+    elif count == k:
+        _sift(distances, indices, signed(1), distance, row)
+    else:
+        distances[count], indices[count] = distance, row
+        if count == k - 1:
+            _arrange(distances, indices)
     return True
 
 
@@ -168,11 +181,9 @@ def radius_of(collector: Collector, at: int) -> float:
 @jit(inline=True)
 def finish(collector: Collector, at: int) -> None:
     """Leave a list of the k nearest sorted."""
-    if collector.k > _MAX_SORTED:
-        sort(
-            collector.distances[at, : collector.counts[at]],
-            collector.indices[at, : collector.counts[at]],
-        )
+    k, count = collector.k, collector.counts[at]
+    if k > _MAX_SORTED or max(count, _ALWAYS_SORTED) < k:
+        sort(collector.distances[at, :count], collector.indices[at, :count])
 
 
 @jit()

@@ -36,6 +36,7 @@ __all__ = [
     "iternext_impl",
     "keep_code_in",
     "load_openmp",
+    "stack_array",
     "thread_mask",
 ]
 
@@ -130,6 +131,17 @@ class _Cache(NullCache):
 def keep_code_in(store: Any, dispatcher: Any) -> None:
     """Have a dispatcher `read` and `write` its machine code through a store."""
     dispatcher._cache = _Cache(dispatcher.py_func.__qualname__, store)
+
+
+def stack_array(context: Any, builder: Any, kind: Any, size: int) -> Any:
+    """Emit a vector whose items lie on the stack."""
+    array, item = context.make_array(kind)(context, builder), context.get_data_type(kind.dtype)
+    data, step = cgutils.alloca_once(builder, item, size=size), context.get_abi_sizeof(item)
+    shape, strides = [cgutils.intp_t(size)], [cgutils.intp_t(step)]
+    context.populate_array(
+        array, data=data, shape=shape, strides=strides, itemsize=step, meminfo=None
+    )
+    return array._getvalue()
 
 
 def thread_mask(n_threads: int = 0) -> int:

@@ -1,16 +1,19 @@
 """Selects among pairs of a key and a payload, and sorts them, by key and then by payload."""
 
+import math
 from typing import Any
 
-from llvmlite import ir
+import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
 from .arrays import Array
 from .compiling import jit, signed, unsigned
-from .internals import cgutils
+from .internals import stack_array
+from .vectors.folds import fold_sum
+from .vectors.simd import exceeds, load, splat, store
 
-_SHORT = 12
+_FEW, _SHORT = 5, 64  # pairs that insertion alone sorts, and that counting does
 _DEPTH = 128  # two numbers for each halving
 
 
@@ -72,29 +75,44 @@ def insert(keys: Array, payloads: Array, place: int, key: Any, payload: Any) -> 
 
 
 @intrinsic
-def _stack_space(typing: Any) -> Any:
+def _stack_space(typing: Any, like: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return cgutils.alloca_once(builder, ir.IntType(64), size=_DEPTH)
+        return stack_array(context, builder, signature.return_type, _DEPTH)
 
-    return types.CPointer(types.int64)(), generate
+    return types.Array(like, 1, "C")(like), generate
+
+
+@jit(inline=True)
+def _sort_by_counting(keys: Array, payloads: Array) -> None:
+    """Order a few pairs by their keys in float32, with no branch on the data."""
+    old_keys, old_payloads = _stack_space(keys[0]), _stack_space(payloads[0])
+    rounded, n_equal = _stack_space(np.float32(0)), _stack_space(signed(0))
+    store(rounded, 0, splat(np.float32(math.inf), _SHORT))
+    for i in range(keys.size):
+        old_keys[i], old_payloads[i], rounded[i], n_equal[i] = keys[i], payloads[i], keys[i], 0
+    every = load(rounded, 0, _SHORT)
+    for i in range(keys.size):
+        n_below = int(fold_sum(exceeds(splat(rounded[i], every), every)))
+        place, n_equal[n_below] = unsigned(n_below + n_equal[n_below]), n_equal[n_below] + 1
+        keys[place], payloads[place] = old_keys[i], old_payloads[i]
 
 
 @jit(internal=True)
 def sort(keys: Array, payloads: Array) -> None:
     """Sort distinct pairs in place."""
-    pending, depth = _stack_space(), 0
-    low, last, seed = 0, keys.size - 1, keys.size
-    while depth or last - low >= _SHORT:
-        if last - low < _SHORT:
-            depth -= 2
-            low, last = pending[depth], pending[depth + 1]
-            continue
-        seed = _next_seed(seed)
-        middle = _partition(keys, payloads, low, last, seed)
-        if middle - low < last - middle:  # the longer side waits, so that few ever do
-            pending[depth], pending[depth + 1], last = middle + 1, last, middle - 1
-        else:
-            pending[depth], pending[depth + 1], low = low, middle - 1, middle + 1
-        depth += 2
+    pending, depth, seed = _stack_space(signed(0)), 2, keys.size
+    pending[0], pending[1] = 0, keys.size - 1
+    while depth:
+        low, last, depth = pending[depth - 2], pending[depth - 1], depth - 2
+        while last - low >= _SHORT:
+            seed = _next_seed(seed)
+            middle = _partition(keys, payloads, low, last, seed)
+            if middle - low < last - middle:  # the longer side waits, so that few ever do
+                pending[depth], pending[depth + 1], last = middle + 1, last, middle - 1
+            else:
+                pending[depth], pending[depth + 1], low = low, middle - 1, middle + 1
+            depth += 2
+        if last - low >= _FEW:
+            _sort_by_counting(keys[low : last + 1], payloads[low : last + 1])
     for i in range(1, keys.size):
         insert(keys, payloads, i, keys[i], payloads[i])

@@ -18,8 +18,8 @@ from ..exact.ties import Ties, collect_copies, next_below, squared_lattice_steps
 from ..searcher import Bound, threshold_of
 
 _LANES = 8
-_MAX_TRACKED = 64
-_MAX_PIVOTS = 24
+_MAX_TRACKED = 32
+_MAX_HALVINGS = 16
 _CELLS_AT_ONCE = 512
 _LOWER, _UPPER, _ROW = range(3)
 
@@ -121,17 +121,19 @@ def admit(lists: Shortlists, slot: int, lower: float, upper: float, row: int) ->
 
 @jit(inline=True)
 def _about_kth(uppers: Array, k: int, above: float) -> float:
-    """Find a value that k or a few more of the bounds do not exceed, by counting from pivots."""
-    below, n_pivots = -math.inf, 0
-    for pivot in uppers[::-1]:
-        if below < pivot < above:
-            count = 0
-            for i in range(uppers.size):
-                count += uppers[i] <= pivot
-            below, above = (below, pivot) if count >= k else (pivot, above)
-            n_pivots += 1
-            if k <= count <= k + k // 32 or n_pivots == _MAX_PIVOTS:
-                break
+    """Lower a value to one that k or a few more of the bounds do not exceed, by bisection."""
+    low, high = math.inf, -math.inf
+    for upper in uppers:
+        low, high = min(low, upper), max(high, upper if upper < math.inf else high)
+    value = min(high, above)
+    for _ in range(_MAX_HALVINGS):
+        count = 0
+        for i in range(uppers.size):
+            count += uppers[i] <= value
+        low, above = (low, value) if count >= k else (value, above)
+        value = low / 2 + above / 2
+        if k <= count <= k + k // 32 or not value < above:
+            break
     return above
 
 
