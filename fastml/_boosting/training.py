@@ -152,12 +152,12 @@ def regression_rounds(
         trees = LeastSquares(presort(X, 2, n_threads), y, limits, n_threads)
 
     def learn(t: int, sees_all: bool) -> tuple[Any, float]:
-        rng = np.random.RandomState([seed, t])
+        rng = np.random.default_rng([seed, t])
         drawn = resampler.spread() if sees_all else resampler.draw(rng)
         if model.estimator is None:
             tree, predictions = trees.grow(drawn)
             return tree, resampler.error_of(predictions)
-        learner = seeded_clone(model.estimator, rng)
+        learner = seeded_clone(model.estimator, np.random.RandomState(rng.bit_generator))
         learner.fit(take(X, drawn), y[drawn])
         return [learner], resampler.error_of(predictions_of([learner], X, n_threads))
 
@@ -166,6 +166,7 @@ def regression_rounds(
         if error == 0 or vote == 0:
             return
         resampler.reweight(vote)
+    total = sum(vote for _, vote in earlier)
     for t in itertools.count(len(earlier)):
         learners, error = learn(t, t == 0)
         if t == 0 and error == 0:  # it may only have memorised the rows, which resamples will show
@@ -174,7 +175,9 @@ def regression_rounds(
             if t == 0:  # a poor first learner beats having none
                 yield Batch(learners, np.array([[0.0, 1.0]]))
             return
-        vote = model.learning_rate * math.log((1 - error) / error) if error else 1.0
+        # A resample's learner that is perfect on all the rows outvotes the others.
+        vote = model.learning_rate * math.log((1 - error) / error) if error else 1.0 + total
+        total += vote
         yield Batch(learners, np.array([[vote, error]]))
         if error == 0:
             return

@@ -27,8 +27,8 @@ class Forest(NamedTuple):
 
 def bounds_of(feature: Array) -> Array:
     """Give the node at which each tree starts, and the one after the last whole tree."""
-    surplus = np.maximum.accumulate(np.cumsum(np.where(feature == LEAF, 1, -1))).clip(0)
-    return np.concatenate([[0], np.flatnonzero(np.diff(surplus, prepend=0)) + 1])
+    surplus = np.maximum.accumulate(np.append(0, np.where(feature == LEAF, 1, -1).cumsum()))
+    return surplus.searchsorted(np.arange(surplus[-1] + 1))
 
 
 def leaves_before(bounds: Array) -> Array:

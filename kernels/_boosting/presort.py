@@ -66,10 +66,12 @@ class Training(NamedTuple):
         """Look up the value of each of some ranks."""
         X, picks, table = self
         rows = signed(table.order[table.starts[table.first_bins[features]] + ranks] & ROW)
-        values, is_stored = np.zeros(len(rows)), rows < table.n_rows
-        rows = rows[is_stored] if picks is None else picks[rows[is_stored]]
-        if rows.size:
-            values[is_stored] = np.ravel(X[rows, features[is_stored]])
+        if not is_sparse(X):
+            return X[rows if picks is None else picks[rows], features].astype(np.float64)
+        values, is_stored = np.zeros(rows.shape), rows < table.n_rows
+        if is_stored.any():
+            columns = np.broadcast_to(features, rows.shape)[is_stored]
+            values[is_stored] = np.ravel(X[rows[is_stored], columns])
         return values
 
 
@@ -288,28 +290,39 @@ def _sort_entries(
         _cut(order, start, n_present, zeros, table.starts[bins], table.mixed[bins])
 
 
+@jit()
+def _index_rows(table: Table, places: Array) -> None:
+    """Write each stored cell's rank and bin, row by row. `places` says where each row starts."""
+    for feature in range(table.n_features):
+        first, rank = table.starts[table.first_bins[feature]], 0
+        for b in range(table.first_bins[feature], table.first_bins[feature + 1]):
+            for i in range(table.starts[b], table.starts[b + 1]):
+                entry = table.order[unsigned(i)]
+                row, rank = unsigned(entry & ROW), i - first if entry > ROW else rank
+                if row == table.n_rows:
+                    table.zero_bins[feature] = b
+                    continue
+                place, places[row] = unsigned(places[row]), places[row] + 1
+                table.ranks[place], table.cell_bins[place] = rank, b
+
+
 def _presort_sparse(X: Any, n_classes: int, n_threads: int) -> Table:
     by_column, (n_rows, n_features) = X.tocsc(), X.shape
     heads, bounds = by_column.indptr[:-1], by_column.indptr + np.arange(n_features + 1)
     values = np.insert(by_column.data.astype(np.float64), heads, 0)
     values[np.isnan(values)] = math.inf  # which sorts last
     rows = np.insert(by_column.indices.astype(np.int64), heads, n_rows)
-    table = _unbinned(n_rows, np.diff(bounds), n_classes, np.empty(0, np.uint32))
+    table = _unbinned(n_rows, np.diff(bounds), n_classes, np.empty(X.nnz, np.uint32))
     n_workers = worth_waking(n_threads, 20 * len(values))
     for some in paced(n_features, 10**6 * n_features // len(values), n_features):
         _sort_entries(some.stop - some.start, n_workers, some.start, (bounds, values, rows), table)
-    table, places = _compacted(table), np.arange(len(rows))
-    ranks = np.maximum.accumulate(places * (table.order > ROW)) - bounds[:-1].repeat(
-        np.diff(bounds)
+    table = _compacted(table)._replace(
+        row_starts=X.indptr.astype(np.int64),
+        cell_bins=np.empty(X.nnz, np.uint32),
+        zero_bins=np.empty(n_features, np.int64),
     )
-    bins = np.arange(len(table.mixed), dtype=np.uint32).repeat(np.diff(table.starts))
-    by_row = type(by_column)((places, rows, bounds), (n_rows + 1, n_features)).tocsr()
-    return table._replace(
-        ranks=ranks[by_row.data].astype(np.uint32),
-        row_starts=by_row.indptr.astype(np.int64),
-        cell_bins=bins[by_row.data],
-        zero_bins=bins[rows == n_rows].astype(np.int64),
-    )
+    _index_rows(table, table.row_starts.copy())
+    return table
 
 
 def presort(X: Any, n_classes: int, n_threads: int) -> Training:

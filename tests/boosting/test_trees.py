@@ -233,9 +233,9 @@ def test_targets_and_thresholds_at_the_ends_of_float64(scale):
 @pytest.mark.parametrize("spread", [0, 3, 30])
 def test_a_resample_is_numpys(spread, rng):
     weights = np.exp(spread * rng.normal(size=4096))
-    expected = np.random.RandomState(0).choice(4096, 4096, p=weights / weights.sum())
+    expected = np.random.default_rng(0).choice(4096, 4096, p=weights / weights.sum())
     assert_array_equal(
-        Resampler(weights, weights / weights.sum(), "linear").draw(np.random.RandomState(0)),
+        Resampler(weights, weights / weights.sum(), "linear").draw(np.random.default_rng(0)),
         expected,
     )
 

@@ -40,7 +40,7 @@ from .job import (
 _MAX_BATCH = 128  # nodes
 _HISTOGRAM_BYTES = 12 << 20  # that even a small table may take
 _LOGGED_CELLS = 1 << 16
-_SHORT_WORK = 3e6  # cells, which take well under Ctrl-C's time even if every bin is scanned
+_SHORT_WORK = 1.2e7  # cells, which take well under Ctrl-C's time even if every bin is scanned
 
 
 class Limits(NamedTuple):
@@ -51,13 +51,15 @@ class Limits(NamedTuple):
     max_features: int | None = None
 
 
-def statistics_for(n_rows: int, n_dense: int, n_classes: int, is_counted: bool) -> Statistics:
+def statistics_for(
+    n_rows: int, n_dense: int, n_classes: int, is_counted: bool, has_changes: bool = False
+) -> Statistics:
     """Allocate so many dense channels for each row, and one of so many classes if there are any."""
     width = 4 * ceil_div(n_dense + is_counted, 4)
     dense = aligned_zeros((n_rows, width), np.int64)
-    single = np.empty(n_rows * (n_classes > 0), np.int64)
+    single, changes = (np.zeros(n_rows * has, np.int64) for has in (n_classes > 0, has_changes))
     shift = min(53, 63 - (n_classes - 1).bit_length())
-    return Statistics(dense, single, n_dense, width + n_classes, shift, is_counted)
+    return Statistics(dense, single, changes, n_dense, width + n_classes, shift, is_counted)
 
 
 def _padded(size: int) -> int:
@@ -68,27 +70,21 @@ def _padded(size: int) -> int:
 def _scratch(table: Table, n_channels: int, min_binned: int, n_workers: int) -> Scratch:
     n_columns = _padded(max(int(np.diff(table.first_bins).max()), 64) + LANES)
     largest_bin = int((np.diff(table.starts) * table.mixed).max())
-    n_lined_up = _padded(max(largest_bin, table.n_rows // search.SORTING_COST, min_binned))
     n_gathered = _padded(min(table.n_rows, histogram.BLOCK))
+    n_sorted = max(largest_bin, table.n_rows // search.SORTING_COST, min_binned, n_gathered)
+    n_lined_up, n_groups = _padded(n_sorted), min(histogram.STRIP, table.codes.shape[1] // GROUP)
     return Scratch(
         np.zeros(n_workers, FOCUS),
         np.zeros((n_workers, _padded(n_channels)), np.int64),
         np.zeros((n_workers, 4 + 16 // n_channels, n_channels), np.int64),
         np.zeros((n_workers, _padded(n_channels))),
-        aligned_zeros((n_workers, n_channels + 1, n_columns), np.float64),
+        aligned_zeros((n_workers, n_channels + 4, n_columns), np.float64),
         aligned_zeros((n_workers, n_columns), np.float64),
         aligned_zeros((n_workers, 3, n_columns), np.float64),
         np.empty((n_workers, n_lined_up), np.int64),
         np.zeros((n_workers, 3, n_lined_up)),
-        aligned_empty((n_workers, 64 * n_channels), np.int64),
-        aligned_empty(
-            (
-                n_workers,
-                min(histogram.STRIP, table.codes.shape[1] // GROUP),
-                GROUP * (n_gathered + 8),
-            ),
-            np.uint16,
-        ),
+        aligned_zeros((n_workers, 72 * n_channels), np.int64),
+        aligned_empty((n_workers, n_groups, GROUP * (n_gathered + 4)), np.uint32),
         aligned_empty((n_workers, max(4 * n_gathered, n_lined_up)), np.int64),
     )
 
@@ -131,13 +127,13 @@ def make_job(
         0 if table.row_starts.size else int(n_bins * (2 + n_channels / 2.5) / (12 * n_features))
     )
 
-    n_cells, n_parts = 8 * ceil_div(n_bins * n_channels, 8), grower.TASKS_PER_WORKER * n_workers
+    n_cells = 8 * ceil_div((n_bins + scan.OVERHANG) * n_channels, 8)
     n_affordable = max(2 * table.order.size, _HISTOGRAM_BYTES) // (8 * n_cells)
     n_slots = max(
         min(n_affordable, 2 ** min(depth - 1, 6) + (depth > 2) * 2 ** min(max(depth - 2, 0), 6)),
         min(depth, 2),
     )
-    n_parts = min(n_parts, n_affordable) * (n_workers > 1)
+    n_parts = min(grower.TASKS_PER_WORKER * n_workers, n_affordable) * (n_workers > 1)
     n_batched = max(min(_MAX_BATCH, n_leaves, CHUNK_BYTES // (16 * n_features)), 2)
     n_tasks = (
         n_batched * (n_parts + 2 * n_workers + 1)
@@ -155,15 +151,15 @@ def make_job(
     counts = np.zeros(1, COUNTS)
     counts["n_free"] = n_slots
     job = Job(
-        *(
-            table,
-            statistics,
-            depth,
-            min_leaf,
-            min(limits.max_features or n_features, n_features),
-            min_binned,
-        ),
-        *(team_of(n_workers), Steps(), counts),
+        table=table,
+        statistics=statistics,
+        max_depth=depth,
+        min_leaf=min_leaf,
+        n_drawn=min(limits.max_features or n_features, n_features),
+        min_binned=min_binned,
+        team=team_of(n_workers),
+        steps=Steps(),
+        counts=counts,
         nodes=np.empty(2 * n_leaves + 1, NODE),
         totals=np.empty((2 * n_leaves + 1, n_channels), np.int64),
         leaves=np.empty(n_leaves, np.int64),
@@ -174,6 +170,7 @@ def make_job(
         results=np.zeros((n_batched, 2, n_features)),
         histograms=aligned_empty((n_slots + n_parts, n_cells), np.int64),
         free=np.arange(n_slots),
+        last_root=np.zeros(n_cells * (statistics.changes.size > 0), np.int64),
         members=np.empty((3, n_rows), np.uint32),
         owners=np.full(n_rows + 1, 2**32 - 1, np.uint32),
         scratch=_scratch(table, n_channels, min_binned, n_workers),
@@ -186,14 +183,12 @@ def _forest(training: Training, job: Job) -> Forest:
     log, (counts,) = job.log, job.counts
     splits, n_leaves = log.splits[: counts["n_logged_splits"]], counts["n_logged_leaves"]
     is_split, thresholds = splits["feature"] != NONE, np.zeros(len(splits))
-    made = splits[is_split]
-    low, high = (training.values(made["feature"], made[side].clip(0)) for side in ("low", "high"))
+    features, *ranks = (splits[name][is_split] for name in ("feature", "low", "high"))
+    low, high = training.values(features, np.maximum(ranks, 0))
     with np.errstate(under="ignore"):
         middle = low / 2 + high / 2
     is_between = (low <= middle) & (middle < high)  # adjacent floats have nothing between them
-    thresholds[is_split] = np.where(
-        made["high"] == NONE, math.inf, np.where(is_between, middle, low)
-    )
+    thresholds[is_split] = np.where(ranks[1] == NONE, math.inf, np.where(is_between, middle, low))
     leaves = (column[:n_leaves].copy() for column in (log.outputs, log.sizes, log.tallies))
     return Forest(
         splits["feature"].astype(np.int32),
@@ -216,12 +211,10 @@ def play(
     """
     job = state.job
     work = n_trees * job.table.order.size * job.statistics.n_channels / 2 * min(job.max_depth, 8)
-    for chunk in paced(n_rounds, int(20 * _SHORT_WORK / work) + 1, n_rounds):  # for progress
+    for chunk in paced(n_rounds, int(5 * _SHORT_WORK / work) + 1, n_rounds):  # for progress
         n_left = chunk.stop - chunk.start
         while n_left:
-            job.counts["n_rounds"] = job.counts["n_logged_splits"] = job.counts[
-                "n_logged_leaves"
-            ] = 0
+            job.counts[["n_rounds", "n_logged_splits", "n_logged_leaves"]] = 0
             lead(job.team, rounds, state, n_left, n_left * work > _SHORT_WORK)
             if not (n_played := int(job.counts["n_rounds"][0])):
                 return

@@ -264,8 +264,7 @@ def grow(job: Job, worker: int, seed: int) -> None:
     for each in range(job.team.size):
         add_to(job.totals[0], sums[each, SPARE], signed(1))
     _open(job, signed(0), signed(0), job.table.n_rows, signed(0))
-    if job.nodes[0].is_open:
-        _push(job, signed(0))
+    _push(job, signed(0))  # even if it is pure, since its histogram may be kept
     while counts.n_stacked:
         _take_batch(job)
         _screen(job)

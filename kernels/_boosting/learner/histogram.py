@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
+
+import numpy as np
 
 from ..._runtime import Array, jit, signed, unsigned
-from ..._runtime.vectors.simd import load, load_like, prefetch, store
-from ..presort import GROUP
+from ..._runtime.vectors.simd import convert, load, prefetch, store
+from ..presort import GROUP, ROW
 from .job import Job, Statistics, unpacked
 
-BLOCK = 4096  # rows, which are gathered once for several passes
+BLOCK = 1024  # rows, which are gathered once for several passes
 STRIP = 16  # groups of features, likewise
 _AHEAD = 16  # rows that are asked for before they are needed
 
@@ -39,8 +42,7 @@ def add_row(cells: Array, at: int, statistics: Statistics, row: int) -> None:
 
 
 @jit(inline=True)
-def fetch_row(statistics: Statistics, row: int) -> None:
-    """Ask the cache for a row's statistics."""
+def _fetch_row(statistics: Statistics, row: int) -> None:
     for c in range(0, statistics.dense.shape[1], 8):
         prefetch(statistics.dense, row * statistics.dense.shape[1] + c)
     if statistics.single.size:
@@ -48,55 +50,69 @@ def fetch_row(statistics: Statistics, row: int) -> None:
 
 
 @jit(inline=True)
-def _gather_codes(job: Job, rows: Array, first: int, last: int, out: Array) -> None:
-    """Turn the rows' codes into a run of words for each group."""
-    codes, n_groups = job.table.codes, job.table.codes.shape[1] // GROUP
+def _gather_singles(job: Job, number: int, rows: Array, listed: Array, block: Array) -> int:
+    """List the rows that add something, each with its class above 32 bits; count them."""
+    statistics, count = job.statistics, unsigned(0)
+    is_update = number == 0 and statistics.changes.size > 0
     for i in range(rows.size):
-        ahead = signed(rows[unsigned(min(i + _AHEAD, rows.size - 1))])
-        prefetch(codes, GROUP * (ahead * n_groups + first))
-        prefetch(codes, GROUP * (ahead * n_groups + (first + last) // 2))
-        prefetch(codes, GROUP * (ahead * n_groups + last) - 1)
-        at = signed(rows[i]) * n_groups
+        value, label = unpacked(statistics.single[rows[i]], statistics.shift)
+        value = statistics.changes[rows[i]] if is_update else value
+        listed[count], block[count] = signed(label) << 32 | rows[i], value
+        count += unsigned(value != 0)
+    return signed(count)
+
+
+@jit(inline=True)
+def _gather_fours(job: Job, number: int, rows: Array, listed: Array, block: Array) -> int:
+    dense, count = job.statistics.dense, 0
+    for i in range(rows.size):
+        listed[unsigned(count)] = rows[i]
+        store(block, 4 * count, load(dense, 4 * signed(rows[i]), 4))
+        count += dense[rows[i], 3] != 0
+    return count
+
+
+@jit(inline=True)
+def _gather_any(job: Job, number: int, rows: Array, listed: Array, block: Array) -> int:
+    for i in range(rows.size):
+        listed[i] = block[i] = rows[i]
+    return rows.size
+
+
+@jit(inline=True)
+def _locate(job: Job, listed: Array, first: int, last: int, out: Array) -> None:
+    """Turn the rows' codes into a run of cells for each group."""
+    codes, n_channels = job.table.codes, job.statistics.n_channels
+    for i in range(listed.size):
+        ahead = (listed[unsigned(min(i + _AHEAD, listed.size - 1))] & ROW) * codes.shape[1]
+        prefetch(codes, ahead + GROUP * first)
+        prefetch(codes, ahead + GROUP * (first + last) // 2)
+        prefetch(codes, ahead + GROUP * last - 1)
+        at, label = (listed[i] & ROW) * codes.shape[1], listed[i] >> 32
         for group in range(first, last):
-            store(
-                out,
-                (group - first) * (out.shape[1] // GROUP) + i,
-                load_like(codes, at + group, unsigned(0)),
-            )
+            bins = convert(load(codes, at + GROUP * group, GROUP), np.uint32)
+            store(out, (group - first) * out.shape[1] + GROUP * i, bins * n_channels + label)
 
 
 @jit(inline=True)
-def _add_singles(
-    job: Job, rows: Array, block: Array, codes: Array, cells: Array, n_channels: int
-) -> None:
-    shift, step = job.statistics.shift, unsigned(n_channels)
-    for i in range(rows.size):
-        (value, label), at = unpacked(block[i], shift), unsigned(GROUP * i)
+def _add_singles(job: Job, block: Array, places: Array, cells: Array) -> None:
+    for i in range(len(places) // GROUP):
+        value, at = block[i], unsigned(GROUP * i)
         # All four are read first, since a read that follows a store would wait for its address.
-        a, b, c = codes[at], codes[at + unsigned(1)], codes[at + unsigned(2)]
-        d = codes[at + unsigned(3)]
-        cells[a * step + label] += value
-        cells[b * step + label] += value
-        cells[c * step + label] += value
-        cells[d * step + label] += value
+        a, b, c = places[at], places[at + unsigned(1)], places[at + unsigned(2)]
+        d = places[at + unsigned(3)]
+        cells[a] += value
+        cells[b] += value
+        cells[c] += value
+        cells[d] += value
 
 
 @jit(inline=True)
-def _add_pairs(job: Job, rows: Array, block: Array, codes: Array, cells: Array) -> None:
-    _add_singles(job, rows, block, codes, cells, signed(2))
-
-
-@jit(inline=True)
-def _add_classes(job: Job, rows: Array, block: Array, codes: Array, cells: Array) -> None:
-    _add_singles(job, rows, block, codes, cells, job.statistics.n_channels)
-
-
-@jit(inline=True)
-def _add_fours(job: Job, rows: Array, block: Array, codes: Array, cells: Array) -> None:
-    for i in range(rows.size):
+def _add_fours(job: Job, block: Array, places: Array, cells: Array) -> None:
+    for i in range(len(places) // GROUP):
         values, at = load(block, 4 * i, 4), unsigned(GROUP * i)
-        a, b = 4 * signed(codes[at]), 4 * signed(codes[at + unsigned(1)])
-        c, d = 4 * signed(codes[at + unsigned(2)]), 4 * signed(codes[at + unsigned(3)])
+        a, b, c = places[at], places[at + unsigned(1)], places[at + unsigned(2)]
+        d = places[at + unsigned(3)]
         store(cells, a, load(cells, a, 4) + values)
         store(cells, b, load(cells, b, 4) + values)
         store(cells, c, load(cells, c, 4) + values)
@@ -104,43 +120,33 @@ def _add_fours(job: Job, rows: Array, block: Array, codes: Array, cells: Array) 
 
 
 @jit(inline=True)
-def _add_any(job: Job, rows: Array, block: Array, codes: Array, cells: Array) -> None:
-    statistics = job.statistics
-    for i in range(rows.size):
-        fetch_row(statistics, signed(rows[min(i + 4, rows.size - 1)]))
+def _add_any(job: Job, block: Array, places: Array, cells: Array) -> None:
+    statistics, n_rows = job.statistics, len(places) // GROUP
+    for i in range(n_rows):
+        _fetch_row(statistics, block[min(i + 4, n_rows - 1)])
         for place in range(GROUP):
-            at = signed(codes[unsigned(GROUP * i + place)]) * statistics.n_channels
-            add_row(cells, at, statistics, signed(rows[i]))
-
-
-@jit(inline=True)
-def _gather_statistics(statistics: Statistics, rows: Array, block: Array) -> None:
-    if statistics.dense.shape[1] == 0:
-        for i in range(rows.size):
-            block[i] = statistics.single[rows[i]]
-    elif statistics.single.size == 0:
-        for i in range(rows.size):
-            store(block, 4 * i, load(statistics.dense, 4 * signed(rows[i]), 4))
+            add_row(cells, signed(places[unsigned(GROUP * i + place)]), statistics, block[i])
 
 
 @cache
-def _filling(
-    add: Callable[[Job, Array, Array, Array, Array], None],
-) -> Callable[[Job, int, int], None]:
+def _filling(gather: Any, add: Any) -> Callable[[Job, int, int], None]:
     def fill(job: Job, worker: int, number: int) -> None:
         """Fill a task's part of a node's histogram, for its groups of features."""
-        task, (rows, cells) = job.tasks[number], _part(job, number)
+        task, (rows, cells), scratch = job.tasks[number], _part(job, number), job.scratch
         first_bins, n_channels = job.table.first_bins, job.statistics.n_channels
-        codes, block = job.scratch.codes[worker], job.scratch.block[worker]
+        listed, block, places = (
+            scratch.lineup[worker],
+            scratch.block[worker],
+            scratch.places[worker],
+        )
         for top in range(0, rows.size, BLOCK):
-            some = rows[top : top + BLOCK]
-            _gather_statistics(job.statistics, some, block)
+            count = gather(job, task.node, rows[top : top + BLOCK], listed, block)
             for first in range(task.first, task.last, STRIP):
                 last = min(first + STRIP, task.last)
-                _gather_codes(job, some, first, last, codes)
+                _locate(job, listed[:count], first, last, places)
                 for group in range(first, last):
                     start = first_bins[GROUP * group] * n_channels
-                    add(job, some, block, codes[group - first], cells[start:])
+                    add(job, block, places[group - first, : GROUP * count], cells[start:])
 
     fill.__qualname__ = f"fill{add.__name__}"
     return jit()(fill)
@@ -185,6 +191,8 @@ def filling(statistics: Statistics, is_sparse: bool) -> Callable[[Job, int, int]
     """Choose the kernel that fills histograms."""
     if is_sparse:
         return _fill_sparse
-    if statistics.dense.shape[1]:
-        return _filling(_add_any if statistics.single.size else _add_fours)
-    return _filling(_add_pairs if statistics.n_channels == 2 else _add_classes)
+    if statistics.dense.shape[1] == 0:
+        return _filling(_gather_singles, _add_singles)
+    if statistics.single.size:
+        return _filling(_gather_any, _add_any)
+    return _filling(_gather_fours, _add_fours)

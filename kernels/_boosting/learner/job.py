@@ -43,10 +43,14 @@ COUNTS = _record(
 
 
 class Statistics(NamedTuple):
-    """What each row adds to the channels: a number to each of the first, and to one of the rest."""
+    """What each row adds to the channels: a number to each of the first, and to one of the rest.
+
+    With `changes`, the root's histogram is kept, and gets only the rows that have changed.
+    """
 
     dense: Array  # (n_rows, a multiple of 4); if rows are counted, the last is the count
     single: Array  # (n_rows,) or empty: a number, with its class above `shift` bits
+    changes: Array  # (n_rows,) or empty: of those numbers, since the last tree
     n_dense: int  # the dense channels that the gain reads
     n_channels: int
     shift: int
@@ -76,13 +80,13 @@ class Scratch(NamedTuple):
     active: Array  # the channels that the node in hand uses
     sums: Array  # (4, channels) int64: what lies before a scan, the missing values, and two spare
     total: Array  # (channels + 1,) the node's sums, and its size
-    prefix: Array  # (channels + 1, columns) the sums on the left of each split, and their size
+    prefix: Array  # (channels + 4, columns) the sums on the left of each split; last, their size
     priced: Array  # (columns,) what the gain writes
     edges: Array  # (3, columns) the costs between bins, with NaN right and left; the bounds within
     lineup: Array  # ranks joined with rows, sorted
     cuts: Array  # (3, rows) the costs after each value of a lineup, likewise; and its rank
     cells: Array  # a histogram with a bin for each of those values
-    codes: Array  # (groups, rows) of a block of rows
+    places: Array  # (groups, rows) the cells of a block of rows
     block: Array  # their statistics
 
 
@@ -118,6 +122,7 @@ class Job(NamedTuple):
     results: Array  # (batch, 2, features) each one's least cost so far, and a bound for the rest
     histograms: Array  # (slots, bins * channels); the last ones hold parts
     free: Array  # slots
+    last_root: Array  # its histogram, if the statistics have `changes`
     members: Array  # (3, n_rows) uint32: the rows, node by node and rising; and two to work in
     owners: Array  # (n_rows + 1,) uint32: each row's node
     scratch: Scratch

@@ -3,17 +3,20 @@
 import math
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 from ..._runtime import Array, boolean, jit, signed, unsigned
 from ..._runtime.team import call
+from ..._runtime.vectors.float_bits import small_to_float
 from ..._runtime.vectors.folds import fold_min
-from ..._runtime.vectors.simd import load, maximum, minimum, splat, store
+from ..._runtime.vectors.simd import load, maximum, minimum, splat, store, transposed
 from ..presort import ROW
 from .gains import TINY
 from .histogram import add_row, clear
 from .job import LANES, Job, unpacked
 
 BEFORE, MISSING, SPARE, PASSED = range(4)  # in `Scratch.sums`
+OVERHANG = 8  # bins beyond a histogram's last, which may be read but never count
 
 
 @jit(inline=True)
@@ -28,28 +31,35 @@ def size_of(job: Job, worker: int, sums: Array) -> int:
 
 
 @jit(inline=True)
-def _running_sums(cells: Array, step: int, start: int, out: Array) -> None:
-    out[0] = total = start
-    for b in range(out.size - 1):
-        total += cells[unsigned(b * step)]
-        out[unsigned(b + 1)] = total
+def _running_sums(cells: Array, step: int, start: Any, n_bins: int, out: Array) -> None:
+    """Write four channels' sums to a row each, four bins at a time."""
+    for first in range(0, n_bins + 1, 4):
+        second = start + load(cells, first * step, 4)
+        third = second + load(cells, (first + 1) * step, 4)
+        fourth = third + load(cells, (first + 2) * step, 4)
+        for channel, sums in enumerate(transposed(start, second, third, fourth)):
+            store(out, channel * out.shape[1] + first, small_to_float(sums))
+        start = fourth + load(cells, (first + 3) * step, 4)
 
 
 @jit(inline=True)
 def _accumulate(job: Job, worker: int, cells: Array, n_bins: int) -> None:
     """Write the sums before each bin and after the last, and their sizes."""
-    prefix, before = job.scratch.prefix[worker], job.scratch.sums[worker, BEFORE]
-    width, n_channels, sizes = job.statistics.dense.shape[1], job.statistics.n_channels, prefix[-1]
-    if job.statistics.is_counted:
-        _running_sums(cells[width - 1 :], n_channels, before[width - 1], sizes[: n_bins + 1])
-    is_first = True
-    for c in job.scratch.active[worker, : job.scratch.focus[worker].n_active]:
-        _running_sums(cells[c:], n_channels, before[c], prefix[c, : n_bins + 1])
-        if c >= width and not job.statistics.is_counted:
-            for b in range(0, n_bins + 1, LANES):
-                own = load(prefix[c], b, LANES)
-                store(sizes, b, own if is_first else own + load(sizes, b, LANES))
-            is_first = False
+    prefix, statistics = job.scratch.prefix[worker], job.statistics
+    sums, sizes, width = job.scratch.sums[worker], prefix[-1], statistics.dense.shape[1]
+    # `BEFORE` is the first row of the sums, and lanes beyond the channels are ignored.
+    active, done = job.scratch.active[worker, : job.scratch.focus[worker].n_active], width
+    for c in range(0, width, 4):
+        _running_sums(cells[c:], statistics.n_channels, load(sums, c, 4), n_bins, prefix[c:])
+    for c in active:
+        if c >= done:
+            _running_sums(cells[c:], statistics.n_channels, load(sums, c, 4), n_bins, prefix[c:])
+            done = c + 4
+    for b in range(0, n_bins + 1, LANES):
+        size = load(prefix[width - 1], b, LANES) if statistics.is_counted else splat(0.0, LANES)
+        for c in active[: 0 if statistics.is_counted else active.size]:
+            size = size + load(prefix, c * prefix.shape[1] + b, LANES) if c >= width else size
+        store(sizes, b, size)
     store(sizes, n_bins + 1, splat(0.0, LANES))  # which marks no split
 
 
@@ -97,7 +107,8 @@ def scan_values(job: Job, worker: int, count: int) -> float:
     """Price a lineup as a histogram with a bin for each value. Count the values."""
     scratch, statistics, n_channels = job.scratch, job.statistics, job.statistics.n_channels
     lineup, cuts, cells = scratch.lineup[worker], scratch.cuts[worker], scratch.cells[worker]
-    sums, prefix, most = scratch.sums[worker], scratch.prefix[worker], cells.size // n_channels - 1
+    sums, prefix = scratch.sums[worker], scratch.prefix[worker]
+    most = cells.size // n_channels - OVERHANG
     places, width, shift = scratch.block[worker], statistics.dense.shape[1], statistics.shift
     start = n_values = 0
     while start < count:

@@ -10,13 +10,14 @@ import math
 from ..._runtime import Array, jit, signed, unsigned
 from ..._runtime.sorting import sort
 from ..._runtime.team import call, evaluate
+from ..._runtime.vectors.folds import fold_min
+from ..._runtime.vectors.simd import at_most, load, lowest_bit, minimum, splat, store
 from ..presort import GROUP, ROW
 from .histogram import add_row, add_to, clear
-from .job import NONE, Job, uniform
+from .job import LANES, NONE, Job, uniform
 from .scan import BEFORE, MISSING, PASSED, price_bins, size_of
 
 SORTING_COST = 16  # of lining up a row by sorting, over that of passing one in a bin
-_FEW = 24  # rows, which are sorted by counting
 
 
 @jit(inline=True)
@@ -56,19 +57,21 @@ def _price_edges(job: Job, worker: int, number: int, feature: int) -> tuple[floa
     (cells, first, n_bins), sums = _bins_of(job, number, feature), job.scratch.sums[worker]
     edges, mixed = job.scratch.edges[worker], job.table.mixed[first:]
     n_channels = job.statistics.n_channels
-    has_mixed, n_missing = False, 0
+    n_pure = n_missing = 0
     for c in range(n_channels):
         sums[BEFORE, c], sums[MISSING, c] = 0, cells[n_bins * n_channels + c]
         n_missing |= sums[MISSING, c]
     job.scratch.focus[worker].has_missing = n_missing != 0
-    for b in range(n_bins):
-        has_mixed |= mixed[b]
-    cost, bound = price_bins(job, worker, cells, n_bins, edges, signed(0), has_mixed), math.inf
+    while n_pure < n_bins and not mixed[n_pure]:
+        n_pure += 1
+    cost = price_bins(job, worker, cells, n_bins, edges, signed(0), n_pure < n_bins)
+    bounds = splat(math.inf, LANES)
     for b in range(n_bins):
         edges[2, b] = edges[2, b] if mixed[b] else math.inf
-    for b in range(n_bins if has_mixed else 0):
-        bound = edges[2, b] if edges[2, b] < bound else bound
-    return cost, bound
+    store(edges[2], n_bins, bounds)
+    for b in range(0, n_bins, LANES):
+        bounds = minimum(load(edges[2], b, LANES), bounds)
+    return cost, fold_min(bounds)
 
 
 @jit(internal=True)
@@ -89,17 +92,10 @@ def _line_up_node(job: Job, worker: int, number: int, feature: int) -> int:
     """Sort all of a node's rows, and count those that have a value. The others are summed."""
     table, node, lineup = job.table, job.nodes[number], job.scratch.lineup[worker]
     rows, ranks = job.members[0, node.start : node.stop], table.ranks[feature * table.n_rows :]
-    keys = job.scratch.block[worker] if rows.size <= _FEW else lineup
     count, sums = rows.size, job.scratch.sums[worker]
     for i in range(count):
-        keys[i] = signed(ranks[rows[i]]) << 32 | rows[i]
-    for i in range(count if count <= _FEW else 0):
-        place = 0
-        for j in range(count):
-            place += keys[j] < keys[i]
-        lineup[unsigned(place)] = keys[i]
-    if count > _FEW:
-        sort(lineup[:count], job.scratch.cuts[worker, 2, :count])
+        lineup[i] = signed(ranks[rows[i]]) << 32 | rows[i]
+    sort(lineup[:count], job.scratch.cuts[worker, 2, :count])
     n_present = table.starts[table.first_bins[feature + 1] - 1] - feature * table.n_rows
     clear(sums[BEFORE])
     clear(sums[MISSING])
@@ -136,35 +132,64 @@ def _scan(job: Job, worker: int, number: int, count: int, wanted: float) -> floa
     return best
 
 
+@jit(inline=True)
+def _add_bins(sums: Array, cells: Array, first: int, last: int) -> None:
+    for c in range(sums.size):
+        total = sums[c]
+        for b in range(first, last):
+            total += cells[unsigned(b * sums.size + c)]
+        sums[c] = total
+
+
+@jit(inline=True)
+def _next_bin(job: Job, worker: int, b: int, n_bins: int, limit: float, wanted: float) -> int:
+    """Find the first bin from b on whose bound is within a limit, or whose edge is wanted."""
+    edges, left = job.scratch.edges[worker], job.scratch.focus[worker].has_missing
+    for first in range(b, n_bins, LANES):
+        costs = minimum(load(edges[0], first, LANES), load(edges[left], first, LANES))
+        lanes = at_most(load(edges[2], first, LANES), limit) | at_most(costs, wanted)
+        if lanes:
+            return first + lowest_bit(lanes)
+    return n_bins
+
+
+@jit(inline=True)
+def _search_bins(
+    job: Job, worker: int, number: int, feature: int, limit: float, wanted: float
+) -> float:
+    """Scan the bins that can still win, as `_scan` would the whole feature."""
+    (cells, first, n_bins), edges = _bins_of(job, number, feature), job.scratch.edges[worker]
+    sums, starts, best, n_passed = job.scratch.sums[worker], job.table.starts[first:], math.inf, 0
+    clear(sums[PASSED])
+    b = _next_bin(job, worker, signed(0), n_bins, limit, wanted)
+    while b < n_bins:
+        if edges[2, b] <= limit:
+            _add_bins(sums[PASSED], cells, n_passed, b)
+            for c in range(sums.shape[1]):
+                sums[BEFORE, c] = sums[PASSED, c]
+            count, n_passed = _line_up_bin(job, worker, number, feature, first + b), b
+            cost = _scan(job, worker, number, count, wanted)
+            if cost <= wanted:
+                return cost
+            best, limit = min(best, cost), min(limit, cost)
+        if _takes(job, worker, number, edges, b, starts[b + 1] - 1 - starts[0], wanted):
+            break
+        b = _next_bin(job, worker, b + 1, n_bins, limit, wanted)
+    return best
+
+
 @jit(internal=True)
 def _search(job: Job, worker: int, number: int, feature: int, limit: float, wanted: float) -> float:
     """Give a feature's lowest cost, if that is below a `limit`, or do as `_scan`."""
-    table, node, edges = job.table, job.nodes[number], job.scratch.edges[worker]
-    size, n_channels = node.stop - node.start, job.statistics.n_channels
-    sums = job.scratch.sums[worker]
+    size = job.nodes[number].stop - job.nodes[number].start
     if size >= job.min_binned:
-        best, _ = _price_edges(job, worker, number, feature)
-        (cells, first, n_bins), n_entries = _bins_of(job, number, feature), 0
-        starts = table.starts[first:]
+        at_edges, _ = _price_edges(job, worker, number, feature)
+        (_, first, n_bins), n_entries = _bins_of(job, number, feature), 0
+        starts, bounds = job.table.starts[first:], job.scratch.edges[worker, 2]
         for b in range(n_bins):
-            n_entries += (starts[b + 1] - starts[b]) * (edges[2, b] <= limit)
-        if n_entries < SORTING_COST * size or table.row_starts.size:
-            before, n_passed = job.scratch.sums[worker, PASSED], 0
-            clear(before)
-            for b in range(n_bins):
-                if edges[2, b] <= limit:
-                    for passed in range(n_passed, b):
-                        add_to(before, cells[passed * n_channels :], signed(1))
-                    clear(sums[BEFORE])
-                    add_to(sums[BEFORE], before, signed(1))
-                    count, n_passed = _line_up_bin(job, worker, number, feature, first + b), b
-                    cost = _scan(job, worker, number, count, wanted)
-                    if cost <= wanted:
-                        return cost
-                    best, limit = min(best, cost), min(limit, cost)
-                if _takes(job, worker, number, edges, b, starts[b + 1] - 1 - starts[0], wanted):
-                    break
-            return best
+            n_entries += (starts[b + 1] - starts[b]) * (bounds[b] <= limit)
+        if n_entries < SORTING_COST * size or job.table.row_starts.size:
+            return min(at_edges, _search_bins(job, worker, number, feature, limit, wanted))
     return _scan(job, worker, number, _line_up_node(job, worker, number, feature), wanted)
 
 
@@ -200,6 +225,10 @@ def screen(job: Job, worker: int, number: int) -> None:
         call(job.steps.fill, job, worker, number)
     for part in range(node.first_part, node.first_part + node.n_parts - 1):
         add_to(job.histograms[node.histogram, span], job.histograms[part, span], signed(1))
+    if task.node == 0 and node.histogram != NONE and job.last_root.size:
+        last_root, cells = job.last_root[span], job.histograms[node.histogram, span]
+        for i in range(cells.size):
+            cells[i] = last_root[i] = last_root[i] + cells[i]
     if node.is_open:
         _screen_node(job, worker, task.node, first, last)
     if node.derived != NONE:
@@ -224,7 +253,7 @@ def first_tied(job: Job, number: int) -> int:
 @jit(inline=True)
 def _sum_left(job: Job, worker: int, number: int, left: Array) -> None:
     """Add up what a node's split sends left."""
-    table, node, n_channels = job.table, job.nodes[number], job.statistics.n_channels
+    table, node = job.table, job.nodes[number]
     lineup, feature = job.scratch.lineup[worker], node.feature
     offset = table.starts[table.first_bins[node.feature]]
     clear(left)
@@ -232,16 +261,13 @@ def _sum_left(job: Job, worker: int, number: int, left: Array) -> None:
         count = node.stop - node.start  # which are still lined up
     else:
         (cells, first, _), count = _bins_of(job, number, feature), 0
-        b = first
-        while (
-            table.starts[b + 1] - 1 - offset <= node.cut and b + 1 < table.first_bins[feature + 1]
-        ):
-            add_to(left, cells[(b - first) * n_channels :], signed(1))
+        b, last = first, table.first_bins[feature + 1] - 1
+        while b < last and table.starts[b + 1] - 1 - offset <= node.cut:
             b += 1
-        if table.starts[b] - offset <= node.cut and table.mixed[b]:
+        is_reached = table.starts[b] - offset <= node.cut
+        _add_bins(left, cells, signed(0), b - first + (is_reached and not table.mixed[b]))
+        if is_reached and table.mixed[b]:
             count = _line_up_bin(job, worker, number, feature, b)
-        elif table.starts[b] - offset <= node.cut:
-            add_to(left, cells[(b - first) * n_channels :], signed(1))
     for i in range(count):
         if lineup[i] >> 32 <= node.cut:
             add_row(left, signed(0), job.statistics, lineup[i] & ROW)

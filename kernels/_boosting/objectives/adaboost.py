@@ -16,13 +16,15 @@ from ..forest import Forest
 from ..learner import gains
 from ..learner.driver import Limits, make_job, play, statistics_for
 from ..learner.grower import has_room, new_leaves
-from ..learner.job import ROWS_PER_TASK, Job, fixed, n_blocks, rows_of
+from ..learner.job import ROWS_PER_TASK, Job, fixed, n_blocks, rows_of, unpacked
 from ..presort import Training
 
 _CHANCE_MARGIN = 1e-9
 _EPSILON = float(np.finfo(np.float64).eps)  # stands in for an error of 0, to keep votes finite
 _SMALLEST_WEIGHT = 1e-300  # no row drops out for good, and none turns subnormal and slow
 _LARGEST_EXPONENT = 700.0
+_HEADROOM_BITS = 3
+_LARGEST_LOG_WEIGHT = 40.0  # of all the rows, beyond which the weights are brought back to 1
 _PROGRESS = np.dtype([("weight", "f8"), ("total_vote", "f8"), ("is_over", "i8")])
 
 
@@ -58,11 +60,17 @@ def discrete_vote(error: float, n_classes: int, learning_rate: float, total_vote
 
 @jit()
 def _quantize(state: _State, worker: int, task: int) -> None:
-    """Each weight gets 1 unit more, so that no row counts as none."""
+    """Each weight gets 1 unit more, so that no row counts as none.
+
+    The scale moves in wide steps, so a weight that did not change mostly keeps its units.
+    """
     statistics, span = state.job.statistics, rows_of(state.job, task)
     labels, weights, single = state.labels[span], state.weights[span], statistics.single[span]
     shift, dense = statistics.shift, statistics.dense[span]
-    scale = 2.0 ** (shift - 2) / state.progress[0].weight
+    headroom = math.floor(math.log2(state.progress[0].weight) / _HEADROOM_BITS + 1) * _HEADROOM_BITS
+    scale, changes = math.ldexp(0.99, shift - 1 - headroom), statistics.changes[span]
+    for i in range(changes.size):
+        changes[i] = fixed(weights.flat[i] * scale) + 1 - unpacked(single[i], shift)[0]
     if weights.shape[1] == 1:
         for i in range(labels.size):
             single[i] = fixed(weights.flat[i] * scale) + 1 | signed(labels[i]) << shift
@@ -151,18 +159,24 @@ def _tally(job: Job) -> None:
 
 @jit(inline=True)
 def _update(state: _State) -> float:
-    """Multiply each weight by e to its cell's exponent, and give Z."""
-    job, progress, shift, total = state.job, state.progress[0], -math.inf, 0.0
-    tallies, factors = job.log.tallies[new_leaves(job)], state.factors
-    for cell in range(tallies.size):  # shifted, no exponent can overflow
-        shift = max(shift, factors.flat[cell]) if tallies.flat[cell] else shift
+    """Multiply each weight by e to its cell's exponent, up to a common factor, and give Z.
+
+    Where it can, that factor leaves the rows of the lowest exponent as they are.
+    """
+    job, progress, lowest, highest, total = state.job, state.progress[0], math.inf, -math.inf, 0.0
+    tallies, factors, before = job.log.tallies[new_leaves(job)], state.factors, progress.weight
     for cell in range(tallies.size):
-        factors.flat[cell] = math.exp(min(factors.flat[cell] - shift, 0.0)) / progress.weight
+        if tallies.flat[cell]:
+            lowest, highest = min(lowest, factors.flat[cell]), max(highest, factors.flat[cell])
+    is_safe = before >= 0.5 and math.log(before) + highest - lowest < _LARGEST_LOG_WEIGHT
+    shift, unit = (lowest, 1.0) if is_safe else (highest, before)
+    for cell in range(tallies.size):
+        factors.flat[cell] = math.exp(min(factors.flat[cell], highest) - shift) / unit
     run(job.team, state.kernels[2], state, n_blocks(job))
     for block in range(state.sums.size):
         total += state.sums[block]
     progress.weight = max(total, 1e-280)
-    return math.exp(min(shift + math.log(total), _LARGEST_EXPONENT))
+    return math.exp(min(shift + math.log(total * (unit / before)), _LARGEST_EXPONENT))
 
 
 @jit()
@@ -197,7 +211,10 @@ class AdaBooster:
         n_rows, n_classes, largest = len(codes), int(codes.max()) + 1, float(sample_weight.max())
         n_paired = n_classes if criterion is None and n_classes > 2 else 0
         check_fits(16 * n_rows * n_paired, "A weight for each row and class")
-        statistics = statistics_for(n_rows, n_paired, max(n_classes, 2), limits.min_leaf > 1)
+        is_counted, is_dense = limits.min_leaf > 1, training.table.codes.size > 0
+        # A discrete round changes only the rows that it missed: with two classes, under half.
+        has_changes = bool(criterion) and n_classes == 2 and is_dense and not is_counted
+        statistics = statistics_for(n_rows, n_paired, max(n_classes, 2), is_counted, has_changes)
         if statistics.is_counted:
             statistics.dense[:, -1] = copies
         gain = {

@@ -43,9 +43,9 @@ class Resampler:
         self._losses, self._work = np.empty((2, len(y)))
         self._guide, self._drawn = np.empty(len(y) + 2, np.uint32), np.empty(len(y), np.int64)
 
-    def draw(self, rng: np.random.RandomState) -> Array:
+    def draw(self, rng: np.random.Generator) -> Array:
         """Draw as many rows as there are, by their weights."""
-        return self._rows_at(rng.random_sample(len(self._weights)))
+        return self._rows_at(rng.random(len(self._weights)))
 
     def spread(self) -> Array:
         """Take each row as often as its weight says: with equal weights, once."""

@@ -24,6 +24,19 @@ def bits_of(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
+def small_to_float(typing: Any, vector: Any) -> Any:
+    """Convert int64 lanes from 0 to 2 ** 52 to float64. AVX2 has no instruction for that."""
+    result = Vector(types.float64, vector.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        floats, bits = context.get_value_type(result), values[0].type(1075 << 52)
+        shifted = builder.bitcast(builder.add(values[0], bits), floats)
+        return builder.fsub(shifted, floats(2.0**52))
+
+    return result(vector), generate
+
+
+@intrinsic
 def sort_keys(typing: Any, vector: Any) -> Any:
     """Give the bits of non-negative float32 lanes as uint32, each ending in its lane's number."""
 

@@ -252,6 +252,22 @@ def four(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @intrinsic
+def transposed(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Take four vectors of four lanes as the rows of a matrix, and give its columns."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        top, bottom = (
+            [shuffle(builder, values[i], [j, j + 4, j + 2, j + 6], values[i + 1]) for j in (0, 1)]
+            for i in (0, 2)
+        )
+        halves = [0, 1, 4, 5], [2, 3, 6, 7]
+        columns = [shuffle(builder, top[j], half, bottom[j]) for half in halves for j in (0, 1)]
+        return context.make_tuple(builder, signature.return_type, columns)
+
+    return types.UniTuple(a, 4)(a, a, a, a), generate
+
+
+@intrinsic
 def stretch(typing: Any, vector: Any) -> Any:
     """Repeat each lane in place, eight times."""
     lanes = [i // 8 for i in range(8 * vector.lanes)]
