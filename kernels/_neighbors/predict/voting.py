@@ -16,6 +16,7 @@ from ..._runtime import Array, Parallel, ceil_div, claim, jit, signed, unsigned,
 
 _UNIFORM = np.empty((0, 0))
 _QUERIES_PER_TASK = 1024
+_TALLY, _RANK, _TIED, _LISTED = range(4)  # rows of scratch, each with a cell for every label
 _SAFE_SUM = 1e-280  # a sum above this has lost nothing that matters to underflow
 
 
@@ -102,6 +103,43 @@ def inverse_distances(distances: Array) -> Array:
     return out
 
 
+@jit(inline=True)
+def _start_count(votes: Votes, query: int, labels: Array, end: int, step: int, out: Array) -> None:
+    """Clear the tallies of the first places' labels, and rank those by `step` times their place."""
+    place = end
+    for i in range(end - 1, -1, -1):
+        at, label = unsigned(i), labels[unsigned(votes.indices[query, unsigned(i)])]
+        is_tied = step and votes.distances.size and i + 1 < end
+        is_tied = is_tied and votes.distances[query, at] == votes.distances[query, i + 1]
+        place = place if is_tied else i
+        out[_TALLY, unsigned(label)], out[_RANK, unsigned(label)] = 0.0, place * step + label
+
+
+@jit(internal=True)
+def _count_tie(votes: Votes, query: int, labels: Array, tie: tuple[int, int], out: Array) -> int:
+    """Add up the weight of each label within a tie. List those labels, and count them."""
+    n_labels, neighbors = 0, votes.indices[query]
+    for i in range(*tie):
+        out[_TIED, labels[neighbors[i]]] = -1.0
+    for i in range(*tie):
+        label = labels[neighbors[i]]
+        out[_LISTED, n_labels], n_labels = label, n_labels + (out[_TIED, label] < 0)
+        out[_TIED, label] = max(out[_TIED, label], 0.0) + _weight(votes, query, i)
+    return n_labels
+
+
+@jit(inline=True)
+def _winner_of_shares(counts: Array, n_labels: int, leader: int, size: int, n_places: int) -> int:
+    """Share so many places among a tie. Comparing tallies times its size keeps them whole."""
+    most = counts[_TALLY, leader] * size
+    for j in range(n_labels):
+        label = int(counts[_LISTED, j])
+        tally = counts[_TALLY, label] * size + counts[_TIED, label] * n_places
+        if tally > most or (tally == most and counts[_RANK, label] < counts[_RANK, leader]):
+            leader, most = label, tally
+    return leader
+
+
 @Parallel
 @jit(internal=True)
 def _elect(
@@ -114,51 +152,29 @@ def _elect(
     scratch: Array,
     out: Array,
 ) -> None:
-    """Tallies are compared times t, which keeps those of equal weights whole."""
-    tallies, ranks, tied = scratch[worker, 0], scratch[worker, 1], scratch[worker, 2]
-    by_place = ties_to_nearest * len(ranks)
+    counts = scratch[worker]
+    tallies, ranks, step = counts[_TALLY], counts[_RANK], ties_to_nearest * counts.shape[1]
     for task in claim(queue):
         for query in _queries_of(task, votes):
-            neighbors = votes.indices[query]
-            for i in range(_tie_around(votes, query, ks[-1] - 1)[1]):
-                label = labels[neighbors[i]]
-                tallies[label], tied[label], ranks[label] = 0.0, 0.0, math.inf
-            winner, most, column, start = 0, -1.0, 0, 0
-            while column < ks.size:
-                stop, n_labels = _tie_around(votes, query, start)[1], 0
-                if stop == start + 1:  # which is the same as below, and twice as fast
-                    label = unsigned(labels[unsigned(neighbors[start])])
-                    ranks[label] = rank = min(ranks[label], start * by_place + signed(label))
-                    tallies[label] = tally = tallies[label] + _weight(votes, query, start)
-                    wins = (tally > most) | ((tally == most) & (rank < ranks[unsigned(winner)]))
-                    winner, most = (signed(label), tally) if wins else (winner, most)
-                    out[query, column] = winner
-                    start, column = stop, column + (stop == ks[column])
-                    continue
-                for i in range(start, stop):
-                    label = labels[neighbors[i]]
-                    scratch[worker, 3, n_labels] = label  # listed at most twice
-                    is_first_vote = tied[label] == 0 and _weight(votes, query, i) > 0
-                    n_labels += is_first_vote or ranks[label] == math.inf
-                    ranks[label] = min(ranks[label], start * by_place + label)
-                    tied[label] += _weight(votes, query, i)
-                while True:  # for each k within the tie, and then for all of it
-                    k = min(ks[column], stop) if column < ks.size else stop
-                    size, places = (stop - start, k - start) if k < stop else (1, 1)
-                    leader, peak = winner, most * size
-                    for j in range(n_labels):
-                        label = int(scratch[worker, 3, j])
-                        tally = tallies[label] * size + tied[label] * places
-                        if tally > peak or (tally == peak and ranks[label] < ranks[leader]):
-                            leader, peak = label, tally
-                    if column < ks.size and k == ks[column]:
-                        out[query, column], column = leader, column + 1
-                    if k == stop:
-                        break
-                winner, most, start = leader, peak, stop
-                for j in range(n_labels):
-                    label = int(scratch[worker, 3, j])
-                    tallies[label], tied[label] = tallies[label] + tied[label], 0.0
+            neighbors, end = votes.indices[query], _tie_around(votes, query, ks[-1] - 1)[1]
+            _start_count(votes, query, labels, end, step, counts)
+            leader, most, rank = signed(labels[neighbors[0]]), -1.0, 0.0
+            n_counted = n_labels = start = stop = 0
+            for column, k in enumerate(ks):
+                if k > stop:
+                    start, stop = _tie_around(votes, query, k - 1)
+                    n_labels = (
+                        _count_tie(votes, query, labels, (start, stop), counts) if k < stop else 0
+                    )
+                for i in range(unsigned(n_counted), unsigned(start if k < stop else k)):
+                    label = labels[unsigned(neighbors[i])]
+                    at, n_counted = unsigned(label), n_counted + 1
+                    tallies[at] = tally = tallies[at] + _weight(votes, query, i)
+                    if (tally > most) | ((tally == most) & (ranks[at] < rank)):
+                        leader, most, rank = label, tally, ranks[at]
+                out[query, column] = _winner_of_shares(
+                    counts, n_labels * (k < stop), leader, stop - start, k - start
+                )
 
 
 def elect(
@@ -166,7 +182,7 @@ def elect(
 ) -> Array:
     """Give the winning class, shaped (n_queries, len(ks))."""
     out = np.empty((len(votes.indices), len(ks)), np.int32)
-    scratch = np.empty((n_threads, 4, 2 * n_classes + 8))
+    scratch = np.empty((n_threads, 4, n_classes + 8))
     _run(_elect, votes, n_threads, labels, ks, tie_break == "nearest", scratch, out)
     return out
 
