@@ -5,11 +5,11 @@ from functools import wraps
 from inspect import cleandoc, signature
 from typing import Any, ClassVar, TypeVar, cast
 
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from ._sklearn import check_params
+from ._sklearn import WithCachedNames, check_params
 from ._validation import natural_labels
 from .kernels._runtime import Lock
 
@@ -96,7 +96,7 @@ def require(condition: object, what: str) -> None:
         raise ValueError(f"The stored model is inconsistent: {what}.")
 
 
-class Estimator(BaseEstimator):
+class Estimator(WithCachedNames):
     """Stores what was learned; whatever suits only this CPU or this release is rebuilt."""
 
     _learned: ClassVar[tuple[str, ...]] = ()  # the first is set by every fit

@@ -3,9 +3,11 @@
 None of them has a public equal.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
 from sklearn.utils import _safe_indexing as safe_indexing
 from sklearn.utils._mask import _get_mask as missing_mask
@@ -33,6 +35,15 @@ __all__ = [
     "safe_indexing",
     "validate_parameter_constraints",
 ]
+
+
+class WithCachedNames(BaseEstimator):
+    """Reads its signature once, and not in each `get_params`, which would slow a small fit."""
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        return super()._get_param_names()
 
 
 def tree_from(state: dict[str, Any], n_features: int) -> Any:

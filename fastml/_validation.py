@@ -123,7 +123,10 @@ def learner_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
 
 def take(X: Any, rows: Array | None, axis: int = 0) -> Any:
     """Select rows of anything from `indexable_rows`; None selects all."""
-    return X if rows is None else safe_indexing(X, rows, axis=axis)
+    if rows is None:
+        return X
+    # scikit-learn first asks whether an array is any kind of data frame, which is slow.
+    return X[rows] if type(X) is np.ndarray and not axis else safe_indexing(X, rows, axis=axis)
 
 
 def targets_for(X: Any, y: Any, *, multi_output: bool = False, name: str = "y") -> Array:

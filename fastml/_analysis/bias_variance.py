@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -19,7 +18,7 @@ from .._validation import group_codes
 from ..kernels._runtime import Array
 from .data import checked_sample, noise_bound, prepare
 from .decomposition import Decomposition, Totals, between_halves, totals_for
-from .engine import play_fresh, run_resamples, run_rounds
+from .engine import Resampled, play_fresh, run_rounds
 from .predictors import Problem
 from .reading import caption, reading, table
 from .recipes import are_compiled, cap_neighbors, recipes_of, settings_of
@@ -218,12 +217,12 @@ class BiasVariance(Estimator):
                 f"Each training set has {n_drawn} rows, so a larger n_neighbors takes them all."
             )
             warnings.warn(message, stacklevel=3)
-        recipes = recipes_of(settings, self.param_name, not squared)
-        n_rounds = self._rounds_for(totals)
-        draws = islice(pool.pairs(n_drawn, rng), n_rounds)
-        run_resamples(recipes, problem, draws, n_rounds, totals, self.n_jobs, self.verbose)
+        problem = replace(problem, n_fewest=max(min(n_drawn, pool.most(4)), 0))
+        rounds = Resampled(recipes_of(settings, self.param_name, not squared), problem, self.n_jobs)
+        rounds.run(pool.pairs(n_drawn, rng), self._rounds_for(totals), totals, self.verbose)
         errors = totals.squared_errors(totals.per_point(), None if has_test_set else groups)
-        errors += self._errors_of_rows(settings, problem, truth, pool, totals.by_round(), rng)
+        by_pair = totals.by_round()
+        errors += self._errors_of_rows(settings, problem, rounds, truth, pool, by_pair, rng)
 
         note = "Noise cannot be read from one sample: it is inside the bias."
         if isinstance(self.noise, str):
@@ -244,30 +243,23 @@ class BiasVariance(Estimator):
         self,
         settings: list[Any],
         problem: Problem,
+        rounds: Resampled,
         truth: Array,
         pool: Pool,
         by_pair: Array,
         rng: np.random.Generator,
     ) -> Array:
         """Give the squared errors that come from having just these training rows."""
-        size, bound = min(problem.n_drawn or 0, pool.most(4)), by_pair.var(axis=1)
+        size, bound = problem.n_fewest or 0, by_pair.var(axis=1)
         if size < 2:
             return bound
-        cap_neighbors(settings, size, len(problem.y))
-        recipes = recipes_of(settings, self.param_name, problem.classes is not None)
+        if cap_neighbors(settings, size, len(problem.y)):
+            recipes = recipes_of(settings, self.param_name, problem.classes is not None)
+            rounds = Resampled(recipes, replace(problem, n_drawn=size), self.n_jobs)
         totals, per_halving = totals_for(truth, len(settings), paired=True), 4 * _PAIRS_PER_HALF
         n_rounds = per_halving * max(self.n_rounds // (2 * per_halving), _MIN_HALVINGS)
-        draws = islice(pool.halves(size, _PAIRS_PER_HALF, rng), n_rounds)
         try:
-            run_resamples(
-                recipes,
-                replace(problem, n_drawn=size),
-                draws,
-                n_rounds,
-                totals,
-                self.n_jobs,
-                self.verbose,
-            )
+            rounds.run(pool.halves(size, _PAIRS_PER_HALF, rng), n_rounds, totals, self.verbose)
         except ValueError:  # the estimator needs more rows
             return bound
         halved = totals.by_round()

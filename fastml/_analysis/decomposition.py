@@ -127,10 +127,9 @@ class SquaredTotals(Totals):
             counts += mask[:, 0]
             step = (values - self._means) * mask  # Welford's update, which does not cancel
             self._means += step / np.maximum(counts, 1)[:, np.newaxis]
-            self._squares += step * (values - self._means)
-            sums[0, r] = ((values - self._truth) ** 2 * mask).sum(axis=0)
-        for r, (values, mask) in enumerate(zip(predictions, scored[..., np.newaxis], strict=True)):
-            sums[1, r] = ((values - self._means) ** 2 * mask).sum(axis=0)
+            squares = step * (values - self._means)
+            self._squares += squares
+            sums[:, r] = ((values - self._truth) ** 2 * mask).sum(axis=0), squares.sum(axis=0)
         return sums
 
     def _terms(self) -> tuple[Array, Array, Array]:

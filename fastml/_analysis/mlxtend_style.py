@@ -9,7 +9,7 @@ from sklearn.base import is_regressor
 
 from .data import checked_sample, prepare
 from .decomposition import totals_for
-from .engine import run_resamples
+from .engine import Resampled
 from .predictors import Draw
 from .recipes import recipes_of, settings_of
 
@@ -69,13 +69,8 @@ def bias_variance_decomp(
     totals = totals_for(truth, 1, paired=False)
     settings = settings_of(estimator, None, None, len(set(train[1].tolist())))
     draws = (Draw(rng.randint(n_rows, size=n_rows), None, None) for _ in range(num_rounds))
-    run_resamples(
-        recipes_of(settings, None, loss != "mse", refits=bool(fit_params)),
-        problem,
-        draws,
-        num_rounds,
-        totals,
-    )
+    recipes = recipes_of(settings, None, loss != "mse", refits=bool(fit_params))
+    Resampled(recipes, problem).run(draws, num_rounds, totals, False)
     terms = totals.per_point()
     variance = terms.variance if totals.is_squared else totals.disagreement()
     return float(terms.loss.mean()), float(terms.bias.mean()), float(variance.mean())

@@ -1,12 +1,13 @@
 """Predicts the test points from one resample: by refitting, or by an equivalent shortcut."""
 
-import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import gammainccinv
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
@@ -16,12 +17,14 @@ from .._boosting.training import first_rounds, tree_booster, tree_rounds
 from .._boosting.trees import ensemble_of, winners
 from .._groups import fit_grouped
 from .._learners import seeded_clone
-from .._neighbors.sharing import completed, distinct_rows, some_of
+from .._neighbors.sharing import completed, distinct_rows
 from .._neighbors.weighting import weigh_neighbors
 from .._validation import any_rows, label_codes, numeric_targets, query_rows, take
 from ..kernels._boosting import presort, select_rows
 from ..kernels._neighbors import Neighbors, average, elect, walk
 from ..kernels._runtime import Array, check_finite, one_thread
+
+_SPARE = 7  # places for rows that tie with the k-th, which most lists do not outgrow
 
 
 class Draw(NamedTuple):
@@ -40,13 +43,10 @@ class Problem:
     y: Array
     X_test: Any
     classes: Array | None  # None under squared loss
-    n_drawn: int | None  # None if the one draw is the `whole`
+    n_drawn: int | None  # None if the one draw takes each row once
     fit_params: dict[str, Any] = field(default_factory=dict)
     groups: Array | None = None
-
-    def whole(self, seed: int | None) -> Draw:
-        """Give the round that trains on each row once, and predicts every point."""
-        return Draw(np.arange(len(self.y)), None, seed)
+    n_fewest: int | None = None  # if some rounds draw fewer rows
 
 
 class Predictor(ABC):
@@ -56,8 +56,8 @@ class Predictor(ABC):
         self._estimator, self._values, self._problem = estimator, values, problem
 
     @abstractmethod
-    def predict(self, draw: Draw) -> Array:
-        """Give numbers, or class numbers, shaped (points, values)."""
+    def predict(self, draws: list[Draw]) -> Iterable[Array]:
+        """Give numbers, or class numbers, shaped (points, values), for each draw."""
 
 
 class Refitting(Predictor):
@@ -92,8 +92,11 @@ class Refitting(Predictor):
             return numeric_targets(values.reshape(-1, 1), "The prediction")
         return label_codes(classes, values)[:, np.newaxis]
 
-    def predict(self, draw: Draw) -> Array:
-        """Fit, and predict."""
+    def predict(self, draws: list[Draw]) -> Iterable[Array]:
+        """Fit and predict, for each draw in turn."""
+        return map(self._refit, draws)
+
+    def _refit(self, draw: Draw) -> Array:
         model, X, y, points = self._inputs(draw)
         self._fit(model, X, y, draw)
         return self._column(model.predict(points), points.shape[0])
@@ -102,7 +105,7 @@ class Refitting(Predictor):
 class Truncating(Refitting):
     """Boosting whose rounds do not take counts for weights: every length from one refit."""
 
-    def predict(self, draw: Draw) -> Array:
+    def _refit(self, draw: Draw) -> Array:
         """Fit the longest, and read the others off its stages."""
         model, X, y, points = self._inputs(draw)
         model.set_params(n_estimators=max(self._values), n_jobs=1, verbose=False).fit(X, y)
@@ -134,28 +137,26 @@ class Walking(Predictor):
         firsts, self._sets = distinct_rows(queries)
         self._queries, self._shares = queries[firsts], estimator.distance_ties == "share"
         self._model.fit(rows, problem.y)
-        # Deep enough that about one list in 100,000 runs out.
-        depth = int((k + 4 * math.sqrt(k) + 8) * n_rows / n_drawn) if problem.n_drawn else k
-        for some in (self._queries[:: len(firsts) // 64 + 1], self._queries):
-            deep = Neighbors(*self._model.kneighbors(some, min(depth + 1, n_rows)))
-            self._has_ties = self._shares & (deep.distances[:, 1:] == deep.distances[:, :-1]).any(1)
-            depth *= 1 + bool(problem.n_drawn and self._has_ties.any())  # as the sample shows
-        width = deep.indices.shape[1]
-        self._deep = Neighbors(*(each[:, : width - (width < n_rows)].copy() for each in deep))
+        # The drawn rows in a list are about Poisson. At this depth, one list in all runs out.
+        depth = gammainccinv(k, 1 / (len(firsts) + 1)) * n_rows / (problem.n_fewest or n_drawn)
+        depth = min(int(depth if problem.n_drawn else k) + 1, n_rows)
+        self._deep = Neighbors(*self._model.kneighbors(self._queries, max(depth, k)))
         self._classes = problem.classes
         if self._classes is None:
             self._targets = numeric_targets(problem.y)[:, np.newaxis]
         else:
             self._labels = label_codes(self._classes, problem.y).astype(np.int32)
 
-    def _neighbors(self, counts: Array, points: Array, k: int) -> Neighbors:
-        (neighbors, short), depth = walk(self._deep, points, counts, k), self._deep.indices.shape[1]
-        (pending,) = np.nonzero(short)
+    def _neighbors(self, counts: Array, pairs: Array, width: int) -> Neighbors:
+        (draws, sets), k = np.divmod(pairs, len(self._deep.indices)), int(self._ks[-1])
+        neighbors, short = walk(self._deep, sets, draws, counts, k, width)
+        (pending,), depth = np.nonzero(short), self._deep.indices.shape[1]
         while pending.size:
-            depth = min(max(4 * depth, 2 * k), len(counts))
+            depth = min(4 * max(depth, width), counts.shape[1])
+            asked, lists = np.unique(sets[pending], return_inverse=True)
             with one_thread():
-                deeper = Neighbors(*self._model.kneighbors(self._queries[points[pending]], depth))
-            found, short = walk(deeper, np.arange(len(pending)), counts, k)
+                deeper = Neighbors(*self._model.kneighbors(self._queries[asked], depth))
+            found, short = walk(deeper, lists, draws[pending], counts, k, width)
             neighbors.distances[pending], neighbors.indices[pending] = found
             pending = pending[short]
         return neighbors
@@ -166,24 +167,21 @@ class Walking(Predictor):
             return average(votes, self._targets, self._ks, 1)[:, :, 0]
         return elect(votes, self._labels, len(self._classes), self._ks, self._model.tie_break, 1)
 
-    def predict(self, draw: Draw) -> Array:
-        """Vote among the drawn rows. Copies of one row need not share places."""
-        sets, k = take(self._sets, draw.points), int(self._ks[-1])
-        counts = np.bincount(draw.rows, minlength=self._model.n_samples_fit_).astype(np.int32)
-        is_asked = np.bincount(sets, minlength=len(self._has_ties)) > 0
-        out = np.empty((len(is_asked), len(self._ks)), float if self._classes is None else np.int32)
-        plain = np.flatnonzero(is_asked & ~self._has_ties)
-        neighbors, short = walk(self._deep, plain, counts, k)
-        out[plain[~short]] = self._vote(some_of(neighbors, ~short) if short.any() else neighbors, 0)
-        is_asked[plain[~short]], most = False, len(draw.rows) if self._shares else k
-        search = partial(self._neighbors, counts)
-        for some, lists in completed(search, np.flatnonzero(is_asked), k, k + 8 + k // 4, most):
+    def predict(self, draws: list[Draw]) -> Iterator[Array]:
+        """Vote among the drawn rows, once for each pair of a draw and a distinct point."""
+        n_sets, k = len(self._deep.indices), int(self._ks[-1])
+        counts = np.empty((len(draws), self._model.n_samples_fit_), np.int32)
+        is_asked = np.zeros((len(draws), n_sets), bool)
+        sets = [take(self._sets, draw.points) for draw in draws]
+        for i, draw in enumerate(draws):
+            counts[i] = np.bincount(draw.rows, minlength=counts.shape[1])
+            is_asked[i][sets[i]] = True
+        out = np.empty((is_asked.size, len(self._ks)), float if self._classes is None else np.int32)
+        search, most = partial(self._neighbors, counts), len(draws[0].rows) if self._shares else k
+        for some, lists in completed(search, np.flatnonzero(is_asked), k, k + _SPARE, most):
             out[some] = self._vote(lists, k * self._shares)
-        return (
-            out[sets]
-            if np.array_equal(self._places, range(len(self._ks)))
-            else out[sets][:, self._places]
-        )
+        for i, each in enumerate(sets):
+            yield out[i * n_sets :].take(each, 0).take(self._places, 1)
 
 
 class Staging(Predictor):
@@ -201,8 +199,11 @@ class Staging(Predictor):
         self._codes = label_codes(problem.classes, problem.y)
         self._training = presort(self._X, len(problem.classes), n_threads)
 
-    def predict(self, draw: Draw) -> Array:
+    def predict(self, draws: list[Draw]) -> Iterable[Array]:
         """Boost on the drawn rows, and add up the votes in stages."""
+        return map(self._stages, draws)
+
+    def _stages(self, draw: Draw) -> Array:
         counts, real = np.bincount(draw.rows), self._model.algorithm == "real"
         rows = np.flatnonzero(counts)
         present, codes = np.unique(self._codes[rows], return_inverse=True)

@@ -1,5 +1,6 @@
 """Finds the quickest predictor that gives what refitting under each setting would."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -66,13 +67,13 @@ class _Ending(BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         problem = replace(self.problem_, X_test=X)
-        return make_predictor([self.recipe], problem, 1).predict(problem.whole(self.seed))
+        return predict_whole([self.recipe], problem, self.seed)
 
 
 class _Afresh(Refitting):
     """A shortcut within each round, after any transformers have been fitted to its rows."""
 
-    def predict(self, draw: Draw) -> Array:
+    def _refit(self, draw: Draw) -> Array:
         model, X, y, points = self._inputs(draw)
         last, prefix = _final_step(model)
         shortcut = _shortcut(last, self._problem.classes is not None)
@@ -86,8 +87,8 @@ class _SideBySide(Predictor):
     def __init__(self, predictors: list[Predictor]) -> None:
         self._predictors = predictors
 
-    def predict(self, draw: Draw) -> Array:
-        return np.hstack([predictor.predict(draw) for predictor in self._predictors])
+    def predict(self, draws: list[Draw]) -> Iterable[Array]:
+        return map(np.hstack, zip(*(each.predict(draws) for each in self._predictors), strict=True))
 
 
 def _parts(estimator: Any) -> list[Any]:
@@ -157,3 +158,10 @@ def make_predictor(recipes: list[Recipe], problem: Problem, n_threads: int) -> P
         for kind, estimator, values in recipes
     ]
     return predictors[0] if len(predictors) == 1 else _SideBySide(predictors)
+
+
+def predict_whole(recipes: list[Recipe], problem: Problem, seed: int | None) -> Array:
+    """Train on each row once, and predict every point."""
+    draw = Draw(np.arange(len(problem.y)), None, seed)
+    (predictions,) = make_predictor(recipes, problem, 1).predict([draw])
+    return predictions

@@ -81,7 +81,7 @@ def test_a_list_that_runs_out_is_searched_deeper(rng):
     problem = predictors.Problem(X, y, X[[0, 1999]], None, 2000)
     draw = predictors.Draw(np.repeat([1990, 1995], 1000), None, 0)
     predictor = predictors.Walking(KNeighborsRegressor(), [3], problem, 1)
-    assert_allclose(predictor.predict(draw)[:, 0], y[[1990, 1995]])
+    assert_allclose(next(predictor.predict([draw]))[:, 0], y[[1990, 1995]])
 
 
 def test_knn_variance_is_the_noise_over_k():
