@@ -54,7 +54,7 @@ def share_of_direct(word, rows, queries, p=2, metric="minkowski", k=5):
     """Count a searcher's exact distances, as a share of one to every row."""
     searcher = named(word, rows, p, metric)
     if isinstance(searcher, TreeSearcher):
-        searcher._own_prices = 16.0, 1.0  # so that its cost counts boxes and rows
+        searcher.prices = 16.0, 1.0  # so that its cost counts boxes and rows
         return searcher.search(queries, k_best(len(queries), k), 1) / (len(queries) * len(rows))
     with exact_distances() as counts:
         search(searcher, queries, k)

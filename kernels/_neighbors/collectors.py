@@ -59,23 +59,22 @@ class Collector(NamedTuple):
         """Allocate new lists for some of the queries."""
         shape = len(self.counts[lists]), self.indices.shape[1]
         radii = self.radii if self.k else self.radii[lists]
-        return Collector(
-            *_empty(shape), self.k, radii, self.allowed if allowed is None else allowed
-        )
+        return _empty(*shape, self.k, radii, self.allowed if allowed is None else allowed)
 
 
-def _empty(shape: tuple[int, int]) -> tuple[Array, Array, Array]:
-    return np.empty(shape), np.empty(shape, np.int64), np.zeros(shape[0], np.int64)
+def _empty(n_lists: int, capacity: int, k: int, radii: Array, allowed: Array) -> Collector:
+    distances, indices = np.empty((n_lists, capacity)), np.empty((n_lists, capacity), np.int64)
+    return Collector(distances, indices, np.zeros(n_lists, np.int64), k, radii, allowed)
 
 
 def k_best(n_lists: int, k: int, allowed: Array = ALL_ROWS) -> Collector:
     """Allocate lists of the k nearest rows."""
-    return Collector(*_empty((n_lists, k)), k, _NO_RADII, allowed)
+    return _empty(n_lists, k, k, _NO_RADII, allowed)
 
 
 def within_radius(radii: Array, capacity: int, allowed: Array = ALL_ROWS) -> Collector:
     """Allocate lists of the rows within some radii."""
-    return Collector(*_empty((len(radii), capacity)), 0, radii, allowed)
+    return _empty(len(radii), capacity, 0, radii, allowed)
 
 
 @jit(inline=True)

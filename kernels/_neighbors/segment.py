@@ -84,7 +84,7 @@ class Segment:
         self._table, self._is_dense = Table(rows, metric), kinds == [Direct]
         self._plans = [plan for kind in kinds for plan in kind.plans(self._table)]
         self._built: dict[str, Searcher] = {}
-        self._routes: dict[Demand, list[tuple[Plan, float]]] = {}
+        self._routes: dict[tuple[int, int, bool], list[tuple[Plan, float]]] = {}
         self._resting: dict[str, int] = {}  # until so many queries
         self._n_calls = self._n_queries = 0
         self._next_review = 0.0 if self._is_dense else math.inf
@@ -105,15 +105,15 @@ class Segment:
         self, queries: Any, collector: Collector, n_waiting: int, length: int, n_threads: int
     ) -> None:
         """Fill lists of about a `length`, for the first of so many queries that are waiting."""
-        size, metric = len(collector.counts), self._table.metric
+        size, allowed = len(collector.counts), collector.allowed
         if self._is_dense:
             # Where few rows are allowed, screening all of them would cost more than reading those.
-            n_allowed = np.count_nonzero(collector.allowed)
-            are_few = n_allowed * (4 + 32 / size) < collector.allowed.size
+            are_few = allowed.size and np.count_nonzero(allowed) * (4 + 32 / size) < allowed.size
             if are_few and size >= _MIN_QUERIES_TO_GATHER:
-                InBlocks(Table(self.rows, metric), n_threads).search(queries, collector, n_threads)
+                blocks = InBlocks(Table(self.rows, self._table.metric), n_threads)
+                blocks.search(queries, collector, n_threads)
                 return
-            queries = metric.prepared(dense(queries))
+            queries = self._table.metric.prepared(dense(queries))
             if are_few:
                 self._searcher(self._plans[-1], n_threads).search(queries, collector, n_threads)
                 return
@@ -141,12 +141,12 @@ class Segment:
 
     def _route(self, size: int, length: int, has_radius: bool) -> list[tuple[Plan, float]]:
         """Look up the searchers to try. Batches within a factor of two share their route."""
-        batch = Demand(1, 1 << size.bit_length() - 1, 1 << length.bit_length() - 1, has_radius)
-        routes = self._routes
-        if batch not in routes:
+        key, routes = (size.bit_length(), length.bit_length(), has_radius), self._routes
+        if key not in routes:
+            batch = Demand(1, 1 << key[0] - 1, 3 << key[1] >> 2, has_radius)
             ready = [plan for plan in self._plans if plan.streams or not plan.setup]
-            routes[batch] = planner.route(ready, self._table, batch)
-        return routes[batch]
+            routes[key] = planner.route(ready, self._table, batch)
+        return routes[key]
 
     def _searcher(self, plan: Plan, n_threads: int) -> Searcher:
         if (searcher := self._built.get(plan.name)) is None:

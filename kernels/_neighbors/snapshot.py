@@ -9,6 +9,7 @@ import numpy as np
 from .._runtime import (
     MAX_ROWS,
     Array,
+    Once,
     as_indices,
     ceil_div,
     check_finite,
@@ -42,6 +43,18 @@ class _Entry(NamedTuple):
     @property
     def mask(self) -> Array:
         return self.allowed if self.allowed.size else np.ones(self.segment.n_rows, bool)
+
+    def lists_like(self, out: Collector) -> Collector:
+        capacity = min(out.indices.shape[1], self.n_allowed)
+        if out.k:
+            return k_best(len(out.counts), capacity, self.allowed)
+        return within_radius(out.radii, capacity, self.allowed)
+
+    def search(
+        self, queries: Any, lists: Collector, n_waiting: int, length: int, n_threads: int
+    ) -> Collector:
+        self.segment.search(queries, lists, n_waiting, min(length, self.n_allowed), n_threads)
+        return lists
 
 
 def _entry(segment: Segment, first: int, allowed: Array = ALL_ROWS) -> _Entry:
@@ -91,7 +104,7 @@ class Snapshot:
         is_masked = any(entry.allowed.size for entry in self.entries)
         return np.concatenate([entry.mask for entry in self.entries]) if is_masked else None
 
-    @property
+    @Once
     def n_allowed(self) -> int:
         """Count them."""
         return sum(entry.n_allowed for entry in self.entries)
@@ -175,16 +188,16 @@ class Snapshot:
     ) -> None:
         """Fill a list for each query of a chunk."""
 
-        def search(entry: _Entry, lists: Collector) -> Collector:
-            entry.segment.search(queries, lists, n_waiting, min(length, entry.n_allowed), n_threads)
-            return lists
-
         try:
             if len(self.entries) == 1 and (only := self.entries[0]).n_allowed:
-                search(only, out._replace(allowed=only.allowed) if only.allowed.size else out)
+                lists = out._replace(allowed=only.allowed) if only.allowed.size else out
+                only.search(queries, lists, n_waiting, length, n_threads)
             else:
-                entries = [entry for entry in self.entries if entry.n_allowed]
-                parts = (search(entry, _lists_for(entry, out)) for entry in entries)
+                entries, job = (
+                    [e for e in self.entries if e.n_allowed],
+                    (n_waiting, length, n_threads),
+                )
+                parts = (each.search(queries, each.lists_like(out), *job) for each in entries)
                 merge(out, parts, [entry.first for entry in entries])
         except NotFiniteError:
             self._refuse_rows()
@@ -210,47 +223,47 @@ class Snapshot:
             return [(entry.first, entry.segment.rows) for entry in self.entries]
         return [(0, queries)]
 
-    def count(self, queries: Any, k: int) -> int:
+    def _count(self, queries: Any, k: int) -> int:
         """Count the queries, and refuse a k that the allowed rows cannot supply."""
         if (n_allowed := self.n_allowed) < k + (queries is None):
             why = ", and a row is not its own neighbour" * (queries is None)
             raise ValueError(f"Only {n_allowed} rows are allowed{why}, but k is {k}.")
         return len(self) if queries is None else queries.shape[0]
 
+    def _nearest(self, chunk: Any, k: int, n_waiting: int, n_threads: int) -> Neighbors:
+        self._search(chunk, out := k_best(chunk.shape[0], k), n_waiting, k, n_threads)
+        return Neighbors(out.distances, out.indices)
+
     def stream(self, queries: Any, k: int, n_threads: int) -> Iterator[tuple[slice, Neighbors]]:
         """Yield each chunk of the queries with its k nearest rows."""
-        n_queries, length = self.count(queries, k), k + (queries is None)
+        n_queries, length = self._count(queries, k), k + (queries is None)
         for first, points in self._queries(queries):
             n_points = points.shape[0]
-            n_chunks = (
-                1
-                if n_points == 1
-                else ceil_div(n_points, self._n_lists(length, length, points, n_threads))
-            )
+            n_chunks = ceil_div(n_points, self._n_lists(length, length, points, n_threads))
             for start in range(0, n_points, size := ceil_div(n_points, n_chunks)):
                 chunk, top = points[start : start + size] if n_chunks > 1 else points, first + start
-                out = k_best(chunk.shape[0], length)
-                self._search(chunk, out, n_queries - top, length, n_threads)
-                lists = _without_self(out, top) if queries is None else Neighbors(*out[:2])
-                yield slice(top, top + chunk.shape[0]), lists
+                lists = self._nearest(chunk, length, n_queries - top, n_threads)
+                span = slice(top, top + chunk.shape[0])
+                yield span, _without_self(lists, top) if queries is None else lists
 
     def nearest(
         self, queries: Any, k: int, n_threads: int, with_distances: bool = True
     ) -> Neighbors:
         """Find the k nearest rows to each query."""
-        n_queries = self.count(queries, k)
+        n_queries = self._count(queries, k)
+        if n_queries == 1 or (
+            queries is not None and n_queries <= self._n_lists(k, k, queries, n_threads)
+        ):
+            return self._nearest(queries, k, n_queries, n_threads)
         check_fits(16 * n_queries * k, f"Listing {k:,} neighbours of {n_queries:,} rows")
-        out = None
+        distances = np.empty((n_queries, k * with_distances))
+        indices = np.empty((n_queries, k), np.int64)
         for chunk, lists in self.stream(queries, k, n_threads):
-            if len(lists.indices) == n_queries:
-                return lists
-            out = out or Neighbors(
-                np.empty((n_queries, k * with_distances)), np.empty((n_queries, k), np.int64)
+            distances[chunk], indices[chunk] = (
+                lists.distances[:, : k * with_distances],
+                lists.indices,
             )
-            out.distances[chunk] = lists.distances[:, : k * with_distances]
-            out.indices[chunk] = lists.indices
-        assert out is not None
-        return out
+        return Neighbors(distances, indices)
 
     def within(
         self, queries: Any, radius: object, by_row: bool, n_threads: int, *, are_held: bool = True
@@ -304,13 +317,6 @@ class Snapshot:
             size = min(self._n_lists(length, 0, points, n_threads), _MAX_GROWTH * size)
 
 
-def _lists_for(entry: _Entry, out: Collector) -> Collector:
-    capacity = min(out.indices.shape[1], entry.n_allowed)
-    if out.k:
-        return k_best(len(out.counts), capacity, entry.allowed)
-    return within_radius(out.radii, capacity, entry.allowed)
-
-
 def _joined(matrices: list[Any]) -> Any:
     rows = stacked(matrices)
     return rows if is_sparse(rows) else borrowable(rows)
@@ -320,8 +326,8 @@ def _check_lists_fit(n_rows: int) -> None:
     check_fits(16 * n_rows + 6 * chunk_bytes(), f"Listing over {n_rows:,} rows within the radius")
 
 
-def _without_self(lists: Collector, first_row: int) -> Neighbors:
+def _without_self(lists: Neighbors, first_row: int) -> Neighbors:
     """Take each row out of its own list."""
-    others = lists.indices != first_row + np.arange(len(lists.counts))[:, np.newaxis]
+    others = lists.indices != first_row + np.arange(len(lists.indices))[:, np.newaxis]
     others[others.all(axis=1), -1] = False  # nearer rows, or earlier copies, crowded it out
-    return Neighbors(*(array[others].reshape(len(others), -1) for array in lists[:2]))
+    return Neighbors(*(array[others].reshape(len(others), -1) for array in lists))

@@ -1,6 +1,7 @@
 """Checks, converts and allocates arrays, so that kernels only see what they can handle."""
 
 import math
+from ctypes import addressof, c_char
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -105,8 +106,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     check_fits(n_bytes, "A packed copy of the rows")
     raw = np.empty(n_bytes + _CACHE_LINE, np.uint8)
-    skip = -raw.__array_interface__["data"][0] % _CACHE_LINE
-    return raw[skip : skip + n_bytes].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw)) % _CACHE_LINE)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

@@ -40,11 +40,13 @@ def _openmp() -> list[Any]:
 
 def thread_limit(wanted: int) -> int:
     """Lower Numba's number of threads as scikit-learn would lower its own."""
-    allowed, visible = _cores()
+    (allowed, visible), counts = _cores(), [each.get_num_threads() for each in _openmp()]
+    if counts and wanted <= allowed <= visible:  # then the environment cannot matter
+        return max(min(wanted, *counts), 1)
     stated = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     n_stated = int(stated) if stated.isdecimal() else 0
     # A library that reports all the visible cores has not been limited.
-    limits = [n for each in _openmp() if (n := each.get_num_threads()) != visible or n_stated]
+    limits = [count for count in counts if count != visible or n_stated]
     if n_stated and not limits:
         limits = [n_stated]
     elif not n_stated and "NUMBA_NUM_THREADS" not in os.environ:

@@ -156,6 +156,9 @@ def on_threads(work: Callable[[int], object], n_workers: int) -> None:
 
 def in_chunks(work: Callable[[slice], object], n_items: int, size: int, n_threads: int) -> None:
     """Call `work` on each chunk of a range, on plain threads: for NumPy, which releases the GIL."""
+    if 0 < n_items <= size:
+        work(slice(0, n_items))
+        return
     starts, errors = iter(range(0, n_items, size)), list[BaseException]()
 
     def take_chunks(worker: int) -> None:

@@ -227,7 +227,8 @@ def test_targets_and_thresholds_at_the_ends_of_float64(scale):
     X, y = 1.7e9 + np.arange(40)[:, None], np.repeat([-9.0, 3, 5, 9], 10) * scale
     model = AdaBoostRegressor(random_state=0).fit(X, y)
     assert_array_equal(model.predict(X), y)
-    assert_array_equal(model[0].predict(X[5::10]), y[5::10])
+    assert_array_equal(model[-1].predict(X), y)
+    assert model.estimator_weights_[-1] > model.estimator_weights_[:-1].sum()
 
 
 @pytest.mark.parametrize("spread", [0, 3, 30])

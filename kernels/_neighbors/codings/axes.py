@@ -12,9 +12,9 @@ from ..._runtime import (
     Array,
     Parallel,
     aligned_empty,
-    aligned_zeros,
     ceil_div,
     claim,
+    in_chunks,
     jit,
     plain,
     signed,
@@ -26,6 +26,7 @@ from ..scan.packing import WIDTH
 from ..scan.tile import TILE, sums
 
 _ITERATIONS = 2
+_CELLS_PER_TASK = 1 << 16
 _ROWS_PER_TASK = 4 * TILE
 
 
@@ -36,12 +37,16 @@ class Panels(NamedTuple):
     n_rows: int
 
 
-def as_panels(matrix: Array) -> Panels:
+def as_panels(matrix: Array, n_threads: int) -> Panels:
     """Lay out some rows for `products`."""
     n_rows, n_features = matrix.shape
-    out = aligned_zeros((ceil_div(n_rows, WIDTH), n_features, WIDTH), np.float32)
-    for panel, start in zip(out, range(0, n_rows, WIDTH), strict=True):
-        panel[:, : n_rows - start] = matrix[start : start + WIDTH].T
+    out = aligned_empty((ceil_div(n_rows, WIDTH), n_features, WIDTH), np.float32)
+
+    def fill(some: slice) -> None:
+        rows = matrix[np.minimum(np.arange(WIDTH * some.start, WIDTH * some.stop), n_rows - 1)]
+        out[some] = rows.reshape(-1, WIDTH, n_features).transpose(0, 2, 1)
+
+    in_chunks(fill, len(out), ceil_div(_CELLS_PER_TASK, out[0].size), n_threads)
     return Panels(out, n_rows)
 
 
@@ -65,7 +70,7 @@ def _multiply(worker: int, queue: Array, rows: Array, panels: Array, out: Array)
 
 def products(rows: Array, panels: Panels, n_threads: int) -> Array:
     """Multiply each of `rows` with each row in `panels`, in float32."""
-    left = plain(rows if len(rows) >= TILE else np.resize(rows, (TILE, rows.shape[1])), np.float32)
+    left = plain(rows if len(rows) >= TILE else rows.take(range(TILE), 0, mode="clip"), np.float32)
     out = aligned_empty((len(left), len(panels.data) * WIDTH), np.float32)
     n_workers = worth_waking(n_threads, left.size * len(panels.data))
     _multiply(max(len(left) // _ROWS_PER_TASK, 1), n_workers, left, panels.data, out)
@@ -83,9 +88,11 @@ def _dot(a: Array, b: Array) -> float:
 @jit()
 def _gram_schmidt(axes: Array) -> None:
     """A row that the earlier ones all but span becomes zero."""
-    for i, axis in enumerate(axes):
+    for i in range(len(axes)):
+        axis = axes[i]
         before = _dot(axis, axis)
-        for earlier in axes[:i]:
+        for e in range(i):
+            earlier = axes[e]
             overlap = _dot(axis, earlier)
             for j in range(axis.size):
                 axis[j] -= overlap * earlier[j]
@@ -109,8 +116,8 @@ def principal_axes(sample: Array, n_axes: int, n_threads: int) -> Array:
     # Cap the lengths, so that a few outliers do not take an axis each.
     lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample))
     sample = sample / np.maximum(lengths, np.median(lengths) or 1)[:, np.newaxis]
-    by_row, by_column = as_panels(sample), as_panels(sample.T)
-    axes = np.resize(sample, (n_axes, sample.shape[1]))
+    by_row, by_column = as_panels(sample, n_threads), as_panels(sample.T, n_threads)
+    axes = sample.take(range(n_axes), 0, mode="wrap")
     for _ in range(_ITERATIONS):  # of subspace iteration
         scores = products(axes, by_row, n_threads)
         axes = _orthonormal(products(scores, by_column, n_threads))
@@ -136,7 +143,7 @@ def mixed(axes: Array, n_threads: int) -> Array:
     """
     n_axes = len(axes)
     turn = _orthonormal(np.random.default_rng(0).standard_normal((n_axes, n_axes)))
-    turned = products(turn, as_panels(axes.T), n_threads).astype(np.float64)
+    turned = products(turn, as_panels(axes.T, n_threads), n_threads).astype(np.float64)
     if not axes.any(axis=1).all():  # the bound below is only tight for orthogonal rows
         turned = _orthonormal(turned)
     # Rounding to float32 adds at most 2 ** -24 of the Frobenius norm.

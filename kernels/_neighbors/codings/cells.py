@@ -5,8 +5,7 @@ Cells change how soon a limit is tight, never an answer.
 
 import numpy as np
 
-from ..._runtime import Array
-from ..scan.packing import WIDTH
+from ..._runtime import Array, ceil_div, jit
 from ..scan.tile import TILE
 from .axes import as_panels, products
 
@@ -25,11 +24,11 @@ class Cells:
                 self.nearest(sample, 1, n_threads)[:, 0] == np.arange(self.count)[:, np.newaxis]
             )
             shares = members / np.maximum(members.sum(axis=1, keepdims=True), 1)
-            centres = products(shares, as_panels(sample.T), n_threads)
+            centres = products(shares, as_panels(sample.T, n_threads), n_threads)
         self._set_centres(centres)
 
     def _set_centres(self, centres: Array) -> None:
-        self._centres = as_panels(centres)
+        self._centres = as_panels(centres, 1)
         self._halves = np.einsum("ij,ij->i", centres, centres) / 2
 
     def nearest(self, points: Array, count: int, n_threads: int) -> Array:
@@ -43,16 +42,25 @@ class Cells:
         return cells.T
 
 
-def panels_for_tiles(wanted: Array, starts: Array) -> tuple[Array, Array]:
+@jit()
+def _list_panels(
+    wanted: Array, edges: Array, last_tile: Array, panels: Array, firsts: Array
+) -> None:
+    count = 0
+    for query in range(len(wanted)):
+        for cell in wanted[query]:
+            if last_tile[cell] < query // TILE:
+                for panel in range(edges[cell], edges[cell + 1]):
+                    panels[count], count = panel, count + 1
+            last_tile[cell], firsts[query // TILE + 1] = query // TILE, count
+
+
+def panels_for_tiles(wanted: Array, edges: Array) -> tuple[Array, Array]:
     """List the panels of the cells that each tile's queries want, and where each tile's begin.
 
-    `wanted` has a row of cells for each query, and cell c holds lanes ``starts[c]:starts[c + 1]``.
+    `wanted` has a row of cells for each query, and cell c has the panels ``edges[c]:edges[c + 1]``.
     """
-    n_cells, tiles = len(starts) - 1, np.arange(len(wanted))[:, np.newaxis] // TILE
-    tile, cell = np.divmod(np.unique(tiles * n_cells + wanted), n_cells)
-    edges = (starts + WIDTH // 2) // WIDTH  # each panel goes to one cell
-    sizes = np.diff(edges)[cell]
-    stops = np.cumsum(sizes)
-    panels = np.repeat(edges[cell + 1] - stops, sizes) + np.arange(stops[-1])
-    firsts = np.r_[0, stops][np.searchsorted(tile, np.arange(tile[-1] + 2))]
-    return panels.astype(np.int32), firsts.astype(np.int32)
+    panels = np.empty((edges[1:] - edges[:-1])[wanted].sum(), np.int32)
+    firsts = np.zeros(ceil_div(len(wanted), TILE) + 1, np.int32)
+    _list_panels(wanted, edges, np.full(len(edges), -1), panels, firsts)
+    return panels[: firsts[-1]], firsts

@@ -19,12 +19,12 @@ from functools import cache, partial
 
 import numpy as np
 
-from ..._runtime import Array, aligned_empty, ceil_div, in_chunks, paced
+from ..._runtime import Array, aligned_empty, ceil_div, in_chunks, jit, paced
 from .. import costs
 from ..collectors import Collector
 from ..exact.rows import RawRows, as_rows
 from ..scan.accumulation import BYTE_PRODUCTS
-from ..scan.packing import NOTHING, SCALE, SLACK, START, WIDTH, Packed, in_lanes, pack
+from ..scan.packing import NOTHING, SCALE, SLACK, SPREAD, START, WIDTH, Packed, in_lanes, pack
 from ..scan.searcher import Batch, scan_plan
 from ..scan.sweep import Side, Visits
 from ..scan.tile import TILE
@@ -50,14 +50,24 @@ def _rotation_error(n_features: int, n_axes: int) -> float:
     return math.sqrt(n_axes) * rounding_for(n_features).single
 
 
+@jit()
+def _join_errors(whole: Array, short: Array, error: float, out: Array) -> None:
+    """Give rows the error terms of their whole, with the residual and the slack of their codes."""
+    for i in range(len(out)):
+        length, slack = np.float64(whole[i, SCALE, 0]), np.float64(whole[i, SLACK, 0])
+        # A start is at most half of the squared length.
+        left_out = max(length * length * (1 + 5 * error) - 2 * short[i, START, 0], 0.0)
+        out[i, SLACK, 0] = math.sqrt(np.float64(short[i, SLACK, 0]) ** 2 + left_out + slack * slack)
+        out[i, START, 0], out[i, SPREAD, 0] = whole[i, START, 0], whole[i, SPREAD, 0]
+        out[i, SCALE, 0] = short[i, SCALE, 0]
+
+
 class ProjectedScan(ByteProductScan):
     """A scan of the leading components. It keeps its panels from the start, cell by cell."""
 
-    is_kept = True
-
     def __init__(self, axes: Array, table: Table, n_threads: int) -> None:
         super().__init__(table, n_threads)
-        self._n_axes, self._axes = len(axes), as_panels(mixed(axes, n_threads))
+        self._n_axes, self._axes = len(axes), as_panels(mixed(axes, n_threads), 1)
         self._identity = identity_transform(len(axes))
         n_cells = max(min(table.n_distinct // _ROWS_PER_CELL, _MAX_CELLS), 1)
         _, sample = self._rotate(self.rows, table.distinct(_SAMPLE_PER_CELL * n_cells), n_threads)
@@ -66,7 +76,8 @@ class ProjectedScan(ByteProductScan):
         distinct = table.distinct()
         codes, cells = self._encode(self.rows, distinct, False, 1, n_threads)
         order = np.argsort(cells[:, 0], kind="stable")
-        self._cell_starts = np.searchsorted(cells[order, 0], np.arange(n_cells + 1))
+        starts = np.searchsorted(cells[order, 0], np.arange(n_cells + 1))
+        self._cell_edges = (starts + WIDTH // 2) // WIDTH  # each panel goes to one cell
         for whole in np.split(order, [len(order) // WIDTH * WIDTH]):
             whole.reshape(-1, min(len(whole), WIDTH) or 1).sort()  # the lowest row first
         self.ids = in_lanes(distinct[order], WIDTH)
@@ -132,19 +143,10 @@ class ProjectedScan(ByteProductScan):
 
         def encode(chunk: slice) -> None:
             whole, components = self._rotate(rows, picks[chunk], 1)
-            size = len(components)
-            short = pack(
-                as_rows(components), in_lanes(np.arange(size), 1), self._identity, coding, 1
-            )
-            of_whole = whole.error_terms[:, :, 0].T.astype(np.float64)
-            of_short = short.error_terms[:, :, 0].T.astype(np.float64)
-            # A start is at most half of the squared length.
-            left_out = np.maximum(of_whole[SCALE] ** 2 * (1 + 5 * error) - 2 * of_short[START], 0)
-            of_whole[SLACK] = np.sqrt(of_short[SLACK] ** 2 + left_out + of_whole[SLACK] ** 2)
-            of_whole[SCALE] = of_short[SCALE]
-            words[chunk] = short.words
-            error_terms[chunk, :, 0] = of_whole.T
-            offsets[chunk] = whole.offsets
+            ids = np.arange(len(components), dtype=np.int32)[:, np.newaxis]
+            short = pack(as_rows(components), ids, self._identity, coding, 1)
+            _join_errors(whole.error_terms, short.error_terms, error, error_terms[chunk])
+            words[chunk], offsets[chunk] = short.words, whole.offsets
             if n_cells:
                 cells[chunk] = self._cells.nearest(components, n_cells, 1)
 
@@ -183,7 +185,7 @@ class ProjectedScan(ByteProductScan):
             part = Packed(
                 rough.words[chunk], rough.error_terms[chunk], rough.offsets[some], rough.ids[chunk]
             )
-            visits = Visits(*panels_for_tiles(cells[picks[some]], self._cell_starts))
+            visits = Visits(*panels_for_tiles(cells[picks[some]], self._cell_edges))
             self.visit(
                 Batch(queries, picks[some], Side(part, NOTHING)),
                 visits,
@@ -196,7 +198,7 @@ class ProjectedScan(ByteProductScan):
 
 def _interleaved(codes: Packed, order: Array, ids: Array, n_threads: int) -> Packed:
     """Lay out rows that were packed one by one, in some order, as the panels of `ids`."""
-    (n_panels, width), lanes = ids.shape, np.resize(order, ids.size).reshape(ids.shape)
+    (n_panels, width), lanes = ids.shape, in_lanes(order, ids.shape[1])
     words = aligned_empty((n_panels, codes.words.shape[1] // 4, width), np.int32)
     error_terms = aligned_empty((n_panels, 4, width), np.float32)
 

@@ -30,6 +30,7 @@ from .rows import NotFiniteError, RawRows, all_finite, as_rows, fetch, read, rea
 _CELLS_IN_L1 = 1024
 _CELLS_PER_BLOCK = 1 << 14  # of queries
 _MAX_STEP = 256
+_BATCHED = 0.7  # of the cost of single distances
 _MIN_TO_INTERLEAVE = 8  # queries in a block
 
 
@@ -89,7 +90,7 @@ class Direct(Searcher):
     @classmethod
     def plans(cls, table: Table) -> Iterator[Plan]:
         """Apply to any rows."""
-        per_query = len(table.matrix) * costs.comparing(table.metric.p, table.n_features)
+        per_query = _BATCHED * len(table.matrix) * costs.comparing(table.metric.p, table.n_features)
         per_call = costs.STARTING + costs.reading(table.matrix.nbytes)
         yield Plan("direct comparison", cls, per_query, per_call, collecting=0.2)
 

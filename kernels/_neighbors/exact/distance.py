@@ -355,7 +355,7 @@ def _eight_distances(query: Array, cells: Array, p: float, out: Array) -> bool:
         """Sum four of the eight lanes: all of them at once would not fit AVX2's registers."""
         sums = splat(0.0, 32)
         for j in range(first, n_vectorised, _LANES):
-            gaps = load(cells, 8 * j, 32) - stretch(load(query, j, 4))
+            gaps = stretch(load(query, j, 4)) - load(cells, 8 * j, 32)
             sums = sums + _integer_power(abs(gaps), int(p))
         return sums
 

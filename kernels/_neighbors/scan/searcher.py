@@ -32,7 +32,7 @@ from .tile import TILE, screen_for
 _SLAB_BYTES = 128 << 10
 _SPAN_BYTES = 2 << 20  # of panels that are not kept, packed at a time for each worker
 _MIN_TILES = 3  # for each worker; with fewer, a scan waits for memory, so they split the rows
-_FEW_TILES, _MAX_TILES = 6, 48  # in a block
+_FEW_TILES, _MAX_TILES = 6, 96  # in a block
 _PACKING = 100  # queries, whose scan of a row costs as much
 _MIN_K_TO_PROBE = 48
 _PROBED_SHARE = 1 / 16  # of the panels
@@ -73,7 +73,6 @@ class Scan(Searcher):
         self.rows, self.fine = as_rows(table.matrix), NOTHING
         self.ids = in_lanes(table.distinct(), WIDTH)
         self._in_order = np.arange(len(self.ids), dtype=np.int32)
-        # In sorted data, each panel in turn would displace the nearest rows so far.
         self._scattered = scattered(len(self.ids))
         self.panels: Packed | None = None
 
@@ -142,24 +141,27 @@ class Scan(Searcher):
     ) -> float:
         n_queries = len(queries.data)
         n_workers = worth_waking(n_threads, ceil_div(n_queries, TILE) * self.table.matrix.size / 4)
-        if not collector.k:  # whose threshold never falls, and whose lists are wanted in order
+        if collector.k:
+            batch = self.probe(queries, collector, n_workers)
+        else:
             batch = self._batch(queries, np.arange(n_queries, dtype=np.int32), n_workers)
             batch = batch._replace(radii=collector.radii)
-            return self._scan(batch, self._in_order, collector, n_workers, budget)
-        batch = self.probe(queries, collector, n_workers)
-        cost = self._scan(batch, self._scattered, collector, n_workers, budget)
-        if cost < math.inf and (is_short := collector.distances[:, -1] > batch.radii).any():
+        cost = self._scan(batch, collector, n_workers, budget)
+        if cost == math.inf or not collector.k:
+            return cost
+        if (is_short := collector.distances[:, -1] > batch.radii).any():
             with some_lists(collector, is_short) as lists:
                 again = self._batch(queries, batch.picks[is_short], n_workers)
-                cost += self._scan(again, self._scattered, lists, n_workers, math.inf)
+                cost += self._scan(again, lists, n_workers, math.inf)
         if (batch.picks[1:] < batch.picks[:-1]).any():
             for array in collector[:3]:
                 array[batch.picks] = array.copy()
         return cost
 
-    def _scan(
-        self, batch: Batch, panels: Array, collector: Collector, n_workers: int, budget: float
-    ) -> float:
+    def _scan(self, batch: Batch, collector: Collector, n_workers: int, budget: float) -> float:
+        # With no threshold yet, each panel of sorted data would displace the nearest rows so far.
+        is_unbounded = collector.k and batch.radii.max() == math.inf
+        panels = self._scattered if is_unbounded else self._in_order
         has_few_tiles = len(batch.picks) < _MIN_TILES * TILE * n_workers
         has_many_rows = self.table.n_distinct > 256 * collector.indices.shape[1] * n_workers
         parts = split(collector, n_workers if has_few_tiles and has_many_rows else 1)
@@ -183,12 +185,7 @@ class Scan(Searcher):
         table, (queries, picks, packed, radii), n_panels = self.table, batch, len(visits.panels)
         exact = Exact(self.rows, queries, picks, table.metric.formula, table.ties, self.bound)
         lists = empty_shortlists(collector, radii, exact, 3 * CHUNK_BYTES * ceil_div(n_workers, 4))
-        state = (
-            exact,
-            lists,
-            collector,
-            (scratch := empty_scratch(n_workers, table.n_features, lists)),
-        )
+        scratch = empty_scratch(n_workers, table.n_features, lists)
         n_parts = len(lists.counts) // len(picks)
         panel_bytes = packed.coarse.words.shape[1] * WIDTH // TILE
         block = TILE if visits.starts.size else _block(len(picks), n_parts, n_workers)
@@ -203,7 +200,7 @@ class Scan(Searcher):
         for span in [slice(n_panels)] if visits.starts.size else paced(n_panels, first, most):
             rows, some = self._packed(visits.panels[span], packed, n_workers)
             step = tasks._replace(is_last=span.stop == n_panels), rows, Visits(some, visits.starts)
-            sweep(n_tasks, n_workers, *step, packed, *state)
+            sweep(n_tasks, n_workers, *step, packed, exact, lists, collector, scratch)
             # Any search within a radius must confirm its answer.
             beyond = scratch.tallies.sum(axis=0) - (0 if collector.k else collector.counts.sum())
             cost = max(float(beyond[N_HITS] * hitting + beyond[N_CONFIRMED] * confirming), 0)

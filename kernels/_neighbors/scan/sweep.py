@@ -96,24 +96,25 @@ def _set_limits(
 @jit(internal=True)
 def _check_again(rows: Packed, queries: Packed, top: int, hits: Hits, n_hits: int) -> None:
     """Replace the total and the width of each hit by those of its fine codes."""
-    zero = splat(np.int32(0), FINE_LANES)
-    for hit in range(-_HITS_AHEAD, n_hits):
-        if hit + _HITS_AHEAD < n_hits:
-            fetch(rows.words, hits.spots[hit + _HITS_AHEAD])
-            prefetch(rows.error_terms, 4 * hits.spots[hit + _HITS_AHEAD])
-        if hit < 0:
-            continue
-        row, query = unsigned(hits.spots[hit]), unsigned(top + hits.queries[hit])
-        a, b, products = rows.words[row], queries.words[query], zero
-        for j in range(0, a.size // 4, FINE_LANES):
-            step = add_byte_products(zero, load_like(a, j, zero), load_like(b, j, zero))
-            products = products + whole_total(step)
-        ours, theirs = rows.error_terms[row], queries.error_terms[query]
-        slack = ours[SLACK, 0] * theirs[SLACK, 0]
-        whole = fold_sum(products) - _BIAS * int(theirs[START, 0])
-        product = np.float32(whole) * ours[SCALE, 0] * theirs[SCALE, 0]
-        hits.totals[hit] = ours[START, 0] - slack - product
-        hits.widths[hit] = slack + slack + ours[SPREAD, 0] + theirs[SPREAD, 0]
+    zero, n_words = splat(np.int32(0), FINE_LANES), rows.words.shape[1] // 4
+    for hit in range(n_hits):
+        fetch(rows.words, hits.spots[min(hit + _HITS_AHEAD, n_hits - 1)])
+        row, query, products = hits.spots[hit], top + hits.queries[hit], zero
+        for j in range(n_words // FINE_LANES):
+            a = load_like(rows.words, row * n_words + j * FINE_LANES, zero)
+            b = load_like(queries.words, query * n_words + j * FINE_LANES, zero)
+            products = products + whole_total(add_byte_products(zero, a, b))
+        prefetch(rows.error_terms, 4 * row)
+        hits.totals[hit] = fold_sum(products) - _BIAS * int(
+            queries.error_terms[unsigned(query), START, 0]
+        )
+    for hit in range(n_hits):
+        ours = rows.error_terms[unsigned(hits.spots[hit])]
+        theirs = queries.error_terms[unsigned(top + hits.queries[hit])]
+        slack = ours.flat[SLACK] * theirs.flat[SLACK]
+        product = hits.totals[hit] * ours.flat[SCALE] * theirs.flat[SCALE]
+        hits.totals[hit] = ours.flat[START] - slack - product
+        hits.widths[hit] = slack + slack + ours.flat[SPREAD] + theirs.flat[SPREAD]
 
 
 @jit(inline=True)

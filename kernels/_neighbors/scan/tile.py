@@ -20,6 +20,7 @@ from ..._runtime.vectors.simd import (
     load_like,
     lowest_bit,
     multiply_add,
+    prefetch,
     splat,
     store,
 )
@@ -151,8 +152,6 @@ def _byte_products(
     accumulation: int, power: float, panel: Array, error_terms: Array, tile: Tile, out: Array
 ) -> int:
     n_words, zero = panel.size // (4 * WIDTH), splat(np.int32(0), WIDTH)
-    for query in range(TILE):
-        store(out, query * WIDTH, zero)
     for first in range(0, n_words, BLOCK):
         top, words = first + first // BLOCK, range(first, min(first + BLOCK, n_words))
 
@@ -164,7 +163,8 @@ def _byte_products(
             accumulation, power, panel, words, signed(WIDTH), tile.words, _from_word(top + 1), t
         )
         for query in range(TILE):
-            store(out, query * WIDTH, load_like(out, query * WIDTH, zero) + whole_total(t[query]))
+            earlier = load_like(out, query * WIDTH, zero) if first else zero
+            store(out, query * WIDTH, earlier + whole_total(t[query]))
 
     start, slack = load(error_terms, START * WIDTH, WIDTH), load(error_terms, SLACK * WIDTH, WIDTH)
     scale, hits = load(error_terms, SCALE * WIDTH, WIDTH), 0
@@ -188,7 +188,12 @@ def _next_hit(
     out: Array,
 ) -> int:
     for step in range(visits.size):
-        index = unsigned(visits[step])
+        index, ahead = unsigned(visits[step]), visits[unsigned(min(step + 1, visits.size - 1))]
+        # Panels come in a scattered order, which the CPU cannot foresee.
+        for line in range(4):
+            prefetch(rows.words, ahead * rows.words.shape[1] + 64 * line)
+            prefetch(rows.error_terms, (4 * ahead + line) * WIDTH)
+        prefetch(rows.ids, ahead * WIDTH)
         if totals(accumulation, power, rows.words[index], rows.error_terms[index], tile, out):
             return step
     return visits.size

@@ -11,6 +11,7 @@ finds the nearest child and names it. A limit has those four bits set, so it los
 
 import math
 from collections.abc import Iterator
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -177,10 +178,10 @@ def _prefetch_query(queries: Array, collector: Collector, q: int) -> None:
 def _search(
     worker: int,
     queue: Array,
+    visits: Array,
     tree: Tree,
     rules: _Rules,
     queries: Array,
-    visits: Array,
     prices: tuple[float, float, float],
     scratch: Array,
     collector: Collector,
@@ -234,7 +235,7 @@ class TreeSearcher(Searcher):
         )
         floor = 2 * n_features * (UNDERFLOW + 2.0 ** (-120 * power)) + 2 * transform.floor
         self._table = table
-        self._own_prices = self._costs(accumulation, table.n_distinct)
+        self.prices = self._costs(accumulation, table.n_distinct)
         self._rules = _Rules(
             transform.factors, accumulation, bound, floor, table.metric.formula, ties.next_copy
         )
@@ -271,37 +272,18 @@ class TreeSearcher(Searcher):
         self, queries: Array, collector: Collector, n_threads: int, budget: float = math.inf
     ) -> float:
         """Fill a list for each query."""
-        return self._walk(queries, collector, n_threads, budget, self._own_prices)
-
-    def _walk(
-        self,
-        queries: Array,
-        collector: Collector,
-        n_threads: int,
-        budget: float,
-        prices: tuple[float, float],
-    ) -> float:
         points, n_workers = plain(queries, np.float64), worth_waking(n_threads, 1000 * len(queries))
         scratch = np.empty((n_workers, _SPENT + _PENDING + points.shape[1] + 8))
         visits, cost = self._visiting_order(points, n_workers), 0.0
         # Each launch ends in time for Ctrl-C, whatever its queries hold.
-        limits = *prices, min(max(budget / 3 / n_workers, costs.SAFE_STEP / 8), 2 * costs.SAFE_STEP)
+        step = min(max(budget / 3 / n_workers, costs.SAFE_STEP / 8), 2 * costs.SAFE_STEP)
+        job = self._tree, self._rules, points, (*self.prices, step), scratch, collector
         while True:
             scratch[:, 0], n_tasks = 0, ceil_div(len(visits), _QUERIES_PER_TASK)
-            _search(
-                n_tasks,
-                n_workers,
-                self._tree,
-                self._rules,
-                points,
-                visits,
-                limits,
-                scratch,
-                collector,
-            )
+            _search(n_tasks, n_workers, visits, *job)
             spent = scratch[:, 0].tolist()
             cost += sum(spent)
-            if max(spent) <= limits[2] or not len(visits := visits[visits >= 0]):
+            if max(spent) <= step or not len(visits := visits[visits >= 0]):
                 return cost
             if is_over(cost, budget, 1 - len(visits) / len(points)):
                 return math.inf
@@ -320,10 +302,9 @@ class TreeSearcher(Searcher):
         """Scale up the boxes opened, by the power law through this tree and a smaller one."""
         n_sampled = self._table.n_distinct
         eighth = self._table.sample(np.arange(ceil_div(n_sampled, 8)))
-        n_here, n_there = (
-            TreeSearcher._walk(tree, probes, within_radius(radii, 1), 1, math.inf, (1.0, 0.0))
-            for tree in (self, TreeSearcher(eighth, 1))
-        )
+        trees, lists = (copy(self), TreeSearcher(eighth, 1)), within_radius(radii, 1)
+        trees[0].prices = trees[1].prices = 1.0, 0.0  # so that their costs count boxes
+        n_here, n_there = (tree.search(probes, lists, 1) for tree in trees)
         exponent = min(max(math.log(n_here / n_there, 8), 0), 1)
         n_boxes = n_here / len(probes) * (n_rows / n_sampled) ** exponent
         opening, listing = self._costs(self._rules.accumulation, n_rows)
