@@ -22,6 +22,7 @@ from .._runtime import (
     jit,
     paced,
     plain,
+    signed,
     unsigned,
     worth_waking,
 )
@@ -68,6 +69,14 @@ class _Runs(NamedTuple):
     n_rows: int
 
 
+class _Job(NamedTuple):
+    kind: int
+    queries: _Runs
+    rows: _Runs
+    width: int  # columns, whether laid out or not
+    first_row: int
+
+
 def _runs_of(rows: Any, kind: int, lanes: int, columns: Array | None) -> _Runs:
     def laid_out(matrix: Array, dtype: Any) -> Array:
         padded = np.pad(matrix, ((0, -len(matrix) % lanes), (0, 0)))
@@ -104,10 +113,9 @@ def _rescaled(query: Array, cells: Array, factor: float) -> float:
 
 
 @jit(inline=True)
-def _fractions(
-    kind: int, queries: _Runs, query: int, rows: _Runs, run: int, width: int
-) -> tuple[Any, Any]:
+def _fractions(job: _Job, query: int, run: int) -> tuple[Any, Any]:
     """Give the sums and the counts of a run's rows."""
+    kind, queries, rows, width, _ = job
     words, cells, common = queries.words[query], queries.cells[query], splat(0, RUN)
     for j in range(len(words)):
         common = common + common_bits(load(rows.words[run], RUN * j, RUN), words[j, 0])
@@ -126,55 +134,60 @@ def _fractions(
     return totals - both - both, splat(float(width), RUN)
 
 
+@jit(inline=True)
+def _gap_distance(total: float, count: float, width: int, query: Array, cells: Array) -> float:
+    if count == 0:
+        return math.inf
+    is_safe = _SAFE_SUM < total / count < 1e280
+    return math.sqrt(total / count * width) if is_safe else _rescaled(query, cells, width / count)
+
+
+@jit(inline=True)
+def _offer(job: _Job, query: int, run: int, held: Array, collector: Collector, at: int) -> None:
+    """Hand a list those rows of a run that are near enough."""
+    kind, queries, rows, width, first_row = job
+    (sums, counts), radius = _fractions(job, query, run), radius_of(collector, at)
+    reach = (radius * radius / width if kind == GAPS else radius) * (1 + 1e-9)
+    near = at_most(sums - counts * reach, _SAFE_SUM) if reach < 1e280 else -1
+    near &= (1 << min(rows.n_rows - RUN * signed(run), RUN)) - 1
+    if near:
+        store(held, 0, sums)
+        store(held, RUN, counts)
+    while near:
+        i, near = lowest_bit(near), near & near - 1
+        row, total, count = first_row + RUN * signed(run) + i, held[0, i], held[1, i]
+        if is_allowed(collector, row):
+            distance = total / max(count, 1.0)
+            if kind == GAPS:
+                cells = queries.cells[query, :, 0], rows.cells[run, :, i]
+                distance = _gap_distance(total, count, width, *cells)
+            collect(collector, at, distance, row)
+
+
 @Parallel
 @jit(internal=True)
 def _compare(
     worker: int,
     queue: Array,
-    kind: int,
-    queries: _Runs,
-    rows: _Runs,
-    numbers: tuple[int, int, int, int, bool],
-    held: Array,
+    job: _Job,
+    block: int,
+    step: int,
+    is_last: bool,
+    scratch: Array,
     collector: Collector,
 ) -> None:
     """Task t compares query block ``t // n_parts`` with part ``t % n_parts`` of the rows."""
-    (first_row, width, block, step, is_last), n_runs = numbers, len(rows.words)
-    n_parts, totals = len(collector.counts) // queries.n_rows, held[worker, 0]
-    counts = held[worker, 1]
+    n_queries, n_runs, held = job.queries.n_rows, len(job.rows.words), scratch[worker]
+    n_parts = len(collector.counts) // n_queries
     for task in claim(queue):
         part, top = task % n_parts, task // n_parts * block
-        some, base = range(top, min(top + block, queries.n_rows)), part * queries.n_rows
+        some, base = range(top, min(top + block, n_queries)), part * n_queries
         stop = n_runs * (part + 1) // n_parts
         for start in range(n_runs * part // n_parts, stop, step):
             for query in some:
                 at = unsigned(base + query)
                 for run in range(start, min(start + step, stop)):
-                    sums, among = _fractions(
-                        kind, queries, unsigned(query), rows, unsigned(run), width
-                    )
-                    radius = radius_of(collector, at)
-                    reach = (radius * radius / width if kind == GAPS else radius) * (1 + 1e-9)
-                    near = at_most(sums - among * reach, _SAFE_SUM) if reach < 1e280 else -1
-                    near &= (1 << min(rows.n_rows - RUN * run, RUN)) - 1
-                    if near:
-                        store(totals, 0, sums)
-                        store(counts, 0, among)
-                    while near:
-                        i, near = lowest_bit(near), near & near - 1
-                        distance, row = totals[i] / max(counts[i], 1.0), first_row + RUN * run + i
-                        if not is_allowed(collector, row):
-                            continue
-                        if kind == GAPS and _SAFE_SUM < distance < 1e280:
-                            distance = math.sqrt(distance * width)
-                        elif kind == GAPS:
-                            point, cells = queries.cells[query, :, 0], rows.cells[run, :, i]
-                            distance = (
-                                _rescaled(point, cells, width / counts[i])
-                                if counts[i]
-                                else math.inf
-                            )
-                        collect(collector, at, distance, row)
+                    _offer(job, unsigned(query), unsigned(run), held, collector, at)
         if is_last:
             for query in some:
                 finish(collector, base + query)
@@ -229,8 +242,8 @@ class Cellwise(Searcher):
             if kind not in laid_out:
                 laid_out[kind] = _runs_of(queries, kind, 1, columns)
             step = ceil_div(_BYTES_IN_L1, rows.words[0].nbytes + rows.cells[0].nbytes)
-            numbers = first, width, block, step, first + size >= n_rows
-            _compare(n_tasks, n_workers, kind, laid_out[kind], rows, numbers, held, parts)
+            job = _Job(kind, laid_out[kind], rows, width, first)
+            _compare(n_tasks, n_workers, job, block, step, first + size >= n_rows, held, parts)
         gather_parts(out, parts)
 
     def search(

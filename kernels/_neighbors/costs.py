@@ -12,6 +12,7 @@ from .scan import accumulation
 SAFE_STEP = 2.5e7  # work that one kernel call may do without keeping Ctrl-C waiting
 STARTING_SCAN = 2.5e5  # the Python around a scan
 LOOSENESS = 3.0  # how many more rows pass a limit that is still falling than the final one
+INSERTING = 50.0  # a row into a full list
 STARTING = 6e4  # the Python around any other search
 
 _CACHE_BYTES = 24e6
@@ -70,10 +71,15 @@ def hitting(n_fine_bytes: int) -> float:
     return 22 + 0.07 * n_fine_bytes
 
 
+def n_displaced(n_rows: int, k: int) -> float:
+    """Count the rows that are among the k nearest for a while, but not in the end."""
+    return k * math.log(max(n_rows / k, 1))
+
+
 def collecting(n_rows: int, k: int, p: float, n_features: int) -> float:
     """Price what even a perfect scan must do: note each row that is among the k nearest so far."""
-    n_displaced = k * math.log(max(n_rows / k, 1))
-    return (2 * k + n_displaced) * hitting(0) + min(k, n_rows) * confirming(p, n_features)
+    n_noted = 2 * k + n_displaced(n_rows, k)
+    return n_noted * hitting(0) + min(k, n_rows) * confirming(p, n_features)
 
 
 def opening(accumulation: int, n_rows: int, n_features: int) -> float:

@@ -60,7 +60,8 @@ def plans_for(table: Table) -> list[Plan]:
 
 def _collecting(plan: Plan, table: Table, demand: Demand) -> float:
     n_rows = demand.k if demand.has_radius else table.n_distinct  # a radius never falls
-    return plan.collecting * costs.collecting(n_rows, demand.k, table.metric.p, table.n_features)
+    least = costs.collecting(n_rows, demand.k, table.metric.p, table.n_features)
+    return plan.collecting * least + plan.per_displaced * costs.n_displaced(n_rows, demand.k)
 
 
 def cost(plan: Plan, table: Table, demand: Demand) -> float:

@@ -50,6 +50,7 @@ class Plan:
     per_query: float  # if no row passed
     per_call: float = 0
     collecting: float = 1  # times what `costs.collecting` asks for each query: more if it is blunt
+    per_displaced: float = 0  # for each row that a list takes, only to drop it later
     setup: float = 0
     lasts: bool = True  # whether there is memory to keep what it sets up
     streams: bool = True  # whether it can search with nothing kept, by setting up in each call

@@ -92,7 +92,7 @@ class Direct(Searcher):
         """Apply to any rows."""
         per_query = _BATCHED * len(table.matrix) * costs.comparing(table.metric.p, table.n_features)
         per_call = costs.STARTING + costs.reading(table.matrix.nbytes)
-        yield Plan("direct comparison", cls, per_query, per_call, collecting=0.2)
+        yield Plan("direct comparison", cls, per_query, per_call, 0.2, costs.INSERTING)
 
     def search(
         self, queries: Array, collector: Collector, n_threads: int, budget: float = math.inf

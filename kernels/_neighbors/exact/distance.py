@@ -13,11 +13,10 @@ import numpy as np
 from numba import float64
 
 from ..._runtime import Array, Routines, jit, unsigned
-from ..._runtime.vectors.folds import fold_four, fold_max, fold_sum, fold_to_eight
+from ..._runtime.vectors.folds import fold_max, fold_sum, fold_to_eight
 from ..._runtime.vectors.simd import (
     at_most,
     convert,
-    four,
     load,
     maximum,
     splat,
@@ -285,43 +284,6 @@ def formula_of(kind: int, p: float, weights: Array) -> Formula:
 
 
 @jit(inline=True)
-def _four_sums(query: Array, rows: Array, first: int, p: float) -> Any:
-    """Give `_power_sum` of four rows side by side, in the same order of summation."""
-    n_vectorised = query.size // _LANES * _LANES
-    a = rows[first]
-    b = rows[first + unsigned(1)]
-    c = rows[first + unsigned(2)]
-    d = rows[first + unsigned(3)]
-
-    def term(x: Any, y: Any) -> Any:
-        return _integer_power(abs(x - y), int(p))
-
-    ta = tb = tc = td = splat(0.0, _LANES)
-    for j in range(0, n_vectorised, _LANES):
-        q = _lanes(query, j)
-        ta, tb = ta + term(q, _lanes(a, j)), tb + term(q, _lanes(b, j))
-        tc, td = tc + term(q, _lanes(c, j)), td + term(q, _lanes(d, j))
-    totals = fold_four(ta, tb, tc, td) if n_vectorised else splat(0.0, 4)
-    for k in range(n_vectorised, query.size):
-        at = unsigned(k)
-        totals = totals + term(four(a[at], b[at], c[at], d[at]), query[at])
-    return totals
-
-
-@jit(inline=True)
-def _plain_distances(query: Array, rows: Array, p: float, out: Array) -> int:
-    """Write the distances for p = 1 or 2, and count how many of the first need no rescaling."""
-    n_done = 0
-    while n_done + 4 <= len(rows):
-        totals = _four_sums(query, rows, unsigned(n_done), p)
-        if at_most(totals, _SAFE_SUM) or at_most(totals, _LARGEST) != 15:
-            break
-        store(out, n_done, square_root(totals) if p == 2 else totals)
-        n_done += 4
-    return n_done
-
-
-@jit(inline=True)
 def distance(a: Array, b: Array, formula: Formula) -> float:
     """Give the distance between two float64 rows of equal length."""
     # On short rows a call would cost as much as the sum, so the commonest kinds are inlined.
@@ -337,18 +299,13 @@ def distance(a: Array, b: Array, formula: Formula) -> float:
 @jit(internal=True)
 def distances(query: Array, rows: Array, formula: Formula, out: Array) -> None:
     """Write the `distance` to each of some float64 rows."""
-    n_done = 0
-    if formula.kind == EUCLIDEAN:
-        n_done = _plain_distances(query, rows, 2.0, out)
-    elif formula.kind == MANHATTAN:
-        n_done = _plain_distances(query, rows, 1.0, out)
-    for i in range(n_done, len(rows)):
+    for i in range(len(rows)):
         out[unsigned(i)] = distance(query, rows[unsigned(i)], formula)
 
 
 @jit(inline=True)
 def _eight_distances(query: Array, cells: Array, p: float, out: Array) -> bool:
-    """Do as `_plain_distances` for eight rows, a lane each, so that no lanes need shuffling."""
+    """Write the distances for p = 1 or 2 to eight rows, a lane each. Say if none needs rescaling."""
     n_vectorised = query.size // _LANES * _LANES
 
     def half(first: int) -> Any:

@@ -53,26 +53,6 @@ def fold_pairs(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def fold_four(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Give the `fold_sum` of four vectors as one, in fewer operations."""
-
-    def halved(builder: Any, left: Any, right: Any, size: int) -> Any:
-        """Add the halves of each run of `size` lanes, through both vectors."""
-        lows = [i for i in range(2 * left.type.count) if i % size < size // 2]
-        highs = [i + size // 2 for i in lows]
-        return _add(builder, *(shuffle(builder, left, lanes, right) for lanes in (lows, highs)))
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs = halved(builder, values[0], values[1], 8), halved(builder, values[2], values[3], 8)
-        whole = halved(builder, *pairs, 4)
-        return halved(
-            builder, shuffle(builder, whole, range(4)), shuffle(builder, whole, range(4, 8)), 2
-        )
-
-    return (Vector(a.dtype, 4)(a, a, a, a), generate) if a.lanes == 8 else None
-
-
-@intrinsic
 def fold_to_eight(typing: Any, vector: Any) -> Any:
     """Give the `fold_sum` of eight interleaved vectors as one."""
 

@@ -239,19 +239,6 @@ where_equal = _choosing(lambda builder, a, b: builder.icmp_signed("==", a, b))
 
 
 @intrinsic
-def four(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Make a vector of four numbers."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        result = context.get_value_type(signature.return_type)(ir.Undefined)
-        for lane, value in enumerate(values):
-            result = builder.insert_element(result, value, _I32(lane))
-        return result
-
-    return Vector(a, 4)(a, a, a, a), generate
-
-
-@intrinsic
 def transposed(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """Take four vectors of four lanes as the rows of a matrix, and give its columns."""
 
