@@ -47,15 +47,13 @@ def _as_sparse(X: Any) -> Any:
 
 def dense_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
     """Check a table's names and width against the estimator's, or record them; keep its dtype."""
-    if (
-        not reset
-        and type(X) is np.ndarray
-        and X.dtype.kind in "biuf"
-        and X.shape[1:] == (estimator.n_features_in_,)
-        and len(X)
-        and not hasattr(estimator, "feature_names_in_")
-    ):
-        return X  # scikit-learn's checks take longer than a small prediction
+    is_plain = type(X) is np.ndarray and X.dtype.kind in "biuf" and X.ndim == 2 and X.size
+    if is_plain and not hasattr(estimator, "feature_names_in_"):
+        # scikit-learn's checks take longer than a small fit or prediction.
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        if X.shape[1] == estimator.n_features_in_:
+            return X
     _refuse_categories(X)
     checked = validate_data(estimator, _recognised(X), reset=reset, ensure_all_finite=False)
     return as_real(checked, "X", 2)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import gammainccinv
+from scipy.special import bdtrin
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
@@ -137,9 +137,10 @@ class Walking(Predictor):
         firsts, self._sets = distinct_rows(queries)
         self._queries, self._shares = queries[firsts], estimator.distance_ties == "share"
         self._model.fit(rows, problem.y)
-        # The drawn rows in a list are about Poisson. At this depth, one list in all runs out.
-        depth = gammainccinv(k, 1 / (len(firsts) + 1)) * n_rows / (problem.n_fewest or n_drawn)
-        depth = min(int(depth if problem.n_drawn else k) + 1, n_rows)
+        # At this depth, one list in all lacks k drawn rows. A bootstrap draws 63% of the rows.
+        share = problem.n_fewest / n_rows if problem.n_fewest else 0.63
+        depth = bdtrin(k - 1, 1 / (len(firsts) + 1), share) if problem.n_drawn else k
+        depth = min(int(depth) + 1, n_rows)
         self._deep = Neighbors(*self._model.kneighbors(self._queries, max(depth, k)))
         self._classes = problem.classes
         if self._classes is None:

@@ -63,14 +63,14 @@ class Pool:
                 )
             folds[order] = starts * _FOLDS // self._n_rows
             for fold in np.unique(folds):
-                yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+                yield every[folds != fold], every[folds == fold]
 
     def _pair(
         self, rows: Array, size: int, points: Array | None, rng: np.random.Generator
     ) -> list[Draw]:
         order = self._shuffled(rows, rng)
         return [
-            Draw(end, points, int(rng.integers(MAX_SEED))) for end in (order[:size], order[-size:])
+            Draw(end, points, int(rng.random() * MAX_SEED)) for end in (order[:size], order[-size:])
         ]
 
     def pairs(self, size: int, rng: np.random.Generator) -> Iterator[Draw]:

@@ -68,8 +68,8 @@ def _compare(
             for j in range(len(others)):
                 places[j] = listed[start + j] if listed.size else start + j
             read_each(rows, places[: len(others)], others)
-            for row in range(start + step, min(start + 2 * step, stop)):
-                fetch(rows.data, listed[row] if listed.size else row)
+            for row in listed[start + step : min(start + 2 * step, stop)]:
+                fetch(rows.data, row)
             if not all_finite(others):
                 is_faulty[0] = True
             groups = woven[worker][: interleave(others, formula, woven[worker])]

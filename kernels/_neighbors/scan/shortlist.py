@@ -114,8 +114,9 @@ def admit(lists: Shortlists, slot: int, lower: float, upper: float, row: int) ->
     count, lowest = lists.counts[at], lists.lowest[at]
     entry = lists.waiting[at, unsigned(count)]
     entry[_LOWER], entry[_UPPER], entry[_ROW], lists.counts[at] = lower, upper, row, count + 1
-    if upper < lowest[0]:
-        lists.thresholds[at] = min(lists.thresholds[at], _track(lowest, upper))
+    if lowest.size > 1:
+        highest = _track(lowest, upper if upper < math.inf else math.inf)  # never NaN
+        lists.thresholds[at] = min(lists.thresholds[at], highest)
     return count + 1 == lists.waiting.shape[1]
 
 
@@ -141,10 +142,8 @@ def _about_kth(uppers: Array, k: int, above: float) -> float:
 def _keep_up_to(lists: Shortlists, slot: int, due_up_to: float, due: Array) -> int:
     """Drop the rows that the threshold rules out; move to `due` those with a low upper bound."""
     waiting, threshold, n_kept, n_due = lists.waiting[slot], lists.thresholds[slot], 0, 0
-    for i in range(lists.counts[slot]):
-        lower = waiting[i, _LOWER]
-        upper = waiting[i, _UPPER]
-        row = waiting[i, _ROW]
+    for i in range(unsigned(lists.counts[slot])):
+        lower, upper, row = waiting[i, _LOWER], waiting[i, _UPPER], waiting[i, _ROW]
         kept = unsigned(n_kept)
         waiting[kept, _LOWER], waiting[kept, _UPPER], waiting[kept, _ROW] = lower, upper, row
         due[0, unsigned(n_due)], due[1, unsigned(n_due)] = lower, row

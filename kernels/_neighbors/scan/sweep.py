@@ -166,7 +166,7 @@ def sweep(
             if n_hits and rows.fine.ids.size:
                 _check_again(rows.fine, queries.fine, top, hits, n_hits)
             tallies[N_HITS] += n_hits
-            for hit in range(n_hits):
+            for hit in range(unsigned(n_hits)):
                 i = unsigned(hits.queries[hit])
                 lower, own = hits.totals[hit] + offsets[i], slot + signed(i)
                 if admit(lists, own, lower, (lower + hits.widths[hit]) * growth, hits.rows[hit]):
@@ -180,13 +180,11 @@ def sweep(
         start, stop = n_panels * part // tasks.n_parts, n_panels * (part + 1) // tasks.n_parts
         if visits.starts.size:
             start, stop = visits.starts[block], visits.starts[block + 1]
-        for slab in range(start, stop, tasks.slab):
+        for slab in range(start, max(stop, start + 1), tasks.slab):
+            end = min(slab + tasks.slab, stop)
             for top in range(first, last, TILE):
-                pass_tile(
-                    top, part * n_queries + top, visits.panels[slab : min(slab + tasks.slab, stop)]
-                )
-        if tasks.is_last:
-            for slot in range(part * n_queries + first, part * n_queries + last):
-                tallies[N_CONFIRMED] += settle(
-                    lists, slot, exact, collector, buffers, tasks.is_last
-                )
+                slot = part * n_queries + top
+                pass_tile(top, slot, visits.panels[slab:end])
+                is_done = tasks.is_last and end == stop  # and its shortlists are still in cache
+                for own in range(slot, slot + min(TILE, last - top) * is_done):
+                    tallies[N_CONFIRMED] += settle(lists, own, exact, collector, buffers, is_done)
