@@ -45,8 +45,7 @@ def add_row(cells: Array, at: int, statistics: Statistics, row: int) -> None:
 def _fetch_row(statistics: Statistics, row: int) -> None:
     for c in range(0, statistics.dense.shape[1], 8):
         prefetch(statistics.dense, row * statistics.dense.shape[1] + c)
-    if statistics.single.size:
-        prefetch(statistics.single, row)
+    prefetch(statistics.single, row)
 
 
 @jit(inline=True)
@@ -95,37 +94,42 @@ def _locate(job: Job, listed: Array, first: int, last: int, out: Array) -> None:
 
 
 @jit(inline=True)
+def _four_places(places: Array, row: int) -> tuple[int, int, int, int]:
+    """Read all four first, since a read that follows a store would wait for its address."""
+    at, one = unsigned(GROUP * row), unsigned(1)
+    return places[at], places[at + one], places[at + one + one], places[at + unsigned(3)]
+
+
+@jit(inline=True)
 def _add_singles(job: Job, block: Array, places: Array, cells: Array) -> None:
     for i in range(len(places) // GROUP):
-        value, at = block[i], unsigned(GROUP * i)
-        # All four are read first, since a read that follows a store would wait for its address.
-        a, b, c = places[at], places[at + unsigned(1)], places[at + unsigned(2)]
-        d = places[at + unsigned(3)]
-        cells[a] += value
-        cells[b] += value
-        cells[c] += value
-        cells[d] += value
+        value = block[i]
+        for at in _four_places(places, i):
+            cells[at] += value
 
 
 @jit(inline=True)
 def _add_fours(job: Job, block: Array, places: Array, cells: Array) -> None:
     for i in range(len(places) // GROUP):
-        values, at = load(block, 4 * i, 4), unsigned(GROUP * i)
-        a, b, c = places[at], places[at + unsigned(1)], places[at + unsigned(2)]
-        d = places[at + unsigned(3)]
-        store(cells, a, load(cells, a, 4) + values)
-        store(cells, b, load(cells, b, 4) + values)
-        store(cells, c, load(cells, c, 4) + values)
-        store(cells, d, load(cells, d, 4) + values)
+        values = load(block, 4 * i, 4)
+        for at in _four_places(places, i):
+            store(cells, at, load(cells, at, 4) + values)
 
 
 @jit(inline=True)
 def _add_any(job: Job, block: Array, places: Array, cells: Array) -> None:
     statistics, n_rows = job.statistics, len(places) // GROUP
+    dense, width = statistics.dense, statistics.dense.shape[1]
     for i in range(n_rows):
         _fetch_row(statistics, block[min(i + 4, n_rows - 1)])
-        for place in range(GROUP):
-            add_row(cells, signed(places[unsigned(GROUP * i + place)]), statistics, block[i])
+        four, row = _four_places(places, i), block[i]
+        for c in range(0, width, 4):
+            values = load(dense, row * width + c, 4)
+            for at in four:
+                store(cells, at + c, load(cells, at + c, 4) + values)
+        value, label = unpacked(statistics.single[unsigned(row)], statistics.shift)
+        for at in four:
+            cells[unsigned(at + width) + label] += value
 
 
 @cache
