@@ -63,7 +63,7 @@ class Pool:
                 )
             folds[order] = starts * _FOLDS // self._n_rows
             for fold in np.unique(folds):
-                yield every[folds != fold], every[folds == fold]
+                yield (folds != fold).nonzero()[0], (folds == fold).nonzero()[0]
 
     def _pair(
         self, rows: Array, size: int, points: Array | None, rng: np.random.Generator

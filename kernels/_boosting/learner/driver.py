@@ -37,7 +37,7 @@ from .job import (
     Steps,
 )
 
-_MAX_BATCH = 128  # nodes
+_BATCH = 8  # nodes for each worker, few enough for their histograms to stay in cache
 _HISTOGRAM_BYTES = 12 << 20  # that even a small table may take
 _LOGGED_CELLS = 1 << 16
 _SHORT_WORK = 1.2e7  # cells, which take well under Ctrl-C's time even if every bin is scanned
@@ -134,7 +134,7 @@ def make_job(
         min(depth, 2),
     )
     n_parts = min(grower.TASKS_PER_WORKER * n_workers, n_affordable) * (n_workers > 1)
-    n_batched = max(min(_MAX_BATCH, n_leaves, CHUNK_BYTES // (16 * n_features)), 2)
+    n_batched = max(min(_BATCH * n_workers, n_leaves, CHUNK_BYTES // (16 * n_features)), 2)
     n_tasks = (
         n_batched * (n_parts + 2 * n_workers + 1)
         + min(n_batched, n_slots) * n_features

@@ -104,7 +104,7 @@ def _of_classes(name: str, by_error: bool) -> Any:
 def _judge(job: Job, number: int, weight: float, cost: float) -> None:
     """Search a node that is not pure. A stump always splits."""
     node = job.nodes[number]
-    node.weight, node.tolerance = weight, TOLERANCE * weight
+    node.weight, node.tolerance, node.least = weight, TOLERANCE * weight, 0.0
     node.worth = math.inf if cost > node.tolerance or job.max_depth == 1 else -math.inf
 
 
@@ -166,7 +166,7 @@ def _newton(sums: Sums, low: int, high: int) -> Any:
 @jit()
 def _assess_newton(job: Job, worker: int, number: int) -> None:
     node, total, penalty = job.nodes[number], job.totals[number], job.counts[0].penalty
-    squared, node.weight = float(total[0] - total[1]) ** 2, total[2]
+    squared, node.weight, node.least = float(total[0] - total[1]) ** 2, total[2], -math.inf
     node.tolerance = 1e-20 * float(total[0] + total[1]) ** 2 / (total[2] + penalty + TINY)
     # Two leaves pay the penalty twice. Without one, a split of opposite gradients may pay later.
     lost = squared * penalty / (total[2] + penalty + TINY) / (total[2] + 2 * penalty + TINY)

@@ -102,7 +102,7 @@ def _four_places(places: Array, row: int) -> tuple[int, int, int, int]:
 
 @jit(inline=True)
 def _add_singles(job: Job, block: Array, places: Array, cells: Array) -> None:
-    for i in range(len(places) // GROUP):
+    for i in range(unsigned(len(places) // GROUP)):
         value = block[i]
         for at in _four_places(places, i):
             cells[at] += value

@@ -31,7 +31,8 @@ NODE = _record(
     "is_open place "  # whether it is to be searched, and where it stands in its batch
     "histogram derived first_part n_parts "  # `derived` is the sibling that it is subtracted for
     "feature cut nan_left low high highest",  # its split, and the ranks around the cut
-    "weight tolerance worth best",  # a split is made if it costs no more than it is `worth`
+    "weight tolerance best "
+    "least worth",  # no split can cost less than the one, and none is made that exceeds the other
 )
 TASK = _record("node first last part n_left low high highest to_left to_right", "limit")
 SPLIT = _record("feature low high missing_left")

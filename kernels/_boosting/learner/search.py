@@ -18,6 +18,7 @@ from .job import LANES, NONE, Job, uniform
 from .scan import BEFORE, MISSING, PASSED, price_bins, size_of
 
 SORTING_COST = 16  # of lining up a row by sorting, over that of passing one in a bin
+_BIN_COST = 200  # of starting on a bin, likewise
 
 
 @jit(inline=True)
@@ -56,17 +57,16 @@ def _price_edges(job: Job, worker: int, number: int, feature: int) -> tuple[floa
     """Give the lowest cost between a feature's bins, and the lowest bound within them."""
     (cells, first, n_bins), sums = _bins_of(job, number, feature), job.scratch.sums[worker]
     edges, mixed = job.scratch.edges[worker], job.table.mixed[first:]
-    n_channels = job.statistics.n_channels
-    n_pure = n_missing = 0
-    for c in range(n_channels):
-        sums[BEFORE, c], sums[MISSING, c] = 0, cells[n_bins * n_channels + c]
-        n_missing |= sums[MISSING, c]
+    n_channels, n_pure, n_missing = job.statistics.n_channels, 0, 0
+    before, missing, last = sums[BEFORE], sums[MISSING], cells[n_bins * n_channels :]
+    for c in range(unsigned(n_channels)):
+        before[c], missing[c], n_missing = 0, last[c], n_missing | last[c]
     job.scratch.focus[worker].has_missing = n_missing != 0
     while n_pure < n_bins and not mixed[n_pure]:
         n_pure += 1
     cost = price_bins(job, worker, cells, n_bins, edges, signed(0), n_pure < n_bins)
     bounds = splat(math.inf, LANES)
-    for b in range(n_bins):
+    for b in range(unsigned(n_bins)):
         edges[2, b] = edges[2, b] if mixed[b] else math.inf
     store(edges[2], n_bins, bounds)
     for b in range(0, n_bins, LANES):
@@ -184,11 +184,12 @@ def _search(job: Job, worker: int, number: int, feature: int, limit: float, want
     size = job.nodes[number].stop - job.nodes[number].start
     if size >= job.min_binned:
         at_edges, _ = _price_edges(job, worker, number, feature)
-        (_, first, n_bins), n_entries = _bins_of(job, number, feature), 0
+        (_, first, n_bins), work = _bins_of(job, number, feature), 0
         starts, bounds = job.table.starts[first:], job.scratch.edges[worker, 2]
         for b in range(n_bins):
-            n_entries += (starts[b + 1] - starts[b]) * (bounds[b] <= limit)
-        if n_entries < SORTING_COST * size or job.table.row_starts.size:
+            work += (starts[b + 1] - starts[b] + _BIN_COST) * (bounds[b] <= limit)
+        can_sort = job.table.codes.size and size < job.scratch.lineup.shape[1]
+        if work < SORTING_COST * size or not can_sort:
             return min(at_edges, _search_bins(job, worker, number, feature, limit, wanted))
     return _scan(job, worker, number, _line_up_node(job, worker, number, feature), wanted)
 
@@ -196,7 +197,7 @@ def _search(job: Job, worker: int, number: int, feature: int, limit: float, want
 @jit(internal=True)
 def _screen_node(job: Job, worker: int, number: int, first: int, last: int) -> None:
     node, n_features = job.nodes[number], job.table.n_features
-    results, n_wanted = job.results[node.place], job.n_drawn
+    results, n_wanted, is_perfect = job.results[node.place], job.n_drawn, False
     _focus(job, worker, number)
     for feature in range(0 if n_wanted < n_features else first, min(last, n_features)):
         # Selection sampling, which draws the same features however they are shared out.
@@ -207,11 +208,13 @@ def _screen_node(job: Job, worker: int, number: int, first: int, last: int) -> N
         n_wanted, cost, bound = n_wanted - is_drawn, math.inf, math.inf
         if feature < first:
             continue
-        if is_drawn and node.stop - node.start >= job.min_binned:
+        is_open = is_drawn and not is_perfect  # a tie would go to the earlier feature
+        if is_open and node.stop - node.start >= job.min_binned:
             cost, bound = _price_edges(job, worker, number, feature)
-        elif is_drawn:
+        elif is_open:
             cost = _search(job, worker, number, feature, math.inf, -math.inf)
         results[0, feature], results[1, feature] = cost, bound
+        is_perfect |= cost <= node.least
 
 
 @jit()
@@ -244,8 +247,8 @@ def first_tied(job: Job, number: int) -> int:
     costs = job.results[node.place, 0]
     for i in range(costs.size):
         best = costs[i] if costs[i] < best else best
-    node.best = best
-    while costs[feature] > tied_up_to(best, node.tolerance):
+    node.best = max(best, node.least)
+    while costs[feature] > tied_up_to(node.best, node.tolerance):
         feature += 1
     return feature
 
