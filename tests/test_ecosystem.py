@@ -37,11 +37,12 @@ ESTIMATORS = [
 def expected_failures(estimator):
     if isinstance(estimator, fastml.AdaBoostClassifier):
         return {"check_class_weight_classifiers": "later rounds win back the light classes"}
-    votes = isinstance(estimator, fastml.KNeighborsClassifier | fastml.KNeighborsRegressor)
-    if not votes:
-        return {}
     checks = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
-    return dict.fromkeys(checks, "a weight scales a vote")
+    if isinstance(estimator, fastml.KNeighborsClassifier | fastml.KNeighborsRegressor):
+        return dict.fromkeys(checks, "a weight scales a vote")
+    if isinstance(estimator, fastml.AdaBoostRegressor):
+        return dict.fromkeys(checks, "repeated rows give other, and larger, resamples")
+    return {}
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -11,7 +11,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._host.progress import Progress
 from ..kernels._runtime import Array, ceil_div, thread_count
 from .decomposition import Totals
-from .predictors import Draw, Predictor, Problem
+from .predictors import Draw, Problem
 from .recipes import Recipe, are_compiled, make_predictor, predict_whole
 
 Play = Callable[[list[Any]], Iterable[tuple[Array | None, Array]]]  # some points and predictions

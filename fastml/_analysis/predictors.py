@@ -138,7 +138,7 @@ class Walking(Predictor):
         self._queries, self._shares = queries[firsts], estimator.distance_ties == "share"
         self._model.fit(rows, problem.y)
         # At this depth, one list in all lacks k drawn rows. A bootstrap draws 63% of the rows.
-        share = problem.n_fewest / n_rows if problem.n_fewest else 0.63
+        share = min((problem.n_fewest or n_drawn) / n_rows, 0.63)
         depth = bdtrin(k - 1, 1 / (len(firsts) + 1), share) if problem.n_drawn else k
         depth = min(int(depth) + 1, n_rows)
         self._deep = Neighbors(*self._model.kneighbors(self._queries, max(depth, k)))

@@ -152,7 +152,8 @@ def are_compiled(recipes: list[Recipe]) -> bool:
 
 def make_predictor(recipes: list[Recipe], problem: Problem, n_threads: int) -> Predictor:
     """Give the recipes their data."""
-    is_thin = len(problem.y) > _MAX_THINNING * (problem.n_drawn or len(problem.y))
+    n_fewest = problem.n_fewest or problem.n_drawn or len(problem.y)
+    is_thin = len(problem.y) > _MAX_THINNING * n_fewest
     predictors = [
         (_Afresh if kind is Walking and is_thin else kind)(estimator, values, problem, n_threads)
         for kind, estimator, values in recipes

@@ -187,7 +187,6 @@ class Snapshot:
         self, queries: Any, out: Collector, n_waiting: int, length: int, n_threads: int
     ) -> None:
         """Fill a list for each query of a chunk."""
-
         try:
             if len(self.entries) == 1 and (only := self.entries[0]).n_allowed:
                 lists = out._replace(allowed=only.allowed) if only.allowed.size else out

@@ -106,7 +106,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     check_fits(n_bytes, "A packed copy of the rows")
     raw = np.empty(n_bytes + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw)) % _CACHE_LINE)
+    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw.data)) % _CACHE_LINE)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

@@ -84,6 +84,19 @@ def test_a_list_that_runs_out_is_searched_deeper(rng):
     assert_allclose(next(predictor.predict([draw]))[:, 0], y[[1990, 1995]])
 
 
+@pytest.mark.parametrize("ties", ["share", "first"])
+def test_a_batch_of_walks_equals_refitting_among_long_ties(ties, rng):
+    X, y = rng.integers(4, size=(900, 2)).astype(float), rng.normal(size=900)
+    model, points = KNeighborsRegressor(distance_ties=ties), rng.integers(8, size=(40, 2)) / 2
+    draws = [predictors.Draw(rng.integers(900, size=400), np.arange(i, 40, 3), 0) for i in range(5)]
+    walking = predictors.Walking(model, [70, 3], predictors.Problem(X, y, points, None, 400), 1)
+    for draw, found in zip(draws, walking.predict(draws), strict=True):
+        rows = np.sort(draw.rows)
+        for k, column in zip([70, 3], found.T, strict=True):
+            refit = model.set_params(n_neighbors=k).fit(X[rows], y[rows])
+            assert_allclose(column, refit.predict(points[draw.points]), atol=1e-13)
+
+
 def test_knn_variance_is_the_noise_over_k():
     def fixed_design(n, rng):
         X = np.linspace(0, 1, n)[:, None]

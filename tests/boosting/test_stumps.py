@@ -47,6 +47,23 @@ def test_each_discrete_round_matches_exhaustive_search(criterion, n_classes, rat
         )
 
 
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_the_kept_root_histogram_follows_the_weights_through_a_long_fit(n_jobs, rng):
+    X = rng.integers(60, size=(9000, 16)).astype(float)
+    y = (X[:, :3].sum(axis=1) + rng.normal(0, 5, len(X)) > 90).astype(int)
+    model = AdaBoostClassifier(n_estimators=250, calibrate=False, n_jobs=n_jobs).fit(X, y)
+    weights, growth = np.full(len(y), 1 / len(y)), 0.0
+    for stump, vote in zip(model, model.estimator_weights_, strict=True):
+        signed = weights * (2 * y - 1)
+        left = np.array([np.bincount(column.astype(int), signed).cumsum() for column in X.T])
+        least = (1 - (abs(left) + abs(signed.sum() - left)).max()) / 2
+        is_wrong = stump.predict(X) != y
+        assert weights[is_wrong].sum() == pytest.approx(least, abs=1e-8)
+        weights = weights * np.exp(vote * is_wrong)
+        growth, weights = growth + np.log(weights.sum()), weights / weights.sum()
+    assert growth > 10  # so the scale of the integer weights has moved several times
+
+
 @pytest.mark.parametrize(("n_classes", "rate"), [(2, 1), (3, 0.5), (4, 1), (9, 1)])
 def test_each_real_round_matches_exhaustive_search(n_classes, rate, rng):
     X, y = awkward_table(rng, n_classes)

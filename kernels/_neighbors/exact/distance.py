@@ -305,7 +305,7 @@ def distances(query: Array, rows: Array, formula: Formula, out: Array) -> None:
 
 @jit(inline=True)
 def _eight_distances(query: Array, cells: Array, p: float, out: Array) -> bool:
-    """Write the distances for p = 1 or 2 to eight rows, a lane each. Say if none needs rescaling."""
+    """Write the distances for p = 1 or 2 to eight rows, a lane each; say if they are in range."""
     n_vectorised = query.size // _LANES * _LANES
 
     def half(first: int) -> Any:
