@@ -16,7 +16,7 @@ from fastml.kernels._runtime.vectors.byte_ops import (
 )
 from fastml.kernels._runtime.vectors.float_bits import sort_keys
 from fastml.kernels._runtime.vectors.folds import fold_min, fold_sum, narrow_min
-from fastml.kernels._runtime.vectors.simd import load, store
+from fastml.kernels._runtime.vectors.simd import load, prefetch, store
 
 TARGETS = {
     "dotprod": ("aarch64-unknown-linux-gnu", "neoverse-n1"),
@@ -135,3 +135,12 @@ def test_a_load_past_the_end_is_caught_when_bounds_are_checked():
     assert total(np.arange(9.0), 1) == 36
     with pytest.raises(IndexError):
         total(np.arange(9.0), 2)
+
+
+def test_a_prefetch_may_reach_beyond_an_array_even_if_bounds_are_checked():
+    @numba.njit(boundscheck=True)
+    def first(values):
+        prefetch(values, 1000)
+        return values[0]
+
+    assert first(np.arange(7, 9)) == 7

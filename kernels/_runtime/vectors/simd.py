@@ -63,8 +63,6 @@ def _pointer(context: Any, builder: Any, array: Any, value: Any, offset: Any) ->
     view = context.make_array(array)(context, builder, value)
     if context.enable_boundscheck:
         cgutils.do_boundscheck(context, builder, offset, view.nitems)
-    if array.layout == "C":
-        return builder.gep(view.data, [offset], inbounds=True)
     stride = builder.extract_value(view.strides, 0)
     return cgutils.pointer_add(builder, view.data, builder.mul(offset, stride))
 
@@ -331,14 +329,13 @@ def convert(typing: Any, vector: Any, dtype: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
-    """Ask for the cache line of an item that will be read soon."""
+    """Ask for the cache line of an item that will be read soon. It may lie beyond the array."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = builder.bitcast(
-            _pointer(context, builder, array, values[0], values[1]), cgutils.voidptr_t
-        )
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
         instruction = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(instruction, [address, _I32(0), _I32(3), _I32(1)])
 
-    return types.none(array, types.int64), generate
+    return (types.none(array, types.int64), generate) if array.layout == "C" else None
