@@ -15,16 +15,13 @@ from .predictors import Draw, Problem
 from .recipes import Recipe, are_compiled, make_predictor, predict_whole
 
 Play = Callable[[list[Any]], Iterable[tuple[Array | None, Array]]]  # some points and predictions
-_MAX_BATCH = 32
+_MAX_BATCH, _MAX_COMPILED_BATCH = 8, 32  # rounds
 _CELLS_PER_BATCH = 1 << 20
-_BATCHES_PER_WORKER = 8
+_ROUNDS_PER_WORKER = 64
 
 
 def _play_batch(
-    play: Play,
-    rounds: list[Any],
-    shape: tuple[int, int],
-    dtype: type,
+    play: Play, rounds: list[Any], shape: tuple[int, int], dtype: type
 ) -> tuple[Array, Array]:
     predictions: Array = np.zeros((len(rounds), *shape), dtype)
     scored = np.zeros((len(rounds), shape[0]), np.bool_)
@@ -53,14 +50,13 @@ def run_rounds(
     if on_threads:
         n_jobs = thread_count(n_jobs)
     n_workers = effective_n_jobs(n_jobs)
-    n_batches = 4 * n_workers - 2  # so that all workers end together
-    size = min(
-        _MAX_BATCH, _CELLS_PER_BATCH // (n_points * n_settings) + 1, ceil_div(n_rounds, n_batches)
-    )
+    n_batches = 4 * n_workers if n_workers > 1 else 1  # enough for the workers to end together
+    most = _MAX_COMPILED_BATCH if on_threads else _MAX_BATCH
+    size = min(most, _CELLS_PER_BATCH // (n_points * n_settings) + 1, ceil_div(n_rounds, n_batches))
     size += -size % totals.rounds_at_once
     batches = iter(lambda: list(islice(rounds, size)), [])
     # joblib would let finished batches pile up, so it is given only a few at a time.
-    wave = _BATCHES_PER_WORKER * n_workers
+    wave = min(_ROUNDS_PER_WORKER // size, 8) * n_workers
     parallel = Parallel(n_jobs, prefer="threads" if on_threads else None, batch_size=1)
     bar = Progress(total=n_rounds, desc="Rounds", unit="round", disable=not verbose)
     with parallel, bar:
