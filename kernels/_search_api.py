@@ -5,14 +5,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from ._neighbors import (
-    Neighbors,
-    Snapshot,
-    as_arrays,
-    checked_rows,
-    is_borrowable,
-    make_metric,
-)
+from ._neighbors import Neighbors, Snapshot, as_arrays, checked_rows, is_borrowable, make_metric
 from ._runtime import (
     MAX_ROWS,
     Array,
@@ -40,9 +33,9 @@ def matrix_like(X: Array, values: ArrayLike, name: str) -> Array:
 
 
 def _table(values: Any, name: str, takes_nan: bool) -> Any:
-    return (
-        as_csr(values, name, allow_nan=takes_nan) if is_sparse(values) else as_table(values, name)
-    )
+    if is_sparse(values):
+        return as_csr(values, name, allow_nan=takes_nan)
+    return as_table(values, name)
 
 
 def _checked_k(k: int, most: int) -> int:
@@ -167,13 +160,8 @@ class Index:
         return {"X": index.rows, "mask": index.mask, **params}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._hold(
-            _table(state["X"], "X", state["metric"] == "nan_euclidean"),
-            state["metric"],
-            state["p"],
-            False,
-            state["n_jobs"],
-        )
+        table = _table(state["X"], "X", state["metric"] == "nan_euclidean")
+        self._hold(table, state["metric"], state["p"], False, state["n_jobs"])
         self._index = self._index.among(state.get("mask"))
 
     def add(self, X: ArrayLike) -> Self:
@@ -187,16 +175,10 @@ class Index:
         -------
         self
         """
-        table, n_threads = (
-            _check_width(
-                self._index.n_features, _table(X, "X", self._index.metric.takes_nan), "the new X"
-            ),
-            thread_count(self._n_jobs),
-        )
-        rows = checked_rows(
-            table, "X", n_threads, copy=True, allow_nan=self._index.metric.takes_nan
-        )
-        self._index.metric.check(rows)
+        metric, n_threads = self._index.metric, thread_count(self._n_jobs)
+        table = _check_width(self._index.n_features, _table(X, "X", metric.takes_nan), "the new X")
+        rows = checked_rows(table, "X", n_threads, copy=True, allow_nan=metric.takes_nan)
+        metric.check(rows)
         with _changing:
             self._index = self._index.with_rows(rows, n_threads)
         return self

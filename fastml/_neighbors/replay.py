@@ -26,11 +26,8 @@ class Replay:
     def __init__(
         self, model: Any, held_out: Any, depth: int, leaves_one_out: bool, groups: Array | None
     ) -> None:
-        self._index, self._held_out, self._leaves_one_out = (
-            index_of(model),
-            held_out,
-            leaves_one_out,
-        )
+        self._index, self._held_out = index_of(model), held_out
+        self._leaves_one_out = leaves_one_out
         self.metric, self.mask, n_threads = self._index.metric, None, thread_count(model.n_jobs)
         self._n_threads, self._search = n_threads, among_strangers(self._index, groups, n_threads)
         most = self.deepest(held_out)

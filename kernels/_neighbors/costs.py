@@ -33,11 +33,8 @@ _PER_ROW = {accumulation.BYTE_PRODUCTS: 0.35, accumulation.BYTE_GAPS: 0.3}
 
 def scanning(accumulation: int, n_rows: int, n_features: float) -> float:
     """Price one query's pass over the panels."""
-    return (
-        n_rows
-        * (n_features * _PER_FEATURE[accumulation] + _PER_ROW.get(accumulation, 0.12))
-        * _VECTOR
-    )
+    per_row = n_features * _PER_FEATURE[accumulation] + _PER_ROW.get(accumulation, 0.12)
+    return n_rows * per_row * _VECTOR
 
 
 def reading(n_bytes: int) -> float:
@@ -85,9 +82,8 @@ def collecting(n_rows: int, k: int, p: float, n_features: int) -> float:
 def opening(accumulation: int, n_rows: int, n_features: int) -> float:
     """Price opening one node or leaf of a tree."""
     uncached = min(4 * n_rows * n_features / _CACHE_BYTES, 1)
-    return (45 + n_features * (5 + 16 * _PER_FEATURE[accumulation]) * _VECTOR) * (
-        0.75 + 1.1 * uncached
-    )
+    cached = 45 + n_features * (5 + 16 * _PER_FEATURE[accumulation]) * _VECTOR
+    return cached * (0.75 + 1.1 * uncached)
 
 
 def listing(p: float, n_features: int) -> float:
@@ -126,9 +122,8 @@ def inverted(p: float, n_rows: int, n_stored: int, n_listed: float) -> float:
 
 def dense_search(p: float, n_rows: int, n_features: int) -> float:
     """Price a query among rows that were made dense, on a typical screen."""
-    return 5e3 + scanning(
-        accumulation.PRODUCT if p <= 2 else accumulation.accumulation_for(p)[0], n_rows, n_features
-    )
+    kind = accumulation.PRODUCT if p <= 2 else accumulation.accumulation_for(p)[0]
+    return 5e3 + scanning(kind, n_rows, n_features)
 
 
 def densifying(n_rows: int, n_features: int) -> float:

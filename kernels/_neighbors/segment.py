@@ -118,12 +118,8 @@ class Segment:
                 self._searcher(self._plans[-1], n_threads).search(queries, collector, n_threads)
                 return
         if self._n_queries + n_waiting >= self._next_review:
-            demand = Demand(
-                self._n_calls + n_waiting / size,
-                self._n_queries + n_waiting,
-                length,
-                not collector.k,
-            )
+            n_calls, n_queries = self._n_calls + n_waiting / size, self._n_queries + n_waiting
+            demand = Demand(n_calls, n_queries, length, not collector.k)
             keeps = self._n_queries > 0 or self._table.matrix.nbytes <= _SMALL_BYTES
             with self._lock:
                 self._review(demand, queries, collector.radii, keeps, n_threads)

@@ -192,10 +192,8 @@ class Snapshot:
                 lists = out._replace(allowed=only.allowed) if only.allowed.size else out
                 only.search(queries, lists, n_waiting, length, n_threads)
             else:
-                entries, job = (
-                    [e for e in self.entries if e.n_allowed],
-                    (n_waiting, length, n_threads),
-                )
+                entries = [entry for entry in self.entries if entry.n_allowed]
+                job = n_waiting, length, n_threads
                 parts = (each.search(queries, each.lists_like(out), *job) for each in entries)
                 merge(out, parts, [entry.first for entry in entries])
         except NotFiniteError:
@@ -258,10 +256,8 @@ class Snapshot:
         distances = np.empty((n_queries, k * with_distances))
         indices = np.empty((n_queries, k), np.int64)
         for chunk, lists in self.stream(queries, k, n_threads):
-            distances[chunk], indices[chunk] = (
-                lists.distances[:, : k * with_distances],
-                lists.indices,
-            )
+            distances[chunk] = lists.distances[:, : k * with_distances]
+            indices[chunk] = lists.indices
         return Neighbors(distances, indices)
 
     def within(

@@ -14,9 +14,7 @@ from .._runtime.vectors.folds import fold_max, fold_sum
 from .._runtime.vectors.simd import convert, load, maximum, minimum, multiply_add, splat, store
 from .exact.distance import peak_and_length
 
-LANES = (
-    16  # a transform's arrays, and rows on their way into it, are padded with zeros to a multiple
-)
+LANES = 16  # a transform's arrays, and rows on their way in, are padded with zeros to a multiple
 _HUGE = 1e250
 
 
@@ -72,9 +70,8 @@ def fit_transform(sample: Array, roots: Array, p: float, power: float) -> Transf
     with np.errstate(all="ignore"):
         extents = (np.abs(sample - centre) * roots).max(axis=1)
         extents = np.sort(extents[extents != 0]) if extents.any() else np.ones(1)
-        span = extents[extents <= extents[len(extents) // 10] * 2.0 ** (edge_bits * 0.6)].max(
-            initial=0
-        )
+        typical = extents <= extents[len(extents) // 10] * 2.0 ** (edge_bits * 0.6)
+        span = extents[typical].max(initial=0)
         scale = 2.0 ** (edge_bits / 5) / span
         factors = roots * scale
         diameter = 2.0**edge_bits / scale * np.float64(n_features) ** (1 / p)

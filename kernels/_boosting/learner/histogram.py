@@ -138,11 +138,8 @@ def _filling(gather: Any, add: Any) -> Callable[[Job, int, int], None]:
         """Fill a task's part of a node's histogram, for its groups of features."""
         task, (rows, cells), scratch = job.tasks[number], _part(job, number), job.scratch
         first_bins, n_channels = job.table.first_bins, job.statistics.n_channels
-        listed, block, places = (
-            scratch.lineup[worker],
-            scratch.block[worker],
-            scratch.places[worker],
-        )
+        listed, block = scratch.lineup[worker], scratch.block[worker]
+        places = scratch.places[worker]
         for top in range(0, rows.size, BLOCK):
             count = gather(job, task.node, rows[top : top + BLOCK], listed, block)
             for first in range(task.first, task.last, STRIP):
@@ -163,11 +160,8 @@ def _part(job: Job, number: int) -> tuple[Array, Array]:
     node, first_bins = job.nodes[task.node], job.table.first_bins
     n_channels = job.statistics.n_channels
     cells = job.histograms[node.first_part + task.part - 1 if task.part else node.histogram]
-    clear(
-        cells[
-            first_bins[GROUP * task.first] * n_channels : first_bins[GROUP * task.last] * n_channels
-        ]
-    )
+    first, last = first_bins[GROUP * task.first], first_bins[GROUP * task.last]
+    clear(cells[first * n_channels : last * n_channels])
     size, n_parts = node.stop - node.start, max(node.n_parts, 1)
     rows = job.members[0, node.start :]
     return rows[size * task.part // n_parts : size * (task.part + 1) // n_parts], cells

@@ -159,9 +159,8 @@ def _quantize(state: _State, worker: int, task: int) -> None:
         count = share == 1 or uniform(seed, span.start + i) < share
         units = fixed(weights[i] * abs(residuals[i]) * scale) * count
         dense[i, 0], dense[i, 1] = units * (residuals[i] > 0), units * (residuals[i] < 0)
-        dense[i, 2] = (
-            fixed(weights[i] * _hessian(state, residuals[i]) * hessian_scale) + 1
-        ) * count
+        hessian = weights[i] * _hessian(state, residuals[i])
+        dense[i, 2] = (fixed(hessian * hessian_scale) + 1) * count
         dense[i, 3] = count
 
 

@@ -134,10 +134,8 @@ class LeastSquares:
         halves = y / 2 - np.median(y[:: len(y) // 1000 + 1] / 2)
         with np.errstate(under="ignore"):
             centred = halves / (np.abs(halves).max() or 1)
-        self._training, self._state = (
-            training,
-            _State(job, np.array(y), centred, np.empty(0), np.empty(len(y))),
-        )
+        self._training = training
+        self._state = _State(job, np.array(y), centred, np.empty(0), np.empty(len(y)))
 
     def grow(self, drawn: Array) -> tuple[Forest, Array]:
         """Give the tree for a resample of the rows, and what it predicts for all of them."""

@@ -128,21 +128,11 @@ def _encode(
             words[top] = _start_word(fold_pairs(sums))
     # e^2 allows for the rounding of z and of `values`, and n^2 <= 1.01 |z|^2 + 101 e^2.
     error = 1.01 * scale * scale * (fold_sum(misses) + 1e-30) + 1e-10 * placed.squares
-    squared_slack = coding.balance * error + (1.011 * placed.squares + 102 * error) * (
-        1 / coding.balance
-    )
-    error_terms = product_error_terms(
-        transform, placed, coding.rounding, math.sqrt(squared_slack), np.float64(scale)
-    )
-    if coding.sums_codes:
-        return ErrorTerms(
-            np.float64(fold_sum(all_sums)),
-            error_terms[1],
-            error_terms[2],
-            error_terms[3],
-            error_terms[4],
-        )
-    return error_terms
+    longest = 1.011 * placed.squares + 102 * error
+    slack = math.sqrt(coding.balance * error + longest * (1 / coding.balance))
+    terms = product_error_terms(transform, placed, coding.rounding, slack, np.float64(scale))
+    start = np.float64(fold_sum(all_sums)) if coding.sums_codes else terms.start
+    return ErrorTerms(start, terms.slack, terms.scale, terms.spread, terms.offset)
 
 
 class ByteProductScan(Scan):

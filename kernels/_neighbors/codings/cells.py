@@ -20,9 +20,7 @@ class Cells:
         centres = sample[: self.count]
         for _ in range(_ITERATIONS):
             self._set_centres(centres)
-            members = (
-                self.nearest(sample, 1, n_threads)[:, 0] == np.arange(self.count)[:, np.newaxis]
-            )
+            members = np.arange(count)[:, np.newaxis] == self.nearest(sample, 1, n_threads).T
             shares = members / np.maximum(members.sum(axis=1, keepdims=True), 1)
             centres = products(shares, as_panels(sample.T, n_threads), n_threads)
         self._set_centres(centres)

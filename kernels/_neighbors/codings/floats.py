@@ -90,18 +90,14 @@ def placed_sample(table: Table, count: int, n_threads: int) -> Array:
     """Give some of the distinct rows as they lie in the transform."""
     assert table.transform is not None
     ids, coding = in_lanes(table.distinct(count), 1), Products(rounding_for(table.n_features))
-    return pack(as_rows(table.matrix), ids, table.transform, coding, n_threads).words.view(
-        np.float32
-    )
+    packed = pack(as_rows(table.matrix), ids, table.transform, coding, n_threads)
+    return packed.words.view(np.float32)
 
 
 def halved_bound(transform: Transform) -> Bound:
     """Give the bound for an expansion, which sums to half of the powers of the gaps."""
-    return Bound(
-        transform.scale * 0.5 ** (1 / transform.reach_power),
-        transform.reach_power,
-        transform.growth,
-    )
+    power = transform.reach_power
+    return Bound(transform.scale * 0.5 ** (1 / power), power, transform.growth)
 
 
 def float_plans(name: str, build: Any, table: Table, accumulation: int) -> Iterator[Plan]:

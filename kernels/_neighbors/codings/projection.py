@@ -102,11 +102,8 @@ class ProjectedScan(ByteProductScan):
             return cls(axes(most, n_threads)[:count], rows, n_threads)
 
         for family in _FAMILIES:
-            counts = [
-                m
-                for m in family
-                if 2 * m <= n_features and _rotation_error(n_features, m) < _MAX_ERROR
-            ]
+            counts = [m for m in family if 2 * m <= n_features]
+            counts = [m for m in counts if _rotation_error(n_features, m) < _MAX_ERROR]
             for count in counts:
                 finding = costs.finding_axes(n_features, counts[-1], _SAMPLE_PER_AXIS * counts[-1])
                 yield scan_plan(
@@ -186,12 +183,8 @@ class ProjectedScan(ByteProductScan):
                 rough.words[chunk], rough.error_terms[chunk], rough.offsets[some], rough.ids[chunk]
             )
             visits = Visits(*panels_for_tiles(cells[picks[some]], self._cell_edges))
-            self.visit(
-                Batch(queries, picks[some], Side(part, NOTHING)),
-                visits,
-                first.some(some),
-                n_workers,
-            )
+            batch = Batch(queries, picks[some], Side(part, NOTHING))
+            self.visit(batch, visits, first.some(some), n_workers)
         packed = Side(tiles, self._finely(queries, picks, True, n_workers))
         return Batch(queries, picks, packed, first.distances[:, -1].copy())
 

@@ -6,6 +6,7 @@ what remains when every other searcher has failed.
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,29 +35,43 @@ _BATCHED = 0.7  # of the cost of single distances
 _MIN_TO_INTERLEAVE = 8  # queries in a block
 
 
+class _Span(NamedTuple):
+    """The rows of one call: some of those that are listed, or of all if none is."""
+
+    listed: Array
+    first: int
+    last: int
+    is_last: bool
+
+
+class _Scratch(NamedTuple):
+    """Space to work in, with a leading axis over the workers."""
+
+    wide: Array  # a block of queries, and then a few rows
+    groups: Array  # those rows, interleaved
+    distances: Array  # to them
+    places: Array  # their numbers
+    is_faulty: Array  # one flag for all
+
+
 @Parallel
 @jit(internal=True)
 def _compare(
     worker: int,
     queue: Array,
+    span: _Span,
     rows: RawRows,
-    listed: Array,
-    span: tuple[int, int, bool],
     queries: RawRows,
     block: int,
     formula: Formula,
-    wide: Array,
-    woven: Array,
-    results: Array,
-    chosen: Array,
+    scratch: _Scratch,
     collector: Collector,
-    is_faulty: Array,
 ) -> None:
     """Task t compares block ``t // n_parts`` of the queries with part ``t % n_parts`` of a span."""
-    n_queries, (first, last, is_last) = len(queries.data), span
-    n_parts, step = len(collector.counts) // n_queries, wide.shape[1] - block - 1
-    points, near, out = wide[worker, :block], wide[worker, block:], results[worker]
-    places = chosen[worker]
+    n_queries, (listed, first, last, is_last), wide = len(queries.data), span, scratch.wide[worker]
+    n_parts, step = len(collector.counts) // n_queries, len(wide) - block - 1
+    points, near, woven = wide[:block], wide[block:], scratch.groups[worker]
+    out, places = scratch.distances[worker], scratch.places[worker]
     for task in claim(queue):
         part, top = task % n_parts, task // n_parts * block
         size, base = min(block, n_queries - top), part * n_queries + top
@@ -71,8 +86,8 @@ def _compare(
             for row in listed[start + step : min(start + 2 * step, stop)]:
                 fetch(rows.data, row)
             if not all_finite(others):
-                is_faulty[0] = True
-            groups = woven[worker][: interleave(others, formula, woven[worker])]
+                scratch.is_faulty[0] = True
+            groups = woven[: interleave(others, formula, woven)]
             for i in range(size):
                 interleaved_distances(points[i], others, groups, formula, out)
                 collect_run(collector, unsigned(base + i), out, places[: len(others)])
@@ -92,7 +107,8 @@ class Direct(Searcher):
         """Apply to any rows."""
         per_query = _BATCHED * len(table.matrix) * costs.comparing(table.metric.p, table.n_features)
         per_call = costs.STARTING + costs.reading(table.matrix.nbytes)
-        yield Plan("direct comparison", cls, per_query, per_call, 0.2, costs.INSERTING)
+        name = "direct comparison"
+        yield Plan(name, cls, per_query, per_call, collecting=0.2, per_displaced=costs.INSERTING)
 
     def search(
         self, queries: Array, collector: Collector, n_threads: int, budget: float = math.inf
@@ -110,20 +126,21 @@ class Direct(Searcher):
         step = min(8 * ceil_div(_CELLS_IN_L1, 8 * n_features), _MAX_STEP)
         n_groups = step // 8 if block >= _MIN_TO_INTERLEAVE else 0
         # A spare row and spare results keep the workers' scratch space apart.
-        scratch = (
+        scratch = _Scratch(
             aligned_empty((n_workers, block + step + 1, n_features), np.float64),
             aligned_empty((n_workers, n_groups, n_features, 8), np.float64),
             np.zeros((n_workers, step + RUN)),
             np.empty((n_workers, step + 8), np.int64),
+            np.zeros(1, np.bool_),
         )
-        job = as_rows(queries), block, self._table.metric.formula, *scratch, parts
-        n_tasks, is_faulty = ceil_div(n_queries, block) * n_parts, np.zeros(1, np.bool_)
+        job = self._rows, as_rows(queries), block, self._table.metric.formula, scratch, parts
+        n_tasks = ceil_div(n_queries, block) * n_parts
         first = int(n_rows * n_workers * costs.SAFE_STEP / cost)
         clear_all(parts)
         for span in paced(n_rows, first, n_rows):
-            where = listed, (span.start, span.stop, span.stop == n_rows)
-            _compare(n_tasks, n_workers, self._rows, *where, *job, is_faulty)
-            if is_faulty[0]:
+            where = _Span(listed, span.start, span.stop, span.stop == n_rows)
+            _compare(n_tasks, n_workers, where, *job)
+            if scratch.is_faulty[0]:
                 raise NotFiniteError
         gather_parts(collector, parts)
         return 0.0

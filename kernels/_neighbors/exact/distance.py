@@ -129,9 +129,8 @@ def _rescaled_minkowski(a: Array, b: Array, p: float, weights: Array) -> float:
 @jit(inline=True)
 def _finite_minkowski(a: Array, b: Array, p: float, weights: Array) -> float:
     total = _power_sum(a, b, p, weights)
-    return (
-        _root(total, p) if _SAFE_SUM < total < math.inf else _rescaled_minkowski(a, b, p, weights)
-    )
+    is_safe = _SAFE_SUM < total < math.inf
+    return _root(total, p) if is_safe else _rescaled_minkowski(a, b, p, weights)
 
 
 @jit(inline=True)

@@ -51,10 +51,8 @@ def pairwise(X: Array, Y: Array, formula: Formula, n_threads: int) -> Array:
     check_fits(8 * len(X) * len(Y), f"A {len(X):,} x {len(Y):,} distance matrix")
     out = np.empty((len(X), len(Y)))
     Y = plain(Y, np.float64)
-    span, n_groups = (
-        8 * ceil_div(_CELLS_PER_TASK // 8, X.shape[1]),
-        ceil_div(_CELLS_IN_L1 // 8, X.shape[1]),
-    )
+    span = 8 * ceil_div(_CELLS_PER_TASK, 8 * X.shape[1])
+    n_groups = ceil_div(_CELLS_IN_L1, 8 * X.shape[1])
     for chunk in paced(len(X), first=2**24 // Y.size, most=chunk_bytes() // (8 * X.shape[1])):
         rows = plain(X[chunk], np.float64)
         n_tasks = ceil_div(len(rows), _ROWS_PER_TASK) * ceil_div(len(Y), span)

@@ -105,11 +105,8 @@ def squared_lattice_steps(padded: Array, lattice_step: float) -> float:
         squares = multiply_add(whole, whole, squares)
         misfit = maximum(abs(whole * lattice_step - cells), misfit)
     total = fold_sum(squares)
-    return (
-        total
-        if fold_max(misfit) == 0 and total * (lattice_step / _FINEST) ** 2 < _EXACT
-        else math.inf
-    )
+    is_small = total * (lattice_step / _FINEST) ** 2 < _EXACT
+    return total if fold_max(misfit) == 0 and is_small else math.inf
 
 
 @jit()
@@ -125,9 +122,8 @@ def lattice_step_of(cells: Array) -> float:
     """Give the largest lattice step of which all float64 cells are whole multiples, or 0."""
     if np.abs(cells).max(initial=0) > _EXACT or (np.rint(cells / _FINEST) != cells / _FINEST).any():
         return 0.0
-    return float(
-        np.gcd.reduce((np.unique(np.abs(cells)) / _FINEST).astype(np.int64)) * _FINEST or 1
-    )
+    units = (np.unique(np.abs(cells)) / _FINEST).astype(np.int64)
+    return float(np.gcd.reduce(units) * _FINEST or 1)
 
 
 def is_exact(squared_length: float, lattice_step: float) -> bool:

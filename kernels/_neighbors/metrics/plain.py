@@ -19,9 +19,7 @@ class Metric:
     """Minkowski distance, of any power."""
 
     least: ClassVar[float] = 0.0  # no distance is below this
-    is_understated: ClassVar[bool] = (
-        False  # whether the transform may put rows nearer than they are
-    )
+    is_understated: ClassVar[bool] = False  # whether the transform may put rows too near
     is_prepared: ClassVar[bool] = False
     takes_nan = False
 

@@ -28,9 +28,7 @@ class Correlation(Cosine):
     def prepared(self, rows: Array) -> Array:
         """Centre each row. It is first moved by one of its cells, which makes a constant row 0."""
         with np.errstate(under="ignore", invalid="ignore"):
-            quarters = np.multiply(
-                rows, 0.25, dtype=np.float64, order="C"
-            )  # so that none overflows
+            quarters = np.multiply(rows, 0.25, dtype=np.float64, order="C")  # lest any overflow
             quarters -= quarters[:, :1].copy()
             return quarters - (quarters / rows.shape[1]).sum(axis=1, keepdims=True)
 
@@ -40,11 +38,8 @@ def _widened(transform: Transform | None, error: float) -> Transform | None:
     if transform is None:
         return None
     floor = 4 * (error * transform.scale) ** 2 / _SLACK
-    return (
-        transform._replace(growth=transform.growth * (1 + 4 * _SLACK), floor=floor)
-        if floor < 1
-        else None
-    )
+    growth = transform.growth * (1 + 4 * _SLACK)
+    return transform._replace(growth=growth, floor=floor) if floor < 1 else None
 
 
 class Mahalanobis(Metric):
@@ -82,12 +77,9 @@ class Mahalanobis(Metric):
 
     def transform(self, sample: Array) -> Transform | None:
         """Transform the whitened half, unless VI is so near singular that it cannot be trusted."""
-        is_whitened = np.repeat([1.0, 0.0], len(self._roots))
-        transform = (
-            fit_transform(sample, is_whitened, 2.0, 2.0)
-            if self._distortion < _MAX_DISTORTION
-            else None
-        )
+        if not self._distortion < _MAX_DISTORTION:
+            return None
+        transform = fit_transform(sample, np.repeat([1.0, 0.0], len(self._roots)), 2.0, 2.0)
         centre = 0 if transform is None else np.abs(transform.centre[: len(self._roots)]).sum()
         return _widened(transform, self._distortion * float(centre))
 

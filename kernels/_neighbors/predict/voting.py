@@ -163,9 +163,8 @@ def _elect(
             for column, k in enumerate(ks):
                 if k > stop:
                     start, stop = _tie_around(votes, query, k - 1)
-                    n_labels = (
-                        _count_tie(votes, query, labels, (start, stop), counts) if k < stop else 0
-                    )
+                    if k < stop:
+                        n_labels = _count_tie(votes, query, labels, (start, stop), counts)
                 for i in range(unsigned(n_counted), unsigned(start if k < stop else k)):
                     label = labels[unsigned(neighbors[i])]
                     at, n_counted = unsigned(label), n_counted + 1

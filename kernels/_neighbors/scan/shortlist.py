@@ -173,9 +173,8 @@ def _confirm(
             if signed(ahead) < n_due and due[0, ahead] <= threshold:
                 fetch(rows.data, int(due[1, ahead]))
             picked[unsigned(n_picked)], i = row, i + 1
-            n_picked += lower <= (
-                min(threshold, tie_threshold) if row > collector.indices[slot, -1] else threshold
-            )
+            loses_ties = row > collector.indices[slot, -1]
+            n_picked += lower <= (min(threshold, tie_threshold) if loses_ties else threshold)
         read_each(rows, picked[:n_picked], wide)
         distances(query[: rows.n_features], wide[:n_picked], exact.formula, gaps)
         is_tied = False
@@ -187,11 +186,8 @@ def _confirm(
             farthest = radius_of(collector, slot)
             lists.thresholds[slot] = min(threshold, threshold_of(bound, farthest))
         if is_tied and farthest < math.inf and collector.k:  # more may follow
-            lattice_steps = (
-                squared_lattice_steps(query, ties.lattice_step)
-                if lattice_steps < 0
-                else lattice_steps
-            )
+            if lattice_steps < 0:
+                lattice_steps = squared_lattice_steps(query, ties.lattice_step)
             nearer = next_below(farthest, lattice_steps, exact.formula, ties)
             lists.tie_thresholds[slot] = threshold_of(bound, nearer)
     return n_confirmed

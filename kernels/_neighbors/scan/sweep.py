@@ -105,9 +105,8 @@ def _check_again(rows: Packed, queries: Packed, top: int, hits: Hits, n_hits: in
             b = load_like(queries.words, query * n_words + j * FINE_LANES, zero)
             products = products + whole_total(add_byte_products(zero, a, b))
         prefetch(rows.error_terms, 4 * row)
-        hits.totals[hit] = fold_sum(products) - _BIAS * int(
-            queries.error_terms[unsigned(query), START, 0]
-        )
+        sum_of_codes = int(queries.error_terms[unsigned(query), START, 0])
+        hits.totals[hit] = fold_sum(products) - _BIAS * sum_of_codes
     for hit in range(n_hits):
         ours = rows.error_terms[unsigned(hits.spots[hit])]
         theirs = queries.error_terms[unsigned(top + hits.queries[hit])]

@@ -24,13 +24,7 @@ from ..._runtime.vectors.simd import (
     splat,
     store,
 )
-from .accumulation import (
-    BYTE_GAPS,
-    BYTE_PRODUCTS,
-    LARGEST,
-    PRODUCT,
-    add_word,
-)
+from .accumulation import BYTE_GAPS, BYTE_PRODUCTS, LARGEST, PRODUCT, add_word
 from .packing import NOTHING, SCALE, SLACK, SPREAD, START, WIDTH, Packed
 
 TILE = 6  # queries; with two registers of rows and one of query, 15 of AVX2's 16 are in use
@@ -113,11 +107,8 @@ def _floats(
     start, slack = load(error_terms, START * WIDTH, WIDTH), load(error_terms, SLACK * WIDTH, WIDTH)
 
     def begin(query: int) -> Any:
-        return (
-            multiply_add(-slack, tile.error_terms[SLACK, query], start)
-            if accumulation == PRODUCT
-            else start
-        )
+        lowered = multiply_add(-slack, tile.error_terms[SLACK, query], start)
+        return lowered if accumulation == PRODUCT else start
 
     starts = begin(0), begin(1), begin(2), begin(3), begin(4), begin(5)
     job = panel, range(panel.size // (4 * WIDTH)), signed(WIDTH), tile.words, _from_word(0), starts
@@ -268,12 +259,7 @@ def screen_for(accumulation: int) -> int:
     totals = {BYTE_PRODUCTS: _byte_products, BYTE_GAPS: _byte_gaps}.get(accumulation, _floats)
 
     def routine(
-        power: float,
-        rows: Packed,
-        visits: Array,
-        tile: Tile,
-        hits: Hits,
-        enough: int,
+        power: float, rows: Packed, visits: Array, tile: Tile, hits: Hits, enough: int
     ) -> tuple[int, int]:
         return _screen(totals, signed(accumulation), power, rows, visits, tile, hits, enough)
 

@@ -137,9 +137,8 @@ def _search(
         lattice_steps = _lattice_steps(queries, query, ties.lattice_step, space[0])
         clear(collector, query)
         offset = share * screened.own[query] - _FLOOR if is_screened else 0.0
-        limit = (
-            threshold_of(bound, radius_of(collector, query)) - offset if is_screened else math.inf
-        )
+        limit = threshold_of(bound, radius_of(collector, query)) - offset
+        limit = limit if is_screened else math.inf
         for start in range(0, own.size, _RUN):
             near = at_most(load(own, start, _RUN) * share - load(common, start, _RUN), limit)
             while near:
@@ -153,11 +152,8 @@ def _search(
                     gap = sparse_distance(queries, query, rows, row, formula, space)
                 if collect(collector, query, gap, row) and is_screened and collector.k:
                     nearer = radius_of(collector, query)
-                    nearer = (
-                        next_below(nearer, lattice_steps, formula, ties)
-                        if nearer < math.inf
-                        else nearer
-                    )
+                    if nearer < math.inf:
+                        nearer = next_below(nearer, lattice_steps, formula, ties)
                     limit = threshold_of(bound, nearer) - offset
         finish(collector, query)
 
@@ -191,17 +187,10 @@ class InvertedIndex(Searcher):
             by_column.data, by_column.indices.astype(np.uint32), plain(by_column.indptr, np.int64)
         )
 
-        lattice_step = lattice_step_of(values[:1024]) and lattice_step_of(values)
-        longest = (
-            float(_row_sums((values / lattice_step) ** 2, self._rows.starts).max())
-            if lattice_step
-            else 0.0
-        )
-        ties = (
-            Ties(lattice_step=lattice_step, longest=longest)
-            if is_exact(longest, lattice_step)
-            else Ties()
-        )
+        step, ties = lattice_step_of(values[:1024]) and lattice_step_of(values), Ties()
+        longest = float(_row_sums((values / step) ** 2, self._rows.starts).max()) if step else 0.0
+        if is_exact(longest, step):
+            ties = Ties(lattice_step=step, longest=longest)
         factor, power = self._scale / 2 ** (1 / formula.p), formula.p
         if kind in (COSINE, INNER_PRODUCT, SQEUCLIDEAN):
             squared = self._scale**2

@@ -153,11 +153,8 @@ def _search_one(
             if key > limit:
                 if level == top:
                     return n_opened, n_confirmed
-                level, node, key = (
-                    level + 1,
-                    node // FAN,
-                    signed(load_like(pending, (level + 1) * FAN + node % FAN, np.uint32(0))),
-                )
+                level, node, lane = level + 1, node // FAN, node % FAN
+                key = signed(load_like(pending, level * FAN + lane, np.uint32(0)))
             key = _next_key(load_like(pending, level * FAN, splat(np.uint32(0), FAN)), key + 1)
         level, node = level - 1, node * FAN + key % FAN
 
@@ -228,11 +225,8 @@ class TreeSearcher(Searcher):
         assert table.transform is not None
         transform, ties, n_features = table.transform, table.ties, table.n_features
         accumulation, power = accumulation_for(table.metric.p)
-        bound = Bound(
-            transform.scale,
-            transform.reach_power,
-            growth_of(accumulation, power, n_features) * transform.growth,
-        )
+        growth = growth_of(accumulation, power, n_features) * transform.growth
+        bound = Bound(transform.scale, transform.reach_power, growth)
         floor = 2 * n_features * (UNDERFLOW + 2.0 ** (-120 * power)) + 2 * transform.floor
         self._table = table
         self.prices = self._costs(accumulation, table.n_distinct)
