@@ -152,9 +152,9 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
             raise ValueError("cv gave no splits.")
         return folds
 
-    def _row_weights(self, y: Array) -> Array:
+    def _row_weights(self, y: Array) -> Array | None:
         if getattr(self, "class_weight", None) is None:
-            return np.ones(len(y))
+            return None
         classes, codes = zip(*map(encode_labels, y.reshape(len(y), -1).T), strict=True)
         return class_row_weights(self.class_weight, list(classes), list(codes), np.ones(len(y)))
 
@@ -189,7 +189,7 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
             for place, p in enumerate(grid["p"]):
                 model = self._make(p=p).fit(taught, targets[train])
                 replay = Replay(model, held_out, depth, self.cv is None, codes)
-                tested = held_out, targets[test], row_weights[test]
+                tested = held_out, targets[test], None if row_weights is None else row_weights[test]
                 by_weights = list(self._score_fold(model, targets[train], replay, tested, grid))
                 scores[:, place, :, fold] = np.transpose(by_weights)
 
