@@ -63,7 +63,7 @@ class Pool:
                 )
             folds[order] = starts * _FOLDS // self._n_rows
             for fold in np.unique(folds):
-                yield (folds != fold).nonzero()[0], (folds == fold).nonzero()[0]
+                yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
 
     def _pair(
         self, rows: Array, size: int, points: Array | None, rng: np.random.Generator

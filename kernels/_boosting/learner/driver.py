@@ -83,7 +83,7 @@ def _scratch(table: Table, n_channels: int, min_binned: int, n_workers: int) -> 
         aligned_zeros((n_workers, 3, n_columns), np.float64),
         np.empty((n_workers, n_lined_up), np.int64),
         np.zeros((n_workers, 3, n_lined_up)),
-        aligned_zeros((n_workers, 72 * n_channels), np.int64),
+        aligned_zeros((n_workers, (64 + scan.OVERHANG) * n_channels), np.int64),
         aligned_empty((n_workers, n_groups, GROUP * (n_gathered + 4)), np.uint32),
         aligned_empty((n_workers, max(4 * n_gathered, n_lined_up)), np.int64),
     )

@@ -2,7 +2,7 @@
 
 A gain's ``cost(sums, low, high)`` bounds the splits whose left sums lie between two columns of the
 prefix sums. At one column, it gives that split's cost. Its `assess` says whether a node is worth
-searching, and how close two costs must be to tie.
+searching, the least that a split can cost, and how close two costs must be to tie.
 """
 
 import math

@@ -56,9 +56,12 @@ def _accumulate(job: Job, worker: int, cells: Array, n_bins: int) -> None:
             _running_sums(cells[c:], statistics.n_channels, load(sums, c, 4), n_bins, prefix[c:])
             done = c + 4
     for b in range(0, n_bins + 1, LANES):
-        size = load(prefix[width - 1], b, LANES) if statistics.is_counted else splat(0.0, LANES)
-        for c in active[: 0 if statistics.is_counted else active.size]:
-            size = size + load(prefix, c * prefix.shape[1] + b, LANES) if c >= width else size
+        if statistics.is_counted:
+            size = load(prefix[width - 1], b, LANES)
+        else:
+            size = splat(0.0, LANES)
+            for c in active:
+                size = size + load(prefix, c * prefix.shape[1] + b, LANES) if c >= width else size
         store(sizes, b, size)
     store(sizes, n_bins + 1, splat(0.0, LANES))  # which marks no split
 

@@ -15,6 +15,7 @@ from ..._runtime.vectors.simd import at_most, load, lowest_bit, minimum, splat, 
 from ..presort import GROUP, ROW
 from .histogram import add_row, add_to, clear
 from .job import LANES, NONE, Job, uniform
+from .partition import n_present
 from .scan import BEFORE, MISSING, PASSED, price_bins, size_of
 
 SORTING_COST = 16  # of lining up a row by sorting, over that of passing one in a bin
@@ -96,10 +97,10 @@ def _line_up_node(job: Job, worker: int, number: int, feature: int) -> int:
     for i in range(count):
         lineup[i] = signed(ranks[rows[i]]) << 32 | rows[i]
     sort(lineup[:count], job.scratch.cuts[worker, 2, :count])
-    n_present = table.starts[table.first_bins[feature + 1] - 1] - feature * table.n_rows
+    missing = n_present(table, feature)
     clear(sums[BEFORE])
     clear(sums[MISSING])
-    while count and lineup[count - 1] >> 32 >= n_present:
+    while count and lineup[count - 1] >> 32 >= missing:
         count -= 1
         add_row(sums[MISSING], signed(0), job.statistics, lineup[count] & ROW)
     job.scratch.focus[worker].has_missing = count < rows.size

@@ -140,7 +140,7 @@ class ProjectedScan(ByteProductScan):
 
         def encode(chunk: slice) -> None:
             whole, components = self._rotate(rows, picks[chunk], 1)
-            ids = np.arange(len(components), dtype=np.int32)[:, np.newaxis]
+            ids = in_lanes(np.arange(len(components)), 1)
             short = pack(as_rows(components), ids, self._identity, coding, 1)
             _join_errors(whole.error_terms, short.error_terms, error, error_terms[chunk])
             words[chunk], offsets[chunk] = short.words, whole.offsets
