@@ -13,7 +13,7 @@ from ._sklearn import WithCachedNames, check_params
 from ._validation import natural_labels
 from .kernels._runtime import Lock
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 VERSION_KEY = "_fastml_format"
 READING_KEY = "_reading"  # how the command line read the training table
 
