@@ -3,6 +3,7 @@
 from numbers import Integral
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ._neighbors import Neighbors, Snapshot, as_arrays, checked_rows, is_borrowable, make_metric
@@ -19,6 +20,7 @@ from ._runtime import (
 )
 
 _changing = Lock()
+_MAX_EXACT_INTEGER = 2**53  # float64 holds every integer up to here
 
 
 def _check_width(n_features: int, other: Any, name: str) -> Any:
@@ -32,10 +34,55 @@ def matrix_like(X: Array, values: ArrayLike, name: str) -> Array:
     return _check_width(X.shape[1], as_matrix(values, name), name)
 
 
-def _table(values: Any, name: str, takes_nan: bool) -> Any:
+def _refuse_large_integers(values: Any, table: Any, name: str, metric: str) -> None:
+    """Refuse integers that float64 would round, since two different hashes could become equal."""
     if is_sparse(values):
-        return as_csr(values, name, allow_nan=takes_nan)
-    return as_table(values, name)
+        entries = values.tocoo()
+        if entries.dtype.kind not in "iu":
+            return
+        (places,) = np.nonzero(np.abs(entries.data, dtype=np.float64) >= _MAX_EXACT_INTEGER)
+        suspects = zip(entries.row[places], entries.col[places], entries.data[places], strict=True)
+    else:
+        if table.itemsize < 8 or (isinstance(values, np.ndarray) and values.dtype.kind == "f"):
+            return
+        rows, columns = np.nonzero((table >= _MAX_EXACT_INTEGER) | (table <= -_MAX_EXACT_INTEGER))
+        if rows.size == 0:
+            return
+        # NumPy may already have rounded a list or a frame, so look at the values as given.
+        if table.dtype.kind == "f":
+            table = values.astype(object) if hasattr(values, "iloc") else values
+        suspects = zip(rows, columns, np.asarray(table, object)[rows, columns], strict=True)
+    for row, column, value in suspects:
+        if isinstance(value, Integral) and abs(int(value)) > _MAX_EXACT_INTEGER:
+            raise ValueError(
+                f"{name} holds the integer {value} at row {row}, column {column}. The {metric} "
+                "metric compares values as float64, which cannot tell integers above 2**53 apart. "
+                "For hashes or packed bits, pass np.unpackbits(X.view(np.uint8), axis=1). "
+                "For identifiers, number them from 0 first."
+            )
+
+
+def _table(values: Any, name: str, metric: str) -> Any:
+    if is_sparse(values):
+        table = as_csr(values, name, allow_nan=metric == "nan_euclidean")
+    else:
+        table = as_table(values, name)
+    if metric in ("hamming", "jaccard"):
+        _refuse_large_integers(values, table, name, metric)
+    return table
+
+
+def _without_values(rows: Any, is_kept: Array | None) -> Any:
+    """Copy a matrix, with zeros in place of the rows that are not kept."""
+    if is_kept is None:
+        return rows
+    blanked = rows.copy()
+    if is_sparse(rows):
+        blanked.data[np.repeat(~is_kept, np.diff(rows.indptr))] = 0
+        blanked.eliminate_zeros()
+    else:
+        blanked[~is_kept] = 0
+    return blanked
 
 
 def _checked_k(k: int, most: int) -> int:
@@ -44,19 +91,17 @@ def _checked_k(k: int, most: int) -> int:
     return int(k)
 
 
-def _queries(index: Snapshot, queries: Any) -> Any:
+def _queries(index: Snapshot, queries: Any, metric: str) -> Any:
     if queries is None:
         return None
-    points = _check_width(
-        index.n_features, _table(queries, "queries", index.metric.takes_nan), "queries"
-    )
+    points = _check_width(index.n_features, _table(queries, "queries", metric), "queries")
     check_finite(points, "queries", allow_nan=index.metric.takes_nan)
     index.metric.check(points)
     return points
 
 
-def _nearest(index: Snapshot, queries: Any, k: int, n_jobs: int | None) -> Neighbors:
-    k, points = _checked_k(k, len(index) - (queries is None)), _queries(index, queries)
+def _nearest(index: Snapshot, queries: Any, metric: str, k: int, n_jobs: int | None) -> Neighbors:
+    k, points = _checked_k(k, len(index) - (queries is None)), _queries(index, queries, metric)
     return index.nearest(points, k, thread_count(n_jobs))
 
 
@@ -98,13 +143,13 @@ def kneighbors(
     >>> kneighbors([[0], [2], [5]], [[4]], 2)
     Neighbors(distances=array([[1., 2.]]), indices=array([[2, 1]]))
     """
-    rows, n_threads = _table(X, "X", metric == "nan_euclidean"), thread_count(n_jobs)
+    rows, n_threads = _table(X, "X", metric), thread_count(n_jobs)
     measure = make_metric(metric, rows.shape[1], p)
     measure.check(rows)
     if measure.is_prepared or measure.takes_nan or not (is_sparse(rows) or is_borrowable(rows)):
         # Otherwise the search checks them as it reads them.
         rows = checked_rows(rows, "X", n_threads, copy=False, allow_nan=measure.takes_nan)
-    return _nearest(Snapshot.of(rows, measure, "auto", n_threads), queries, k, n_jobs)
+    return _nearest(Snapshot.of(rows, measure, "auto", n_threads), queries, metric, k, n_jobs)
 
 
 class Index:
@@ -142,7 +187,7 @@ class Index:
         copy: bool = True,
         n_jobs: int | None = None,
     ) -> None:
-        self._hold(_table(X, "X", metric == "nan_euclidean"), metric, p, copy, n_jobs)
+        self._hold(_table(X, "X", metric), metric, p, copy, n_jobs)
         self._index.metric.check(self._index.rows)
 
     def _hold(self, table: Any, metric: str, p: float, copy: bool, n_jobs: int | None) -> None:
@@ -153,14 +198,15 @@ class Index:
         self._metric, self._p, self._n_jobs = metric, p, n_jobs
 
     def __len__(self) -> int:
-        return len(self._index)
+        """Count the rows that have not been removed."""
+        return self._index.n_allowed
 
     def __getstate__(self) -> dict[str, Any]:
         index, params = self._index, {"metric": self._metric, "p": self._p, "n_jobs": self._n_jobs}
-        return {"X": index.rows, "mask": index.mask, **params}
+        return {"X": _without_values(index.rows, index.mask), "mask": index.mask, **params}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        table = _table(state["X"], "X", state["metric"] == "nan_euclidean")
+        table = _table(state["X"], "X", state["metric"])
         self._hold(table, state["metric"], state["p"], False, state["n_jobs"])
         self._index = self._index.among(state.get("mask"))
 
@@ -176,7 +222,7 @@ class Index:
         self
         """
         metric, n_threads = self._index.metric, thread_count(self._n_jobs)
-        table = _check_width(self._index.n_features, _table(X, "X", metric.takes_nan), "the new X")
+        table = _check_width(self._index.n_features, _table(X, "X", self._metric), "the new X")
         rows = checked_rows(table, "X", n_threads, copy=True, allow_nan=metric.takes_nan)
         metric.check(rows)
         with _changing:
@@ -185,6 +231,8 @@ class Index:
 
     def remove(self, rows: ArrayLike) -> Self:
         """Take rows out of every later answer. The others keep their numbers.
+
+        A pickle that is made afterwards does not hold their values.
 
         Parameters
         ----------
@@ -207,17 +255,24 @@ class Index:
         Parameters
         ----------
         queries : array-like or sparse matrix of shape (n_queries, n_features) or None
-            With None, each row is a query and is left out of its own answer.
+            With None, each row is a query and is left out of its own answer. A removed row has no
+            neighbours: its distances are infinite, and its indices are -1.
         k : int
         allowed : array-like of bool, of shape (n_rows,), optional
-            Look only among these rows.
+            Look only among these rows. It has an entry for every row number, removed or not.
 
         Returns
         -------
         Neighbors
             Distances and indices, ordered by (distance, row index).
         """
-        return _nearest(self._index.among(allowed), queries, k, self._n_jobs)
+        index = self._index
+        found = _nearest(index.among(allowed), queries, self._metric, k, self._n_jobs)
+        if queries is None and index.mask is not None:
+            is_removed = ~index.mask
+            found.distances[is_removed] = np.inf
+            found.indices[is_removed] = -1
+        return found
 
     def radius_neighbors(
         self, queries: ArrayLike | None, radius: ArrayLike, *, allowed: ArrayLike | None = None
@@ -227,10 +282,11 @@ class Index:
         Parameters
         ----------
         queries : array-like or sparse matrix of shape (n_queries, n_features) or None
-            With None, each row is a query and is left out of its own answer.
+            With None, each row is a query and is left out of its own answer. A removed row has no
+            neighbours.
         radius : float or array-like of shape (n_queries,)
         allowed : array-like of bool, of shape (n_rows,), optional
-            Look only among these rows.
+            Look only among these rows. It has an entry for every row number, removed or not.
 
         Returns
         -------
@@ -238,8 +294,15 @@ class Index:
             Two arrays of shape (n_queries,), which hold each query's distances and its indices,
             ordered by (distance, row index).
         """
-        index, n_threads = self._index.among(allowed), thread_count(self._n_jobs)
-        return as_arrays(index.within(_queries(index, queries), radius, False, n_threads))
+        index = self._index
+        points = _queries(index, queries, self._metric)
+        n_threads = thread_count(self._n_jobs)
+        found = as_arrays(index.among(allowed).within(points, radius, False, n_threads))
+        if queries is None and index.mask is not None:
+            for row in np.flatnonzero(~index.mask):
+                found.distances[row] = np.empty(0)
+                found.indices[row] = np.empty(0, np.int64)
+        return found
 
     def prepare(self, k: int = 10) -> Self:
         """Build the fastest way to search now, and for rows that are added later.

@@ -1,16 +1,19 @@
 import pickle
+import re
 import sys
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.sparse import csr_array
 
 import fastml
 from fastml.kernels import Index, kneighbors
 from fastml.kernels._neighbors import snapshot as segmented
 from tests import naive
-from tests.processes import run_code
+from tests.processes import ROOT, run_code
 
 
 def check_lists(found, distances, radius):
@@ -44,6 +47,75 @@ def test_a_pickled_index_holds_only_its_rows(rng):
     pickled = pickle.dumps(index)
     assert len(pickled) < rows.nbytes + 1000
     assert_array_equal(pickle.loads(pickled).kneighbors(rows[:9], 3), index.kneighbors(rows[:9], 3))
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_removed_rows_are_neither_counted_nor_pickled(form, rng):
+    rows = rng.random((60, 3))
+    removed = [0, 7, 59]
+    kept = np.delete(np.arange(60), removed)
+    index = Index(form(rows[:50])).add(form(rows[50:])).remove(removed)
+    pickled = pickle.dumps(index)
+    assert not any(value.tobytes() in pickled for value in rows[removed].ravel())
+    assert all(value.tobytes() in pickled for value in rows[kept].ravel())
+
+    distances = fastml.minkowski_distances(rows)
+    distances[removed] = distances[:, removed] = np.inf
+    np.fill_diagonal(distances, np.inf)
+    expected_distances, expected_indices = naive.nearest(distances, 4)
+    expected_indices[removed] = -1
+    for each in index, pickle.loads(pickled):
+        assert len(each) == 57
+        assert_array_equal(each.kneighbors(None, 4), (expected_distances, expected_indices))
+        check_lists(each.radius_neighbors(None, 0.4), distances, 0.4)
+        assert each.add([[9, 9, 9]]).kneighbors([[9, 9, 9]], 1).indices == 60
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_an_index_with_no_rows_left_can_be_pickled(form):
+    index = pickle.loads(pickle.dumps(Index(form([[1.0], [2.0]])).remove([0, 1])))
+    assert len(index) == 0
+    assert index.add([[5]]).kneighbors([[0]], 1).indices == 2
+
+
+@pytest.mark.parametrize("metric", ["hamming", "jaccard"])
+@pytest.mark.parametrize(
+    "large",
+    [
+        np.array([[1, 2**63 + 1]], np.uint64),
+        np.array([[1, -(2**53) - 1]]),
+        np.array([[1, 2**63 + 1]], object),
+        [[-1, 2**63 + 1]],
+        csr_array(np.array([[1, 2**53 + 1]])),
+        pd.DataFrame({"a": [0.5], "b": [2**53 + 1]}),
+    ],
+    ids=["uint64", "int64", "object", "list", "sparse", "frame"],
+)
+def test_integers_that_float64_would_merge_are_refused(large, metric):
+    small = [[0, 1]]
+    for call in (
+        lambda: Index(large, metric),
+        lambda: Index(small, metric).add(large),
+        lambda: Index(small, metric).kneighbors(large, 1),
+        lambda: Index(small, metric).radius_neighbors(large, 1),
+        lambda: kneighbors(large, small, 1, metric=metric),
+        lambda: kneighbors(small, large, 1, metric=metric),
+    ):
+        with pytest.raises(ValueError, match=r"at row 0, column 1\..*np\.unpackbits"):
+            call()
+
+
+def test_hamming_takes_every_value_that_float64_holds():
+    for rows in np.array([[2**53], [2**53 - 1]]), [[1e300], [2e300]]:
+        assert kneighbors(rows, rows[:1], 2, metric="hamming").distances.tolist() == [[0, 1]]
+
+
+def test_the_manual_lists_the_metrics_that_an_index_takes():
+    with pytest.raises(ValueError, match="metric must be one of") as refusal:
+        Index([[0]], "?")
+    manual = (ROOT / "docs/backend.md").read_text("utf-8")
+    documented = re.findall(r'^\| `"(\w+)"`', manual, re.MULTILINE)
+    assert documented == re.findall(r"'(\w+)'", str(refusal.value))
 
 
 def test_an_index_loads_no_scikit_learn():
