@@ -95,7 +95,7 @@ def test_early_stopping_keeps_the_round_of_least_loss(case, patience):
         assert_allclose(scores, list(model.staged_score(X[400:], y[400:])))
     patient = clone(model).set_params(n_iter_no_change=None).fit(X[:400], y[:400], **held)
     assert_allclose(patient.validation_score_[: len(scores)], scores)
-    assert patient.validation_score_[: len(scores) + 1].max() <= scores[-1] + 0.005 or patience == 3
+    assert patient.validation_score_[: len(scores) + 1].max() <= scores[-1] + 0.005
 
 
 def test_a_flat_accuracy_does_not_stop_slow_learning():

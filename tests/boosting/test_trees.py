@@ -15,7 +15,7 @@ from fastml.kernels._boosting.learner import driver
 from tests import naive
 from tests.boosting.test_stumps import awkward_table
 
-SHAPES = [(3, 1), (None, 1), (5, 7)]  # max_depth and min_samples_leaf
+SHAPES = [(3, 1), (None, 1), (None, 3), (5, 7)]  # max_depth and min_samples_leaf
 
 
 def check_tree(ours, nodes):
@@ -43,7 +43,7 @@ def test_discrete_trees_match_exhaustive_search(n_classes, criterion, depth, lea
         n_estimators=3, criterion=criterion, max_depth=depth, min_samples_leaf=least
     ).fit(X, y, given)
     for ours, scores, error in zip(
-        model, scores_before(model, X), model.estimator_errors_, strict=False
+        model, scores_before(model, X), model.estimator_errors_, strict=True
     ):
         own = scores * (y - 0.5) if n_classes == 2 else scores[np.arange(len(y)), y]
         weights = softmax(np.log(given) - own)
@@ -78,9 +78,14 @@ def test_real_trees_match_exhaustive_search(n_classes, depth, least, rng):
         nodes = naive.tree(
             X, lambda side, t=tally: 2 * np.sqrt(np.multiply(*t(side))).sum(), weights, depth, least
         )
-        for leaf, here in check_tree(ours, nodes) if depth else ():
+        for leaf, here in check_tree(ours, nodes):
             plus, minus = np.add(tally(here), 1 / (n_classes * len(y)))
-            assert_allclose(ours.tree_.value[leaf, :, 0], np.log(plus / minus) / 2, atol=1e-12)
+            votes = ours.tree_.value[leaf, :, 0]
+            assert_array_equal(ours.apply(X) == leaf, here)
+            if (depth, least) == (None, 1):  # a perfect tree's votes are not smoothed
+                assert (votes * signs[here] > 10).all()
+            else:
+                assert_allclose(votes, np.log(plus / minus) / 2, atol=1e-12)
     assert_allclose(
         model.decision_function(X), 2 * sum(tree.predict(X) for tree in model), atol=1e-11
     )
