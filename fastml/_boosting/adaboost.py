@@ -45,6 +45,7 @@ class AdaBoost(MetaEstimatorMixin, Boosting):
             count = len(learners if type(learners) is list else bounds_of(learners["feature"])[1:])
             learned.update({name: learned[name][:count] for name in cls._outcomes}, _split=None)
             learned.setdefault("validation_score_", np.empty(0))
+        super()._upgrade(learned)
 
     def _check_votes(self) -> None:
         self._check_outcomes(self._n_learners())

@@ -17,18 +17,21 @@ from .._learners import MAX_SEED, adopt_input_tags
 from .._sklearn import Interval
 from .._validation import (
     any_rows,
+    checked_weights,
     encode_labels,
     group_codes,
     natural_labels,
     numeric_targets,
+    take,
     targets_for,
     weighted_rows,
 )
-from ..kernels._boosting import Ensemble, Forest, MedianEnsemble, bounds_of
-from ..kernels._runtime import Array, check_finite
+from ..kernels._boosting import Ensemble, Forest, bounds_of, leaves_before, some_trees
+from ..kernels._runtime import Array, check_finite, lossless_float, thread_count
 from .anatomy import each_tree
 from .stopping import Patience, Sample, best_length, held_out_rows
 from .training import Batch, Play, first_rounds
+from .weights import leaf_weight_sums, mean_weight, scaled_up
 
 SHARED_PARAMETERS = """
     warm_start : bool, default=False
@@ -68,7 +71,10 @@ class Boosting(Estimator):
         "n_estimators": [Interval(Integral, 1, None, closed="left")],
         "learning_rate": [Interval(Real, 0, 1e100, closed="right")],
         "max_depth": [Interval(Integral, 1, None, closed="left"), None],
-        "min_samples_leaf": [Interval(Integral, 1, None, closed="left")],
+        "min_samples_leaf": [
+            Interval(Integral, 1, None, closed="left"),
+            Interval(Real, 0, 1, closed="neither"),
+        ],
         "warm_start": ["boolean"],
         "n_iter_no_change": [Interval(Integral, 1, None, closed="left"), None],
         "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
@@ -77,11 +83,20 @@ class Boosting(Estimator):
         "n_jobs": [Integral, None],
         "verbose": ["verbose"],
     }
-    _learned: ClassVar[tuple[str, ...]] = ("_learners", "validation_score_", "_split")
+    _learned: ClassVar[tuple[str, ...]] = (
+        "_learners",
+        "validation_score_",
+        "_split",
+        "_input_dtype",
+        "_leaf_weights",
+    )
     _derived: ClassVar[tuple[str, ...]] = ("estimators_", "trees_", "n_estimators_", "_ensemble")
     _outcomes: ClassVar[tuple[str, ...]]  # the attributes that hold a batch's columns
     _learners: Any  # the columns of a Forest, or a list of estimators
     _split: list[Any] | None  # the seed and the fraction, if no round has seen the rows they mark
+    _input_dtype: np.dtype[Any]  # the narrowest float that holds the training rows
+    _leaf_weights: Array | None  # each leaf's sum of sample weights, or None without weights
+    _is_additive: ClassVar[bool] = True  # whether the scores are a sum over the learners
 
     @abstractmethod
     def _fit(self, training: Sample, held_out: Sample | None) -> None:
@@ -117,13 +132,25 @@ class Boosting(Estimator):
     def _sample(self, X: Any, y: Any, sample_weight: Any, groups: Any, is_training: bool) -> Sample:
         """Check the targets of checked rows, and leave out those that weigh nothing."""
         y = targets_for(X, y)
-        y, weights = self._weighed_targets(y, sample_weight, is_training)
-        rows, kept = weighted_rows(weights, len(y))
-        sample = Sample(X, y, np.empty(len(y)), group_codes(groups, len(y))).some(rows)
-        return sample._replace(weights=kept)
+        counts = None if sample_weight is None else checked_weights(sample_weight, len(y))
+        y, factors = self._checked_targets(y, counts, is_training)
+        is_kept = counts
+        if factors is not None:
+            is_kept = factors if counts is None else (factors > 0) & (counts > 0)
+        rows, _ = weighted_rows(is_kept, len(y))
+        sample = Sample(X, y, np.empty(len(y)), group_codes(groups, len(y)), counts).some(rows)
+        weights = np.broadcast_to(1.0, len(sample.y))
+        if sample.counts is not None:
+            weights = scaled_up(sample.counts, 1.0)
+            sample = sample._replace(counts=weights)
+        if factors is not None:
+            products = checked_weights(weights * take(factors, rows), len(weights))
+            weights = scaled_up(products, mean_weight(weights))
+        return sample._replace(weights=weights)
 
-    def _weighed_targets(self, y: Array, weights: Any, is_training: bool) -> tuple[Array, Any]:
-        return numeric_targets(y), weights
+    def _checked_targets(self, y: Array, weights: Any, is_training: bool) -> tuple[Array, Any]:
+        """Give the targets, and each row's class weight if there are any."""
+        return numeric_targets(y), None
 
     def _seed(self) -> int:
         """With no `random_state`, a fit is still repeatable."""
@@ -181,8 +208,63 @@ class Boosting(Estimator):
         if X_val is not None:
             X_val = self._checked_rows(X_val, reset=False)
             held_out = self._sample(X_val, y_val, sample_weight_val, None, False)
+        earlier_forest = self._forest if self.__sklearn_is_fitted__() else None
+        self._learn_input_dtype(X)
         self._fit(training, held_out)
+        self._leaf_weights = self._weigh_leaves(training, earlier_forest)
         return self
+
+    def _learn_input_dtype(self, X: Any) -> None:
+        dtype = np.dtype(np.float64)
+        if getattr(self, "estimator", None) is None:
+            dtype = np.dtype(lossless_float(X.dtype))
+        if self.__sklearn_is_fitted__():
+            dtype = np.promote_types(dtype, self._input_dtype)
+        self._input_dtype = dtype
+
+    def _weigh_leaves(self, training: Sample, earlier_forest: Forest | None) -> Array | None:
+        """Give `_leaf_weights`. The trees that a warm start kept keep their weights."""
+        forest = self._forest
+        if forest is None or not self._is_additive:
+            return None
+        earlier_weights = None if earlier_forest is None else self._leaf_weights
+        is_weighted = training.counts is not None and (training.counts != 1).any()
+        if earlier_weights is None and not is_weighted:
+            return None
+
+        weights = forest.n_rows.astype(np.float64)
+        if earlier_weights is not None:
+            weights[: len(earlier_weights)] = earlier_weights[: len(weights)]
+        bounds = bounds_of(forest.feature)
+        n_trees = len(bounds) - 1
+        n_earlier = 0 if earlier_forest is None else len(bounds_of(earlier_forest.feature)) - 1
+        if training.counts is not None and n_earlier < n_trees:
+            new_trees = some_trees(forest, bounds, n_earlier, n_trees)
+            weights[leaves_before(bounds)[n_earlier] :] = leaf_weight_sums(
+                new_trees, training.X, training.counts, thread_count(self.n_jobs)
+            )
+        return weights
+
+    @classmethod
+    def _upgrade(cls, learned: dict[str, Any]) -> None:
+        if "_learners" in learned:  # before format 4
+            learned.setdefault("_input_dtype", np.dtype(np.float64))
+            learned.setdefault("_leaf_weights", None)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if not self.__sklearn_is_fitted__():
+            return
+        dtype = self._input_dtype
+        is_float = isinstance(dtype, np.dtype) and dtype in (np.float32, np.float64)
+        require(is_float, "its input dtype is neither float32 nor float64")
+        weights = self._leaf_weights
+        if weights is not None:
+            forest = self._forest
+            is_complete = forest is not None and weights.shape == forest.n_rows.shape
+            require(is_complete, "it lacks a weight for each leaf")
+            is_valid = np.isfinite(weights) & (weights >= 0)
+            require(is_valid.all(), "a leaf's weight is negative or not finite")
 
     def _played(self) -> list[Batch]:
         """Give the rounds so far as one batch, if there are any."""
@@ -277,14 +359,17 @@ class Boosting(Estimator):
             yield metric(y, natural_labels(predictions), sample_weight=sample_weight)
 
     def _sums(self) -> "Sums":
-        if self._forest is None:
+        if (forest := self._forest) is None:
             raise TypeError("This model boosts its own estimator, not the built-in trees.")
-        if isinstance(self._ensemble, MedianEnsemble):
+        if not self._is_additive:
             raise TypeError("A weighted median is no sum of trees. Use GradientBoostingRegressor.")
         each = np.eye(self._ensemble.n_outputs)
         spread = self._by_class(each, 0.0) if is_classifier(self) else each
         baseline = getattr(self, "baseline_", np.zeros(len(each)))
-        return Sums(self._ensemble, baseline, spread, np.abs(spread).max(axis=0) > 0)
+        is_taught = np.abs(spread).max(axis=0) > 0
+        weights = forest.n_rows if self._leaf_weights is None else self._leaf_weights
+        weights = weights.astype(np.float64)
+        return Sums(self._ensemble, baseline, spread, is_taught, self._input_dtype, weights)
 
     def __sklearn_tags__(self) -> Any:
         return adopt_input_tags(super().__sklearn_tags__(), getattr(self, "estimator", None))
@@ -309,6 +394,8 @@ class Sums(NamedTuple):
     baseline: Array
     spread: Array  # (n_scores, n_classes) turns them into a score for each class
     is_taught: Array
+    input_dtype: np.dtype[Any]  # float32 if that holds every training value, or else float64
+    leaf_weights: Array  # (n_leaves,) sums of sample weights, or without weights counts of rows
 
 
 def sums_of(model: Any) -> Sums:

@@ -30,7 +30,15 @@ from .training import (
     tree_booster,
     tree_rounds,
 )
-from .trees import checked_forest, class_scores, ensemble_of, from_version_1, swings_of, tally_width
+from .trees import (
+    checked_forest,
+    class_scores,
+    ensemble_of,
+    from_version_1,
+    min_leaf_rows,
+    swings_of,
+    tally_width,
+)
 from .views import view_of
 
 _ROWS_PER_SPLIT = 20  # with fewer, the training rows say nothing about new ones
@@ -62,8 +70,8 @@ class AdaBoostClassifier(ScoredClassifier, AdaBoost):
         Multiplies `sample_weight`. "balanced" gives every class the same total.
     max_depth : int or None, default=1
         Of the built-in trees. None sets no limit.
-    min_samples_leaf : int, default=1
-        The fewest rows in a leaf of a built-in tree.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf of a built-in tree, as a count or as a fraction of the rows.
     calibrate : "auto" or False, default="auto"
         Learn `temperature_` on rows that a model has not seen, unless the scores need none. That
         takes up to one more fit's time from 10,000 rows up, and a few below.
@@ -121,7 +129,7 @@ class AdaBoostClassifier(ScoredClassifier, AdaBoost):
         criterion: str = "auto",
         class_weight: Any = None,
         max_depth: int | None = 1,
-        min_samples_leaf: int = 1,
+        min_samples_leaf: float = 1,
         calibrate: str | bool = "auto",
         warm_start: bool = False,
         n_iter_no_change: int | None = None,
@@ -151,7 +159,7 @@ class AdaBoostClassifier(ScoredClassifier, AdaBoost):
 
     def _rounds(self, training: Sample) -> Play:
         """Settle the algorithm, and give the weights that the next round meets."""
-        (X, y, weights, _), codes = training, label_codes(self._labels, training.y)
+        (X, y, weights), codes = training[:3], label_codes(self._labels, training.y)
         scores, votes = None, np.empty(0)
         if not self.__sklearn_is_fitted__():
             self.algorithm_: str = settled_algorithm(self, len(self._taught))
@@ -201,6 +209,11 @@ class AdaBoostClassifier(ScoredClassifier, AdaBoost):
         )  # odds that so many rows can show
         return is_modest and log_loss(scored, 1) <= 1.05 * best_temperature(scored)[1] + 0.01
 
+    def _fit_rounds_only(self, training: Sample, weights: Array) -> None:
+        """Fit a new model that will only predict, and so needs no weights of its leaves."""
+        X = self._checked_rows(training.X, reset=True)
+        self._fit(self._sample(X, training.y, weights, None, True), None)
+
     def _unseen(self, training: Sample, is_held: Array) -> Scored:
         """Score some rows by a like model of the others, on the scale of this one's votes."""
         is_perfect = self.estimator_errors_[-1] == 0
@@ -208,10 +221,11 @@ class AdaBoostClassifier(ScoredClassifier, AdaBoost):
         twin = clone(self).set_params(n_estimators=1 if is_alone else len(self), verbose=False)
         twin.set_params(algorithm=self.algorithm_, calibrate=False, class_weight=None)
         twin.set_params(n_iter_no_change=None, warm_start=False, random_state=self._seed())
-        twin.fit(training.X, training.y, weights := training.weights * ~is_held)
+        twin._fit_rounds_only(training, weights := training.weights * ~is_held)
         if twin.estimator_errors_[-1] == 0 and not is_perfect and self.estimator is None:
-            twin.set_params(min_samples_leaf=self.min_samples_leaf + 1)
-            twin.fit(training.X, training.y, weights)
+            min_leaf = min_leaf_rows(self.min_samples_leaf, int(np.count_nonzero(weights)))
+            twin = clone(twin).set_params(min_samples_leaf=min_leaf + 1)
+            twin._fit_rounds_only(training, weights)
         scores, codes, weights = twin._on(training.some(np.flatnonzero(is_held)))
         scale = self._swings().sum() / (twin._swings().sum() or 1)
         lacking = (0, 0), (0, len(self._taught) - scores.shape[1])

@@ -31,7 +31,7 @@ from .scores import ScoredClassifier
 from .stopping import Sample
 from .temperature import log_loss
 from .training import Batch
-from .trees import checked_forest
+from .trees import checked_forest, min_leaf_rows
 from .views import view_of
 
 _ROWS_PER_LEAF = 20
@@ -41,15 +41,16 @@ _PARAMETERS = f"""
     learning_rate : float, default=0.1
     max_depth : int or None, default={{1}}
         None sets no limit.
-    min_samples_leaf : int, optional
-        The fewest rows in a leaf, whatever they weigh. By default 20, or a twentieth of the rows
-        if that is less.
+    min_samples_leaf : int or float, optional
+        The fewest rows in a leaf, whatever they weigh, as a count or as a fraction of the rows.
+        By default 20, or a twentieth of the rows if that is less.
     l2_regularization : float, default={{2}}
         Added to the sum of each leaf's hessians.
     subsample : float, default=1.0
         The chance that a round uses a row.
     max_features : int, float, "sqrt", "log2" or None, default={{3}}
-        How many features, or what share of them, each node draws to choose from. None is all.
+        How many features, or what share of them, each node draws to choose from. A share is
+        rounded down, to no fewer than one. None is all.
     {SHARED_PARAMETERS.strip()}
     random_state : int or RandomState, optional
         Seeds the drawn rows and features, and the held-out rows. None is the same as 0.
@@ -70,7 +71,7 @@ class GradientBoosting(Boosting):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Boosting._parameter_constraints,
-        "min_samples_leaf": [Interval(Integral, 1, None, closed="left"), None],
+        "min_samples_leaf": [*Boosting._parameter_constraints["min_samples_leaf"], None],
         "l2_regularization": [Interval(Real, 0, None, closed="left")],
         "subsample": [Interval(Real, 0, 1, closed="right")],
         "max_features": [
@@ -100,7 +101,11 @@ class GradientBoosting(Boosting):
         wanted, n_features = self.max_features, self.n_features_in_
         if isinstance(wanted, str):
             return max(int(getattr(math, wanted)(n_features)), 1)
-        return wanted if isinstance(wanted, Integral | None) else math.ceil(wanted * n_features)  # type: ignore[return-value]
+        if wanted is None:
+            return None
+        if isinstance(wanted, Integral):
+            return int(wanted)
+        return max(int(wanted * n_features), 1)
 
     def _fit(self, training: Sample, held_out: Sample | None) -> None:
         n_threads, heaviest = thread_count(self.n_jobs), float(training.weights.max())
@@ -116,7 +121,7 @@ class GradientBoosting(Boosting):
             (y, weights, self.baseline_ if loss == "log_loss" else np.empty(0)),
             len(self.baseline_),
             Settings(rate, penalty, float(self.subsample), *quantile, self._seed()),
-            Limits(self.max_depth, min_leaf, self._n_drawn()),
+            Limits(self.max_depth, min_leaf_rows(min_leaf, len(y)), self._n_drawn()),
             n_threads,
         )
         for forest, _ in self._played():  # tree by tree, so that the scores round as in one fit
@@ -215,7 +220,7 @@ class GradientBoostingClassifier(GradientBoosting, ScoredClassifier):
         n_estimators: int = 150,
         learning_rate: float = 0.1,
         max_depth: int | None = 8,
-        min_samples_leaf: int | None = None,
+        min_samples_leaf: float | None = None,
         l2_regularization: float = 0.1,
         subsample: float = 1.0,
         max_features: float | str | None = 0.3,
@@ -301,7 +306,7 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         n_estimators: int = 200,
         learning_rate: float = 0.1,
         max_depth: int | None = 6,
-        min_samples_leaf: int | None = None,
+        min_samples_leaf: float | None = None,
         l2_regularization: float = 3.0,
         subsample: float = 1.0,
         max_features: float | str | None = 0.5,

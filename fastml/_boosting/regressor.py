@@ -42,8 +42,8 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
         Applied to each error as a share of the round's largest.
     max_depth : int or None, default=3
         Of the built-in trees. None sets no limit.
-    min_samples_leaf : int, default=1
-        The fewest rows in a leaf of a built-in tree.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf of a built-in tree, as a count or as a fraction of the rows.
     {parameters}
     random_state : int or RandomState, optional
         Seeds the resamples, `estimator` and the held-out rows. None is the same as 0.
@@ -68,6 +68,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
     _outcomes = "estimator_weights_", "estimator_errors_"
     _learned = (*AdaBoost._learned, *_outcomes, "train_score_")
     _derived = (*AdaBoost._derived, "estimator_")
+    _is_additive = False
 
     def __init__(
         self,
@@ -77,7 +78,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
         learning_rate: float = 1.0,
         loss: str = "linear",
         max_depth: int | None = 3,
-        min_samples_leaf: int = 1,
+        min_samples_leaf: float = 1,
         warm_start: bool = False,
         n_iter_no_change: int | None = None,
         validation_fraction: float = 0.1,

@@ -35,17 +35,20 @@ class ScoredClassifier(Classifier, Boosting):
     def _staged_scores(self, batches: Iterable[Batch], rows: Any) -> Iterator[Array]:
         """Yield the scores after each round."""
 
-    def _weighed_targets(self, y: Array, weights: Any, is_training: bool) -> tuple[Array, Any]:
+    def _checked_targets(self, y: Array, weights: Any, is_training: bool) -> tuple[Array, Any]:
         classes, codes = encode_labels(y)
         if not is_training:
             classes, codes = self.classes_, label_codes(self.classes_, y)
+        factors = None
+        has_weight = np.bincount(codes, weights, len(classes)) > 0
         if self.class_weight is not None:
             weights = checked_weights(weights, len(y))
-            weights = weights * class_factors(self.class_weight, classes, codes, weights)[codes]
+            of_classes = class_factors(self.class_weight, classes, codes, weights)
+            has_weight &= of_classes > 0
+            factors = of_classes[codes]
         if is_training:
-            weighed = codes if weights is None else codes[checked_weights(weights, len(y)) > 0]
-            self._teach(classes, np.flatnonzero(np.bincount(weighed)))
-        return y, weights
+            self._teach(classes, np.flatnonzero(has_weight))
+        return y, factors
 
     def _teach(self, classes: Array, taught: Array) -> None:
         if self.__sklearn_is_fitted__() and not np.array_equal(classes[taught], self._labels):

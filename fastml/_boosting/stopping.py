@@ -16,6 +16,7 @@ class Sample(NamedTuple):
     y: Array
     weights: Array
     groups: Array | None = None
+    counts: Array | None = None  # the sample weights alone, without class weights
 
     def some(self, rows: Array | None) -> "Sample":
         """Select rows; None selects all."""

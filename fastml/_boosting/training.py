@@ -28,6 +28,7 @@ from ..kernels._boosting import (
 )
 from ..kernels._runtime import Array
 from .stopping import Sample
+from .trees import min_leaf_rows
 
 _LEAVES_PER_CLASS = 16
 
@@ -91,7 +92,8 @@ def tree_booster(
     """Set up built-in trees with the settings of an AdaBoost `model`."""
     by_default = "error" if model.max_depth == 1 else "gini"
     criterion = None if real else by_default if model.criterion == "auto" else model.criterion
-    limits = Limits(model.max_depth, model.min_samples_leaf)
+    n_rows = int(np.broadcast_to(copies, len(codes)).sum())
+    limits = Limits(model.max_depth, min_leaf_rows(model.min_samples_leaf, n_rows))
     return AdaBooster(
         training, codes, weights, criterion, model.learning_rate, limits, n_threads, copies
     )
@@ -145,10 +147,10 @@ def regression_rounds(
     model: Any, training: Sample, earlier: list[tuple[Any, float]], seed: int, n_threads: int
 ) -> Iterator[Batch]:
     """Play AdaBoost.R2, after some earlier learners with their votes."""
-    X, y, weights, _ = training
+    X, y, weights = training[:3]
     resampler = Resampler(y, initial_weights(weights)[:, 0], model.loss)
     if model.estimator is None:
-        limits = Limits(model.max_depth, model.min_samples_leaf)
+        limits = Limits(model.max_depth, min_leaf_rows(model.min_samples_leaf, len(y)))
         trees = LeastSquares(presort(X, 2, n_threads), y, limits, n_threads)
 
     def learn(t: int, sees_all: bool) -> tuple[Any, float]:

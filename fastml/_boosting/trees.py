@@ -1,5 +1,7 @@
 """Built-in trees, as columns for storing and as an ensemble for scoring."""
 
+import math
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,13 @@ from ..kernels._boosting import (
     on_common_grid,
 )
 from ..kernels._runtime import Array, as_indices
+
+
+def min_leaf_rows(min_samples_leaf: float, n_rows: int) -> int:
+    """Give the fewest rows in a leaf. A fraction is of `n_rows`, and is rounded up."""
+    if isinstance(min_samples_leaf, Integral):
+        return int(min_samples_leaf)
+    return math.ceil(min_samples_leaf * n_rows)
 
 
 def tally_width(n_classes: int, real: bool) -> int:

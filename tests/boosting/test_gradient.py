@@ -53,7 +53,7 @@ def targets_for(kind, y):
 @pytest.mark.parametrize(("penalty", "least"), [(1.0, 1), (0.01, 9)])
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 def test_it_matches_exhaustive_search(n_classes, penalty, least, rng):
-    (X, y), weights = table(rng), rng.random(150) + 0.1
+    (X, y), weights = table(rng), 2 * rng.random(150) + 0.2
     y = np.digitize(y, [-0.5, 0.5][: n_classes - 1]) if n_classes else y
     model = BOTH[not n_classes](**PLAIN, l2_regularization=penalty, learning_rate=0.3)
     model.set_params(min_samples_leaf=least, n_estimators=4).fit(X, y, weights)
