@@ -20,21 +20,25 @@ from pkgutil import get_data
 __version__ = "0.1.0"
 
 # The module that holds each name, or None for a submodule.
-_HOMES = {
+_MODULE_OF_NAME = {
     alias.name: statement.module
     for statement in ast.parse(get_data(__name__, "__init__.pyi") or "").body
     if isinstance(statement, ast.ImportFrom)
     for alias in statement.names
 }
-__all__ = sorted(name for name, home in _HOMES.items() if home)
+__all__ = sorted(name for name, module in _MODULE_OF_NAME.items() if module)
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULE_OF_NAME:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = import_module(f".{_HOMES[name] or name}", __name__)
-    globals()[name] = getattr(module, name) if _HOMES[name] else module
-    return globals()[name]
+    module = _MODULE_OF_NAME[name]
+    if module is None:
+        value = import_module(f".{name}", __name__)
+    else:
+        value = getattr(import_module(f".{module}", __name__), name)
+    globals()[name] = value  # so that the next use does not come here
+    return value
 
 
 def __dir__() -> list[str]:

@@ -19,53 +19,58 @@ READING_KEY = "_reading"  # how the command line read the training table
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-
-_changing = Lock()
-
-
-def twin_of(model: Any, **changes: Any) -> Any:
-    """Give a shallow copy, on which nothing that happens to the model later has any effect."""
-    twin = object.__new__(type(model))
-    twin.__dict__ = {**model.__dict__, **changes}
-    return twin
+_update_lock = Lock()
 
 
-def _whole_or_not_at_all(change: Method) -> Method:
-    """Work on a twin, whose state the model then takes in one step."""
+def shallow_copy(model: Any, **changes: Any) -> Any:
+    """Copy a model's attributes, but not their contents. `copy.copy` would store and rebuild it."""
+    copy = object.__new__(type(model))
+    copy.__dict__ = {**model.__dict__, **changes}
+    return copy
 
-    @wraps(change)
-    def swapping(self: Any, *args: Any, **kwargs: Any) -> Any:
-        change(twin := twin_of(self), *args, **kwargs)
-        self.__dict__ = twin.__dict__
+
+def _atomic(method: Method) -> Method:
+    """Run a method on a shallow copy, whose attributes the model then takes in one assignment.
+
+    So an error or Ctrl-C changes nothing, and other threads never see a half-changed model.
+    """
+
+    @wraps(method)
+    def run_on_copy(self: Any, *args: Any, **kwargs: Any) -> Any:
+        copy = shallow_copy(self)
+        method(copy, *args, **kwargs)
+        self.__dict__ = copy.__dict__
         return self
 
-    return cast(Method, swapping)
+    return cast(Method, run_on_copy)
 
 
 def updating(update: Method) -> Method:
-    """Make an update whole or not at all, and keep threads from losing each other's."""
-    swapping = _whole_or_not_at_all(update)
+    """Decorate a method that changes a fitted model. It runs whole or not at all, one at a time."""
+    atomic_update = _atomic(update)
 
     @wraps(update)
-    def in_turn(*args: Any, **kwargs: Any) -> Any:
-        with _changing:
-            return swapping(*args, **kwargs)
+    def locked_update(*args: Any, **kwargs: Any) -> Any:
+        with _update_lock:
+            return atomic_update(*args, **kwargs)
 
-    return cast(Method, in_turn)
+    return cast(Method, locked_update)
 
 
 def fitting(fit: Method) -> Method:
-    """Validate the parameters and start afresh, unless warm; if the fit fails, change nothing."""
+    """Decorate `fit`. It checks the parameters, forgets any earlier fit, and is all or nothing."""
 
     @wraps(fit)
-    def afresh(self: "Estimator", *args: Any, **kwargs: Any) -> None:
+    def fit_anew(self: "Estimator", *args: Any, **kwargs: Any) -> None:
         check_params(self)
-        learned = *self._learned, "n_features_in_", "feature_names_in_", READING_KEY
-        for name in (*(() if getattr(self, "warm_start", False) else learned), *self._derived):
+        forgotten = list(self._derived)
+        if not getattr(self, "warm_start", False):
+            forgotten += [*self._learned, "n_features_in_", "feature_names_in_", READING_KEY]
+        for name in forgotten:
             self.__dict__.pop(name, None)
         fit(self, *args, **kwargs)
 
-    return _whole_or_not_at_all(cast(Method, afresh))
+    return _atomic(cast(Method, fit_anew))
 
 
 def documented(**sections: str) -> Callable[[Method], Method]:
@@ -91,15 +96,19 @@ def check_format(version: object) -> None:
 
 
 def require(condition: object, what: str) -> None:
-    """Refuse stored state that does not hang together."""
+    """Refuse an inconsistent stored model. `what` says what is wrong if the condition fails."""
     if not condition:
         raise ValueError(f"The stored model is inconsistent: {what}.")
 
 
 class Estimator(WithCachedNames):
-    """Stores what was learned; whatever suits only this CPU or this release is rebuilt."""
+    """The base of all fastml estimators, which decides what is saved and pickled.
 
-    _learned: ClassVar[tuple[str, ...]] = ()  # the first is set by every fit
+    A subclass lists its attributes. Those in `_learned` are stored, and every fit sets the first.
+    Those in `_derived` may suit only this CPU or this release, so `_rebuild` makes them on loading.
+    """
+
+    _learned: ClassVar[tuple[str, ...]] = ()
     _derived: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
@@ -123,8 +132,9 @@ class Estimator(WithCachedNames):
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state.get(VERSION_KEY))
         self.__dict__.update({name: value for name, value in state.items() if name != VERSION_KEY})
+        # A parameter that is newer than the stored model gets its default.
         for name, parameter in signature(type(self)).parameters.items():
-            if parameter.default is not parameter.empty:  # a newer one's is the old behaviour
+            if parameter.default is not parameter.empty:
                 self.__dict__.setdefault(name, parameter.default)
         self._upgrade(self.__dict__)
         if self.__sklearn_is_fitted__():
@@ -132,7 +142,7 @@ class Estimator(WithCachedNames):
 
 
 class Classifier(ClassifierMixin):
-    """Scores labels of every type that our classifiers take."""
+    """A classifier whose `score` takes labels of every type that its `fit` does."""
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the accuracy.
@@ -147,8 +157,8 @@ class Classifier(ClassifierMixin):
         -------
         float
         """
-        guesses = natural_labels(self.predict(X))
-        return accuracy_score(natural_labels(y), guesses, sample_weight=sample_weight)
+        predictions = natural_labels(self.predict(X))
+        return accuracy_score(natural_labels(y), predictions, sample_weight=sample_weight)
 
 
 def learned_names(kind: type[Estimator]) -> tuple[str, ...]:

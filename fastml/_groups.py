@@ -18,56 +18,69 @@ from .kernels._runtime import Array
 
 
 class ByGroup(GroupKFold):
-    """Lets any `cv` split the first row of each group, and the other rows follow theirs."""
+    """Makes any `cv` keep groups whole: it splits their first rows, and the others follow.
+
+    It derives from `GroupKFold` only so that metadata routing passes it the groups.
+    """
 
     def __init__(self, cv: Any, classifies: bool) -> None:
-        self.cv, self.classifies = cv, classifies
-
-    def _firsts(self, y: Any, groups: Any) -> tuple[Any, Any, Array]:
-        _, firsts, codes = np.unique(groups, return_index=True, return_inverse=True)
-        labels = None if y is None else np.asarray(y)[firsts]
-        splitter = check_cv(self.cv, labels, classifier=self.classifies)
-        wants_groups = get_routing_for_object(splitter).consumes("split", ["groups"])
-        return splitter, (firsts, labels, firsts if wants_groups else None), codes
+        self.cv = cv
+        self.classifies = classifies
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, ...]]:
         """Yield the training and the test rows of each split."""
-        splitter, data, codes = self._firsts(y, groups)
-        for sides in splitter.split(*data):
-            yield tuple(np.flatnonzero(np.isin(codes, side)) for side in sides)
+        _, codes = np.unique(groups, return_inverse=True)
+        splitter, arguments = self._splitter_of_groups(y, groups)
+        for train, test in splitter.split(*arguments):
+            yield np.flatnonzero(np.isin(codes, train)), np.flatnonzero(np.isin(codes, test))
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Count the splits."""
         if groups is None:
             return check_cv(self.cv).get_n_splits()
-        splitter, data, _ = self._firsts(y, groups)
-        return splitter.get_n_splits(*data)
+        splitter, arguments = self._splitter_of_groups(y, groups)
+        return splitter.get_n_splits(*arguments)
 
-
-def _validates_unasked(part: Any) -> bool:
-    """Say whether one of scikit-learn's estimators would hold out rows of its own choosing."""
-    if not hasattr(part, "validation_fraction") or isinstance(part, Estimator):
-        return False
-    stops = getattr(part, "early_stopping", getattr(part, "n_iter_no_change", None))
-    return bool(part.validation_fraction) and bool(stops)
+    def _splitter_of_groups(self, y: Any, groups: Any) -> tuple[Any, tuple[Any, Any, Any]]:
+        """Give the splitter, and its arguments X, y and groups, with one row for each group."""
+        _, first_rows = np.unique(groups, return_index=True)
+        labels = None if y is None else np.asarray(y)[first_rows]
+        splitter = check_cv(self.cv, labels, classifier=self.classifies)
+        if get_routing_for_object(splitter).consumes("split", ["groups"]):
+            return splitter, (first_rows, labels, first_rows)
+        return splitter, (first_rows, labels, None)
 
 
 def fit_grouped(model: Any, X: Any, y: Array, groups: Array) -> Any:
-    """Fit an unfitted model, which may be changed, so that no group straddles a split."""
-    nested = model.get_params().values() if hasattr(model, "get_params") else ()
-    for part in (model, *(each for each in nested if hasattr(each, "fit"))):
-        if getattr(part, "early_stopping", None) == "auto":
-            part.early_stopping = False
-        if _validates_unasked(part):
-            raise ValueError(
-                f"{type(part).__name__} holds out rows at random, which would part related rows. "
-                "Turn its early stopping off."
-            )
-        cv = getattr(part, "cv", "prefit")
-        is_grouped = isinstance(part, Estimator) and (cv is None or isinstance(cv, Integral))
-        if not (is_grouped or isinstance(cv, str)):
-            part.cv = ByGroup(cv, is_classifier(part))
+    """Fit a model so that no group is on both sides of a split. Its parameters may be changed."""
+    params = model.get_params() if hasattr(model, "get_params") else {}
+    for estimator in (model, *(value for value in params.values() if hasattr(value, "fit"))):
+        _keep_groups_whole(estimator)
     with config_context(enable_metadata_routing=True):
         if get_routing_for_object(model).consumes("fit", ["groups"]):
             return model.fit(X, y, groups=groups)
     return model.fit(X, y)
+
+
+def _keep_groups_whole(estimator: Any) -> None:
+    """Make one estimator's own validation split by group, or refuse it if that cannot be done."""
+    if getattr(estimator, "early_stopping", None) == "auto":
+        estimator.early_stopping = False
+    if _holds_out_random_rows(estimator):
+        raise ValueError(
+            f"{type(estimator).__name__} holds out rows at random, which would put related rows "
+            "on both sides. Turn its early stopping off."
+        )
+    if not hasattr(estimator, "cv") or isinstance(estimator.cv, str):  # such as "prefit"
+        return
+    # Given groups, fastml's estimators split by them unless they have a splitter.
+    has_splitter = not (estimator.cv is None or isinstance(estimator.cv, Integral))
+    if has_splitter or not isinstance(estimator, Estimator):
+        estimator.cv = ByGroup(estimator.cv, is_classifier(estimator))
+
+
+def _holds_out_random_rows(estimator: Any) -> bool:
+    """Say whether one of scikit-learn's estimators stops early on rows of its own choosing."""
+    if isinstance(estimator, Estimator) or not getattr(estimator, "validation_fraction", None):
+        return False
+    return bool(getattr(estimator, "early_stopping", getattr(estimator, "n_iter_no_change", None)))

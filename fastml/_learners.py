@@ -1,4 +1,4 @@
-"""Helpers for estimators that wrap another one."""
+"""Clones and fits the estimator, or learner, inside an estimator that wraps one."""
 
 from typing import Any
 
@@ -15,18 +15,23 @@ MAX_SEED = np.iinfo(np.int32).max
 
 
 def seeded_clone(estimator: Any, rng: np.random.RandomState, *, keep_set: bool = False) -> Any:
-    """Clone an estimator, drawing each ``random_state`` inside it in scikit-learn's order."""
+    """Clone an estimator, and draw each ``random_state`` inside it in scikit-learn's order.
+
+    With `keep_set`, only those that are None are drawn.
+    """
     copy = clone(estimator)
-    seeds = {
-        name: rng.randint(MAX_SEED)
-        for name, value in sorted(copy.get_params().items())
-        if name.rpartition("__")[2] == "random_state" and not (keep_set and value is not None)
-    }
-    return copy.set_params(**seeds) if seeds else copy
+    seeds = {}
+    for name, value in sorted(copy.get_params().items()):
+        is_seed = name == "random_state" or name.endswith("__random_state")
+        if is_seed and (value is None or not keep_set):
+            seeds[name] = rng.randint(MAX_SEED)
+    if seeds:
+        copy.set_params(**seeds)
+    return copy
 
 
 def _learns_from_weights(learner: Any) -> bool:
-    """Weights only scale a neighbour's vote, which seldom changes a prediction."""
+    """Say whether to pass weights. In kNN they only scale votes, which seldom changes much."""
     return has_fit_parameter(learner, "sample_weight") and not isinstance(learner, NeighborsBase)
 
 
@@ -40,9 +45,10 @@ def fit_weighted(
         learner.fit(X, y, sample_weight=weights * len(y))
         return learner
     rows = rng.choice(len(y), len(y), p=weights)
-    others = y != y[rows[0]]
-    if others.any() and not others[rows].any():  # most learners refuse a single class
-        rows[-1] = np.argmax(weights * others)
+    # Most learners refuse a single class, so such a sample gets the heaviest row of another.
+    is_other_class = y != y[rows[0]]
+    if is_other_class.any() and not is_other_class[rows].any():
+        rows[-1] = np.argmax(weights * is_other_class)
     learner.fit(take(X, rows), y[rows])
     return learner
 
@@ -54,8 +60,15 @@ def skip_fit(estimator: Any, n_rows: int, rng: np.random.RandomState) -> None:
 
 
 def adopt_input_tags(tags: Any, estimator: Any) -> Any:
-    """Accept the sparse and missing values that `estimator` does; None is a built-in tree."""
-    inner = get_tags(estimator).input_tags if hasattr(estimator, "__sklearn_tags__") else None
-    tags.input_tags.sparse = estimator is None or (inner is not None and inner.sparse)
-    tags.input_tags.allow_nan = inner is None or inner.allow_nan
+    """Accept sparse rows and NaN if `estimator` does. None stands for the built-in trees."""
+    if estimator is None:
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
+    elif hasattr(estimator, "__sklearn_tags__"):
+        inner = get_tags(estimator).input_tags
+        tags.input_tags.sparse = inner.sparse
+        tags.input_tags.allow_nan = inner.allow_nan
+    else:  # it does not say, so NaN is left for it to refuse
+        tags.input_tags.sparse = False
+        tags.input_tags.allow_nan = True
     return tags

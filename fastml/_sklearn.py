@@ -1,6 +1,6 @@
 """Every private name of scikit-learn's that fastml uses, so that an upgrade has one place to look.
 
-None of them has a public equal.
+None of them has a public equivalent.
 """
 
 from functools import cache
@@ -48,7 +48,8 @@ class WithCachedNames(BaseEstimator):
 
 def tree_from(state: dict[str, Any], n_features: int) -> Any:
     """Make a ``tree_`` of numeric splits from its pickled state."""
-    nodes, (_, n_outputs, n_classes) = state["nodes"], state["values"].shape
+    nodes = state["nodes"]
+    _, n_outputs, n_classes = state["values"].shape
     arguments = [n_features, np.full(n_outputs, n_classes, np.intp), n_outputs]
     if "split_kind" in NODE_DTYPE.names:  # from 1.10, with each feature's number of categories
         nodes["split_kind"] = np.where(nodes["left_child"] == TREE_LEAF, -1, 0)
@@ -69,7 +70,7 @@ def searched_rows(model: Any) -> Any:
 
 
 def input_positions(column_transformer: Any) -> dict[str, list[int]]:
-    """Give the columns that each of its parts takes, however they were chosen."""
+    """Give the positions of the columns that each transformer of a ColumnTransformer takes."""
     chosen = column_transformer._transformer_to_input_indices
     return {name: list(map(int, columns)) for name, columns in chosen.items()}
 
@@ -80,5 +81,5 @@ def fitted_dtype(imputer: Any) -> np.dtype[Any]:
 
 
 def output_container(transformer: Any) -> str | None:
-    """Give what was chosen with `set_output`."""
+    """Give the kind of table that was chosen with `set_output`, if any."""
     return getattr(transformer, "_sklearn_output_config", {}).get("transform")

@@ -1,1 +1,21 @@
-"""The neighbour estimators."""
+"""The neighbour estimators.
+
+A call to `KNeighborsClassifier.predict` passes through these modules:
+
+1. `classification`: `predict` checks the queries, and asks for their votes chunk by chunk.
+2. `supervised`: `_vote_chunks` asks a `Search` for each query's neighbours.
+3. `search`: the `Search` calls the index, a `Snapshot` in ``kernels/_neighbors``. If several rows
+   tie for the k-th place, `ties` searches deeper until it has them all.
+4. `weighting`: `weigh_votes` gives each neighbour its weight.
+5. ``kernels/_neighbors/predict/voting.py``: `elect` counts the votes.
+
+The other modules:
+
+- `base`, `within`: what all estimators share, and their queries by k and by radius.
+- `targets`, `regression`: the training rows' targets and weights, and their averages.
+- `unsupervised`, `radius`, `cv`, `imputer`, `graphs`: the other public names.
+- `replay`: lets cross-validation reuse one search for every k.
+- `metrics`: turns scikit-learn's names of metrics into the kernels' `Metric` objects.
+
+Pickles name the module of each public class, so those classes must not move.
+"""

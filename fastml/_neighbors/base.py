@@ -1,4 +1,4 @@
-"""What the neighbour estimators share: parameters, the index, and k-neighbour queries."""
+"""What the neighbour estimators share: their parameters, their index, and queries by k."""
 
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -7,12 +7,14 @@ import numpy as np
 from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 
-from .._base import Estimator, documented, require, twin_of, updating
+from .._base import Estimator, documented, require, shallow_copy, updating
 from .._sklearn import HasMethods, Interval, StrOptions, searched_rows
 from .._validation import query_rows, search_rows, sparse_rows
 from ..kernels._neighbors import Snapshot, checked_rows
 from ..kernels._runtime import Array, as_table, is_sparse, stacked, thread_count
-from .metrics import METRICS, metric_of, settled, with_metric_tags
+from .metrics import METRICS, build_metric, effective_metric, with_metric_tags
+from .replay import Replay
+from .search import Search
 
 _PARAMETERS = """
     algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
@@ -45,7 +47,7 @@ _ATTRIBUTES = """
 with_search_docs = documented(search_parameters=_PARAMETERS, search_attributes=_ATTRIBUTES)
 
 
-def graph(data: Array, indices: Array, starts: Array, n_rows: int) -> Any:
+def make_graph(data: Array, indices: Array, starts: Array, n_rows: int) -> Any:
     """Wrap lists of neighbours in the sparse type that scikit-learn is configured for."""
     kind = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
     return kind((data, indices, starts), shape=(len(starts) - 1, n_rows))
@@ -61,21 +63,30 @@ def check_mode(mode: str) -> None:
 
 
 def checked_k(k: Any, n_rows: int, leaves_one_out: bool = False) -> int:
-    """Refuse a number of neighbours that `n_rows` training rows cannot supply."""
+    """Refuse a number of neighbours that `n_rows` training rows cannot supply.
+
+    The messages begin as scikit-learn's do, since its tests and its users match them.
+    """
     if not isinstance(k, Integral):
         raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
-    if int(k) <= 0:
+    k = int(k)
+    if k <= 0:
         raise ValueError(f"Expected n_neighbors > 0. Got {k}")
-    if int(k) + leaves_one_out > n_rows:
+    if k > n_rows or (leaves_one_out and k == n_rows):
+        relation = "<" if leaves_one_out else "<="
         raise ValueError(
-            f"Expected n_neighbors {'<' if leaves_one_out else '<='} n_samples_fit, but "
-            f"n_neighbors = {k}, n_samples_fit = {n_rows}"
+            f"Expected n_neighbors {relation} n_samples_fit, but n_neighbors = {k}, "
+            f"n_samples_fit = {n_rows}. Ask for fewer neighbours, or fit on more rows."
         )
-    return int(k)
+    return k
 
 
 class NeighborsBase(Estimator):
-    """An estimator that searches its training rows."""
+    """An estimator that searches its training rows.
+
+    It keeps them in `_index`, an immutable `Snapshot`. An update makes a new one, so a search that
+    is under way in another thread still sees the rows of one moment.
+    """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
@@ -94,6 +105,8 @@ class NeighborsBase(Estimator):
         "effective_metric_params_",
     )
     _derived: ClassVar[tuple[str, ...]] = ("_index",)
+    _index: Snapshot
+    _replay: Replay | None = None  # set only on the copies that cross-validation scores
 
     @property
     def _fit_X(self) -> Any:
@@ -101,36 +114,51 @@ class NeighborsBase(Estimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = stored_state(self)
-        return {**state, "_fit_X": stacked(state["_fit_X"])} if "_fit_X" in state else state
+        if "_fit_X" in state:
+            state["_fit_X"] = stacked(state["_fit_X"])
+        return state
 
     @classmethod
     def _upgrade(cls, learned: dict[str, Any]) -> None:
         if "_fit_X" in learned:
             learned.setdefault("_mask", None)
 
+    def _rebuild(self) -> None:
+        name = "The stored training set"
+        metric = self.effective_metric_
+        rows = self.__dict__.pop("_fit_X")
+        rows = sparse_rows(rows, name, metric) if is_sparse(rows) else as_table(rows, name)
+        shape = (self.n_samples_fit_, self.n_features_in_)
+        require(rows.shape == shape, f"its training set is not of shape {shape}")
+        is_function = callable(metric) or hasattr(metric, "pairwise")
+        require(is_function or metric in METRICS, "its metric is unknown")
+        self._build_index(rows, name, copy=False)
+        self._index = self._index.among(self.__dict__.pop("_mask"))
+
     def __sklearn_tags__(self) -> Any:
         return with_metric_tags(super().__sklearn_tags__(), self.metric)
 
     def _training_rows(self, X: Any) -> Any:
-        """Check the training table; like scikit-learn, take a fitted model or tree for its rows."""
+        """Check the training table. As in scikit-learn, a fitted model or tree gives its rows."""
         if isinstance(X, NeighborsBase):
             X = X._fit_X
-        elif (theirs := searched_rows(X)) is not None:
-            X = theirs
-        elif hasattr(type(X), "query_radius"):
+        elif (rows := searched_rows(X)) is not None:
+            X = rows
+        elif hasattr(type(X), "query_radius"):  # scikit-learn's KDTree or BallTree
             X = np.asarray(X.data)
         return search_rows(self, X, self.metric, reset=True)
 
     def _fit_rows(self, rows: Any) -> None:
-        self.effective_metric_, self.effective_metric_params_ = settled(
-            self.metric, self.p, self.metric_params
-        )
+        name, params = effective_metric(self.metric, self.p, self.metric_params)
+        self.effective_metric_ = name
+        self.effective_metric_params_ = params
         self.n_samples_fit_ = rows.shape[0]
         self._build_index(rows, "X", self.copy)
-        self._index.metric.check(rows)  # not on loading: a stored model always opens
+        # This check is not in _build_index, because a stored model must open even if it fails it.
+        self._index.metric.check(rows)
 
     def _build_index(self, rows: Any, name: str, copy: bool) -> None:
-        metric = metric_of(
+        metric = build_metric(
             self.effective_metric_, self.effective_metric_params_, self.n_features_in_
         )
         if self.effective_metric_ == "precomputed" and rows.shape[0] != rows.shape[1]:
@@ -144,39 +172,27 @@ class NeighborsBase(Estimator):
 
     def _new_rows(self, X: Any) -> Any:
         """Check and copy rows that are to be added."""
+        metric = self._index.metric
         rows = search_rows(self, X, self.effective_metric_, reset=False)
-        takes_nan = self._index.metric.takes_nan
-        self._index.metric.check(rows)
-        return checked_rows(rows, "X", thread_count(self.n_jobs), copy=True, allow_nan=takes_nan)
+        metric.check(rows)
+        n_threads = thread_count(self.n_jobs)
+        return checked_rows(rows, "X", n_threads, copy=True, allow_nan=metric.takes_nan)
 
     def _add_rows(self, rows: Any) -> None:
         self._index = self._index.with_rows(rows, thread_count(self.n_jobs))
         self.n_samples_fit_ = len(self._index)
 
-    def _rebuild(self) -> None:
-        name, shape = "The stored training set", (self.n_samples_fit_, self.n_features_in_)
-        stored, metric = self.__dict__.pop("_fit_X"), self.effective_metric_
-        rows = sparse_rows(stored, name, metric) if is_sparse(stored) else as_table(stored, name)
-        require(rows.shape == shape, f"its training set is not of shape {shape}")
-        is_function = callable(metric) or hasattr(metric, "pairwise")
-        require(is_function or metric in METRICS, "its metric is unknown")
-        self._build_index(rows, name, copy=False)
-        self._index = self._index.among(self.__dict__.pop("_mask"))
-
-    def _among(self, allowed: Any) -> Self:
-        """Give the model as it is at this moment, limited to the rows of any mask."""
+    def _search(self, X: Any, allowed: Any) -> Search:
+        """Check the queries, and pair them with the index of the allowed rows."""
         self._check_fitted()
-        model = twin_of(self)
-        if allowed is not None:
-            model._index = model._index.among(allowed)
-        return model
-
-    def _queries(self, X: Any) -> Any:
-        if X is None:
-            return None
-        queries = query_rows(self, X, self.effective_metric_, reset=False)
-        self._index.metric.check(queries)
-        return queries
+        index = self._index
+        queries = None
+        if X is not None:
+            queries = query_rows(self, X, self.effective_metric_, reset=False)
+            index.metric.check(queries)
+        if self._replay is not None:
+            return self._replay.search_for(queries).among(allowed)
+        return Search(index, queries, thread_count(self.n_jobs)).among(allowed)
 
     @updating
     def remove(self, rows: Any) -> Self:
@@ -204,10 +220,9 @@ class NeighborsBase(Estimator):
         self
         """
         self._check_fitted()
-        k = min(getattr(self, "n_neighbors", None) or 1, self.n_samples_fit_)
-        self._index = self._index.prepared(
-            checked_k(k, self.n_samples_fit_), thread_count(self.n_jobs)
-        )
+        k = getattr(self, "n_neighbors", None) or 1  # the radius estimators have none
+        k = checked_k(min(k, self.n_samples_fit_), self.n_samples_fit_)
+        self._index = self._index.prepared(k, thread_count(self.n_jobs))
         return self
 
     def describe_search(self) -> str:
@@ -225,16 +240,16 @@ class NeighborsBase(Estimator):
 
 
 class KNeighborsBase(NeighborsBase):
-    """An estimator that asks for the k nearest."""
+    """An estimator that asks for the k nearest rows."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **NeighborsBase._parameter_constraints,
         "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
     }
 
-    def _checked_k(self, n_neighbors: Any, leaves_one_out: bool) -> int:
+    def _checked_k(self, n_neighbors: Any, search: Search) -> int:
         k = self.n_neighbors if n_neighbors is None else n_neighbors
-        return checked_k(k, self.n_samples_fit_, leaves_one_out)
+        return checked_k(k, len(search.index), leaves_one_out=search.queries is None)
 
     def kneighbors(
         self,
@@ -262,12 +277,9 @@ class KNeighborsBase(NeighborsBase):
             In float64. Only with `return_distance`.
         indices : ndarray of shape (n_queries, n_neighbors)
         """
-        lists = self._among(allowed)._nearest(X, n_neighbors, return_distance)
-        return tuple(lists) if return_distance else lists.indices
-
-    def _nearest(self, X: Any, n_neighbors: Any, with_distances: bool = True) -> Any:
-        queries, k = self._queries(X), self._checked_k(n_neighbors, X is None)
-        return self._index.nearest(queries, k, thread_count(self.n_jobs), with_distances)
+        search = self._search(X, allowed)
+        distances, indices = search.nearest(self._checked_k(n_neighbors, search), return_distance)
+        return (distances, indices) if return_distance else indices
 
     def kneighbors_graph(
         self,
@@ -295,24 +307,30 @@ class KNeighborsBase(NeighborsBase):
         sparse CSR matrix of shape (n_queries, n_samples_fit_)
         """
         check_mode(mode)
-        model = self._among(allowed)
-        distances, indices = model._nearest(X, n_neighbors)
+        search = self._search(X, allowed)
+        distances, indices = search.nearest(self._checked_k(n_neighbors, search))
         if mode == "connectivity":
             distances[:] = 1
         starts = np.arange(0, indices.size + 1, indices.shape[1])
-        return graph(distances.ravel(), indices.ravel(), starts, model.n_samples_fit_)
+        return make_graph(distances.ravel(), indices.ravel(), starts, len(search.index))
 
 
 def stored_state(model: NeighborsBase) -> dict[str, Any]:
-    """Give what a model stores, with its rows as a list of matrices, which are not copied."""
-    model = twin_of(model)
+    """Give what a model stores. Its rows come as a list of matrices, which are not copied."""
+    model = shallow_copy(model)
     state = Estimator.__getstate__(model)
     if model.__sklearn_is_fitted__():
-        state.update(_fit_X=model._index.matrices, _mask=model._index.mask)
+        state["_fit_X"] = model._index.matrices
+        state["_mask"] = model._index.mask
     return state
 
 
 def index_of(model: NeighborsBase) -> Snapshot:
-    """Give what a fitted model searches."""
+    """Give the index that a fitted model searches."""
     model._check_fitted()
     return model._index
+
+
+def with_replay(model: NeighborsBase, replay: Replay, **params: Any) -> Any:
+    """Copy a fitted model, with other parameters, so that it answers from a finished search."""
+    return shallow_copy(model, _replay=replay, **params)

@@ -1,37 +1,25 @@
-"""Chooses k, p and the weights by cross-validation, with one search for each p and fold."""
+"""The estimators that choose k, p and the weights by cross-validation."""
 
-from collections.abc import Iterator
-from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import MultiOutputMixin, RegressorMixin, is_classifier
-from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._base import Classifier, Estimator, documented, fitting, require, twin_of
+from .._base import Classifier, Estimator, documented, fitting, require
 from .._groups import ByGroup
 from .._sklearn import check_params
-from .._validation import (
-    class_row_weights,
-    encode_labels,
-    group_codes,
-    label_codes,
-    query_rows,
-    targets_for,
-    without_column_axis,
-)
-from ..kernels._neighbors import elect
-from ..kernels._runtime import Array, thread_count
+from .._validation import group_codes, query_rows, targets_for, without_column_axis
+from ..kernels._runtime import Array
 from .metrics import with_metric_tags
-from .replay import Replay
-from .supervised import KNeighborsClassifier, KNeighborsRegressor, with_first_ties
-from .weighting import check_weights, weigh_neighbors
+from .scoring import CrossValidation, Fold, Grid
+from .supervised import KNeighborsClassifier, KNeighborsRegressor, upgrade_distance_ties
+from .weighting import check_weights
 
-_GRID = ("n_neighbors", "p", "weights")
+_GRID_PARAMS = ("n_neighbors", "p", "weights")
 _DEFAULT_MAX_K = 30
 
 _PARAMETERS = """
@@ -60,15 +48,15 @@ _ATTRIBUTES = """
 
 
 def _as_list(values: Any) -> list[Any]:
-    return [values] if isinstance(values, str) or not np.iterable(values) else list(values)
-
-
-def _own_score(model: Any, X: Any, y: Array, sample_weight: Any) -> float:
-    return model.score(X, y, sample_weight=sample_weight)
+    if isinstance(values, str) or not np.iterable(values):
+        return [values]
+    return list(values)
 
 
 class _NeighborsCV(MultiOutputMixin, Estimator):
-    _model: ClassVar[Any]
+    """Scores a grid of settings, and hands every later call to the best model."""
+
+    _model_class: ClassVar[Any]
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_neighbors": ["array-like", Integral, None],
         "p": ["array-like", Real],
@@ -79,84 +67,47 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
     _learned = ("best_estimator_", "best_params_", "best_score_", "best_index_", "cv_results_")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(with_first_ties(state))
+        super().__setstate__(upgrade_distance_ties(state))
 
-    def _make(self, **params: Any) -> Any:
-        shared = self.get_params(deep=False).items()
-        fixed = {name: value for name, value in shared if name not in (*_GRID, "cv", "scoring")}
-        return self._model(**fixed, **params)
+    def _make_model(self, **setting: Any) -> Any:
+        """Make an unfitted model with one setting of the grid, and all the other parameters."""
+        params = self.get_params(deep=False)
+        for name in (*_GRID_PARAMS, "cv", "scoring"):
+            del params[name]
+        return self._model_class(**params, **setting)
 
-    def _grid(self, most: int) -> dict[str, list[Any]]:
-        default = range(1, min(most, _DEFAULT_MAX_K) + 1)
-        grid = {name: _as_list(getattr(self, name)) for name in _GRID}
-        if self.n_neighbors is None:
-            grid["n_neighbors"] = list(default) or [1]
-        for name, values in grid.items():
+    def _folds(self, rows: Any, y: Array, groups: Any) -> list[Fold] | None:
+        """Split the rows. None stands for leave-one-out."""
+        if self.cv is None:
+            return None
+        if groups is not None and isinstance(self.cv, Integral):
+            splitter = ByGroup(self.cv, is_classifier(self))
+        else:
+            splitter = check_cv(self.cv, y, classifier=is_classifier(self))
+        folds = [Fold(train, test) for train, test in splitter.split(rows, y, groups)]
+        if not folds:
+            raise ValueError("cv gave no splits. Pass a number of folds, or a splitter.")
+        return folds
+
+    def _grid(self, max_k: int) -> Grid:
+        """Check the values to try. `max_k` is the fewest rows that any fold trains on."""
+        ks = self.n_neighbors
+        if ks is None:
+            ks = range(1, max(min(max_k, _DEFAULT_MAX_K), 1) + 1)
+        grid = Grid(_as_list(ks), _as_list(self.p), _as_list(self.weights))
+        for name, values in grid._asdict().items():
             if not values or (name != "weights" and None in values):
                 raise ValueError(f"{name} must list at least one value, and not None.")
             for value in values:
-                check_params(self._make(**{name: value}))
-        for weights in grid["weights"]:
+                check_params(self._make_model(**{name: value}))
+        for weights in grid.weights:
             check_weights(weights, self.metric)
-        if max(grid["n_neighbors"]) > most:
+        if max(grid.n_neighbors) > max_k:
             raise ValueError(
-                f"n_neighbors goes up to {max(grid['n_neighbors'])}, but a fold trains on only "
-                f"{most} rows (n_samples={most + 1} with leave-one-out)."
+                f"n_neighbors goes up to {max(grid.n_neighbors)}, but a fold trains on only "
+                f"{max_k} rows (n_samples={max_k + 1} with leave-one-out). List smaller values."
             )
         return grid
-
-    def _score_fold(
-        self,
-        model: Any,
-        taught: Array,
-        replay: Replay,
-        test: tuple[Any, Array, Any],
-        grid: dict[str, list[Any]],
-    ) -> Iterator[Any]:
-        """Yield, for each of the weights, the score of each k. `taught` holds the model's y."""
-        X, y, row_weights = test
-        scorer = partial(_own_score, sample_weight=row_weights)
-        if self.scoring is not None:
-            scorer = check_scoring(model, self.scoring)
-        for weights in grid["weights"]:
-            counts_hits = is_classifier(model) and self.scoring in (None, "accuracy")
-            is_plain = not callable(weights) and getattr(model, "class_weight", None) is None
-            if counts_hits and y.ndim == 1 and is_plain:  # one walk serves every k
-                ks, places = np.unique(grid["n_neighbors"], return_inverse=True)
-                classes, ks = model.classes_, ks.astype(np.int64)
-                n_threads = thread_count(self.n_jobs)
-                codes = label_codes(classes, taught).astype(np.int32)
-                shares = self.distance_ties == "share"
-                winners = np.empty((len(y), len(ks)), np.int32)
-                for some, lists in replay.lists(ks[-1], shares):
-                    votes = weigh_neighbors(lists, weights, ks[-1] * shares)
-                    winners[some] = elect(
-                        votes, codes, len(classes), ks, model.tie_break, n_threads
-                    )
-                truth = np.minimum(np.searchsorted(classes, y), len(classes) - 1)
-                truth[classes[truth] != y] = -1  # a class that this fold never saw
-                yield (winners == truth[:, np.newaxis]).mean(axis=0)[places]
-            else:
-                yield [
-                    scorer(twin_of(model, _index=replay, n_neighbors=k, weights=weights), X, y)
-                    for k in grid["n_neighbors"]
-                ]
-
-    def _folds(self, rows: Any, y: Array, groups: Any) -> list[Any]:
-        if self.cv is None:
-            return [(slice(None), slice(None))]
-        splitter = check_cv(self.cv, y, classifier=is_classifier(self))
-        if groups is not None and isinstance(self.cv, Integral):
-            splitter = ByGroup(self.cv, is_classifier(self))
-        if not (folds := list(splitter.split(rows, y, groups))):
-            raise ValueError("cv gave no splits.")
-        return folds
-
-    def _row_weights(self, y: Array) -> Array | None:
-        if getattr(self, "class_weight", None) is None:
-            return None
-        classes, codes = zip(*map(encode_labels, y.reshape(len(y), -1).T), strict=True)
-        return class_row_weights(self.class_weight, list(classes), list(codes), np.ones(len(y)))
 
     @fitting
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
@@ -177,24 +128,15 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         targets = targets_for(rows, y, multi_output=True)
         if is_classifier(self):
             targets = without_column_axis(targets)
-        folds, codes = self._folds(rows, targets, groups), group_codes(groups, len(targets))
-        n_left_out = 0 if self.cv is not None else 1 if codes is None else np.bincount(codes).max()
-        grid = self._grid(min(len(targets[train]) for train, _ in folds) - int(n_left_out))
-        row_weights, depth = self._row_weights(targets), max(grid["n_neighbors"])
+        folds = self._folds(rows, targets, groups)
+        codes = group_codes(groups, len(targets))
+        if folds is not None:
+            codes = None  # the splitter has dealt with the groups
+        validation = CrossValidation(self._make_model(), rows, targets, folds, self.scoring, codes)
 
-        scores = np.empty((*map(len, grid.values()), len(folds)))
-        for fold, (train, test) in enumerate(folds):
-            columns = train if self.metric == "precomputed" else slice(None)
-            taught, held_out = rows[train][:, columns], rows[test][:, columns]
-            for place, p in enumerate(grid["p"]):
-                model = self._make(p=p).fit(taught, targets[train])
-                replay = Replay(model, held_out, depth, self.cv is None, codes)
-                tested = held_out, targets[test], None if row_weights is None else row_weights[test]
-                by_weights = list(self._score_fold(model, targets[train], replay, tested, grid))
-                scores[:, place, :, fold] = np.transpose(by_weights)
-
-        self._record(list(ParameterGrid(grid)), scores.reshape(-1, len(folds)))
-        self.best_estimator_ = self._make(**self.best_params_).fit(X, targets)
+        grid = self._grid(validation.fewest_training_rows())
+        self._record(list(ParameterGrid(grid._asdict())), validation.scores(grid))
+        self.best_estimator_ = self._make_model(**self.best_params_).fit(X, targets)
         return self
 
     def get_metadata_routing(self) -> Any:
@@ -206,22 +148,26 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         """
         request = get_routing_for_object(super().get_metadata_routing())  # a copy
         if request.fit.requests["groups"] is None:
-            wanted = get_routing_for_object(self.cv).split.requests.get("groups", False)
-            wanted = wanted or self.cv is None or isinstance(self.cv, Integral)
-            request.fit.add_request(param="groups", alias=wanted)
+            if self.cv is None or isinstance(self.cv, Integral):
+                alias = True
+            else:
+                alias = get_routing_for_object(self.cv).split.requests.get("groups") or False
+            request.fit.add_request(param="groups", alias=alias)
         return request
 
     def _record(self, settings: list[dict[str, Any]], scores: Array) -> None:
+        """Set `cv_results_` and the best setting, from each setting's score in each fold."""
         means = scores.mean(axis=1)
         ranks = rankdata(-np.nan_to_num(means, nan=-np.inf), method="min").astype(np.int32)
-        self.cv_results_ = {
-            "params": settings,
-            **{f"param_{name}": np.array([each[name] for each in settings]) for name in _GRID},
-            **{f"split{fold}_test_score": column.copy() for fold, column in enumerate(scores.T)},
-            "mean_test_score": means,
-            "std_test_score": scores.std(axis=1),
-            "rank_test_score": ranks,
-        }
+        results: dict[str, Any] = {"params": settings}
+        for name in _GRID_PARAMS:
+            results[f"param_{name}"] = np.array([setting[name] for setting in settings])
+        for fold, of_fold in enumerate(scores.T):
+            results[f"split{fold}_test_score"] = of_fold.copy()
+        results["mean_test_score"] = means
+        results["std_test_score"] = scores.std(axis=1)
+        results["rank_test_score"] = ranks
+        self.cv_results_ = results
         self.best_index_ = int(ranks.argmin())
         self.best_params_ = settings[self.best_index_]
         self.best_score_ = float(means[self.best_index_])
@@ -230,7 +176,8 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         return with_metric_tags(super().__sklearn_tags__(), self.metric)
 
     def _rebuild(self) -> None:
-        require(isinstance(self.best_estimator_, self._model), "it holds the wrong kind of model")
+        is_expected = isinstance(self.best_estimator_, self._model_class)
+        require(is_expected, "it holds the wrong kind of model")
 
     @property
     def _best(self) -> Any:
@@ -297,7 +244,7 @@ class KNeighborsClassifierCV(Classifier, _NeighborsCV):
     {'n_neighbors': 1, 'p': 2, 'weights': 'uniform'}
     """
 
-    _model = KNeighborsClassifier
+    _model_class = KNeighborsClassifier
 
     def __init__(
         self,
@@ -316,11 +263,19 @@ class KNeighborsClassifierCV(Classifier, _NeighborsCV):
         copy: bool = True,
         distance_ties: str = "share",
     ) -> None:
-        self.n_neighbors, self.p, self.weights = n_neighbors, p, weights
-        self.cv, self.scoring, self.distance_ties = cv, scoring, distance_ties
-        self.tie_break, self.class_weight = tie_break, class_weight
-        self.algorithm, self.n_jobs, self.copy = algorithm, n_jobs, copy
-        self.metric, self.metric_params = metric, metric_params
+        self.n_neighbors = n_neighbors
+        self.p = p
+        self.weights = weights
+        self.cv = cv
+        self.scoring = scoring
+        self.distance_ties = distance_ties
+        self.tie_break = tie_break
+        self.class_weight = class_weight
+        self.algorithm = algorithm
+        self.n_jobs = n_jobs
+        self.copy = copy
+        self.metric = metric
+        self.metric_params = metric_params
 
     @property
     def classes_(self) -> Any:
@@ -361,7 +316,7 @@ class KNeighborsRegressorCV(RegressorMixin, _NeighborsCV):
     {results}
     """
 
-    _model = KNeighborsRegressor
+    _model_class = KNeighborsRegressor
 
     def __init__(
         self,
@@ -378,7 +333,14 @@ class KNeighborsRegressorCV(RegressorMixin, _NeighborsCV):
         copy: bool = True,
         distance_ties: str = "share",
     ) -> None:
-        self.n_neighbors, self.p, self.weights = n_neighbors, p, weights
-        self.cv, self.scoring, self.distance_ties = cv, scoring, distance_ties
-        self.algorithm, self.n_jobs, self.copy = algorithm, n_jobs, copy
-        self.metric, self.metric_params = metric, metric_params
+        self.n_neighbors = n_neighbors
+        self.p = p
+        self.weights = weights
+        self.cv = cv
+        self.scoring = scoring
+        self.distance_ties = distance_ties
+        self.algorithm = algorithm
+        self.n_jobs = n_jobs
+        self.copy = copy
+        self.metric = metric
+        self.metric_params = metric_params

@@ -1,4 +1,4 @@
-"""Neighbour graphs in one call."""
+"""Builds the neighbour graph of a table in one call."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._base import documented
-from .base import NeighborsBase, check_mode, checked_k, graph, index_of
+from .base import NeighborsBase, check_mode, checked_k, index_of, make_graph
 from .unsupervised import NearestNeighbors
 
 _SHARED = """
@@ -24,35 +24,36 @@ _SHARED = """
 """
 
 
-def _with_selves(others: Any, mode: str) -> Any:
-    """Put each row first in its own list. A search may put its copies, or other ties, before it."""
-    n_rows, firsts = others.shape[0], others.indptr[:-1]
-    data = np.insert(others.data, firsts, mode == "connectivity")
-    indices = np.insert(others.indices, firsts, np.arange(n_rows))
-    return graph(data, indices, others.indptr + np.arange(n_rows + 1), n_rows)
-
-
-def _model_and_queries(
-    X: Any, mode: str, include_self: Any, n_jobs: int | None, **metric: Any
-) -> tuple[Any, Any, bool]:
-    """Also say whether the rows' own edges are still to be added."""
-    check_mode(mode)
-    if include_self not in (True, False, "auto"):
-        raise ValueError(f'include_self must be True, False or "auto", got {include_self!r}.')
-    for name, given in metric.items() if isinstance(X, NeighborsBase) else ():
-        if given is not (own := getattr(X, name)) and repr(given) != repr(own) and given != own:
+def _fitted_model(X: Any, n_jobs: int | None, **metric_args: Any) -> Any:
+    """Fit a search on `X`. If `X` is a fitted model already, check that it has this metric."""
+    if not isinstance(X, NeighborsBase):
+        return NearestNeighbors(n_jobs=n_jobs, copy=False, **metric_args).fit(X)
+    for name, given in metric_args.items():
+        own = getattr(X, name)
+        # Comparing the text first spares `!=` the dicts of arrays on which it would fail.
+        if repr(given) != repr(own) and given != own:
             raise ValueError(
                 f"Got {given} for {name}, while the estimator has {own} for the same parameter."
             )
-    model = (
-        X
-        if isinstance(X, NeighborsBase)
-        else NearestNeighbors(n_jobs=n_jobs, copy=False, **metric).fit(X)
-    )
-    includes = mode == "connectivity" if include_self == "auto" else include_self
-    if includes and model.metric == "inner_product":  # where a row may be far from itself
-        return model, index_of(model).rows, False
-    return model, None, bool(includes)
+    return X
+
+
+def _includes_self(include_self: Any, mode: str) -> bool:
+    check_mode(mode)
+    if include_self not in (True, False, "auto"):
+        raise ValueError(f'include_self must be True, False or "auto", got {include_self!r}.')
+    if include_self == "auto":
+        return mode == "connectivity"
+    return bool(include_self)
+
+
+def _with_self_edges(graph: Any, mode: str) -> Any:
+    """Put each row first in its own list. A search might put its copies before it."""
+    n_rows = graph.shape[0]
+    starts = graph.indptr[:-1]
+    data = np.insert(graph.data, starts, 1.0 if mode == "connectivity" else 0.0)
+    indices = np.insert(graph.indices, starts, np.arange(n_rows))
+    return make_graph(data, indices, graph.indptr + np.arange(n_rows + 1), n_rows)
 
 
 @documented(shared=_SHARED)
@@ -80,15 +81,19 @@ def kneighbors_graph(
     >>> kneighbors_graph([[0], [3], [1]], 1).indices.tolist()
     [2, 2, 0]
     """
-    model, queries, adds_selves = _model_and_queries(
-        X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
-    )
-    if not adds_selves:
-        return model.kneighbors_graph(queries, n_neighbors, mode)
+    includes_self = _includes_self(include_self, mode)
+    model = _fitted_model(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    if not includes_self:
+        return model.kneighbors_graph(None, n_neighbors, mode)
+    if model.metric == "inner_product":  # a row may be far from itself, so the search decides
+        return model.kneighbors_graph(index_of(model).rows, n_neighbors, mode)
+
     n_rows = model.n_samples_fit_
     if checked_k(n_neighbors, n_rows) == 1:
-        return _with_selves(csr_array((n_rows, n_rows)), mode)
-    return _with_selves(model.kneighbors_graph(None, n_neighbors - 1, mode), mode)
+        others = csr_array((n_rows, n_rows))
+    else:
+        others = model.kneighbors_graph(None, n_neighbors - 1, mode)
+    return _with_self_edges(others, mode)
 
 
 @documented(shared=_SHARED)
@@ -111,8 +116,10 @@ def radius_neighbors_graph(
     radius : float
     {shared}
     """
-    model, queries, adds_selves = _model_and_queries(
-        X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
-    )
-    others = model.radius_neighbors_graph(queries, radius, mode)
-    return _with_selves(others, mode) if adds_selves else others
+    includes_self = _includes_self(include_self, mode)
+    model = _fitted_model(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    if not includes_self:
+        return model.radius_neighbors_graph(None, radius, mode)
+    if model.metric == "inner_product":  # a row may be far from itself, so the search decides
+        return model.radius_neighbors_graph(index_of(model).rows, radius, mode)
+    return _with_self_edges(model.radius_neighbors_graph(None, radius, mode), mode)

@@ -1,4 +1,7 @@
-"""Fills missing cells from the nearest rows that have them."""
+"""Fills missing values from the nearest training rows that have them.
+
+A *donor* for a column is a training row that has a value in it.
+"""
 
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -11,8 +14,8 @@ from .._base import Estimator, fitting, require
 from .._sklearn import Interval, MissingValues, StrOptions, missing_mask
 from ..kernels._neighbors import Neighbors, Snapshot, average, weighted_votes
 from ..kernels._runtime import Array, as_matrix, thread_count
-from .metrics import metric_of
-from .weighting import Weights, weigh_neighbors
+from .metrics import build_metric
+from .weighting import Weights, weigh_votes
 
 
 class KNNImputer(TransformerMixin, Estimator):
@@ -54,7 +57,9 @@ class KNNImputer(TransformerMixin, Estimator):
         "n_neighbors": [Interval(Integral, 1, None, closed="left")],
         "weights": [StrOptions({"uniform", "distance"}), callable],
         "metric": [StrOptions({"nan_euclidean"}), callable],
-        **{name: ["boolean"] for name in ("copy", "add_indicator", "keep_empty_features")},
+        "copy": ["boolean"],
+        "add_indicator": ["boolean"],
+        "keep_empty_features": ["boolean"],
         "n_jobs": [Integral, None],
     }
     _learned = ("_fit_X",)
@@ -72,20 +77,31 @@ class KNNImputer(TransformerMixin, Estimator):
         keep_empty_features: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.missing_values, self.n_neighbors, self.weights = missing_values, n_neighbors, weights
-        self.metric, self.copy, self.n_jobs = metric, copy, n_jobs
-        self.add_indicator, self.keep_empty_features = add_indicator, keep_empty_features
+        self.missing_values = missing_values
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.metric = metric
+        self.copy = copy
+        self.n_jobs = n_jobs
+        self.add_indicator = add_indicator
+        self.keep_empty_features = keep_empty_features
 
     def _with_nan(self, X: Any, *, reset: bool) -> Array:
-        finite = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
-        options = {
-            "dtype": ("f8", "f4", "f2"),
-            "ensure_all_finite": finite,
-            "force_writeable": True,
-        }
-        rows = validate_data(self, X, reset=reset, copy=self.copy or reset, **options)
+        """Check a table, and give it as floats with NaN for each missing value."""
+        rows = validate_data(
+            self,
+            X,
+            reset=reset,
+            copy=self.copy or reset,
+            dtype=(np.float64, np.float32, np.float16),
+            ensure_all_finite="allow-nan" if self._nan_is_missing() else True,
+            force_writeable=True,
+        )
         rows[missing_mask(rows, self.missing_values)] = np.nan
         return rows
+
+    def _nan_is_missing(self) -> bool:
+        return bool(missing_mask(np.array([np.nan]), self.missing_values)[0])
 
     @fitting
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -97,51 +113,73 @@ class KNNImputer(TransformerMixin, Estimator):
     def _rebuild(self) -> None:
         rows = as_matrix(self._fit_X, "The stored training set", allow_nan=True)
         require(rows.shape[1] == self.n_features_in_, "its training set is misshapen")
-        params = (
-            {"missing_values": np.nan, "ensure_all_finite": False} if callable(self.metric) else {}
-        )
-        metric = metric_of(self.metric, params, rows.shape[1])
-        self._index, self._is_present = Snapshot.of(rows, metric, "auto", 1), ~np.isnan(rows)
+        params = {}
+        if callable(self.metric):
+            params = {"missing_values": np.nan, "ensure_all_finite": False}
+        metric = build_metric(self.metric, params, rows.shape[1])
+        self._index = Snapshot.of(rows, metric, "auto", 1)
+        self._is_present = ~np.isnan(rows)
 
-    def _means(self, lists: Neighbors, column: int) -> Array:
-        """Average a column over lists of rows that have it."""
-        is_near, values = lists.distances < np.inf, self._fit_X[lists.indices, column].astype(float)
-        weights, places = weigh_neighbors(lists, self.weights).weights, np.arange(values.size)
-        votes = weighted_votes(
-            places.reshape(values.shape), is_near * (weights if weights.size else 1.0)
-        )
-        means = average(votes, values.reshape(-1, 1), np.array(values.shape[1:]), 1)[:, 0, 0]
-        if not is_near[:, 0].all():
-            donors = self._fit_X[self._is_present[:, column], column].astype(float)
-            means[~is_near[:, 0]] = (donors / len(donors)).sum()
+    def _fill(self, rows: Array, is_missing: Array) -> None:
+        """Fill the marked cells of `rows` in place. Each of their columns must have a donor."""
+        incomplete = np.flatnonzero(is_missing.any(axis=1))
+        queries = rows[incomplete]  # a copy, so no search sees a value that was filled in
+        is_pending = is_missing[incomplete]
+        ks = np.minimum(self._is_present.sum(axis=0), self.n_neighbors).tolist()
+        n_threads = thread_count(self.n_jobs)
+
+        # One search of a row, somewhat deeper than k, finds k donors for most of its columns.
+        depth = min(2 * self.n_neighbors + 2, len(self._fit_X))
+        for chunk, neighbors in self._index.stream(queries, depth, n_threads):
+            for column in np.flatnonzero(is_pending[chunk].any(axis=0)).tolist():
+                lists = np.flatnonzero(is_pending[chunk, column])
+                lists, donors = self._first_donors(neighbors, lists, column, ks[column])
+                if lists.size:
+                    rows[incomplete[chunk][lists], column] = self._donor_means(donors, column)
+                    is_pending[chunk.start + lists, column] = False
+
+        # For the cells that are left, search among the donors of each column.
+        for column in np.flatnonzero(is_pending.any(axis=0)).tolist():
+            pending = np.flatnonzero(is_pending[:, column])
+            index = self._index.among(self._is_present[:, column])
+            for chunk, donors in index.stream(queries[pending], ks[column], n_threads):
+                rows[incomplete[pending[chunk]], column] = self._donor_means(donors, column)
+
+    def _first_donors(
+        self, neighbors: Neighbors, lists: Array, column: int, k: int
+    ) -> tuple[Array, Neighbors]:
+        """Give those of some `lists` that hold k donors for a column, and their first k."""
+        is_donor = self._is_present[neighbors.indices[lists], column]
+        has_enough = is_donor.sum(axis=1) >= k
+        lists = lists[has_enough]
+        places = np.argsort(~is_donor[has_enough], kind="stable")[:, :k]
+        chosen = (lists[:, np.newaxis], places)
+        return lists, Neighbors(neighbors.distances[chosen], neighbors.indices[chosen])
+
+    def _donor_means(self, donors: Neighbors, column: int) -> Array:
+        """Average a column over lists of donors."""
+        k = donors.indices.shape[1]
+        # A donor that shares no column with the query is infinitely far, and gets no weight.
+        is_comparable = donors.distances < np.inf
+        weights = weigh_votes(donors, self.weights, k, shares_ties=False).weights
+        weights = is_comparable * (weights if weights.size else 1.0)
+
+        values = self._fit_X[donors.indices, column].astype(float)
+        places = np.arange(values.size).reshape(values.shape)
+        votes = weighted_votes(places, weights)
+        means = average(votes, values.reshape(-1, 1), np.array([k]), 1)[:, 0, 0]
+        if not is_comparable[:, 0].all():
+            present = self._fit_X[self._is_present[:, column], column].astype(float)
+            means[~is_comparable[:, 0]] = (present / len(present)).sum()  # a sum could overflow
         return means
 
-    def _fill(self, rows: Array, is_open: Array) -> None:
-        """One search of each row serves all its gaps, but those that few of its nearest have."""
-        ks = np.minimum(self._is_present.sum(axis=0), self.n_neighbors).tolist()
-        (needy,), n_threads = np.nonzero(is_open.any(axis=1)), thread_count(self.n_jobs)
-        queries, is_open = rows[needy], is_open[needy]
-        depth = min(2 * self.n_neighbors + 2, len(self._fit_X))
-        for chunk, lists in self._index.stream(queries, depth, n_threads):
-            for column in np.flatnonzero(is_open[chunk].any(axis=0)).tolist():
-                (some,), k = np.nonzero(is_open[chunk, column]), ks[column]
-                is_donor = self._is_present[lists.indices[some], column]
-                is_served = is_donor.sum(axis=1) >= k
-                some = some[is_served]
-                places = np.argsort(~is_donor[is_served], kind="stable")[:, :k]
-                if some.size:
-                    donors = Neighbors(*(each[some[:, np.newaxis], places] for each in lists))
-                    rows[needy[chunk][some], column] = self._means(donors, column)
-                    is_open[chunk][some, column] = False
-        for column in np.flatnonzero(is_open.any(axis=0)).tolist():
-            some, index = is_open[:, column], self._index.among(self._is_present[:, column])
-            for chunk, lists in index.stream(queries[some], ks[column], n_threads):
-                rows[needy[some][chunk], column] = self._means(lists, column)
+    def _is_kept(self) -> Any:
+        """Mark the columns that `transform` keeps."""
+        return self._is_present.any(axis=0) | self.keep_empty_features
 
-    def _columns(self) -> tuple[Any, Any]:
-        """Mark the columns that are kept, and those that get an indicator."""
-        is_kept = self._is_present.any(axis=0) | self.keep_empty_features
-        return is_kept, ~self._is_present.all(axis=0) & self.add_indicator
+    def _has_indicator(self) -> Any:
+        """Mark the columns for which `transform` appends a column of flags."""
+        return ~self._is_present.all(axis=0) & self.add_indicator
 
     def transform(self, X: Any) -> Array:
         """Fill the missing cells.
@@ -156,22 +194,29 @@ class KNNImputer(TransformerMixin, Estimator):
         """
         self._check_fitted()
         rows = self._with_nan(X, reset=False)
-        is_missing, (is_kept, is_flagged) = np.isnan(rows), self._columns()
+        is_missing = np.isnan(rows)
         has_donors = self._is_present.any(axis=0)
-        if (is_open := is_missing & has_donors).any():
-            self._fill(rows, is_open)
+        is_fillable = is_missing & has_donors
+        if is_fillable.any():
+            self._fill(rows, is_fillable)
         rows[:, ~has_donors] = 0
-        kept = rows if is_kept.all() else rows[:, is_kept]
-        return np.hstack([kept, is_missing[:, is_flagged]]) if is_flagged.any() else kept
+
+        is_kept = self._is_kept()
+        if not is_kept.all():
+            rows = rows[:, is_kept]
+        has_indicator = self._has_indicator()
+        if has_indicator.any():
+            rows = np.hstack([rows, is_missing[:, has_indicator]])
+        return rows
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the columns that `transform` gives."""
         self._check_fitted()
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
-        is_kept, is_flagged = self._columns()
-        return np.concatenate([names[is_kept], "missingindicator_" + names[is_flagged]])
+        indicators = "missingindicator_" + names[self._has_indicator()]
+        return np.concatenate([names[self._is_kept()], indicators])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = bool(missing_mask(np.array([np.nan]), self.missing_values)[0])
+        tags.input_tags.allow_nan = self._nan_is_missing()
         return tags

@@ -1,4 +1,13 @@
-"""Turns scikit-learn's names and arguments of metrics into ours."""
+"""Turns scikit-learn's names and arguments of metrics into the kernels' `Metric` objects.
+
+`effective_metric` checks what the user gave, and its result is stored with the model.
+`build_metric` makes the `Metric` from that, at `fit` and at loading. A metric that the kernels do
+not have is computed by scikit-learn, a block at a time.
+
+To add a metric, define it in the kernels, as docs/design.md describes, so that their `make_metric`
+knows its name. If it takes no arguments, add that name to `_PLAIN` here. Otherwise list its
+arguments in `_ARGUMENTS`, and pass them on in `build_metric`.
+"""
 
 import math
 import warnings
@@ -14,7 +23,9 @@ from sklearn.utils import gen_batches
 from ..kernels._neighbors import Foreign, Metric, Precomputed, make_mahalanobis, make_metric
 from ..kernels._runtime import Array, as_matrix, as_weights, chunk_bytes, dense, is_sparse
 
-_P_OF_METRIC = {
+_MINKOWSKI = ("minkowski", "p")
+# The other names of Minkowski metrics, each with its power.
+_POWER_OF_NAME = {
     "euclidean": 2,
     "l2": 2,
     "manhattan": 1,
@@ -23,12 +34,14 @@ _P_OF_METRIC = {
     "chebyshev": math.inf,
     "infinity": math.inf,
 }
-_MINKOWSKI = ("minkowski", "p")
-_UNWEIGHTED = ("sqeuclidean", "cosine", "inner_product", "correlation", "haversine")
-_COUNTED = ("hamming", "jaccard", "nan_euclidean")  # with arguments, they are scikit-learn's
-_NAME_OF_P = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+_NAME_OF_POWER = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+# Metrics that the kernels know by the same name, and that take no arguments.
+_PLAIN = ("sqeuclidean", "cosine", "inner_product", "correlation", "haversine")
+# The kernels know these too. But if they come with arguments, scikit-learn computes them.
+_PLAIN_UNLESS_ARGUMENTS = ("hamming", "jaccard", "nan_euclidean")
+# The keys that `metric_params` may have. The kernels refuse a "w" where it does not apply.
 _ARGUMENTS = {
-    **dict.fromkeys((*_P_OF_METRIC, *_MINKOWSKI, *_UNWEIGHTED), ("w", "p")),
+    **dict.fromkeys((*_MINKOWSKI, *_POWER_OF_NAME, *_PLAIN), ("w", "p")),
     "seuclidean": ("V",),
     "mahalanobis": ("VI", "V"),
     "precomputed": (),
@@ -36,17 +49,19 @@ _ARGUMENTS = {
 METRICS = {*_ARGUMENTS, *VALID_METRICS["brute"], "pyfunc"}
 
 
-def settled(name: Any, p: Any, metric_params: dict[str, Any] | None) -> tuple[Any, dict[str, Any]]:
-    """Give `effective_metric_` and `effective_metric_params_`."""
+def effective_metric(
+    name: Any, p: Any, metric_params: dict[str, Any] | None
+) -> tuple[Any, dict[str, Any]]:
+    """Give `effective_metric_` and `effective_metric_params_`, as scikit-learn defines them."""
     params = dict(metric_params or {})
     if callable(name) or name not in _ARGUMENTS:
         return name, params
-    params = {
-        key: value for key, value in params.items() if value is not None or key in _ARGUMENTS[name]
-    }
-    if unknown := set(params) - set(_ARGUMENTS[name]):
-        known = " and ".join(f'"{each}"' for each in _ARGUMENTS[name]) or "nothing"
-        raise ValueError(f"For {name}, metric_params takes only {known}, got {sorted(unknown)}.")
+
+    accepted = _ARGUMENTS[name]
+    unknown = [key for key, value in params.items() if key not in accepted and value is not None]
+    if unknown:
+        listed = " and ".join(f'"{key}"' for key in accepted) or "nothing"
+        raise ValueError(f"For {name}, metric_params takes only {listed}, got {sorted(unknown)}.")
     if "p" in params and p is not None:
         warnings.warn(
             "Parameter p is found in metric_params. The corresponding parameter from "
@@ -55,102 +70,138 @@ def settled(name: Any, p: Any, metric_params: dict[str, Any] | None) -> tuple[An
             stacklevel=6,
         )
     p = params.pop("p", p)
-    params = {key: value if value is None else np.array(value) for key, value in params.items()}
+    # The arrays are copied, so that the caller cannot change a fitted model.
+    params = {
+        key: None if value is None else np.array(value)
+        for key, value in params.items()
+        if key in accepted
+    }
     if name not in _MINKOWSKI:
         return name, params
-    make_metric("minkowski", 1, p)
-    if params.get("w") is None and p in _NAME_OF_P:
-        return _NAME_OF_P[p], {}
+
+    make_metric("minkowski", 1, p)  # refuses a bad p
+    if params.get("w") is None and p in _NAME_OF_POWER:
+        return _NAME_OF_POWER[p], {}
     return name, {"p": p, "w": params.get("w")}
 
 
-def _needs_dense(name: Any) -> bool:
-    return isinstance(name, str) and name not in VALID_METRICS_SPARSE["brute"]
-
-
-def _measure_dense(name: str, params: dict[str, Any], queries: Any, rows: Any) -> Iterator[Array]:
-    """Make a block of each side dense at a time."""
-    n_cells = chunk_bytes() // 8
-    parts = list(gen_batches(rows.shape[0], n_cells // rows.shape[1] + 1))
-    for batch in gen_batches(queries.shape[0], n_cells // max(rows.shape) + 1):
-        some = dense(queries[batch])
-        yield np.hstack([pairwise_distances(some, dense(rows[p]), name, **params) for p in parts])
-
-
-def _measure(name: Any, params: dict[str, Any], queries: Any, rows: Any) -> Iterator[Array]:
-    if hasattr(name, "pairwise"):  # a DistanceMetric
-        batches = gen_batches(queries.shape[0], chunk_bytes() // (8 * rows.shape[0]) + 1)
-        return (name.pairwise(queries[batch], rows) for batch in batches)
-    if (is_sparse(rows) or is_sparse(queries)) and _needs_dense(name):
-        return _measure_dense(name, params, queries, rows)
-    return pairwise_distances_chunked(
-        queries,
-        rows,
-        metric=name,
-        working_memory=max(chunk_bytes() / 2**20, rows.shape[0] / 2**16),
-        **params,
-    )
-
-
-def _pseudo_inverse(covariance: Any, n_features: int) -> Array:
-    """Invert a covariance. Its rank is read from the correlations, which have no units."""
-    V = as_matrix(covariance, "V").astype(np.float64)
-    if V.shape != (n_features, n_features):
-        raise ValueError(f"V must have shape {(n_features, n_features)}, got {V.shape}.")
-    units = np.sqrt(np.abs(np.diag(V))) + (np.diag(V) == 0)
-    values, axes = np.linalg.eigh((V + V.T) / 2 / units / units[:, np.newaxis])
-    if values[0] < -1e-6 * values[-1]:
-        raise ValueError("V is no covariance: it is not positive semi-definite.")
-    # A covariance that was summed in float32 has fewer digits to judge by.
-    is_null = values <= (1e-6 if np.array_equal(V, V.astype(np.float32)) else 1e-12) * values[-1]
-    if not is_null.any():
-        return np.linalg.inv(V)
-    axes = axes / units[:, np.newaxis]
-    null = np.linalg.qr(axes[:, is_null])[0]
-    roots = axes[:, ~is_null] / np.sqrt(values[~is_null])
-    roots -= null @ (null.T @ roots)
-    return roots @ roots.T
-
-
-def _from_spread(name: str, params: dict[str, Any], n_features: int) -> Metric:
-    if name == "mahalanobis" and params.get("VI") is not None:
-        try:
-            return make_mahalanobis(params["VI"], n_features)
-        except np.linalg.LinAlgError:  # no rows can be whitened by it
-            return Foreign(partial(_measure, name, {"VI": params["VI"]}), takes_nan=False)
-    if params.get("V") is None:
-        wanted = '"V": X.var(axis=0, ddof=1)' if name == "seuclidean" else '"V": np.cov(X.T)'
-        raise ValueError(f"The {name} metric needs metric_params={{{wanted}}}.")
+def build_metric(name: Any, params: dict[str, Any], n_features: int) -> Metric:
+    """Make the metric of a name and arguments that `effective_metric` gave."""
+    if not isinstance(name, str):  # a function, or scikit-learn's DistanceMetric
+        return _foreign_metric(name, params)
+    if name in _MINKOWSKI:
+        return make_metric("minkowski", n_features, params["p"], params.get("w"))
+    if name in _POWER_OF_NAME:
+        return make_metric("minkowski", n_features, _POWER_OF_NAME[name], params.get("w"))
+    if name in _PLAIN or (name in _PLAIN_UNLESS_ARGUMENTS and not params):
+        return make_metric(name, n_features, 2, params.get("w"))
+    if name == "seuclidean":
+        return _standardized_euclidean(params, n_features)
     if name == "mahalanobis":
-        return make_mahalanobis(_pseudo_inverse(params["V"], n_features), n_features)
+        return _mahalanobis(params, n_features)
+    if name == "precomputed":
+        return Precomputed()
+    if name == "pyfunc":
+        params = dict(params)
+        function = params.pop("func", None)
+        if not callable(function):
+            raise ValueError('The pyfunc metric needs metric_params={"func": a function}.')
+        return _foreign_metric(function, params)
+    return _foreign_metric(name, params)
+
+
+def with_metric_tags(tags: Any, metric: Any) -> Any:
+    """Set the estimator tags that say what input a metric takes."""
+    tags.input_tags.sparse = True
+    tags.input_tags.allow_nan = metric == "nan_euclidean"
+    tags.input_tags.pairwise = metric == "precomputed"
+    tags.input_tags.positive_only = metric == "precomputed"
+    return tags
+
+
+def _standardized_euclidean(params: dict[str, Any], n_features: int) -> Metric:
+    if params.get("V") is None:
+        raise ValueError('The seuclidean metric needs metric_params={"V": X.var(axis=0, ddof=1)}.')
     variances = as_weights(params["V"], "The variances V", (n_features,))
-    if variances.min() < 1e-300:
+    if variances.min() < 1e-300:  # its inverse would overflow
         raise ValueError(f"The variance V of column {variances.argmin()} is 0. Drop that column.")
     return make_metric("minkowski", n_features, 2, 1 / variances)
 
 
-def metric_of(name: Any, params: dict[str, Any], n_features: int) -> Metric:
-    """Make the metric that `settled` has named."""
-    if isinstance(name, str) and name == "pyfunc":
-        params = dict(params)
-        if not callable(name := params.pop("func", None)):
-            raise ValueError('The pyfunc metric needs metric_params={"func": a function}.')
-    if isinstance(name, str) and name in _COUNTED and not params:
-        return make_metric(name, n_features)
-    if callable(name) or name not in _ARGUMENTS:
-        return Foreign(partial(_measure, name, params), takes_nan=name == "nan_euclidean")
-    if name == "precomputed":
-        return Precomputed()
-    if name in ("seuclidean", "mahalanobis"):
-        return _from_spread(name, params, n_features)
-    if name in _UNWEIGHTED:
-        return make_metric(name, n_features, 2, params.get("w"))
-    p = params["p"] if name in _MINKOWSKI else _P_OF_METRIC[name]
-    return make_metric("minkowski", n_features, p, params.get("w"))
+def _mahalanobis(params: dict[str, Any], n_features: int) -> Metric:
+    if params.get("VI") is not None:
+        try:
+            return make_mahalanobis(params["VI"], n_features)
+        except np.linalg.LinAlgError:  # the kernels need a positive semi-definite matrix
+            return _foreign_metric("mahalanobis", {"VI": params["VI"]})
+    if params.get("V") is None:
+        raise ValueError('The mahalanobis metric needs metric_params={"V": np.cov(X.T)}.')
+    return make_mahalanobis(_pseudo_inverse(params["V"], n_features), n_features)
 
 
-def with_metric_tags(tags: Any, metric: Any) -> Any:
-    """Say what input a metric takes."""
-    tags.input_tags.sparse, tags.input_tags.allow_nan = True, metric == "nan_euclidean"
-    tags.input_tags.pairwise = tags.input_tags.positive_only = metric == "precomputed"
-    return tags
+def _pseudo_inverse(covariance: Any, n_features: int) -> Array:
+    """Invert a covariance, which may be singular.
+
+    ``np.linalg.pinv`` would take a column in small units for one with no variance. So the rank is
+    read from the correlations, which have no units.
+    """
+    V = as_matrix(covariance, "V").astype(np.float64)
+    if V.shape != (n_features, n_features):
+        raise ValueError(f"V must have shape {(n_features, n_features)}, got {V.shape}.")
+    deviations = np.sqrt(np.abs(np.diag(V)))
+    deviations[deviations == 0] = 1
+    correlations = (V + V.T) / 2 / deviations / deviations[:, np.newaxis]
+    eigenvalues, eigenvectors = np.linalg.eigh(correlations)
+    if eigenvalues[0] < -1e-6 * eigenvalues[-1]:
+        raise ValueError(
+            "V is not a covariance, since it is not positive semi-definite. Pass np.cov(X.T)."
+        )
+
+    # A covariance that was summed in float32 has fewer digits to judge by.
+    tolerance = 1e-6 if np.array_equal(V, V.astype(np.float32)) else 1e-12
+    is_null = eigenvalues <= tolerance * eigenvalues[-1]
+    if not is_null.any():
+        return np.linalg.inv(V)
+
+    # Back in the columns' units, invert the other directions and project out the null space.
+    directions = eigenvectors / deviations[:, np.newaxis]
+    null_space, _ = np.linalg.qr(directions[:, is_null])
+    factor = directions[:, ~is_null] / np.sqrt(eigenvalues[~is_null])
+    factor -= null_space @ (null_space.T @ factor)
+    return factor @ factor.T
+
+
+def _foreign_metric(metric: Any, params: dict[str, Any]) -> Metric:
+    """Let scikit-learn compute the distances. The kernels only select among them."""
+    return Foreign(partial(_distance_blocks, metric, params), takes_nan=metric == "nan_euclidean")
+
+
+def _distance_blocks(
+    metric: Any, params: dict[str, Any], queries: Any, rows: Any
+) -> Iterator[Array]:
+    """Yield the distances from consecutive blocks of the queries to all the rows."""
+    n_rows = rows.shape[0]
+    needs_dense = isinstance(metric, str) and metric not in VALID_METRICS_SPARSE["brute"]
+    if hasattr(metric, "pairwise"):  # a DistanceMetric
+        for block in gen_batches(queries.shape[0], chunk_bytes() // (8 * n_rows) + 1):
+            yield metric.pairwise(queries[block], rows)
+    elif needs_dense and (is_sparse(rows) or is_sparse(queries)):
+        yield from _densified_distance_blocks(metric, params, queries, rows)
+    else:
+        megabytes = max(chunk_bytes(), 16 * n_rows) / 2**20  # enough for at least one query
+        yield from pairwise_distances_chunked(
+            queries, rows, metric=metric, working_memory=megabytes, **params
+        )
+
+
+def _densified_distance_blocks(
+    metric: str, params: dict[str, Any], queries: Any, rows: Any
+) -> Iterator[Array]:
+    """Do as `_distance_blocks`, making one block of the queries and of the rows dense at a time."""
+    n_cells = chunk_bytes() // 8
+    row_blocks = list(gen_batches(rows.shape[0], n_cells // rows.shape[1] + 1))
+    for query_block in gen_batches(queries.shape[0], n_cells // max(rows.shape) + 1):
+        points = dense(queries[query_block])
+        yield np.hstack(
+            [pairwise_distances(points, dense(rows[b]), metric, **params) for b in row_blocks]
+        )

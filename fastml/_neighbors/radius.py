@@ -1,8 +1,8 @@
-"""Prediction by the votes of all rows within a radius."""
+"""The classifier and the regressor that predict from all the training rows within a radius."""
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -11,62 +11,79 @@ import numpy as np
 from .._base import documented
 from ..kernels._neighbors import (
     Ragged,
+    Snapshot,
+    Votes,
     as_arrays,
     inverse_distances,
     joined,
     scaled_votes,
     weighted_votes,
 )
-from ..kernels._runtime import Array, chunk_bytes, thread_count
+from ..kernels._runtime import Array, chunk_bytes
 from .base import with_search_docs
-from .targets import Ballot, ClassifierBase, RegressorBase, VoteChunks
-from .weighting import Weights, checked_result
+from .classification import ClassifierBase
+from .regression import RegressorBase
+from .search import Search
+from .targets import VoteChunk
+from .weighting import Weights, checked_vote_weights
 from .within import RadiusBase
+
+_BYTES_PER_VOTE = 32  # its row number, its weight, and their temporary copies
 
 
 def _padded(values: Array, starts: Array, filler: float) -> Array:
-    """Lay out consecutive lists as the rows of a matrix."""
-    counts = np.diff(starts)
-    out = np.full((len(counts), max(counts.max(), 1)), filler, values.dtype)
-    out[np.arange(out.shape[1]) < counts[:, np.newaxis]] = values[starts[0] : starts[-1]]
-    return out
+    """Lay out consecutive lists as the rows of a matrix, and fill up the shorter ones."""
+    lengths = np.diff(starts)
+    matrix = np.full((len(lengths), max(lengths.max(), 1)), filler, values.dtype)
+    is_listed = np.arange(matrix.shape[1]) < lengths[:, np.newaxis]
+    matrix[is_listed] = values[starts[0] : starts[-1]]
+    return matrix
 
 
-class _WithinRadius(RadiusBase):
-    def _with_weights(self, chunks: Iterable[Ragged]) -> Iterator[tuple[Ragged, Array]]:
-        """Yield lists with weights of 1, or with those of a function, which sees all at once."""
+class _RadiusVoting(RadiusBase):
+    """Lets all the training rows within the radius vote."""
+
+    def _vote_chunks(self, search: Search, row_weights: Array | None) -> Iterator[VoteChunk]:
+        """Yield the votes on the queries that have a neighbour of some weight."""
+        n_done = 0
+        for lists, weights in self._weighted_lists(search):
+            # The kernels take lists of equal length. Padding can be large, so it is done in blocks.
+            longest = max(int(np.diff(lists.starts).max()), 1)
+            block_size = chunk_bytes() // (_BYTES_PER_VOTE * longest) + 1
+            for first in range(0, len(lists.starts) - 1, block_size):
+                block = lists._replace(starts=lists.starts[first : first + block_size + 1])
+                votes = self._padded_votes(block, weights, row_weights)
+                n_queries, width = votes.indices.shape
+                has_votes = np.flatnonzero(votes.weights.any(axis=1))
+                voted = Votes(votes.indices[has_votes], votes.weights[has_votes])
+                yield VoteChunk(n_done + has_votes, voted, width)
+                n_done += n_queries
+
+    def _weighted_lists(self, search: Search) -> Iterator[tuple[Ragged, Array]]:
+        """Yield chunks of lists, with a weight for each neighbour: a function's, or else 1."""
         if not callable(self.weights):
-            yield from ((lists, np.ones(len(lists.indices))) for lists in chunks)
+            for lists in self._within(search, self.radius, are_held=False):
+                yield lists, np.ones(len(lists.indices))
             return
-        lists = joined(chunks, 2**63)
+        # As in scikit-learn, the function sees all the queries at once.
+        lists = joined(self._within(search, self.radius), 2**63)  # 64-bit indices, for the kernels
         distances = as_arrays([lists]).distances
-        results = zip(self.weights(distances), distances, strict=True)
-        yield (
-            lists,
-            np.concatenate(
-                [np.broadcast_to(result, each.shape) for result, each in results], dtype=float
-            ),
-        )
+        weights = [
+            np.broadcast_to(result, of_query.shape)
+            for result, of_query in zip(self.weights(distances), distances, strict=True)
+        ]
+        yield lists, np.concatenate(weights, dtype=float)
 
-    def _vote_chunks(self, queries: Any, row_weights: Array | None) -> VoteChunks:
-        first = 0
-        n_threads, are_held = thread_count(self.n_jobs), callable(self.weights)
-        chunks = self._index.within(queries, self.radius, False, n_threads, are_held=are_held)
-        for lists, weights in self._with_weights(chunks):
-            step = chunk_bytes() // (32 * max(int(np.diff(lists.starts).max()), 1)) + 1
-            for top in range(0, len(lists.starts) - 1, step):
-                starts = lists.starts[top : top + step + 1]
-                factors = _padded(weights, starts, 0)
-                if self.weights == "distance":
-                    factors *= inverse_distances(_padded(lists.distances, starts, math.inf))
-                votes = weighted_votes(
-                    _padded(lists.indices, starts, 0), checked_result(factors, factors.shape)
-                )
-                if row_weights is not None:
-                    votes = scaled_votes(votes, row_weights[votes.indices] * (factors > 0))
-                (voting,) = np.nonzero(votes.weights.any(axis=1))
-                yield Ballot(first + voting, votes.some(voting), factors.shape[1])
-                first += len(factors)
+    def _padded_votes(self, lists: Ragged, weights: Array, row_weights: Array | None) -> Votes:
+        """Make the lists equally long, with votes of weight 0."""
+        indices = _padded(lists.indices, lists.starts, 0)
+        weights = _padded(weights, lists.starts, 0)
+        if self.weights == "distance":
+            weights *= inverse_distances(_padded(lists.distances, lists.starts, math.inf))
+        votes = weighted_votes(indices, checked_vote_weights(weights, weights.shape))
+        if row_weights is None:
+            return votes
+        return scaled_votes(votes, np.where(weights > 0, row_weights[indices], 0))
 
 
 _RADIUS = """
@@ -78,7 +95,7 @@ _RADIUS = """
 
 @with_search_docs
 @documented(radius=_RADIUS)
-class RadiusNeighborsClassifier(_WithinRadius, ClassifierBase):
+class RadiusNeighborsClassifier(_RadiusVoting, ClassifierBase):
     """Classifies by the vote of the training rows within a radius.
 
     Parameters
@@ -128,30 +145,43 @@ class RadiusNeighborsClassifier(_WithinRadius, ClassifierBase):
         class_weight: Any = None,
         copy: bool = True,
     ) -> None:
-        self.radius, self.weights, self.outlier_label = radius, weights, outlier_label
-        self.tie_break, self.class_weight = tie_break, class_weight
-        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
-        self.metric, self.p, self.metric_params = metric, p, metric_params
+        self.radius = radius
+        self.weights = weights
+        self.outlier_label = outlier_label
+        self.tie_break = tie_break
+        self.class_weight = class_weight
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
         self.copy = copy
 
     @property
     def outlier_label_(self) -> list[Any] | None:
         """The label of a query with no vote, for each output."""
         self._check_fitted()
-        labels, outputs = self.outlier_label, list(zip(self._classes, self._columns, strict=True))
-        if labels is None:
+        return self._resolve_outlier_label(self._index)
+
+    def _resolve_outlier_label(self, index: Snapshot) -> list[Any] | None:
+        """Turn the parameter `outlier_label` into a checked label for each output."""
+        if self.outlier_label is None:
             return None
-        if isinstance(labels, str) and labels == "most_frequent":
-            weights, mask = self._row_weights(), self._index.mask
-            weights = weights if mask is None else mask * (1 if weights is None else weights)
-            return [classes[np.bincount(codes, weights).argmax()] for classes, codes in outputs]
-        labels = [labels] * len(outputs) if np.isscalar(labels) else list(labels)
-        if len(labels) != len(outputs):
+        if isinstance(self.outlier_label, str) and self.outlier_label == "most_frequent":
+            return self._most_frequent_labels(index)
+
+        class_lists = self._class_lists()
+        if np.isscalar(self.outlier_label):
+            labels = [self.outlier_label] * len(class_lists)
+        else:
+            labels = list(self.outlier_label)
+        if len(labels) != len(class_lists):
             raise ValueError(
                 f"The length of outlier_label: {labels} is inconsistent with the "
-                f"output length: {len(outputs)}"
+                f"output length: {len(class_lists)}"
             )
-        for label, (classes, _) in zip(labels, outputs, strict=True):
+        for label, classes in zip(labels, class_lists, strict=True):
             if np.ndim(label):
                 raise TypeError(
                     f"The outlier_label of classes {classes} is supposed to be a "
@@ -164,32 +194,40 @@ class RadiusNeighborsClassifier(_WithinRadius, ClassifierBase):
                 )
         return labels
 
-    def _check_targets(self) -> None:
-        super()._check_targets()
-        _ = self.outlier_label_
+    def _most_frequent_labels(self, index: Snapshot) -> list[Any]:
+        """Give each output's class of the largest total weight among the allowed rows."""
+        weights = self._row_weights(index)
+        if (mask := index.mask) is not None:
+            weights = mask if weights is None else weights * mask
+        return [classes[np.bincount(codes, weights).argmax()] for classes, codes in self._outputs()]
 
-    def _label_outliers(self, is_outlier: Array, outs: list[Array], are_shares: bool) -> None:
-        if not is_outlier.any():
-            return
-        if (labels := self.outlier_label_) is None:
+    def _check_target_params(self) -> None:
+        super()._check_target_params()
+        self._resolve_outlier_label(self._index)
+
+    def _outlier_labels(self, search: Search, is_outlier: Array) -> list[Any]:
+        labels = self._resolve_outlier_label(search.index)
+        if labels is None:
             raise ValueError(
                 f"No neighbors found for test samples {np.flatnonzero(is_outlier)!r}, or none with "
                 "any weight. Use a larger radius, or set outlier_label."
             )
-        for out, label, classes in zip(outs, labels, self._classes, strict=True):
-            out[is_outlier] = classes == label if are_shares else label
+        for label, classes in zip(labels, self._class_lists(), strict=True):
             if label not in classes:
                 warnings.warn(
                     f"Outlier label {label} is not in training classes. All class probabilities "
                     "of outliers will be assigned with 0.",
-                    stacklevel=3,
+                    stacklevel=4,
                 )
+        return labels
 
 
 @with_search_docs
 @documented(radius=_RADIUS)
-class RadiusNeighborsRegressor(_WithinRadius, RegressorBase):
-    """Predicts the mean target of the training rows within a radius; with none, NaN and a warning.
+class RadiusNeighborsRegressor(_RadiusVoting, RegressorBase):
+    """Predicts the mean target of the training rows within a radius.
+
+    A query that has no such row gets NaN, with a warning.
 
     Parameters
     ----------
@@ -219,7 +257,12 @@ class RadiusNeighborsRegressor(_WithinRadius, RegressorBase):
         n_jobs: int | None = None,
         copy: bool = True,
     ) -> None:
-        self.radius, self.weights = radius, weights
-        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
-        self.metric, self.p, self.metric_params = metric, p, metric_params
+        self.radius = radius
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
         self.copy = copy

@@ -1,4 +1,4 @@
-"""Prediction by the nearest neighbours' votes."""
+"""The classifier and the regressor that predict from the k nearest training rows."""
 
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -7,96 +7,70 @@ import numpy as np
 
 from .._base import VERSION_KEY
 from .._sklearn import StrOptions
-from ..kernels._neighbors import Neighbors, Snapshot, scaled_votes
-from ..kernels._runtime import Array, thread_count
+from ..kernels._runtime import Array
 from .base import KNeighborsBase, with_search_docs
-from .sharing import among_strangers, completed, distinct_rows, is_open, some_of
-from .targets import Ballot, ClassifierBase, RegressorBase, VoteChunks
-from .weighting import Weights, weigh_neighbors
+from .classification import ClassifierBase
+from .regression import RegressorBase
+from .search import Search
+from .targets import VoteChunk
+from .weighting import Weights, weigh_votes
 
 
-def with_first_ties(state: dict[str, Any]) -> dict[str, Any]:
-    """Let a model that was fitted before places could be shared vote as it did."""
-    is_old = state.get(VERSION_KEY) in (1, 2) and "n_features_in_" in state
-    return {**state, "distance_ties": "first"} if is_old else state
+def upgrade_distance_ties(state: dict[str, Any]) -> dict[str, Any]:
+    """Keep the answers of a model that was fitted in format 1 or 2, where ties were not shared."""
+    if state.get(VERSION_KEY) in (1, 2) and "n_features_in_" in state:
+        return {**state, "distance_ties": "first"}
+    return state
 
 
-class _KNearest(KNeighborsBase):
+class _KNeighborsVoting(KNeighborsBase):
+    """Lets the k nearest training rows vote."""
+
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **KNeighborsBase._parameter_constraints,
         "distance_ties": [StrOptions({"share", "first"})],
     }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(with_first_ties(state))
+        super().__setstate__(upgrade_distance_ties(state))
 
-    def _lists(self, index: Any, queries: Any, k: int) -> Iterator[tuple[Array, Neighbors, Any]]:
-        """Yield queries with complete lists, and which of those is each one's."""
-        n_threads, most = thread_count(self.n_jobs), index.deepest(queries)
-        most = max(most, k) if self.distance_ties == "share" else k
-        chunks = index.stream(queries, min(k + 1, most), n_threads)
-        if callable(self.weights):  # it may look across rows, so it sees as many as it can at once
-            lists = index.nearest(queries, min(k + 1, most), n_threads)
-            chunks = [(slice(0, len(lists.indices)), lists)]
-        for chunk, lists in chunks:
-            numbers, are_open = np.arange(chunk.start, chunk.stop), is_open(lists, k, most)
-            if not are_open.any():
-                yield numbers, lists, slice(None)
-                continue
-            if not are_open.all():
-                yield numbers[~are_open], some_of(lists, ~are_open), slice(None)
-            yield from self._tied_lists(index, queries, numbers[are_open], k, most)
+    def _vote_chunks(self, search: Search, row_weights: Array | None) -> Iterator[VoteChunk]:
+        """Yield the votes of the queries.
 
-    def _tied_lists(
-        self, index: Any, queries: Any, tied: Array, k: int, most: int
-    ) -> Iterator[tuple[Array, Neighbors, Any]]:
-        n_threads, depth = thread_count(self.n_jobs), 2 * k + 16
-        if queries is None or not isinstance(index, Snapshot):  # equal rows have different lists
-            search = (
-                among_strangers(index, None, n_threads)
-                if isinstance(index, Snapshot)
-                else index.search_of(queries)
-            )
-            yield from ((*pair, slice(None)) for pair in completed(search, tied, k, depth, most))
+        If all the neighbours of a query have the weight 0, it comes a second time, with the votes
+        of the nearest rows that do have a weight.
+        """
+        k = self._checked_k(None, search)
+        if row_weights is None:
+            yield from self._nearest_votes(search, k, None)
             return
-        firsts, sets = distinct_rows(queries[tied])
 
-        def nearest(some: Array, depth: int) -> Neighbors:
-            return index.nearest(queries[tied[firsts[some]]], depth, n_threads)
+        weightless = []
+        for chunk in self._nearest_votes(search, k, row_weights):
+            yield chunk
+            has_weight = chunk.votes.weights.any(axis=1)[chunk.list_of_query]
+            weightless += chunk.queries[~has_weight].tolist()
+        if not weightless:
+            return
 
-        for some, lists in completed(nearest, np.arange(len(firsts)), k, depth, most):
-            is_answered = np.isin(sets, some)
-            yield tied[is_answered], lists, np.searchsorted(some, sets[is_answered])
+        queries = np.array(weightless)
+        search = search.among(row_weights > 0)
+        ks = search.count_candidates(queries).clip(1, k)  # fewer than k rows may have a weight
+        for k in np.unique(ks).tolist():
+            yield from self._nearest_votes(search.only(queries[ks == k]), k, row_weights)
 
-    def _ballots(self, index: Any, queries: Any, k: int, row_weights: Array | None) -> VoteChunks:
-        for numbers, lists, picks in self._lists(index, queries, k):
-            votes = weigh_neighbors(lists, self.weights, k * (self.distance_ties == "share"))
-            if row_weights is not None:
-                beyond = votes.distances.size and ~(lists.distances <= lists.distances[:, [k - 1]])
-                votes = scaled_votes(votes, np.where(beyond, 0, row_weights[votes.indices]))
-            yield Ballot(numbers, votes, k, picks)
-
-    def _vote_chunks(self, queries: Any, row_weights: Array | None) -> VoteChunks:
-        """Where no neighbour's vote has any weight, the nearest rows that have some decide."""
-        k, silent = self._checked_k(None, queries is None), []
-        for ballot in self._ballots(self._index, queries, k, row_weights):
-            yield ballot
-            if row_weights is not None:
-                silent += ballot.queries[
-                    ballot.votes.weights.max(axis=1)[ballot.lists] == 0
-                ].tolist()
-        if silent and row_weights is not None:
-            index, numbers = self._index.among(row_weights > 0), np.array(silent)
-            k = max(min(k, index.n_allowed - (queries is None)), 1)
-            again = None if queries is None else queries[numbers]
-            for some, votes, _, picks in self._ballots(index, again, k, row_weights):
-                wanted = np.isin(some, numbers) | (queries is not None)
-                places = np.arange(len(votes.indices))[picks][wanted]
-                yield Ballot(some[wanted] if queries is None else numbers[some], votes, k, places)
+    def _nearest_votes(
+        self, search: Search, k: int, row_weights: Array | None
+    ) -> Iterator[VoteChunk]:
+        shares_ties = self.distance_ties == "share"
+        # A weights function may look across queries, so it sees as many at once as it can.
+        for lists in search.lists(k, shares_ties, at_once=callable(self.weights)):
+            votes = weigh_votes(lists.neighbors, self.weights, k, shares_ties, row_weights)
+            yield VoteChunk(lists.queries, votes, k, lists.list_of_query)
 
 
 @with_search_docs
-class KNeighborsClassifier(_KNearest, ClassifierBase):
+class KNeighborsClassifier(_KNeighborsVoting, ClassifierBase):
     """Classifies by the vote of the exact k nearest training rows.
 
     Parameters
@@ -128,7 +102,7 @@ class KNeighborsClassifier(_KNearest, ClassifierBase):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **_KNearest._parameter_constraints,
+        **_KNeighborsVoting._parameter_constraints,
         **ClassifierBase._voting_constraints,
     }
 
@@ -148,14 +122,22 @@ class KNeighborsClassifier(_KNearest, ClassifierBase):
         copy: bool = True,
         distance_ties: str = "share",
     ) -> None:
-        self.n_neighbors, self.weights, self.tie_break = n_neighbors, weights, tie_break
-        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
-        self.metric, self.p, self.metric_params = metric, p, metric_params
-        self.class_weight, self.copy, self.distance_ties = class_weight, copy, distance_ties
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.tie_break = tie_break
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.class_weight = class_weight
+        self.copy = copy
+        self.distance_ties = distance_ties
 
 
 @with_search_docs
-class KNeighborsRegressor(_KNearest, RegressorBase):
+class KNeighborsRegressor(_KNeighborsVoting, RegressorBase):
     """Predicts the mean target of the exact k nearest training rows.
 
     Parameters
@@ -181,7 +163,7 @@ class KNeighborsRegressor(_KNearest, RegressorBase):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **_KNearest._parameter_constraints,
+        **_KNeighborsVoting._parameter_constraints,
         **RegressorBase._voting_constraints,
     }
 
@@ -199,7 +181,13 @@ class KNeighborsRegressor(_KNearest, RegressorBase):
         copy: bool = True,
         distance_ties: str = "share",
     ) -> None:
-        self.n_neighbors, self.weights = n_neighbors, weights
-        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
-        self.metric, self.p, self.metric_params = metric, p, metric_params
-        self.copy, self.distance_ties = copy, distance_ties
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.copy = copy
+        self.distance_ties = distance_ties

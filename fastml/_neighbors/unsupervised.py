@@ -1,4 +1,4 @@
-"""Neighbour search without targets."""
+"""The estimators that search for neighbours and have no targets."""
 
 from typing import Any, ClassVar, Self
 
@@ -13,6 +13,8 @@ _MODES = {"mode": [StrOptions({"distance", "connectivity"})]}
 
 
 class _Unsupervised(NeighborsBase):
+    """A neighbour estimator that is fitted on rows alone."""
+
     @fitting
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check and hold the rows of `X`.
@@ -49,6 +51,8 @@ class _Unsupervised(NeighborsBase):
 
 
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsupervised):
+    """A transformer whose output has a column for each training row."""
+
     @property
     def _n_features_out(self) -> int:
         return self.n_samples_fit_
@@ -93,9 +97,14 @@ class NearestNeighbors(_Unsupervised, KNeighborsBase, RadiusBase):
         n_jobs: int | None = None,
         copy: bool = True,
     ) -> None:
-        self.n_neighbors, self.radius = n_neighbors, radius
-        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
-        self.metric, self.p, self.metric_params = metric, p, metric_params
+        self.n_neighbors = n_neighbors
+        self.radius = radius
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
         self.copy = copy
 
 
@@ -141,9 +150,14 @@ class KNeighborsTransformer(_Transformer, KNeighborsBase):
         n_jobs: int | None = None,
         copy: bool = True,
     ) -> None:
-        self.mode, self.n_neighbors = mode, n_neighbors
-        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
-        self.metric, self.p, self.metric_params = metric, p, metric_params
+        self.mode = mode
+        self.n_neighbors = n_neighbors
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
         self.copy = copy
 
     def transform(self, X: Any) -> Any:
@@ -157,7 +171,10 @@ class KNeighborsTransformer(_Transformer, KNeighborsBase):
         -------
         sparse CSR matrix of shape (n_queries, n_samples_fit_)
         """
-        return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
+        k = self.n_neighbors
+        if self.mode == "distance":  # a training row's first neighbour is itself
+            k += 1
+        return self.kneighbors_graph(X, k, self.mode)
 
 
 @with_search_docs
@@ -194,9 +211,14 @@ class RadiusNeighborsTransformer(_Transformer, RadiusBase):
         n_jobs: int | None = None,
         copy: bool = True,
     ) -> None:
-        self.mode, self.radius = mode, radius
-        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
-        self.metric, self.p, self.metric_params = metric, p, metric_params
+        self.mode = mode
+        self.radius = radius
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
         self.copy = copy
 
     def transform(self, X: Any) -> Any:

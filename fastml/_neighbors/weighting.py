@@ -1,37 +1,13 @@
-"""Weighs the neighbours' votes."""
+"""Gives each neighbour's vote its weight."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from ..kernels._neighbors import Neighbors, Votes, inverse_distances, weighted_votes
+from ..kernels._neighbors import Neighbors, Votes, inverse_distances, scaled_votes, weighted_votes
 from ..kernels._runtime import Array, as_weights
 
 Weights = str | Callable[[Array], Array] | None
-
-
-def checked_result(result: object, shape: tuple[int, ...]) -> Array:
-    """Check what a weights function gave for some lists of neighbours."""
-    name = "The result of the weights function"
-    try:
-        weights = np.broadcast_to(np.asarray(result), shape).astype(np.float64, order="C")
-    except ValueError as error:
-        raise ValueError(
-            f"{name} must be numbers that broadcast to shape {shape}: {error}"
-        ) from error
-    infinite = np.isposinf(weights)  # as with "distance", such weights outvote the rest
-    rows = infinite.any(axis=1)
-    weights[rows] = infinite[rows]
-    return as_weights(weights, name, shape)
-
-
-def _custom_weights(function: Callable[[Array], Array], distances: Array) -> Array:
-    weights = checked_result(function(distances), distances.shape)
-    if not weights.any(axis=1).all():
-        raise ValueError(
-            "All neighbors of some sample is getting zero weights. Change the weights function."
-        )
-    return weights
 
 
 def check_weights(weights: Weights, metric: str) -> None:
@@ -43,25 +19,83 @@ def check_weights(weights: Weights, metric: str) -> None:
         )
 
 
-def _shared_weights(distances: Array, places: Array) -> Array:
-    """Give tied rows the mean weight of the first places, as far as their tie has any."""
-    ties = np.cumsum(np.diff(distances, prepend=np.nan) != 0).reshape(distances.shape)
-    firsts, size = ties[:, : places.shape[1]].ravel(), ties[-1, -1] + 1
-    counts = np.bincount(firsts, minlength=size).clip(1)
-    return (np.bincount(firsts, places.ravel(), size) / counts)[ties]
+def weigh_votes(
+    neighbors: Neighbors,
+    weights: Weights,
+    k: int,
+    shares_ties: bool,
+    row_weights: Array | None = None,
+) -> Votes:
+    """Turn lists of neighbours into the votes that the kernels count.
+
+    `weights` is the estimators' parameter, and `row_weights` has a further factor for each training
+    row. With `shares_ties`, each list must hold all the rows that tie with its k-th.
+    """
+    distances, indices = neighbors
+    if callable(weights):
+        votes = weighted_votes(indices, _call_weights_function(weights, distances[:, :k].copy()))
+        if shares_ties:
+            votes = Votes(indices, _mean_weights_of_ties(distances, votes.weights))
+    elif weights == "distance":
+        votes = Votes(indices, inverse_distances(distances))
+    elif weights in ("uniform", None):
+        votes = Votes(indices)
+    else:
+        raise ValueError(f'weights must be "uniform", "distance" or a function, got {weights!r}.')
+
+    if row_weights is not None:
+        # Rows beyond the tie have no vote, and their weights must not set the scale of the others.
+        has_vote = distances <= distances[:, [k - 1]]
+        votes = scaled_votes(votes, np.where(has_vote, row_weights[indices], 0))
+    if shares_ties:
+        votes = votes._replace(distances=distances)
+    return votes
 
 
 def weigh_neighbors(neighbors: Neighbors, weights: Weights, n_shared: int = 0) -> Votes:
-    """Weigh each neighbour's vote. If so many places are shared, a function sees only those."""
-    distances, votes = neighbors.distances, Votes(neighbors.indices)
-    if callable(weights):
-        given = _custom_weights(weights, distances[:, : n_shared or None].copy())
-        votes = weighted_votes(votes.indices, given)
-        if n_shared:
-            finite = np.minimum(distances, np.finfo(float).max)
-            votes = Votes(votes.indices, _shared_weights(finite, votes.weights))
-    elif weights == "distance":
-        votes = Votes(votes.indices, inverse_distances(distances))
-    elif weights not in ("uniform", None):
-        raise ValueError(f'weights must be "uniform", "distance" or a function, got {weights!r}.')
-    return votes._replace(distances=distances) if n_shared else votes
+    """Call `weigh_votes` by its former name."""
+    return weigh_votes(neighbors, weights, n_shared or neighbors.indices.shape[1], n_shared > 0)
+
+
+def checked_vote_weights(result: object, shape: tuple[int, ...]) -> Array:
+    """Check what a weights function returned, and give it as finite weights of this shape."""
+    name = "The result of the weights function"
+    try:
+        weights = np.broadcast_to(np.asarray(result), shape).astype(np.float64, order="C")
+    except ValueError as error:
+        raise ValueError(
+            f"{name} must be numbers that broadcast to shape {shape}: {error}"
+        ) from error
+    # As with "distance", neighbours of infinite weight outvote all the others.
+    is_infinite = np.isposinf(weights)
+    has_infinite = is_infinite.any(axis=1)
+    weights[has_infinite] = is_infinite[has_infinite]
+    return as_weights(weights, name, shape)
+
+
+def _call_weights_function(function: Callable[[Array], Array], distances: Array) -> Array:
+    weights = checked_vote_weights(function(distances), distances.shape)
+    has_weight = weights.any(axis=1)
+    if not has_weight.all():
+        raise ValueError(
+            "All neighbors of some sample is getting zero weights: the weights function gave only "
+            f"zeros for the distances {distances[has_weight.argmin()]}. Change that function."
+        )
+    return weights
+
+
+def _mean_weights_of_ties(distances: Array, first_weights: Array) -> Array:
+    """Spread the weights of the first k places over the whole lists.
+
+    A function may weigh by rank, but tied rows have no order. So each gets the mean weight of
+    those of the first k places that its tie covers. Rows beyond the last such tie get 0.
+    """
+    finite = np.minimum(distances, np.finfo(float).max)  # so that infinite distances tie as well
+    starts_tie = np.diff(finite, prepend=np.nan) != 0
+    tie_numbers = np.cumsum(starts_tie).reshape(distances.shape)  # distinct across the lists
+    n_ties = tie_numbers[-1, -1] + 1
+
+    first_ties = tie_numbers[:, : first_weights.shape[1]].ravel()
+    totals = np.bincount(first_ties, first_weights.ravel(), minlength=n_ties)
+    counts = np.bincount(first_ties, minlength=n_ties)
+    return (totals / counts.clip(1))[tie_numbers]

@@ -1,4 +1,4 @@
-"""Queries for the rows within a radius."""
+"""Queries for all the training rows within a radius."""
 
 from collections.abc import Iterator
 from numbers import Real
@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from .._sklearn import Interval, validate_parameter_constraints
 from ..kernels._neighbors import Ragged, as_arrays, joined
-from ..kernels._runtime import thread_count
-from .base import NeighborsBase, check_mode, graph
+from .base import NeighborsBase, check_mode, make_graph
+from .search import Search
 
 
 class RadiusBase(NeighborsBase):
@@ -20,13 +20,23 @@ class RadiusBase(NeighborsBase):
 
     def _validate_params(self) -> None:
         super()._validate_params()
-        least = None if self.metric == "inner_product" else 0
-        radii = {"radius": [Interval(Real, least, None, closed="both"), None]}
-        validate_parameter_constraints(radii, {"radius": self.radius}, type(self).__name__)
+        # The inner product is the one metric whose distances may be negative.
+        minimum = None if self.metric == "inner_product" else 0
+        constraints = {"radius": [Interval(Real, minimum, None, closed="both"), None]}
+        validate_parameter_constraints(constraints, {"radius": self.radius}, type(self).__name__)
 
-    def _within(self, X: Any, radius: Any, by_row: bool) -> Iterator[Ragged]:
-        radius = self.radius if radius is None else radius
-        return self._index.within(self._queries(X), radius, by_row, thread_count(self.n_jobs))
+    def _within(
+        self, search: Search, radius: Any, *, by_row: bool = False, are_held: bool = True
+    ) -> Iterator[Ragged]:
+        """Yield the queries' lists, chunk by chunk, sorted by distance or `by_row`.
+
+        `are_held` says that the caller keeps all the chunks, which must then fit in memory.
+        """
+        if radius is None:
+            radius = self.radius
+        return search.index.within(
+            search.queries, radius, by_row, search.n_threads, are_held=are_held
+        )
 
     def radius_neighbors(
         self,
@@ -59,7 +69,8 @@ class RadiusBase(NeighborsBase):
         """
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
-        distances, indices = as_arrays(self._among(allowed)._within(X, radius, not sort_results))
+        search = self._search(X, allowed)
+        distances, indices = as_arrays(self._within(search, radius, by_row=not sort_results))
         return (distances, indices) if return_distance else indices
 
     def radius_neighbors_graph(
@@ -91,8 +102,9 @@ class RadiusBase(NeighborsBase):
         sparse CSR matrix of shape (n_queries, n_samples_fit_)
         """
         check_mode(mode)
-        model = self._among(allowed)
-        distances, indices, starts = joined(model._within(X, radius, False), model.n_samples_fit_)
+        search = self._search(X, allowed)
+        n_rows = len(search.index)
+        distances, indices, starts = joined(self._within(search, radius), n_rows)
         if mode == "connectivity":
             distances[:] = 1
-        return graph(distances, indices, starts, model.n_samples_fit_)
+        return make_graph(distances, indices, starts, n_rows)

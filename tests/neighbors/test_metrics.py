@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 
 import fastml
 from fastml import KNeighborsClassifier, NearestNeighbors
-from fastml._neighbors.metrics import metric_of
+from fastml._neighbors.metrics import build_metric
 from fastml.kernels._neighbors import Table, plans_for
 from tests import naive
 from tests.datasets import HARD
@@ -57,7 +57,7 @@ def test_every_screen_agrees_with_scipy(name, kind, rng):
     data, params = HARD[kind](rng, 700, 35), params_for(name, rng, 35)
     atol = (1e-6 if kind == "offset" else 1e-12) * (name == "correlation")  # SciPy's own error
     check_screens(
-        metric_of(name, params, 35),
+        build_metric(name, params, 35),
         data,
         cdist(data[:40], data, name, **params),
         rtol=1e-9,
@@ -71,7 +71,7 @@ def test_haversine_near_poles_and_the_date_line(centre, spread, rng):
     points = centre + spread * rng.uniform(-1, 1, (2000, 2))
     points[::2, 1] -= 2 * np.pi * (points[::2, 1] > np.pi)
     truth = np.nan_to_num(haversine_distances(points[:40], points))
-    check_screens(metric_of("haversine", {}, 2), points, truth, 1 + (spread > 1e-8), atol=1e-14)
+    check_screens(build_metric("haversine", {}, 2), points, truth, 1 + (spread > 1e-8), atol=1e-14)
 
 
 def test_corners():

@@ -1,0 +1,51 @@
+"""Turns users' tables, targets and weights into checked arrays.
+
+The kernels check no bounds, so everything that an estimator passes them comes through here.
+
+- `rows`: the table `X`.
+- `targets`: labels, regression targets and groups.
+- `weights`: `sample_weight` and `class_weight`.
+"""
+
+from .rows import (
+    any_rows,
+    dense_rows,
+    indexable_rows,
+    learner_rows,
+    query_rows,
+    search_rows,
+    sparse_rows,
+    take,
+)
+from .targets import (
+    encode_labels,
+    group_codes,
+    label_codes,
+    natural_labels,
+    numeric_targets,
+    targets_for,
+    without_column_axis,
+)
+from .weights import checked_weights, class_factors, class_row_weights, weighted_rows
+
+__all__ = [
+    "any_rows",
+    "checked_weights",
+    "class_factors",
+    "class_row_weights",
+    "dense_rows",
+    "encode_labels",
+    "group_codes",
+    "indexable_rows",
+    "label_codes",
+    "learner_rows",
+    "natural_labels",
+    "numeric_targets",
+    "query_rows",
+    "search_rows",
+    "sparse_rows",
+    "take",
+    "targets_for",
+    "weighted_rows",
+    "without_column_axis",
+]
