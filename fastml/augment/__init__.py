@@ -1,7 +1,7 @@
-"""Data augmentation, and the vicinal risk that it minimises.
+"""Data augmentation: training on perturbed copies of the rows, and measuring its effect.
 
-A transform is any callable ``(X, rng) -> X`` that keeps each row's label, where `rng` is a NumPy
-Generator. The ones here never write to their input.
+A transform is any callable ``transform(X, rng)`` that returns a perturbed `X` in which each row
+keeps its label. `rng` is a NumPy Generator. The transforms here never write to their input.
 """
 
 from ._estimators import AugmentedClassifier, AugmentedRegressor

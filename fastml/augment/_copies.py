@@ -1,4 +1,4 @@
-"""Makes augmented copies of a table, in the table's own type."""
+"""Makes augmented copies of a table."""
 
 from collections.abc import Iterator
 from numbers import Integral
@@ -15,21 +15,27 @@ from ._transforms import Transform
 def augmented_copies(
     X: Any, augment: Transform, n_copies: int, random_state: Any
 ) -> Iterator[Array]:
-    """Yield copies of `X`. The transform may write to its argument."""
+    """Yield `n_copies` arrays, each of which is `X` after one call of the transform."""
     if not isinstance(n_copies, Integral) or n_copies < 1:
         raise ValueError(f"n_copies must be a positive integer, got {n_copies!r}.")
     rows = as_real(X, "X", 2)
-    rng = np.random.default_rng(check_random_state(random_state).randint(MAX_SEED))
+    seed = check_random_state(random_state).randint(MAX_SEED)
+    rng = np.random.default_rng(seed)
     for _ in range(n_copies):
-        copy = np.asarray(augment(rows.copy(), rng))
-        if copy.shape != rows.shape:
-            raise ValueError(f"The transform turned shape {rows.shape} into {copy.shape}.")
-        yield copy
+        # A user's transform may write to its argument, so it never gets the original.
+        augmented = np.asarray(augment(rows.copy(), rng))
+        if augmented.shape != rows.shape:
+            raise ValueError(
+                f"The transform passed as augment turned shape {rows.shape} into "
+                f"{augmented.shape}. It must return the same rows and columns that it was given."
+            )
+        yield augmented
 
 
-def like(X: Any, rows: Array) -> Any:
-    """Give `rows` the frame type and column names of `X`, if it has any."""
+def as_frame_like(X: Any, rows: Array) -> Any:
+    """Give `rows` the frame type and the column names of `X`. If `X` is no frame, return `rows`."""
     if not hasattr(X, "columns"):
         return rows
-    names = getattr(X, "column_names", X.columns)
-    return getattr(type(X), "from_pydict", type(X))(dict(zip(names, rows.T, strict=True)))
+    if hasattr(X, "column_names"):  # a pyarrow table, whose `columns` holds the data
+        return type(X).from_pydict(dict(zip(X.column_names, rows.T, strict=True)))
+    return type(X)(dict(zip(X.columns, rows.T, strict=True)))

@@ -1,4 +1,8 @@
-"""Estimators that augment inside `fit`, so that copies of a row never straddle two folds."""
+"""Estimators that add augmented copies of the training rows inside `fit`.
+
+Copies that are made before cross-validation land in both the training and the test fold, and
+inflate the score. Copies that are made inside `fit` cannot.
+"""
 
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -14,18 +18,20 @@ from .._learners import adopt_input_tags
 from .._sklearn import HasMethods, Interval
 from .._validation import dense_rows, group_codes, targets_for
 from ..kernels._runtime import Array, check_fits
-from ._copies import augmented_copies, like
+from ._copies import as_frame_like, augmented_copies
 from ._transforms import Transform
 
-_SHARED = """
+_SHARED_DOCS = """
     Parameters
     ----------
     estimator : estimator
+        The model to train. It is cloned.
     augment : callable
         A transform ``(X, rng) -> X``.
     n_copies : int, default=1
-        Augmented copies of each row, beside the row itself.
+        How many augmented copies of each row to train on, in addition to the row itself.
     random_state : int or RandomState, optional
+        Seeds the transform.
 
     Attributes
     ----------
@@ -37,6 +43,8 @@ _SHARED = """
 
 
 class _Augmented(MetaEstimatorMixin, Estimator):
+    """What the augmented classifier and regressor share."""
+
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "estimator": [HasMethods(["fit", "predict"])],
@@ -49,21 +57,23 @@ class _Augmented(MetaEstimatorMixin, Estimator):
     def __init__(
         self, estimator: Any, augment: Transform, *, n_copies: int = 1, random_state: Any = None
     ) -> None:
-        self.estimator, self.augment = estimator, augment
-        self.n_copies, self.random_state = n_copies, random_state
+        self.estimator = estimator
+        self.augment = augment
+        self.n_copies = n_copies
+        self.random_state = random_state
 
     @fitting
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit a clone of `estimator` on the rows, followed by their copies.
 
-        In any validation that it does, a row and its copies stay on one side.
+        If `estimator` validates inside its own `fit`, a row and its copies are held out together.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         groups : array-like of shape (n_samples,), optional
-            Rows that stay on one side too.
+            Rows of one group are also held out together.
 
         Returns
         -------
@@ -71,25 +81,31 @@ class _Augmented(MetaEstimatorMixin, Estimator):
         """
         rows = dense_rows(self, X, reset=True)
         targets = targets_for(rows, y, multi_output=True)
-        check_fits(2 * (self.n_copies + 1) * rows.nbytes, "The augmented training set")
-        parts = [rows]
-        if self.n_copies:
-            parts += augmented_copies(rows, self.augment, self.n_copies, self.random_state)
-        enlarged, repeated = like(X, np.concatenate(parts)), np.concatenate([targets] * len(parts))
-        sources = np.arange(len(rows)) if groups is None else group_codes(groups, len(rows))
+        n_versions = self.n_copies + 1
+        # The copies and their concatenation are in memory at the same time.
+        check_fits(2 * n_versions * rows.nbytes, "The augmented training set")
+        versions = [rows]
+        if self.n_copies > 0:
+            versions.extend(augmented_copies(rows, self.augment, self.n_copies, self.random_state))
+        row_groups = group_codes(groups, len(rows))
+        if row_groups is None:
+            row_groups = np.arange(len(rows))
         self.estimator_ = fit_grouped(
-            clone(self.estimator), enlarged, repeated, np.tile(np.asarray(sources), len(parts))
+            clone(self.estimator),
+            as_frame_like(X, np.concatenate(versions)),
+            np.concatenate([targets] * n_versions),
+            np.tile(row_groups, n_versions),
         )
         return self
 
     @property
-    def _fitted(self) -> Any:
+    def _fitted_estimator(self) -> Any:
         self._check_fitted()
         return self.estimator_
 
     def predict(self, X: Any) -> Array:
-        """Predict with `estimator_`, from the rows as they are."""
-        return self._fitted.predict(X)
+        """Predict with `estimator_`. The rows of `X` are not augmented."""
+        return self._fitted_estimator.predict(X)
 
     def __sklearn_tags__(self) -> Any:
         tags = adopt_input_tags(super().__sklearn_tags__(), self.estimator)
@@ -99,7 +115,7 @@ class _Augmented(MetaEstimatorMixin, Estimator):
         return tags
 
 
-@documented(shared=_SHARED)
+@documented(shared=_SHARED_DOCS)
 class AugmentedClassifier(Classifier, _Augmented):
     """A classifier that is trained on the rows and on augmented copies of them.
 
@@ -110,20 +126,20 @@ class AugmentedClassifier(Classifier, _Augmented):
     @property
     def classes_(self) -> Any:
         """The class labels."""
-        return self._fitted.classes_
+        return self._fitted_estimator.classes_
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> Array:
         """Give the class probabilities of `estimator_`."""
-        return self._fitted.predict_proba(X)
+        return self._fitted_estimator.predict_proba(X)
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
     def decision_function(self, X: Any) -> Array:
         """Give the scores of `estimator_`."""
-        return self._fitted.decision_function(X)
+        return self._fitted_estimator.decision_function(X)
 
 
-@documented(shared=_SHARED)
+@documented(shared=_SHARED_DOCS)
 class AugmentedRegressor(RegressorMixin, _Augmented):
     """A regressor that is trained on the rows and on augmented copies of them.
 

@@ -1,4 +1,4 @@
-"""Measures a model, or a transform, in the vicinity of the data."""
+"""Measures a model's loss on augmented rows, and whether a transform keeps their labels."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from sklearn.metrics import mean_squared_error, zero_one_loss
 from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import encode_labels, targets_for
 from ..kernels._runtime import as_matrix
-from ._copies import augmented_copies, like
+from ._copies import as_frame_like, augmented_copies
 from ._transforms import Transform
 
 
@@ -26,8 +26,10 @@ def empirical_risk(model: Any, X: Any, y: Any) -> float:
     -------
     float
     """
-    loss = zero_one_loss if is_classifier(model) else mean_squared_error
-    return float(loss(y, model.predict(X)))
+    predictions = model.predict(X)
+    if is_classifier(model):
+        return float(zero_one_loss(y, predictions))
+    return float(mean_squared_error(y, predictions))
 
 
 def vicinal_risk(
@@ -43,14 +45,17 @@ def vicinal_risk(
     augment : callable
         A transform ``(X, rng) -> X``.
     n_copies : int, default=10
+        How many augmented copies of each row to average over.
     random_state : int or RandomState, optional
+        Seeds the transform.
 
     Returns
     -------
     float
     """
     copies = augmented_copies(X, augment, n_copies, random_state)
-    return float(np.mean([empirical_risk(model, like(X, copy), y) for copy in copies]))
+    risks = [empirical_risk(model, as_frame_like(X, copy), y) for copy in copies]
+    return float(np.mean(risks))
 
 
 def label_retention(
@@ -58,9 +63,9 @@ def label_retention(
 ) -> float:
     """Give the share of augmented rows whose nearest original row has their label.
 
-    A row's own original counts, so the identity scores 1 unless equal rows differ in label. A
-    score well below the leave-one-out accuracy of 1-NN says that the transform carries rows into
-    other classes.
+    The row that a copy was made from counts as a neighbour, so a transform that changes nothing
+    scores 1, unless equal rows differ in label. A score well below the leave-one-out accuracy of
+    1-NN means that the transform moves rows into other classes.
 
     Parameters
     ----------
@@ -70,14 +75,19 @@ def label_retention(
     augment : callable
         A transform ``(X, rng) -> X``.
     n_copies : int, default=10
+        How many augmented copies of each row to average over.
     random_state : int or RandomState, optional
+        Seeds the transform.
 
     Returns
     -------
     float
     """
     rows = as_matrix(X, "X")
-    codes = encode_labels(targets_for(rows, y))[1]
+    _, labels = encode_labels(targets_for(rows, y))
     search = NearestNeighbors(n_neighbors=1).fit(rows)
-    copies = augmented_copies(rows, augment, n_copies, random_state)
-    return float(np.mean([codes[search.kneighbors(copy)[1][:, 0]] == codes for copy in copies]))
+    keeps_label = []
+    for copy in augmented_copies(rows, augment, n_copies, random_state):
+        nearest = search.kneighbors(copy, return_distance=False)[:, 0]
+        keeps_label.append(labels[nearest] == labels)
+    return float(np.mean(keeps_label))
