@@ -1,4 +1,4 @@
-"""Measures how hard the curse of dimensionality bites a data set."""
+"""Measures how strongly the curse of dimensionality affects a data set."""
 
 from numbers import Integral
 from typing import Any
@@ -13,7 +13,8 @@ from .kernels._runtime import Array, as_matrix, chunk_bytes
 __all__ = ["distance_contrast", "intrinsic_dimension"]
 
 
-def _probes(rows: Array, max_queries: int) -> Array:
+def _sample_queries(rows: Array, max_queries: int) -> Array:
+    """Pick at most `max_queries` rows, spread evenly over the table."""
     if not isinstance(max_queries, Integral) or max_queries < 1:
         raise ValueError(f"max_queries must be a positive integer, got {max_queries!r}.")
     return rows[scattered(len(rows), max_queries)]
@@ -22,7 +23,7 @@ def _probes(rows: Array, max_queries: int) -> Array:
 def distance_contrast(
     X: Any, p: float = 2, *, max_queries: int = 1000, n_jobs: int | None = None
 ) -> float:
-    """Say how far apart the nearest and the farthest rows still are.
+    """Measure how much farther a row's farthest row is than its nearest one.
 
     Parameters
     ----------
@@ -38,7 +39,7 @@ def distance_contrast(
     -------
     float
         The median of ``(farthest - nearest) / nearest``, where copies of a row do not count as
-        its neighbours. Near 0, "nearest" has lost its meaning.
+        its neighbours. A value near 0 means that all rows are about equally far apart.
 
     Examples
     --------
@@ -46,14 +47,21 @@ def distance_contrast(
     2.0
     """
     rows = as_matrix(X, "X")
-    probes = _probes(rows, max_queries)
-    nearest, farthest = np.full(len(probes), np.inf), np.zeros(len(probes))
-    for chunk in gen_batches(len(rows), max(1, chunk_bytes() // (8 * max(probes.shape)))):
-        distances = minkowski_distances(probes, rows[chunk], p=p, n_jobs=n_jobs)
-        nearest = np.minimum(nearest, distances.min(axis=1, where=distances > 0, initial=np.inf))
+    queries = _sample_queries(rows, max_queries)
+    nearest = np.full(len(queries), np.inf)
+    farthest = np.zeros(len(queries))
+    # Each row of a chunk takes a float64 for each query, and one for each of its own columns.
+    rows_per_chunk = max(1, chunk_bytes() // (8 * max(queries.shape)))
+    for chunk in gen_batches(len(rows), rows_per_chunk):
+        distances = minkowski_distances(queries, rows[chunk], p=p, n_jobs=n_jobs)
+        nearest_in_chunk = distances.min(axis=1, where=distances > 0, initial=np.inf)
+        nearest = np.minimum(nearest, nearest_in_chunk)
         farthest = np.maximum(farthest, distances.max(axis=1))
     if not np.isfinite(nearest).all():
-        raise ValueError("X needs at least two different rows, at a finite distance.")
+        raise ValueError(
+            "The rows of X are all equal, or so far apart that their distances overflow. "
+            "Pass at least two different rows, and scale very large values down."
+        )
     return float(np.median(farthest / nearest - 1))
 
 
@@ -63,15 +71,15 @@ def intrinsic_dimension(
     """Estimate the dimension of the manifold on which the rows lie.
 
     In d dimensions the number of rows within a radius r grows as ``r ** d``. This is the maximum
-    likelihood estimate of d (Levina and Bickel, 2004), pooled over the queries. It runs low above
-    about 10 dimensions, where most rows lie near an edge.
+    likelihood estimate of d (Levina and Bickel, 2004), pooled over the queries. Above about 10
+    dimensions the estimate is too low, because most rows then lie near an edge of the data.
 
     Parameters
     ----------
     X : array-like of shape (n_samples, n_features)
         Copies of a row count once.
     n_neighbors : int, default=10
-        At least 2. More neighbours look past noise, at a larger scale.
+        At least 2. More neighbours measure at a larger scale, where noise matters less.
     max_queries : int, default=5000
         The most rows to measure from. They are spread evenly over `X`.
     n_jobs : int, optional
@@ -87,8 +95,14 @@ def intrinsic_dimension(
             f"n_neighbors must be at least 2, and below the {len(rows)} different rows of X; "
             f"got {n_neighbors!r}."
         )
-    radii = kneighbors(rows, _probes(rows, max_queries), n_neighbors + 1, n_jobs=n_jobs).distances
-    mean_log_ratio = np.log(radii[:, -1:] / radii[:, 1:-1]).mean()
+    queries = _sample_queries(rows, max_queries)
+    # Each query is one of the rows, so its first neighbour is itself.
+    distances = kneighbors(rows, queries, n_neighbors + 1, n_jobs=n_jobs).distances[:, 1:]
+    outermost = distances[:, -1:]
+    mean_log_ratio = np.log(outermost / distances[:, :-1]).mean()
     if not mean_log_ratio > 0:
-        raise ValueError("Each row's neighbours are all equally far: raise n_neighbors.")
+        raise ValueError(
+            f"The {n_neighbors} nearest neighbours of each row of X are all equally far from it, "
+            "which says nothing about the dimension. Raise n_neighbors."
+        )
     return float(1 / mean_log_ratio)
