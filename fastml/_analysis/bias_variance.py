@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -16,43 +15,58 @@ from .._learners import MAX_SEED
 from .._sklearn import HasMethods, Interval, RealNotInt, StrOptions
 from .._validation import group_codes
 from ..kernels._runtime import Array
-from .data import checked_sample, noise_bound, prepare
-from .decomposition import Decomposition, Totals, between_halves, totals_for
-from .engine import Resampled, play_fresh, run_rounds
-from .predictors import Problem
-from .reading import caption, reading, table
-from .recipes import are_compiled, cap_neighbors, recipes_of, settings_of
+from .data import StudyData, checked_rows, classes_and_truth
+from .decomposition import Decomposition, map_terms
+from .engine import FreshDataRunner, ResampleRunner
+from .noise import noise_upper_bound
 from .resampling import Pool
+from .settings import cap_n_neighbors, make_settings
+from .shortcuts import choose_predictors
 from .simulation import Simulation
+from .standard_errors import (
+    error_bound_of_data_set,
+    errors_of_data_set,
+    errors_of_points_and_rounds,
+)
+from .summary import advice, caption, table
+from .totals import PairedTotals, Totals, unpaired_totals
 
-_PAIRS_PER_HALF, _MIN_HALVINGS = 4, 4
+# For the standard errors, the rows are split into two halves several times.
+_PAIRS_PER_HALF = 4
+_ROUNDS_PER_SPLIT = 2 * 2 * _PAIRS_PER_HALF
+_MIN_SPLITS = 4
 
 
 class BiasVariance(Estimator):
-    """Splits a loss so that ``loss_ == bias_ + variance_ + noise_``.
+    """Splits an estimator's loss so that ``loss_ == bias_ + variance_ + noise_``.
 
-    **Under squared loss, `bias_` is the squared bias.** Under 0-1 loss, see `terms_`.
+    The estimator is trained on many training sets, one in each round, and its predictions are
+    compared. **Under squared loss, `bias_` is the squared bias.** Under 0-1 loss, see `terms_`.
 
     Parameters
     ----------
     estimator : estimator or Pipeline
-        Cloned, never fitted. fastml's kNN and AdaBoost are not refitted for each round either.
+        It is cloned, and never fitted itself.
     loss : {"auto", "squared", "zero_one"}, default="auto"
         "auto" is "zero_one" for a classifier and "squared" for a regressor.
     n_rounds : int, default=200
-        The training sets. Where they come in pairs, an odd number is rounded up.
+        The number of training sets. Where they come in pairs, an odd number is rounded up.
     train_size : int or float, optional
-        For `fit`: the rows in each training set, or their share of all. The sets come in pairs that
-        share no row, so the default is the most: half of the rows, or 45% without a test set.
+        For `fit`: the number of rows in each training set, or their share of all the rows. The
+        sets come in pairs that share no row. The default is the largest size that allows this:
+        half of the rows, or 45% without a test set.
     noise : float or "estimate", optional
-        For `fit` under squared loss: the known variance of the noise, or an upper bound from the
-        differences between nearest neighbours. By default, noise stays inside `bias_`.
+        For `fit` under squared loss: the known variance of the noise, or "estimate" for an upper
+        bound from the differences between nearest neighbours. By default the noise stays inside
+        `bias_`.
     param_name : str, optional
+        A parameter of `estimator` to vary.
     param_range : sequence, optional
-        A parameter of `estimator` and its values, all of which see the same training sets.
+        Its values. All of them are trained on the same training sets.
     random_state : int or RandomState, optional
+        Seeds the training sets, and the estimator if it has no seed of its own.
     n_jobs : int, optional
-        By default, all threads for fastml's kNN and AdaBoost, and joblib's default for others.
+        By default, all threads for fastml's kNN and boosting, and joblib's default for others.
     verbose : bool, default=False
         Show a progress bar.
 
@@ -61,20 +75,21 @@ class BiasVariance(Estimator):
     loss_, bias_, variance_, noise_ : float, or ndarray along `param_range`
     disagreement_ : float, or ndarray along `param_range`
         Only under 0-1 loss: how often a prediction differs from that of an independent training
-        set or, with Domingos's terms, from the most common one.
+        set or, with Domingos's terms, from the most common prediction.
     terms_ : {"squared", "kohavi_wolpert", "domingos"}
-        For classes, Kohavi and Wolpert's unless `simulate` is asked for Domingos's.
+        Which decomposition was used. For classes it is Kohavi and Wolpert's, unless `simulate`
+        was asked for Domingos's.
     train_size_ : int
-        The rows in each training set.
+        The number of rows in each training set.
     has_noise_ : bool
-        Whether the noise was told apart. If not, it is inside `bias_`.
+        Whether the noise was separated from the bias. If not, it is inside `bias_`.
     noise_is_bound_ : bool
-        Whether `noise_` is only an upper bound, and `bias_` a lower one.
+        Whether `noise_` is only an upper bound, and `bias_` only a lower bound.
     standard_errors_ : Decomposition
-        From the sampling of the test points, the rounds and the training rows.
+        They cover the sampling of the test points, of the rounds and of the training rows.
     per_point_ : Decomposition
-        Arrays of shape (n_points,), or (len(param_range), n_points). A row that was never held
-        out has NaN.
+        The terms of each test point, as arrays of shape (n_points,) or (len(param_range),
+        n_points). A row that was never held out has NaN.
 
     Examples
     --------
@@ -116,8 +131,8 @@ class BiasVariance(Estimator):
         "train_size_",
         "has_noise_",
         "noise_is_bound_",
-        "_notes",
-        "_overlaps",  # only in studies from format versions 1 and 2
+        "_notes",  # the summary's sentences on the rounds and on the noise
+        "_overlaps",  # whether the training sets shared rows, as in formats 1 and 2
     )
 
     def __init__(
@@ -134,46 +149,70 @@ class BiasVariance(Estimator):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.estimator, self.loss, self.noise = estimator, loss, noise
-        self.n_rounds, self.train_size = n_rounds, train_size
-        self.param_name, self.param_range = param_name, param_range
-        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
+        self.estimator = estimator
+        self.loss = loss
+        self.n_rounds = n_rounds
+        self.train_size = train_size
+        self.noise = noise
+        self.param_name = param_name
+        self.param_range = param_range
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     @classmethod
     def _upgrade(cls, learned: dict[str, Any]) -> None:
         learned.pop("resample", None)
-        if "loss_" in learned and "terms_" not in learned:
+        if "loss_" not in learned:
+            return
+        # Earlier formats recorded these facts only in the summary's sentences.
+        rounds_note, noise_note = learned["_notes"]
+        if "terms_" not in learned:
             learned.update(
                 terms_="domingos" if "disagreement_" in learned else "squared",
                 train_size_=None,
-                has_noise_="inside the bias" not in learned["_notes"][1],
-                _overlaps="fresh" not in learned["_notes"][0],
+                has_noise_="inside the bias" not in noise_note,
+                _overlaps="fresh" not in rounds_note,
             )
-        if "loss_" in learned:
-            learned.setdefault("noise_is_bound_", "estimated" in learned["_notes"][1])
+        learned.setdefault("noise_is_bound_", "estimated" in noise_note)
 
-    def _is_squared(self) -> bool:
-        classifies, regresses = is_classifier(self.estimator), is_regressor(self.estimator)
-        if self.loss == "auto" and not (classifies or regresses):
-            raise ValueError("The estimator is neither a classifier nor a regressor: pass loss=.")
-        if (self.loss == "squared" and classifies) or (self.loss == "zero_one" and regresses):
-            kind = "classifier" if classifies else "regressor"
-            raise ValueError(f'loss="{self.loss}" does not fit a {kind}: use loss="auto".')
-        return self.loss == "squared" or regresses
+    def _is_squared_loss(self) -> bool:
+        if is_classifier(self.estimator):
+            kind = "classifier"
+            its_loss = "zero_one"
+        elif is_regressor(self.estimator):
+            kind = "regressor"
+            its_loss = "squared"
+        elif self.loss == "auto":
+            raise ValueError(
+                f"{type(self.estimator).__name__} is neither a classifier nor a regressor, so its "
+                'loss is unknown. Pass loss="squared" or loss="zero_one".'
+            )
+        else:
+            return self.loss == "squared"
+        if self.loss not in ("auto", its_loss):
+            raise ValueError(f'loss="{self.loss}" does not fit a {kind}. Use loss="auto".')
+        return its_loss == "squared"
 
-    def _values(self) -> list[Any]:
+    def _param_values(self) -> list[Any]:
+        """Give a value for each setting: a single None if no parameter varies."""
         if (self.param_name is None) != (self.param_range is None):
-            raise ValueError("param_name and param_range must be given together.")
-        values = [None] if self.param_range is None else list(self.param_range)
+            raise ValueError(
+                "param_name and param_range must be given together, but only one of them was."
+            )
+        if self.param_range is None:
+            return [None]
+        values = list(self.param_range)
         if not values:
-            raise ValueError("param_range is empty.")
+            raise ValueError(f"param_range is empty. List the values of {self.param_name} to try.")
         return values
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(MAX_SEED))
 
-    def _rounds_for(self, totals: Totals) -> int:
-        return self.n_rounds + -self.n_rounds % totals.rounds_at_once
+    def _resample_runner(self, settings: list[Any], data: StudyData) -> ResampleRunner:
+        specs = choose_predictors(settings, self.param_name, data.classes is not None)
+        return ResampleRunner(specs, data, self.n_jobs, self.verbose)
 
     @fitting
     def fit(
@@ -187,86 +226,103 @@ class BiasVariance(Estimator):
         y : array-like of shape (n_samples,)
         X_test : array-like of shape (n_points, n_features), optional
         y_test : array-like of shape (n_points,), optional
-            Without a test set, rows are scored in the rounds that hold them out.
+            Without a test set, each tenth of the rows is held out and scored in turn.
         groups : array-like of shape (n_samples,), optional
-            Related rows, such as copies, never meet across a pair or as training and test rows.
+            Marks related rows, such as copies. A group is never split between the two training
+            sets of a pair, or between training and test rows.
 
         Returns
         -------
         self
         """
-        squared, values = self._is_squared(), self._values()
-        if self.noise is not None and not squared:
-            raise ValueError("noise applies to squared loss only: use simulate for 0-1 loss.")
+        is_squared_loss = self._is_squared_loss()
+        values = self._param_values()
+        if self.noise is not None and not is_squared_loss:
+            raise ValueError(
+                f"noise={self.noise!r} applies to squared loss only. Leave it unset, or use "
+                "simulate, which measures the noise under 0-1 loss."
+            )
         if (X_test is None) != (y_test is None):
-            raise ValueError("X_test and y_test must be given together.")
-        train = checked_sample(X, y)
-        test = train if X_test is None else checked_sample(X_test, y_test, "y_test")
-        n_rows, has_test_set = len(train[1]), X_test is not None
+            raise ValueError("X_test and y_test must be given together, but only one of them was.")
+        has_test_set = X_test is not None
+        train = checked_rows(X, y)
+        test = checked_rows(X_test, y_test, "y_test") if has_test_set else train
+        n_rows = len(train.y)
         groups = group_codes(groups, n_rows)
-        pool, rng = Pool(n_rows, groups, has_test_set), self._rng()
-        n_drawn = pool.training_size(self.train_size)
-        problem, truth = prepare(
-            train, test, squared=squared, n_drawn=n_drawn, fit_params={}, groups=groups
-        )
-        totals = totals_for(truth, len(values), paired=True)
-        n_classes = 0 if squared else len(set(train[1].tolist()))
-        settings = settings_of(self.estimator, self.param_name, values, n_classes)
-        if cap_neighbors(settings, n_drawn, n_rows):
-            message = (
-                f"Each training set has {n_drawn} rows, so a larger n_neighbors takes them all."
-            )
-            warnings.warn(message, stacklevel=3)
-        problem = replace(problem, n_fewest=max(min(n_drawn, pool.most(4)), 0))
-        rounds = Resampled(recipes_of(settings, self.param_name, not squared), problem, self.n_jobs)
-        rounds.run(pool.pairs(n_drawn, rng), self._rounds_for(totals), totals, self.verbose)
-        errors = totals.squared_errors(totals.per_point(), None if has_test_set else groups)
-        by_pair = totals.by_round()
-        errors += self._errors_of_rows(settings, problem, rounds, truth, pool, by_pair, rng)
+        pool = Pool(n_rows, groups, has_test_set)
+        train_size = pool.training_size(self.train_size)
+        # The rounds for the standard errors draw two training sets from each half of the rows.
+        size_in_halves = min(train_size, pool.max_size(4))
+        classes, truth = classes_and_truth(train, test, is_squared_loss)
+        data = StudyData(train.X, train.y, test.X, classes, train_size, size_in_halves, groups)
 
-        note = "Noise cannot be read from one sample: it is inside the bias."
-        if isinstance(self.noise, str):
-            least_rest = np.nanmean(totals.per_point().bias, axis=0).min().clip(0)
-            totals.noise_inside = min(noise_bound(*train, groups, self.n_jobs), least_rest)
-            note = (
-                "Nearest neighbours give only an upper bound for the noise, which may be far off."
+        n_classes = 0 if is_squared_loss else len(set(train.y.tolist()))
+        settings = make_settings(self.estimator, self.param_name, values, n_classes)
+        if cap_n_neighbors(settings, train_size, n_rows):
+            warnings.warn(
+                f"Each training set has {train_size} rows, so any larger n_neighbors was lowered "
+                f"to {train_size}. To avoid this, use at most that many neighbours.",
+                stacklevel=4,  # past the two wrappers of `fitting`
             )
-        elif self.noise is not None:
-            totals.noise_inside, note = float(self.noise), "Noise is as given."
-        self._overlaps, self.has_noise_ = False, self.noise is not None
-        self.noise_is_bound_ = isinstance(self.noise, str)
+
+        rng = self._rng()
+        totals = PairedTotals(truth, len(settings))
+        runner = self._resample_runner(settings, data)
+        runner.run(pool.pairs(train_size, rng), totals.round_up(self.n_rounds), totals)
+
+        of_halves = PairedTotals(truth, len(settings))
+        if self._run_in_halves(runner, settings, data, pool, rng, of_halves):
+            of_data_set = errors_of_data_set(totals, of_halves, _PAIRS_PER_HALF)
+        else:
+            of_data_set = error_bound_of_data_set(totals)
+        of_sampling = errors_of_points_and_rounds(totals, None if has_test_set else groups)
+        squared_errors = map_terms(np.add, of_sampling, of_data_set)
+
+        noise_note = self._separate_noise(data, totals)
         points = "the test set" if has_test_set else "held-out rows"
-        self._record(totals, n_drawn, errors, f"disjoint rounds, scored on {points}", note)
+        rounds_note = f"disjoint rounds, scored on {points}"
+        self._store_results(totals, squared_errors, train_size, rounds_note, noise_note)
         return self
 
-    def _errors_of_rows(
+    def _run_in_halves(
         self,
+        runner: ResampleRunner,
         settings: list[Any],
-        problem: Problem,
-        rounds: Resampled,
-        truth: Array,
+        data: StudyData,
         pool: Pool,
-        by_pair: Array,
         rng: np.random.Generator,
-    ) -> Array:
-        """Give the squared errors that come from having just these training rows."""
-        size, bound = problem.n_fewest or 0, by_pair.var(axis=1)
-        if size < 2:
-            return bound
-        if cap_neighbors(settings, size, len(problem.y)):
-            recipes = recipes_of(settings, self.param_name, problem.classes is not None)
-            rounds = Resampled(recipes, replace(problem, n_drawn=size), self.n_jobs)
-        totals, per_halving = totals_for(truth, len(settings), paired=True), 4 * _PAIRS_PER_HALF
-        n_rounds = per_halving * max(self.n_rounds // (2 * per_halving), _MIN_HALVINGS)
+        totals: Totals,
+    ) -> bool:
+        """Run the rounds for `errors_of_data_set`, and say whether there were enough rows."""
+        size = data.min_train_size
+        if size is None or size < 2:
+            return False
+        if cap_n_neighbors(settings, size, len(data.y)):
+            runner = self._resample_runner(settings, replace(data, train_size=size))
+        # About half as many rounds as the study itself has.
+        n_splits = max(self.n_rounds // (2 * _ROUNDS_PER_SPLIT), _MIN_SPLITS)
+        resamples = pool.pairs_in_halves(size, _PAIRS_PER_HALF, rng)
         try:
-            rounds.run(pool.halves(size, _PAIRS_PER_HALF, rng), n_rounds, totals, self.verbose)
-        except ValueError:  # the estimator needs more rows
-            return bound
-        halved = totals.by_round()
-        errors = between_halves(halved, _PAIRS_PER_HALF)
-        there = halved[2].mean(axis=0)  # the variance, whose error keeps its proportion
-        errors[2] *= (by_pair[2].mean(axis=0) / np.where(there > 0, there, np.inf)) ** 2
-        return errors
+            runner.run(resamples, n_splits * _ROUNDS_PER_SPLIT, totals)
+        except ValueError:  # the estimator cannot be fitted on so few rows
+            return False
+        return True
+
+    def _separate_noise(self, data: StudyData, totals: Totals) -> str:
+        """Take the noise out of the bias, as `noise` asks. Give a sentence for the summary."""
+        self.has_noise_ = self.noise is not None
+        self.noise_is_bound_ = isinstance(self.noise, str)
+        if self.noise is None:
+            return "Noise cannot be read from one sample: it is inside the bias."
+        if self.noise_is_bound_:
+            # The noise is a part of every setting's bias term, so the smallest bounds it too.
+            smallest_bias = np.nanmean(totals.per_point().bias, axis=0).min().clip(0)
+            totals.noise_variance = min(noise_upper_bound(data, self.n_jobs), smallest_bias)
+            return (
+                "Nearest neighbours give only an upper bound for the noise, which may be far off."
+            )
+        totals.noise_variance = float(self.noise)
+        return "Noise is as given."
 
     @fitting
     def simulate(
@@ -287,57 +343,71 @@ class BiasVariance(Estimator):
         target : callable
             ``target(X)`` returns E[y|x], or the class probabilities in sorted class order.
         n_train, n_test : int
-            The rows in each training set, and the test points.
+            The number of rows in each training set, and the number of test points.
         terms : {"kohavi_wolpert", "domingos"}, default="kohavi_wolpert"
-            Under 0-1 loss. Kohavi and Wolpert's are those that `fit` reports.
+            The decomposition to use under 0-1 loss. `fit` always uses Kohavi and Wolpert's.
 
         Returns
         -------
         self
         """
-        squared, values = self._is_squared(), self._values()
+        is_squared_loss = self._is_squared_loss()
+        values = self._param_values()
         if terms not in ("domingos", "kohavi_wolpert"):
             raise ValueError(f'terms must be "domingos" or "kohavi_wolpert", got {terms!r}.')
-        world = Simulation(sample, target, n_train, n_test, squared, self._rng())
-        totals = totals_for(world.truth, len(values), paired=not squared and terms != "domingos")
-        n_classes = 0 if world.classes is None else len(world.classes)
-        settings = settings_of(self.estimator, self.param_name, values, n_classes)
-        recipes = recipes_of(settings, self.param_name, not squared)
-        n_rounds = self._rounds_for(totals)
-        run_rounds(
-            partial(play_fresh, recipes),
-            (world.next_round() for _ in range(n_rounds)),
-            n_rounds,
-            totals,
-            on_threads=are_compiled(recipes),
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
+        simulation = Simulation(sample, target, n_train, n_test, is_squared_loss, self._rng())
+        if is_squared_loss or terms == "domingos":
+            totals = unpaired_totals(simulation.truth, len(values))
+        else:
+            totals = PairedTotals(simulation.truth, len(values))
+        n_classes = 0 if simulation.classes is None else len(simulation.classes)
+        settings = make_settings(self.estimator, self.param_name, values, n_classes)
+        specs = choose_predictors(settings, self.param_name, not is_squared_loss)
+        runner = FreshDataRunner(specs, self.n_jobs, self.verbose)
+        runner.run(simulation.training_sets(), totals.round_up(self.n_rounds), totals)
+
+        noise_error = 0.0
+        if is_squared_loss:
+            totals.noise_variance, noise_error = simulation.noise_variance()
+        squared_errors = errors_of_points_and_rounds(totals)
+        squared_errors = squared_errors._replace(
+            loss=squared_errors.loss + noise_error**2, noise=squared_errors.noise + noise_error**2
         )
-        totals.noise_outside, noise_error = world.noise() if squared else (0.0, 0.0)
-        self._overlaps, self.has_noise_, self.noise_is_bound_ = False, True, False
-        note = "Noise is measured against the target."
-        errors = totals.squared_errors(totals.per_point())
-        errors[[0, 3]] += noise_error**2
-        self._record(totals, n_train, errors, "fresh training sets", note)
+        self.has_noise_ = True
+        self.noise_is_bound_ = False
+        noise_note = "Noise is measured against the target."
+        self._store_results(totals, squared_errors, n_train, "fresh training sets", noise_note)
         return self
 
-    def _record(self, totals: Totals, size: int, errors: Array, rounds: str, note: str) -> None:
-        def along_range(values: Array) -> Any:
-            if self.param_name is not None:
-                return values.T
-            return values[:, 0] if values.ndim == 2 else float(values[0])
+    def _public_shape(self, values: Array) -> Any:
+        """Move the settings' axis from last to first, or drop it if no parameter varies."""
+        if self.param_name is not None:
+            return values.T
+        if values.ndim == 1:
+            return float(values[0])
+        return values[:, 0]
 
+    def _store_results(
+        self,
+        totals: Totals,
+        squared_errors: Decomposition,
+        train_size: int,
+        rounds_note: str,
+        noise_note: str,
+    ) -> None:
         per_point = totals.per_point()
-        means = (along_range(np.nanmean(term, axis=0)) for term in per_point)
+        means = map_terms(lambda term: self._public_shape(np.nanmean(term, axis=0)), per_point)
         self.loss_, self.bias_, self.variance_, self.noise_ = means
-        self.per_point_ = Decomposition(*map(along_range, per_point))
-        self.standard_errors_ = Decomposition(*map(along_range, np.sqrt(errors)))
-        self.terms_, self.train_size_ = "squared", int(size)
-        if not totals.is_squared:
-            self.terms_ = "kohavi_wolpert" if totals.rounds_at_once == 2 else "domingos"
-            self.disagreement_ = along_range(totals.disagreement())
-        loss = "Squared" if totals.is_squared else "0-1"
-        self._notes = f"{loss} loss over {self._rounds_for(totals)} {rounds}.", note
+        self.per_point_ = map_terms(self._public_shape, per_point)
+        self.standard_errors_ = map_terms(self._public_shape, map_terms(np.sqrt, squared_errors))
+        self.terms_ = totals.terms_name
+        self.train_size_ = int(train_size)
+        if not totals.is_squared_loss:
+            self.disagreement_ = self._public_shape(totals.disagreement())
+        loss_name = "Squared" if totals.is_squared_loss else "0-1"
+        n_rounds = totals.round_up(self.n_rounds)
+        self._notes = (f"{loss_name} loss over {n_rounds} {rounds_note}.", noise_note)
+        self._overlaps = False
 
     def summary(self) -> str:
         """Lay out the results with their standard errors, and say what they suggest.
@@ -347,6 +417,12 @@ class BiasVariance(Estimator):
         str
         """
         self._check_fitted()
-        rounds, noise = self._notes
-        terms = f"These are {caption(self)}."
-        return "\n".join([rounds, *table(self), terms, noise, *reading(self, self._overlaps)])
+        rounds_note, noise_note = self._notes
+        lines = [
+            rounds_note,
+            *table(self),
+            f"These are {caption(self)}.",
+            noise_note,
+            *advice(self, self._overlaps),
+        ]
+        return "\n".join(lines)

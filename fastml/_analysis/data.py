@@ -1,57 +1,81 @@
-"""Checks a user's data set, and prepares the problem for it."""
+"""Checks the data of a study, and holds it for the predictors."""
 
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._neighbors.base import index_of
-from .._neighbors.sharing import nearest_strangers
-from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import encode_labels, indexable_rows, label_codes, numeric_targets, targets_for
-from ..kernels._runtime import Array, thread_count
-from .predictors import Problem
+from ..kernels._runtime import Array
 
 
-def checked_sample(X: Any, y: Any, name: str = "y") -> tuple[Any, Array]:
-    """Check rows and their targets. A single column of targets is the same as a flat one."""
+class LabelledRows(NamedTuple):
+    """Checked rows and their targets."""
+
+    X: Any
+    y: Array
+
+
+class Resample(NamedTuple):
+    """What one round trains on and predicts."""
+
+    rows: Array  # indices into `StudyData.X`, which may repeat
+    points: Array | None  # indices into `StudyData.X_test`, or None for all
+    # Seeds an estimator that has no random_state. With None the estimator and the order of the
+    # rows are left as they are, as in mlxtend.
+    seed: int | None
+
+
+@dataclass(frozen=True)
+class StudyData:
+    """The rows from which training sets are drawn, and the points that are predicted."""
+
+    X: Any
+    y: Array
+    X_test: Any
+    classes: Array | None  # None under squared loss
+    train_size: int | None = None  # None if the only training set is all of `X`
+    min_train_size: int | None = None  # if some rounds draw fewer rows than `train_size`
+    groups: Array | None = None
+    fit_params: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def smallest_share(self) -> float:
+        """The share of the rows that the smallest training set holds."""
+        return (self.min_train_size or self.train_size or len(self.y)) / len(self.y)
+
+
+def checked_rows(X: Any, y: Any, y_name: str = "y") -> LabelledRows:
+    """Check rows and their targets. A single column of targets is the same as a flat array."""
     rows = indexable_rows(X)
     if y is not None and np.shape(y)[1:] == (1,):
         y = np.asarray(y)[:, 0]
-    return rows, targets_for(rows, y, name=name)
+    return LabelledRows(rows, targets_for(rows, y, name=y_name))
 
 
-def prepare(
-    train: tuple[Any, Array],
-    test: tuple[Any, Array],
-    *,
-    squared: bool,
-    n_drawn: int,
-    fit_params: dict[str, Any],
-    groups: Array | None = None,
-) -> tuple[Problem, Array]:
-    """Set up resampling from `train`, and give the truth for the points of `test`."""
-    (X, y), (X_test, y_test) = train, test
-    if X.shape[1:] != X_test.shape[1:]:
-        raise ValueError(f"X has shape {X.shape} and X_test {X_test.shape}: their columns differ.")
-    if squared:
-        numeric_targets(y)
-        return Problem(X, y, X_test, None, n_drawn, fit_params, groups), numeric_targets(
-            y_test, "y_test"
+def _all_classes(y: Array, y_test: Array) -> Array:
+    train_classes, _ = encode_labels(y)
+    test_classes, _ = encode_labels(y_test)
+    if isinstance(train_classes[0], str) != isinstance(test_classes[0], str):
+        raise ValueError(
+            f"y has labels such as {train_classes.tolist()[0]!r}, but y_test has labels such as "
+            f"{test_classes.tolist()[0]!r}. They must both hold text, or both hold numbers."
         )
-    seen, tested = encode_labels(y)[0], encode_labels(y_test)[0]
-    if isinstance(seen[0], str) != isinstance(tested[0], str):
-        raise ValueError("y and y_test must both hold text, or both hold numbers.")
-    classes = np.union1d(seen, tested)
-    truth = label_codes(classes, y_test)[:, np.newaxis] == np.arange(len(classes))
-    return Problem(X, y, X_test, classes, n_drawn, fit_params, groups), truth
+    return np.union1d(train_classes, test_classes)
 
 
-def noise_bound(X: Any, y: Array, groups: Array | None, n_jobs: int | None) -> float:
-    """Give half the mean squared difference to the nearest row's target: noise, and some more."""
-    try:
-        model = NearestNeighbors(n_neighbors=1, n_jobs=n_jobs).fit(X)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f'noise="estimate" needs finite, numeric rows: {error}') from error
-    targets = numeric_targets(y)
-    nearest = nearest_strangers(index_of(model), groups, 1, thread_count(n_jobs))
-    return float(np.mean((targets - targets[nearest.indices[:, 0]]) ** 2) / 2)
+def classes_and_truth(
+    train: LabelledRows, test: LabelledRows, is_squared_loss: bool
+) -> tuple[Array | None, Array]:
+    """Check that the two sets match. Give the classes, and the `truth` that `Totals` takes."""
+    if train.X.shape[1:] != test.X.shape[1:]:
+        raise ValueError(
+            f"X has shape {train.X.shape} and X_test has shape {test.X.shape}, so their columns "
+            "differ. Pass the same columns in both."
+        )
+    if is_squared_loss:
+        numeric_targets(train.y)  # refuses bad targets now, and not in the first round
+        return None, numeric_targets(test.y, "y_test")
+    classes = _all_classes(train.y, test.y)
+    one_hot = label_codes(classes, test.y)[:, np.newaxis] == np.arange(len(classes))
+    return classes, one_hot

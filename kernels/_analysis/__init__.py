@@ -1,3 +1,3 @@
 """Running totals for the bias-variance decomposition."""
 
-from .tallies import tally_pairs, tally_rounds
+from .totals import add_class_counts, add_pairs

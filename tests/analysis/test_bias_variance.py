@@ -1,3 +1,5 @@
+"""The decomposition against its definition and published figures, and its shortcuts."""
+
 import tracemalloc
 
 import numpy as np
@@ -18,14 +20,19 @@ from fastml import (
     AdaBoostClassifier,
     AdaBoostRegressor,
     BiasVariance,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
     KNeighborsClassifier,
     KNeighborsRegressor,
     bias_variance_decomp,
 )
-from fastml._analysis import predictors, recipes
+from fastml._analysis import shortcuts
+from fastml._analysis.data import Resample, StudyData
+from fastml._analysis.neighbors import DeepSearchPredictor
 
 
 def terms(study):
+    """Give the loss, bias, variance and noise, after checking that they add up."""
     assert_allclose(study.loss_, study.bias_ + study.variance_ + study.noise_, atol=1e-14)
     return np.array([study.loss_, study.bias_, study.variance_, study.noise_])
 
@@ -47,7 +54,7 @@ def table(rng):
     return X[:80], y[:80], X[80:], y[80:]
 
 
-@pytest.mark.parametrize(("out_of_bag", "scaled"), [(True, False), (False, True), (False, False)])
+@pytest.mark.parametrize(("has_test_set", "scaled"), [(False, False), (True, True), (True, False)])
 @pytest.mark.parametrize(
     ("model", "name", "values"),
     [
@@ -60,41 +67,49 @@ def table(rng):
         (AdaBoostClassifier(class_weight="balanced", max_depth=2), "n_estimators", [3, 1]),
         (AdaBoostRegressor(), "n_estimators", [5, 1, 2]),
         (AdaBoostRegressor(n_estimators=3), None, None),
+        (GradientBoostingClassifier(), "n_estimators", [4, 1]),
+        (GradientBoostingRegressor(), "n_estimators", [2, 5]),
     ],
 )
 @pytest.mark.slow
-def test_shortcuts_equal_refitting(model, name, values, out_of_bag, scaled, table, monkeypatch):
+def test_shortcuts_equal_refitting(model, name, values, has_test_set, scaled, table, monkeypatch):
     if scaled:
         name = name and f"{type(model).__name__.lower()}__{name}"
         model = make_pipeline(StandardScaler(), model)
     study = BiasVariance(model, n_rounds=12, param_name=name, param_range=values, random_state=0)
-    fast = clone(study).fit(*table[: 2 if out_of_bag else 4])
-    monkeypatch.setattr(recipes, "_shortcut", lambda *_: None)
-    plain = study.set_params(n_jobs=1).fit(*table[: 2 if out_of_bag else 4])
-    assert_allclose(terms(fast), terms(plain), atol=1e-14)
-    assert_allclose(fast.standard_errors_, plain.standard_errors_, atol=1e-14)
-    assert_allclose(fast.per_point_, plain.per_point_, atol=1e-14)
+    data = table if has_test_set else table[:2]
+    fast = clone(study).fit(*data)
+    monkeypatch.setattr(shortcuts, "_shortcut_for", lambda *_: None)
+    refitted = study.set_params(n_jobs=1).fit(*data)
+    assert_allclose(terms(fast), terms(refitted), atol=1e-14)
+    assert_allclose(fast.standard_errors_, refitted.standard_errors_, atol=1e-14)
+    assert_allclose(fast.per_point_, refitted.per_point_, atol=1e-14)
 
 
-def test_a_list_that_runs_out_is_searched_deeper(rng):
-    X, y = np.arange(2000.0)[:, None], rng.normal(size=2000)
-    problem = predictors.Problem(X, y, X[[0, 1999]], None, 2000)
-    draw = predictors.Draw(np.repeat([1990, 1995], 1000), None, 0)
-    predictor = predictors.Walking(KNeighborsRegressor(), [3], problem, 1)
-    assert_allclose(next(predictor.predict([draw]))[:, 0], y[[1990, 1995]])
+def test_a_deep_list_with_too_few_drawn_rows_is_searched_deeper(rng):
+    X = np.arange(2000.0)[:, None]
+    y = rng.normal(size=2000)
+    data = StudyData(X, y, X[[0, 1999]], classes=None, train_size=2000)
+    far_from_the_first_point = Resample(np.repeat([1990, 1995], 1000), points=None, seed=0)
+    predictor = DeepSearchPredictor(KNeighborsRegressor(), [3], data, n_threads=1)
+    (predictions,) = predictor.predict([far_from_the_first_point])
+    assert_allclose(predictions[:, 0], y[[1990, 1995]])
 
 
 @pytest.mark.parametrize("ties", ["share", "first"])
-def test_a_batch_of_walks_equals_refitting_among_long_ties(ties, rng):
-    X, y = rng.integers(4, size=(900, 2)).astype(float), rng.normal(size=900)
-    model, points = KNeighborsRegressor(distance_ties=ties), rng.integers(8, size=(40, 2)) / 2
-    draws = [predictors.Draw(rng.integers(900, size=400), np.arange(i, 40, 3), 0) for i in range(5)]
-    walking = predictors.Walking(model, [70, 3], predictors.Problem(X, y, points, None, 400), 1)
-    for draw, found in zip(draws, walking.predict(draws), strict=True):
-        rows = np.sort(draw.rows)
-        for k, column in zip([70, 3], found.T, strict=True):
-            refit = model.set_params(n_neighbors=k).fit(X[rows], y[rows])
-            assert_allclose(column, refit.predict(points[draw.points]), atol=1e-13)
+def test_the_deep_search_equals_refitting_among_long_ties(ties, rng):
+    X = rng.integers(4, size=(900, 2)).astype(float)
+    y = rng.normal(size=900)
+    points = rng.integers(8, size=(40, 2)) / 2
+    model = KNeighborsRegressor(distance_ties=ties)
+    resamples = [Resample(rng.integers(900, size=400), np.arange(i, 40, 3), 0) for i in range(5)]
+    data = StudyData(X, y, points, classes=None, train_size=400)
+    predictor = DeepSearchPredictor(model, [70, 3], data, n_threads=1)
+    for resample, predictions in zip(resamples, predictor.predict(resamples), strict=True):
+        rows = np.sort(resample.rows)
+        for k, column in zip([70, 3], predictions.T, strict=True):
+            refitted = model.set_params(n_neighbors=k).fit(X[rows], y[rows])
+            assert_allclose(column, refitted.predict(points[resample.points]), atol=1e-13)
 
 
 def test_knn_variance_is_the_noise_over_k():
@@ -191,7 +206,7 @@ def test_the_form_of_the_data_does_not_matter(model, table):
 
 
 @pytest.mark.slow
-def test_workers_change_no_bit(table, capsys):
+def test_the_number_of_workers_does_not_change_the_result(table, capsys):
     for model in (KNeighborsRegressor(), DecisionTreeRegressor()):
         one, two = (
             BiasVariance(model, n_rounds=40, random_state=0, n_jobs=n, verbose=True).fit(*table)
@@ -246,7 +261,7 @@ def test_bad_data(table):
 
 @pytest.mark.filterwarnings("ignore:These are mlxtend's numbers")
 class TestMlxtendStyle:
-    def test_it_says_that_it_understates(self, table):
+    def test_it_warns_that_the_variance_is_too_low(self, table):
         with pytest.warns(UserWarning, match="understate the variance"):
             bias_variance_decomp(KNeighborsClassifier(), *table)
 
@@ -264,15 +279,24 @@ class TestMlxtendStyle:
         model = KNeighborsRegressor(3) if loss == "mse" else KNeighborsClassifier(3)
         state = np.random.RandomState(5)
         draws = [state.choice(np.arange(50), 50) for _ in range(20)]
-        guesses = np.array([model.fit(X[rows], y[rows]).predict(X_test) for rows in draws])
+        predictions = np.array([model.fit(X[rows], y[rows]).predict(X_test) for rows in draws])
         main = (
-            guesses.mean(axis=0)
+            predictions.mean(axis=0)
             if loss == "mse"
-            else np.array([np.bincount(g).argmax() for g in guesses.T])
+            else np.array([np.bincount(g).argmax() for g in predictions.T])
         )
-        pairs = (guesses, y_test), (main, y_test), (guesses, main)
+        pairs = (predictions, y_test), (main, y_test), (predictions, main)
         expected = [np.mean((a - b) ** 2 if loss == "mse" else a != b) for a, b in pairs]
         assert_allclose(bias_variance_decomp(model, X, y, X_test, y_test, loss, 20, 5), expected)
+
+    def test_fit_params_reach_the_estimator(self, table):
+        _, y, _, y_test = table
+        only_the_first = np.arange(len(y)) == 0
+        draws = np.random.RandomState(0).randint(len(y), size=(9, len(y)))
+        loss, _, _ = bias_variance_decomp(
+            DummyRegressor(), *table, "mse", 9, 0, sample_weight=only_the_first
+        )
+        assert loss == pytest.approx(np.mean((y[draws[:, :1]] - y_test) ** 2))
 
     def test_a_regressor_under_the_default_loss_is_refused(self, table):
         with pytest.raises(ValueError, match="mse"):

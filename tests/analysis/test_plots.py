@@ -1,6 +1,8 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_moons
@@ -43,11 +45,14 @@ def test_the_error_stays_under_its_bound(ax):
     assert training[-1] == 1 - model.score(X, y)
 
 
-def test_margins_and_contrast(ax):
+def test_the_margins_reach_the_largest_one(ax):
     model = AdaBoostClassifier().fit(X, y)
     assert plots.margin_distribution(model, X, y, ax=ax) is ax
     assert np.max(ax.lines[0].get_xdata()) == model.margins(X, y).max()
-    assert plots.contrast_curve(X).lines[0].get_ydata()[-1] == distance_contrast(X)
+
+
+def test_the_contrast_curve_ends_at_all_the_columns(ax):
+    assert plots.contrast_curve(X, ax=ax).lines[0].get_ydata()[-1] == distance_contrast(X)
 
 
 def study_over(name, values):
@@ -91,8 +96,9 @@ def test_the_learning_curve_shows_each_size(ax):
         plots.learning_curve(study.set_params(param_name="p"), X, y)
 
 
-def test_regions_lie_where_the_model_predicts_them(ax):
-    frame = pd.DataFrame({"east": [0, 0, 9, 9], "north": [0, 1, 0, 1]})
+@pytest.mark.parametrize("make_frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_regions_lie_where_the_model_predicts_them(make_frame, ax):
+    frame = make_frame({"east": [0, 0, 9, 9], "north": [0, 1, 0, 1]})
     model = KNeighborsClassifier(1).fit(frame, list("abcd"))
     picture = plots.decision_regions(model, frame, list("abcd"), ax=ax).images[0].get_array()
     assert picture[[0, -1, 0, -1], [0, 0, -1, -1]].tolist() == [0, 1, 2, 3]

@@ -1,5 +1,6 @@
-"""The default resampling, against the definition."""
+"""Disjoint pairs of training sets, their standard errors, and the summary's advice."""
 
+import math
 from itertools import islice
 
 import numpy as np
@@ -31,19 +32,21 @@ def curve(model, values, name="n_neighbors", **params):
 
 @pytest.mark.parametrize("n_rows", [3, 19, 100])
 def test_pairs_share_no_row_and_each_row_is_held_out_in_turn(n_rows, rng):
-    n_drawn, n_rounds = (n_rows - -(-n_rows // 10)) // 2, 2 * min(10, n_rows)
-    draws = list(islice(Pool(n_rows, None, False).pairs(n_drawn, rng), n_rounds))
-    for a, b in zip(draws[::2], draws[1::2], strict=True):
+    train_size = (n_rows - math.ceil(n_rows / 10)) // 2
+    n_rounds = 2 * min(10, n_rows)
+    resamples = list(islice(Pool(n_rows, None, False).pairs(train_size, rng), n_rounds))
+    for a, b in zip(resamples[::2], resamples[1::2], strict=True):
         assert a.points is b.points
         assert np.bincount(np.r_[a.rows, b.rows, a.points]).max() == 1
-    assert np.bincount(np.concatenate([draw.points for draw in draws])).tolist() == [2] * n_rows
+    assert np.bincount(np.concatenate([each.points for each in resamples])).tolist() == [2] * n_rows
 
 
 @pytest.mark.parametrize("world", WORLDS)
 @pytest.mark.parametrize("over", CURVES)
 @pytest.mark.slow
 def test_the_variance_is_that_of_fresh_draws(world, over, rng):
-    (sample, target), (family, params, name, values) = WORLDS[world], CURVES[over]
+    sample, target = WORLDS[world]
+    family, params, name, values = CURVES[over]
     kind = "Regressor" if world in ("wave", "friedman") else "Classifier"
     study = curve(getattr(fastml, family + kind)(**params), values, name, n_rounds=20, n_jobs=1)
     estimates = [clone(study).fit(*sample(600, rng)).variance_ for _ in range(10)]
@@ -63,9 +66,9 @@ def test_kohavi_and_wolperts_terms_against_their_definition(rng):
         terms="kohavi_wolpert",
     )
     peer = neighbors.KNeighborsClassifier(3)
-    guesses = np.array([peer.fit(*sample(50, rng)).predict(points) for _ in range(400)])
-    guessed, true = np.eye(3)[guesses].mean(axis=0), target(points)
-    doubled = ((true - guessed) ** 2).sum(1), 1 - (guessed**2).sum(1), 1 - (true**2).sum(1)
+    predictions = np.array([peer.fit(*sample(50, rng)).predict(points) for _ in range(400)])
+    predicted, true = np.eye(3)[predictions].mean(axis=0), target(points)
+    doubled = ((true - predicted) ** 2).sum(1), 1 - (predicted**2).sum(1), 1 - (true**2).sum(1)
     terms = [study.bias_, study.variance_, study.noise_]
     assert_allclose(terms, np.mean(doubled, axis=1) / 2, atol=0.005)
     assert study.loss_ == pytest.approx(sum(terms))
@@ -76,12 +79,9 @@ def test_kohavi_and_wolperts_terms_against_their_definition(rng):
 @pytest.mark.parametrize("world", ["friedman", "ring"])
 @pytest.mark.slow
 def test_standard_errors_cover_other_data_sets(world, rng):
-    (sample, target), study = (
-        WORLDS[world],
-        curve(
-            KNeighborsClassifier() if world == "ring" else KNeighborsRegressor(), [1, 5], n_jobs=1
-        ),
-    )
+    sample, target = WORLDS[world]
+    model = KNeighborsClassifier() if world == "ring" else KNeighborsRegressor()
+    study = curve(model, [1, 5], n_jobs=1)
     truth = clone(study).simulate(sample, target, n_train=200, n_test=10_000).variance_
     studies = [clone(study).fit(*sample(400, rng), *sample(1000, rng)) for _ in range(40)]
     variances = np.array([each.variance_ for each in studies])
@@ -94,8 +94,8 @@ def test_standard_errors_cover_other_data_sets(world, rng):
 def test_no_group_is_on_two_sides(has_test_set, rng):
     groups = rng.geometric(0.02, 500)
     pool = Pool(500, groups, has_test_set)
-    halves = list(islice(pool.halves(pool.most(4), 1, rng), 80))
-    pairs = list(islice(pool.pairs(pool.most(2), rng), 80))
+    halves = list(islice(pool.pairs_in_halves(pool.max_size(4), 1, rng), 80))
+    pairs = list(islice(pool.pairs(pool.max_size(2), rng), 80))
     for draws, n_sets in (pairs, 2), (halves, 4):
         for first in range(0, 80, n_sets):
             sides = [draw.rows for draw in draws[first : first + n_sets]]
@@ -117,14 +117,18 @@ def test_an_estimated_noise_is_a_bound_that_gives_no_advice():
     study = BiasVariance(KNeighborsRegressor(), noise="estimate", random_state=0).fit(X, y)
     assert study.bias_ > -1e-12
     assert "noise, at most" in study.summary()
-    blind = clone(study).set_params(noise=None).fit(X, y)
-    assert study.summary().partition("Here")[2] == blind.summary().partition("Here")[2]
+    without_noise = clone(study).set_params(noise=None).fit(X, y)
+    assert study.summary().partition("Here")[2] == without_noise.summary().partition("Here")[2]
 
 
-def test_a_known_noise_has_no_error_and_both_ways_give_the_same_terms(rng):
+def test_a_known_noise_is_shown_without_an_error(rng):
     study = BiasVariance(KNeighborsRegressor(), noise=0.09).fit(*WORLDS["wave"][0](300, rng))
     assert study.summary().splitlines()[2].endswith("  0.09")
-    (sample, target), study = WORLDS["ring"], BiasVariance(KNeighborsClassifier(), random_state=0)
+
+
+def test_fit_and_simulate_give_the_same_variance(rng):
+    sample, target = WORLDS["ring"]
+    study = BiasVariance(KNeighborsClassifier(), random_state=0)
     simulated = clone(study).simulate(sample, target, n_train=900, n_test=2000)
     assert study.fit(*sample(2000, rng)).variance_ == pytest.approx(simulated.variance_, rel=0.2)
 
@@ -143,6 +147,7 @@ def test_transformers_are_fitted_once_in_each_round(rng):
     model = make_pipeline(spy, make_pipeline(StandardScaler(), KNeighborsRegressor()))
     name = "pipeline__kneighborsregressor__n_neighbors"
     curve(model, range(1, 30), name, n_rounds=4).fit(*WORLDS["wave"][0](100, rng))
+    # Each round transforms its test points and its training rows. 64 rounds are for the errors.
     assert sorted(sizes) == [10] * 68 + [22] * 64 + [45] * 4
 
 
@@ -159,10 +164,21 @@ def test_small_training_sets_and_precomputed_distances(size, rng):
 
 
 @pytest.mark.parametrize("kind", [KNeighborsRegressor, neighbors.KNeighborsRegressor])
-def test_a_k_that_only_all_the_rows_could_supply(kind):
-    with pytest.warns(UserWarning, match="has 198 rows"):
+def test_a_k_above_the_training_size_is_lowered_with_a_warning(kind):
+    with pytest.warns(UserWarning, match="has 198 rows") as caught:
         study = curve(kind(), [198, 200], n_rounds=4).fit(*load_diabetes(return_X_y=True))
     assert study.loss_[0] == study.loss_[1]
+    assert caught[0].filename == __file__
+
+
+def test_one_large_group_leaves_the_halves_a_single_row(rng):
+    X, y = WORLDS["wave"][0](100, rng)
+    groups = np.maximum(np.arange(100), 32)
+    fast, refitted = (
+        BiasVariance(kind(), n_rounds=4, random_state=0).fit(X, y, X, y, groups=groups)
+        for kind in (KNeighborsRegressor, neighbors.KNeighborsRegressor)
+    )
+    assert_allclose(fast.per_point_, refitted.per_point_, atol=1e-14)
 
 
 @pytest.mark.parametrize(
@@ -178,7 +194,7 @@ def test_a_k_that_only_all_the_rows_could_supply(kind):
         ([30, 31], {}, ["differs too little"]),
     ],
 )
-def test_the_reading(k, params, phrases, rng):
+def test_the_advice_in_the_summary(k, params, phrases, rng):
     model = KNeighborsRegressor(1 if isinstance(k, list) else k)
     study = (
         curve(model, k) if isinstance(k, list) else BiasVariance(model, random_state=0, **params)

@@ -1,0 +1,29 @@
+"""Bounds the noise in a regression target from one data set."""
+
+import numpy as np
+
+from .._neighbors.base import index_of
+from .._neighbors.sharing import nearest_strangers
+from .._neighbors.unsupervised import NearestNeighbors
+from .._validation import numeric_targets
+from ..kernels._runtime import thread_count
+from .data import StudyData
+
+
+def noise_upper_bound(data: StudyData, n_jobs: int | None) -> float:
+    """Give half the mean squared difference between the targets of nearest neighbours.
+
+    That is the variance of the noise, plus whatever the true function changes between neighbours.
+    Rows of one group may share their noise, so each row is compared with one of another group.
+    """
+    try:
+        search = NearestNeighbors(n_neighbors=1, n_jobs=n_jobs).fit(data.X)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f'noise="estimate" needs finite, numeric rows to search for neighbours. {error} '
+            "Pass the variance of the noise as a number, or leave noise unset."
+        ) from error
+    nearest = nearest_strangers(index_of(search), data.groups, 1, thread_count(n_jobs))
+    targets = numeric_targets(data.y)
+    differences = targets - targets[nearest.indices[:, 0]]
+    return float(np.mean(differences**2) / 2)
