@@ -1,3 +1,5 @@
+"""Dask prediction and the sharded estimators give the answers of a local model."""
+
 import os
 import pickle
 import time
@@ -41,8 +43,8 @@ def client():
         yield client
 
 
-class Spy(fastml.KNeighborsRegressor):
-    """Answers with its process, which copy of it that is, and the threads that it may use."""
+class WorkerReporter(fastml.KNeighborsRegressor):
+    """Predicts its process id, its own object id, and the number of threads that it may use."""
 
     def predict(self, X):
         return np.tile([os.getpid(), id(self), thread_count(None)], (len(X), 1))
@@ -74,7 +76,7 @@ def test_arrays_and_frames(client, model):
 
 def test_each_worker_opens_the_model_once_and_uses_one_thread(client):
     with get_task_stream() as stream:
-        lazy = distributed.predict(Spy().fit(X, X[:, 0]), da.from_array(QUERIES, (5, 4)))
+        lazy = distributed.predict(WorkerReporter().fit(X, X[:, 0]), da.from_array(QUERIES, (5, 4)))
     assert not stream.data
     answers = np.unique(lazy.compute(), axis=0)
     assert len(answers) == len(set(answers[:, 0]) - {os.getpid()})
@@ -87,7 +89,8 @@ def test_each_worker_opens_the_model_once_and_uses_one_thread(client):
     ids=str,
 )
 def test_shards_answer_as_one_machine(client, params):
-    rows, targets = da.from_array(X, ((2, 0, *[80] * 11, 18), 2)), rng.normal(size=(900, 2))
+    rows = da.from_array(X, ((2, 0, *[80] * 11, 18), 2))
+    targets = rng.normal(size=(900, 2))
     sharded = distributed.ShardedKNeighborsClassifier(**params, tie_break="nearest").fit(
         rows, da.from_array(y, 500)
     )
@@ -98,21 +101,18 @@ def test_shards_answer_as_one_machine(client, params):
     )
     assert_array_equal(sharded.predict_proba(QUERIES), local.predict_proba(QUERIES))
     for ties, rounding in (("first", 0), ("share", 1e-14)):
-        sharded, local = (
-            kind(**params, distance_ties=ties).fit(each, targets).predict(QUERIES)
-            for kind, each in (
-                (distributed.ShardedKNeighborsRegressor, rows),
-                (fastml.KNeighborsRegressor, X),
-            )
-        )
-        assert np.abs(sharded - local).max() <= rounding
+        sharded = distributed.ShardedKNeighborsRegressor(**params, distance_ties=ties)
+        local = fastml.KNeighborsRegressor(**params, distance_ties=ties)
+        expected = local.fit(X, targets).predict(QUERIES)
+        assert np.abs(sharded.fit(rows, targets).predict(QUERIES) - expected).max() <= rounding
 
 
 def test_bad_input_to_shards(client):
-    model, spoiled = distributed.ShardedKNeighborsClassifier(), X.copy()
-    spoiled[777, 2] = np.nan
+    model = distributed.ShardedKNeighborsClassifier()
+    with_nan = X.copy()
+    with_nan[777, 2] = np.nan
     with pytest.raises(ValueError, match="row 777, column 2"):
-        model.fit(da.from_array(spoiled, 100), y)
+        model.fit(da.from_array(with_nan, 100), y)
     with pytest.raises(ValueError, match="entry for each row"):
         model.fit(da.from_array(X, 100), y[1:])
     model.fit(da.from_array(X, 300), y)
@@ -149,17 +149,18 @@ def test_a_worker_is_killed_mid_job(client, is_sharded):
         )
     else:
         lazy = distributed.predict(local, queries)
-    victim = next(iter(client.run(os.getpid).values()))
+    worker_pid = next(iter(client.run(os.getpid).values()))
     running = lazy.persist()
     next(as_completed(futures_of(running)))
     assert not all(future.done() for future in futures_of(running))
-    psutil.Process(victim).kill()
+    psutil.Process(worker_pid).kill()
     assert_array_equal(running.compute(), local.predict(QUERIES))
 
 
 def test_tasks_on_local_threads():
     """With no cluster the tasks run in this process, where coverage sees them."""
-    rows, lazy = da.from_array(X, (400, -1)), da.from_array(QUERIES, ((70, 0, 130), -1))
+    rows = da.from_array(X, (400, -1))
+    lazy = da.from_array(QUERIES, ((70, 0, 130), -1))
     with dask.config.set(scheduler="threads"):
         for kind, targets in (("Classifier", y), ("Regressor", X[:, 0])):
             local = getattr(fastml, f"KNeighbors{kind}")().fit(X, targets)
@@ -178,13 +179,17 @@ def test_tasks_on_local_threads():
 
 
 def test_what_dask_prediction_refuses():
-    rows, kind = da.from_array(X), distributed.ShardedKNeighborsRegressor
+    rows = da.from_array(X)
+    kind = distributed.ShardedKNeighborsRegressor
     outputs = fastml.KNeighborsClassifier().fit(X, X.astype(int))
     with dask.config.set(scheduler="threads"):
         for call, message in [
             (lambda: distributed.predict(outputs, X), "2D Dask array"),
             (lambda: distributed.predict_proba(outputs, rows), "several outputs"),
             (lambda: kind().fit(X, X[:, 0]), "2D Dask array"),
+            (lambda: kind().fit(rows[:0], X[:0, 0]), "at least one row"),
+            (lambda: distributed.ShardedKNeighborsClassifier().fit(rows, X), "one output"),
+            (lambda: kind(metric="precomputed").fit(rows, X[:, 0]), "Fit the local model"),
             (lambda: kind().fit(rows, X[:, 0]).predict(None), "needs queries"),
             (lambda: kind().fit(rows, X[:, 0]).predict(X[:, :2]), "4 features"),
             (
@@ -197,14 +202,22 @@ def test_what_dask_prediction_refuses():
     assert pickle.loads(pickle.dumps(kind(7))).n_neighbors == 7
 
 
+def test_shards_from_a_dataframe_whose_length_is_unknown():
+    frame = dd.from_pandas(pd.DataFrame(X), 3)
+    with dask.config.set(scheduler="threads"):
+        sharded = distributed.ShardedKNeighborsClassifier().fit(frame.to_dask_array(), y)
+        predictions = sharded.predict(frame.to_dask_array()).compute()
+    assert_array_equal(predictions, fastml.KNeighborsClassifier().fit(X, y).predict(X))
+
+
 def test_categories_and_integer_labels_from_frame_to_parquet(tmp_path):
     frame = pd.DataFrame({"colour": ["red", "blue", "green"] * 8, "shape": ["a", "b"] * 12})
     model = make_pipeline(OneHotEncoder(), fastml.KNeighborsClassifier(3))
     expected = model.fit(frame, np.arange(24) % 3).predict_proba(frame)
     with dask.config.set(scheduler="threads"):
-        shares = distributed.predict_proba(model, dd.from_pandas(frame, 3))
-        assert_array_equal(shares[2].compute(), expected[:, 2])
-        shares.to_parquet(tmp_path)
+        probabilities = distributed.predict_proba(model, dd.from_pandas(frame, 3))
+        assert_array_equal(probabilities[2].compute(), expected[:, 2])
+        probabilities.to_parquet(tmp_path)
     assert_array_equal(pd.read_parquet(tmp_path)[["0", "1", "2"]], expected)
 
 
@@ -227,7 +240,7 @@ def test_trees_metrics_and_sparse_blocks(model, form, rng):
     assert_array_equal(lazy.compute(scheduler="threads"), model.predict(rows))
 
 
-def test_text_with_gaps_stays_lazy_and_reaches_parquet(tmp_path):
+def test_text_with_missing_values_stays_lazy_and_reaches_parquet(tmp_path):
     frame = pd.DataFrame({"kind": np.array(["x", "y", np.nan], object)[np.arange(90) % 3]})
     model = make_pipeline(OneHotEncoder(), fastml.KNeighborsClassifier())
     model.fit(frame, frame.kind.fillna("none").to_numpy(object))

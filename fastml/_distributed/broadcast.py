@@ -19,123 +19,176 @@ from sklearn.utils.validation import check_is_fitted
 from ..kernels._runtime import Array, one_thread
 
 
-class _Parcel:
-    """A pickled model, which each process that receives it opens once.
+class _PickledModel:
+    """A model that each worker process unpickles once, however many tasks use it.
 
-    It travels inside the task graph: scattered data would be lost with its worker.
+    It is a node of the task graph, so Dask can send it again if a worker is lost. Scattered data
+    would be lost with the worker.
     """
 
     def __init__(self, pickled: bytes) -> None:
-        self._pickled, self._lock, self._model = pickled, threading.Lock(), None
+        self._pickled = pickled
+        self._lock = threading.Lock()
+        self._model = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Parcel, (self._pickled,)
+        return _PickledModel, (self._pickled,)
 
-    def open(self) -> Any:
+    def load(self) -> Any:
         with self._lock:
             if self._model is None:
                 self._model = cloudpickle.loads(self._pickled)
             return self._model
 
 
-class _Shares(dd.DataFrame):
-    """Has a column for each class, named by its label. Parquet takes only text for names."""
+class _ProbabilityFrame(dd.DataFrame):
+    """A frame whose columns are named by class labels, which Parquet takes only as text."""
 
     def to_parquet(self, path: Any, **options: Any) -> Any:
         return self.rename(columns=str).to_parquet(path, **options)
 
 
-def _on_array(block: Any, parcel: _Parcel, method: str, empty: Array) -> Array:
-    if block.shape[0] == 0:
-        return empty
+def describe_input(X: Any) -> str:
+    """Name the type of an argument, for an error message."""
+    kind = f"{type(X).__module__.partition('.')[0]}.{type(X).__name__}"
+    return f"a {X.ndim}D {kind}" if hasattr(X, "ndim") else f"a {kind}"
+
+
+def _predict_block(block: Any, model: _PickledModel, method: str, empty_result: Array) -> Array:
+    if block.shape[0] == 0:  # estimators refuse an input with no rows
+        return empty_result
     with one_thread():  # a worker already runs a task on each of its cores
-        return np.asarray(getattr(parcel.open(), method)(block))
+        return np.asarray(getattr(model.load(), method)(block))
 
 
-def _to_frame(values: Array, index: Any, columns: Any, text: Any) -> Any:
+def _with_object_text(partition: Any) -> Any:
+    """Turn Dask's string columns back into objects, since scikit-learn's encoders refuse pd.NA."""
+    converted = partition.copy(deep=False)
+    for name, dtype in partition.dtypes.items():
+        if isinstance(dtype, pd.StringDtype):
+            values = partition[name].to_numpy(object, na_value=np.nan)
+            converted[name] = pd.Series(values, index=partition.index, dtype=object)
+    return converted
+
+
+def _to_pandas(values: Array, index: Any, columns: list[Any] | None, dtype: Any) -> Any:
     if values.ndim == 1:
-        return pd.Series(values, index, text, "prediction")
-    return pd.DataFrame(values, index, columns, text)
+        return pd.Series(values, index=index, dtype=dtype, name="prediction")
+    return pd.DataFrame(values, index=index, columns=columns, dtype=dtype)
 
 
-def _as_in_pandas(partition: Any) -> Any:
-    """Undo Dask's own type for text, whose pd.NA scikit-learn's encoders refuse."""
-    texts = [name for name, kind in partition.dtypes.items() if isinstance(kind, pd.StringDtype)]
-    out = partition.copy(deep=False)
-    for name in texts:
-        out[name] = pd.Series(partition[name].to_numpy(object, na_value=np.nan), out.index, object)
-    return out
-
-
-def _on_frame(partition: Any, parcel: _Parcel, method: str, empty: Array, *layout: Any) -> Any:
-    values = _on_array(_as_in_pandas(partition), parcel, method, empty)
-    return _to_frame(values, partition.index, *layout)
+def _predict_partition(
+    partition: Any,
+    model: _PickledModel,
+    method: str,
+    empty_result: Array,
+    columns: list[Any] | None,
+    dtype: Any,
+) -> Any:
+    values = _predict_block(_with_object_text(partition), model, method, empty_result)
+    return _to_pandas(values, partition.index, columns, dtype)
 
 
 def _first_row(X: Any) -> Any:
+    """Compute chunks until one has a row. If none has, give an empty table."""
     if isinstance(X, dd.DataFrame):
-        heads = (_as_in_pandas(partition.compute())[:1] for partition in X.partitions)
-        return next((head for head in heads if len(head)), X._meta)
-    whole_rows = X.rechunk({1: -1})
-    blocks = (whole_rows.blocks[i].compute() for i in range(whole_rows.numblocks[0]))
-    return next((block[:1] for block in blocks if block.shape[0]), np.zeros((0, X.shape[1])))
-
-
-def _made_up(model: Any, X: Any) -> Iterator[tuple[Any, Any]]:
-    """Yield models with a row of zeros: the whole, and the end of a Pipeline that fits `X`."""
-    is_array = isinstance(X, da.Array)
-    yield (
-        model,
-        np.zeros((1, X.shape[1]), X.dtype) if is_array else pd.DataFrame(0.0, [0], X.columns),
-    )
-    names = getattr(model, "feature_names_in_", None)
-    if isinstance(model, Pipeline) and not is_array and np.array_equal(names, X.columns):  # type: ignore[arg-type]
-        yield model[-1], np.zeros((1, getattr(model[-1], "n_features_in_", 0)))
-
-
-def _describe_output(model: Any, X: Any, method: str) -> Array:
-    """Check `X` against the model now, by predicting one row; give an empty result."""
-    for part, row in _made_up(model, X):  # which computes nothing
-        # Zero may be no category, or have no neighbours.
-        with suppress(TypeError, ValueError), warnings.catch_warnings(action="ignore"):
-            result = getattr(part, method)(row)
-            break
+        chunks = (_with_object_text(partition.compute()) for partition in X.partitions)
+        empty = X._meta
     else:
-        result = getattr(model, method)(_first_row(X))
+        whole_rows = X.rechunk({1: -1})
+        chunks = (whole_rows.blocks[i].compute() for i in range(whole_rows.numblocks[0]))
+        empty = np.zeros((0, X.shape[1]))
+    for chunk in chunks:
+        if chunk.shape[0] > 0:
+            return chunk[:1]
+    return empty
+
+
+def _trials_on_zeros(model: Any, X: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield an estimator and a row of zeros whose prediction is shaped like the model's on `X`."""
+    if isinstance(X, da.Array):
+        yield model, np.zeros((1, X.shape[1]), X.dtype)
+        return
+    yield model, pd.DataFrame(0.0, index=[0], columns=X.columns)
+    # An encoder may refuse zeros. If the columns are the right ones, the last step alone will do.
+    fitted_names = getattr(model, "feature_names_in_", [])
+    if isinstance(model, Pipeline) and np.array_equal(fitted_names, X.columns):
+        last_step = model[-1]
+        yield last_step, np.zeros((1, getattr(last_step, "n_features_in_", 0)))
+
+
+def _predict_one_row(model: Any, X: Any, method: str) -> Any:
+    """Predict a row of zeros, which keeps `X` lazy, or failing that the first row of `X`."""
+    for estimator, zeros in _trials_on_zeros(model, X):
+        # Zero may be an unknown category, or have no neighbours within a radius.
+        with suppress(TypeError, ValueError), warnings.catch_warnings(action="ignore"):
+            return getattr(estimator, method)(zeros)
+    return getattr(model, method)(_first_row(X))
+
+
+def _empty_result(model: Any, X: Any, method: str) -> Array:
+    """Give a result with no rows, from which Dask learns the dtype and the columns.
+
+    This also raises the model's own error at once, if `X` has the wrong columns.
+    """
+    result = _predict_one_row(model, X, method)
     if isinstance(result, list):
-        raise ValueError("predict_proba of a model with several outputs does not fit in one array.")
+        raise ValueError(
+            f"The model has several outputs, so {method} gives {len(result)} arrays, and a Dask "
+            "collection holds only one. Use predict, or fit a model for each output."
+        )
     return np.asarray(result)[:0]
 
 
-def _map(model: Any, X: Any, method: str) -> Any:
-    if not isinstance(X, da.Array | dd.DataFrame) or X.ndim != 2:
-        raise TypeError("X must be a 2D Dask array or a Dask dataframe.")
-    check_is_fitted(model)
-    empty = _describe_output(model, X, method)
-    name = f"fastml-model-{uuid.uuid4().hex}"
-    parcel = dask.delayed(_Parcel)(cloudpickle.dumps(model), dask_key_name=name)
-    if isinstance(X, dd.DataFrame):
-        columns = list(model.classes_) if method == "predict_proba" else None
-        are_text = empty.dtype.kind in "OU" and isinstance(
-            np.hstack(getattr(model, "classes_", [0]))[0], str
-        )
-        text = pd.StringDtype() if are_text else None
-        meta = _to_frame(empty, X._meta.index, columns, text)
-        lazy = X.map_partitions(_on_frame, parcel, method, empty, columns, text, meta=meta)
-        return lazy if columns is None else _Shares(lazy.expr)
+def _map_over_array(X: Any, pickled: Any, method: str, empty_result: Array) -> Any:
+    # The axes are named r for rows, f for features and o for outputs.
+    if empty_result.ndim == 1:
+        result_axes = "r"
+        new_axes = {}
+    else:
+        result_axes = "ro"
+        new_axes = {"o": empty_result.shape[1]}
     return da.blockwise(
-        _on_array,
-        "io"[: empty.ndim],
-        X,
-        "ij",
-        parcel,
-        None,
+        _predict_block,
+        result_axes,
+        *(X, "rf"),
+        *(pickled, None),
         method=method,
-        empty=empty,
-        new_axes=dict(zip("o", empty.shape[1:], strict=False)),
-        concatenate=True,
-        meta=empty,
+        empty_result=empty_result,
+        new_axes=new_axes,
+        concatenate=True,  # a task gets whole rows, even if the features are chunked
+        meta=empty_result,
     )
+
+
+def _map_over_frame(X: Any, model: Any, pickled: Any, method: str, empty_result: Array) -> Any:
+    columns = list(model.classes_) if method == "predict_proba" else None
+    dtype = None
+    if empty_result.dtype.kind in "OU" and hasattr(model, "classes_"):
+        first_label = np.hstack(model.classes_)[0]  # several outputs have a list of arrays
+        if isinstance(first_label, str):
+            dtype = pd.StringDtype()  # Parquet cannot tell the type of an empty object column
+    meta = _to_pandas(empty_result, X._meta.index, columns, dtype)
+    result = X.map_partitions(
+        _predict_partition, pickled, method, empty_result, columns, dtype, meta=meta
+    )
+    return result if columns is None else _ProbabilityFrame(result.expr)
+
+
+def _map_method(model: Any, X: Any, method: str) -> Any:
+    """Call a method of the model lazily on each chunk of `X`."""
+    if not isinstance(X, da.Array | dd.DataFrame) or X.ndim != 2:
+        raise TypeError(
+            f"X must be a 2D Dask array or a Dask dataframe, got {describe_input(X)}. For data "
+            f"in memory, call model.{method}(X)."
+        )
+    check_is_fitted(model)
+    empty_result = _empty_result(model, X, method)
+    key = f"fastml-model-{uuid.uuid4().hex}"
+    pickled = dask.delayed(_PickledModel)(cloudpickle.dumps(model), dask_key_name=key)
+    if isinstance(X, dd.DataFrame):
+        return _map_over_frame(X, model, pickled, method, empty_result)
+    return _map_over_array(X, pickled, method, empty_result)
 
 
 def predict(model: Any, X: Any) -> Any:
@@ -150,7 +203,7 @@ def predict(model: Any, X: Any) -> Any:
     -------
     Dask array, or a Dask series or dataframe with the index of `X`
     """
-    return _map(model, X, "predict")
+    return _map_method(model, X, "predict")
 
 
 def predict_proba(model: Any, X: Any) -> Any:
@@ -165,4 +218,4 @@ def predict_proba(model: Any, X: Any) -> Any:
     -------
     Dask array, or a Dask dataframe with the index of `X` and a column for each class
     """
-    return _map(model, X, "predict_proba")
+    return _map_method(model, X, "predict_proba")
