@@ -1,4 +1,8 @@
-"""What a built-in tree's leaves say about each of its nodes."""
+"""Statistics of every node of a built-in tree.
+
+A forest stores statistics only for its leaves. Those of the splits are summed from them here, for
+feature importances and for the scikit-learn form of a tree.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,67 +12,86 @@ import numpy as np
 from ..kernels._boosting import LEAF, Forest, bounds_of, left_children, levels_of, some_trees
 from ..kernels._runtime import Array
 
-_TINY = 1e-300
+_SMALLEST_WEIGHT = 1e-300  # so that nothing is divided by zero
 
 
-class Nodes(NamedTuple):
-    """The nodes of one tree."""
+class NodeStatistics(NamedTuple):
+    """An entry for each node of one tree."""
 
     weight: Array
-    cost: Array  # as a leaf: the weight times the Gini impurity or the variance, or its part of Z
-    value: Array  # (n_nodes, n_values) the classes' shares, votes, or a mean
+    cost: Array  # if it were a leaf: its weight times its Gini impurity or variance, or its Z
+    value: Array  # (n_nodes, n_values) the classes' fractions, the votes, or the mean
 
 
 def each_tree(forest: Forest) -> Iterator[Forest]:
-    """Yield the trees one by one."""
+    """Yield each tree as a forest of its own."""
     bounds = bounds_of(forest.feature)
-    return (some_trees(forest, bounds, tree, tree + 1) for tree in range(len(bounds) - 1))
+    for tree in range(len(bounds) - 1):
+        yield some_trees(forest, bounds, tree, tree + 1)
+
+
+def _bounds_of_one(tree: Forest) -> Array:
+    return np.array([0, len(tree.feature)])
 
 
 def children_of(tree: Forest) -> Array:
-    """Give the left child of each split, and each leaf itself."""
-    return left_children(tree.feature, np.array([0, len(tree.feature)]))
+    """Give each split's left child, which its right child follows. A leaf gets its own number."""
+    return left_children(tree.feature, _bounds_of_one(tree))
 
 
-def summed(tree: Forest, of_leaves: Array) -> Array:
-    """Give each node the sum over the leaves below it."""
-    sums, left = np.zeros((len(tree.feature), *of_leaves.shape[1:])), children_of(tree)
-    sums[tree.feature == LEAF] = of_leaves
-    for splits in reversed(levels_of(tree.feature, np.array([0, len(left)]))):
+def summed(tree: Forest, leaf_values: Array) -> Array:
+    """Give, for each node, the sum of the values of the leaves below it."""
+    left = children_of(tree)
+    sums = np.zeros((len(tree.feature), *leaf_values.shape[1:]))
+    sums[tree.feature == LEAF] = leaf_values
+    for splits in reversed(levels_of(tree.feature, _bounds_of_one(tree))):
         sums[splits] = sums[left[splits]] + sums[left[splits] + 1]
     return sums
 
 
-def _means(tree: Forest, weights: Array) -> tuple[Array, Array]:
-    """Give each node's weight, and its weighted mean of the leaves' outputs."""
-    leaves = np.maximum(weights, _TINY)[:, np.newaxis]
-    weight = summed(tree, leaves)
-    means = summed(tree, leaves / weight[0] * tree.output) * (weight[0] / weight)
+def _weights_and_means(tree: Forest, leaf_weights: Array) -> tuple[Array, Array]:
+    """Give each node's weight, and the weighted mean of the outputs of its leaves."""
+    leaf_weights = np.maximum(leaf_weights, _SMALLEST_WEIGHT)[:, np.newaxis]
+    weights = summed(tree, leaf_weights)
+    root_weight = weights[0]
+    # The weights are divided by the root's first, so that a sum of huge outputs cannot overflow.
+    means = summed(tree, leaf_weights / root_weight * tree.output) * (root_weight / weights)
     means[tree.feature == LEAF] = tree.output
-    return weight[:, 0], means
+    return weights[:, 0], means
 
 
-def of_classes(tree: Forest) -> Nodes:
-    """Describe a tree of the discrete algorithm."""
-    own = np.arange(len(tree.tally)), tree.output[:, 0].astype(np.int64)
-    leaves = tree.tally.copy()
-    leaves[own] = np.maximum(leaves.max(axis=1), _TINY)  # it may have won a tie by less
-    tallies = summed(tree, leaves)
-    weight = tallies.sum(axis=1)
-    shares = tallies / weight[:, np.newaxis]
-    return Nodes(weight, weight * (shares * (1 - shares)).sum(axis=1), shares)
+def discrete_nodes(tree: Forest) -> NodeStatistics:
+    """Describe a tree of discrete AdaBoost, whose leaves store the weight of each class."""
+    leaf_class_weights = tree.tally.copy()
+    # A leaf's class may have won a tie with slightly less weight, and must still be the heaviest.
+    leaves = np.arange(len(tree.output))
+    leaf_classes = tree.output[:, 0].astype(np.int64)
+    heaviest = np.maximum(leaf_class_weights.max(axis=1), _SMALLEST_WEIGHT)
+    leaf_class_weights[leaves, leaf_classes] = heaviest
+
+    class_weights = summed(tree, leaf_class_weights)
+    weight = class_weights.sum(axis=1)
+    fractions = class_weights / weight[:, np.newaxis]
+    gini = (fractions * (1 - fractions)).sum(axis=1)
+    return NodeStatistics(weight, weight * gini, fractions)
 
 
-def of_votes(tree: Forest) -> Nodes:
-    """Describe a tree of the real algorithm."""
+def real_nodes(tree: Forest) -> NodeStatistics:
+    """Describe a tree of real AdaBoost, whose leaves store the weight against and for each vote."""
     against, in_favour = np.hsplit(summed(tree, tree.tally), 2)
-    weight, votes = _means(tree, tree.tally.sum(axis=1))
-    return Nodes(weight, 2 * np.sqrt(against * in_favour).sum(axis=1), votes)
+    normalizer = 2 * np.sqrt(against * in_favour).sum(axis=1)
+    weight, votes = _weights_and_means(tree, tree.tally.sum(axis=1))
+    return NodeStatistics(weight, normalizer, votes)
 
 
-def of_means(tree: Forest) -> Nodes:
-    """Describe a regression tree."""
-    weight, means = _means(tree, tree.tally[:, 0])
-    offsets, leaf_offsets = means[:, 0] - means[0, 0], tree.output[:, 0] - means[0, 0]
-    squares = summed(tree, tree.tally[:, 1] + tree.tally[:, 0] * leaf_offsets**2)
-    return Nodes(weight, np.maximum(squares - weight * offsets**2, 0), means)
+def regression_nodes(tree: Forest) -> NodeStatistics:
+    """Describe a regression tree, whose leaves store their weight and their squared error."""
+    leaf_weights, leaf_errors = tree.tally.T
+    weight, means = _weights_and_means(tree, leaf_weights)
+    # Squares are taken around the root's mean, which keeps their precision if targets are large.
+    root_mean = means[0, 0]
+    leaf_offsets = tree.output[:, 0] - root_mean
+    node_offsets = means[:, 0] - root_mean
+    squares_around_root = summed(tree, leaf_errors + leaf_weights * leaf_offsets**2)
+    squared_error = np.maximum(squares_around_root - weight * node_offsets**2, 0)
+    return NodeStatistics(weight, squared_error, means)

@@ -1,4 +1,12 @@
-"""What all boosters share: warm starts, early stopping, progress and staged prediction."""
+"""The base class of every booster.
+
+`Boosting.fit` checks the input, sets the validation rows aside, and calls the subclass's `_fit`.
+That sets up a function that fits rounds, and passes it to `Boosting._boost`, which runs it until
+there are `n_estimators` rounds or early stopping ends the fit.
+
+Early stopping and the `staged_*` methods are one mechanism: a subclass turns batches of rounds into
+a result after each round. For early stopping, the batches are fitted as they are asked for.
+"""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
@@ -22,49 +30,20 @@ from .._validation import (
     group_codes,
     natural_labels,
     numeric_targets,
-    take,
     targets_for,
-    weighted_rows,
 )
-from ..kernels._boosting import Ensemble, Forest, bounds_of, leaves_before, some_trees
+from ..kernels._boosting import Ensemble, Forest
 from ..kernels._runtime import Array, check_finite, lossless_float, thread_count
 from .anatomy import each_tree
-from .stopping import Patience, Sample, best_length, held_out_rows
-from .training import Batch, Play, first_rounds
-from .weights import leaf_weight_sums, mean_weight, scaled_up
-
-SHARED_PARAMETERS = """
-    warm_start : bool, default=False
-        Keep the rounds of the last fit, and add more up to `n_estimators`.
-    n_iter_no_change : int, optional
-        Hold some rows out, stop once so many rounds in a row have not lowered the loss on them,
-        and keep the rounds up to the best.
-    validation_fraction : float, default=0.1
-        The share of the rows to hold out for that, unless `fit` is given `X_val`.
-    tol : float, default=1e-4
-        The least rise of `validation_score_` that counts.
-    n_jobs : int, optional
-        Threads for built-in trees. By default, all that Numba may use.
-    verbose : bool, default=False
-        Show a progress bar.
-"""
-SHARED_ATTRIBUTES = """
-    trees_ : list of scikit-learn trees
-        The built-in trees, of any depth, for ``export_text`` and ``plot_tree``.
-    n_estimators_ : int
-        The rounds that were kept.
-    validation_score_ : ndarray of shape (n_estimators_,)
-        On the held-out rows after each round: minus the log-loss, or for regression the share of
-        a constant's loss that was removed. Empty without such rows.
-    feature_importances_ : ndarray of shape (n_features_in_,)
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only if `X` has column names.
-"""
+from .dataset import Dataset, weighted_dataset
+from .leaf_weights import leaf_weights
+from .rounds import BoostingLoop, RoundFitter, Rounds, first_rounds
+from .stopping import EarlyStopping, best_length, validation_mask
+from .trees import count_trees
 
 
 class Boosting(Estimator):
-    """A sequence of learners, each of which makes up for those before it."""
+    """A sequence of learners, each of which corrects the errors of those before it."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -91,82 +70,32 @@ class Boosting(Estimator):
         "_leaf_weights",
     )
     _derived: ClassVar[tuple[str, ...]] = ("estimators_", "trees_", "n_estimators_", "_ensemble")
-    _outcomes: ClassVar[tuple[str, ...]]  # the attributes that hold a batch's columns
-    _learners: Any  # the columns of a Forest, or a list of estimators
-    _split: list[Any] | None  # the seed and the fraction, if no round has seen the rows they mark
-    _input_dtype: np.dtype[Any]  # the narrowest float that holds the training rows
-    _leaf_weights: Array | None  # each leaf's sum of sample weights, or None without weights
+    # The attributes with a number for each round, in the order of `Rounds.statistics`.
+    _round_attributes: ClassVar[tuple[str, ...]]
     _is_additive: ClassVar[bool] = True  # whether the scores are a sum over the learners
 
-    @abstractmethod
-    def _fit(self, training: Sample, held_out: Sample | None) -> None:
-        """Boost, after any earlier rounds."""
+    _learners: Any  # the fields of a Forest as a dict, or a list of fitted estimators
+    _split: list[Any] | None  # the seed and fraction of the held-out rows, or None if none were
+    _input_dtype: np.dtype[Any]  # the narrowest float that holds the training rows
+    _leaf_weights: Array | None  # each leaf's sum of sample weights, or None without weights
 
     @abstractmethod
-    def _staged_predictions(self, batches: Iterable[Batch], rows: Any) -> Iterator[Array]:
-        """Yield the predictions after each round, and ask for a batch only when it is due."""
+    def _fit(self, training: Dataset, validation: Dataset | None) -> None:
+        """Set up a `RoundFitter` that continues from any earlier rounds, and call `_boost`."""
 
     @abstractmethod
-    def _staged_validation(self, batches: Iterable[Batch], sample: Sample) -> Iterator[float]:
-        """Yield `validation_score_` likewise."""
+    def _staged_predictions(self, batches: Iterable[Rounds], rows: Any) -> Iterator[Array]:
+        """Yield the predictions after each round."""
 
     @abstractmethod
-    def _view(self, tree: Forest) -> Any:
-        """Give a built-in tree as one of scikit-learn's."""
+    def _staged_validation(self, batches: Iterable[Rounds], validation: Dataset) -> Iterator[float]:
+        """Yield the score after each round. Take a batch only when its first round is due."""
 
-    @property
-    def _forest(self) -> Forest | None:
-        self._check_fitted()
-        return Forest(**self._learners) if isinstance(self._learners, dict) else None
+    @abstractmethod
+    def _sklearn_tree(self, tree: Forest) -> Any:
+        """Convert one built-in tree to a scikit-learn tree."""
 
-    def _checked_rows(self, X: Any, *, reset: bool) -> Any:
-        rows = any_rows(self, X, reset=reset, allow_nan=True)
-        check_finite(rows, "X", allow_nan=True)
-        return rows
-
-    def _rows(self, X: Any) -> Any:
-        """Check rows to predict. Infinity is refused later, in passing."""
-        self._check_fitted()
-        return any_rows(self, X, reset=False, allow_nan=True)
-
-    def _sample(self, X: Any, y: Any, sample_weight: Any, groups: Any, is_training: bool) -> Sample:
-        """Check the targets of checked rows, and leave out those that weigh nothing."""
-        y = targets_for(X, y)
-        counts = None if sample_weight is None else checked_weights(sample_weight, len(y))
-        y, factors = self._checked_targets(y, counts, is_training)
-        is_kept = counts
-        if factors is not None:
-            is_kept = factors if counts is None else (factors > 0) & (counts > 0)
-        rows, _ = weighted_rows(is_kept, len(y))
-        sample = Sample(X, y, np.empty(len(y)), group_codes(groups, len(y)), counts).some(rows)
-        weights = np.broadcast_to(1.0, len(sample.y))
-        if sample.counts is not None:
-            weights = scaled_up(sample.counts, 1.0)
-            sample = sample._replace(counts=weights)
-        if factors is not None:
-            products = checked_weights(weights * take(factors, rows), len(weights))
-            weights = scaled_up(products, mean_weight(weights))
-        return sample._replace(weights=weights)
-
-    def _checked_targets(self, y: Array, weights: Any, is_training: bool) -> tuple[Array, Any]:
-        """Give the targets, and each row's class weight if there are any."""
-        return numeric_targets(y), None
-
-    def _seed(self) -> int:
-        """With no `random_state`, a fit is still repeatable."""
-        return int(check_random_state(self.random_state or 0).randint(MAX_SEED))
-
-    def _hold_out(self, sample: Sample) -> tuple[Sample, Sample]:
-        if not self.__sklearn_is_fitted__():
-            self._split = [self._seed(), float(self.validation_fraction)]
-        elif self._split is None:
-            raise ValueError(
-                "A warm start cannot hold out rows that earlier rounds may have trained on. "
-                "Pass X_val and y_val."
-            )
-        strata = encode_labels(sample.y)[1] if is_classifier(self) else np.zeros(len(sample.y), int)
-        is_held = held_out_rows(strata, group_codes(sample.groups, len(strata)), *self._split)
-        return sample.some(np.flatnonzero(~is_held)), sample.some(np.flatnonzero(is_held))
+    # Fitting
 
     @fitting
     def fit(
@@ -180,74 +109,181 @@ class Boosting(Estimator):
         y_val: Any = None,
         sample_weight_val: Any = None,
     ) -> Self:
-        """Boost.
+        """Fit the boosted model.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
-            Zero leaves a row out.
+            How many times each row counts. A weight of zero leaves its row out. Weights that
+            average less than 1 are scaled up to a mean of 1.
         groups : array-like of shape (n_samples,), optional
-            Rows of one group are held out together, or not at all.
+            Wherever rows are held out, the rows of one group are held out together.
         X_val, y_val, sample_weight_val : array-like, optional
-            Rows to watch in place of held-out ones. The rounds up to their best loss are kept.
+            Validation rows, which are scored after each round. No training rows are then held
+            out, and the rounds up to the best score are kept.
 
         Returns
         -------
         self
         """
-        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
+        has_validation = any(part is not None for part in (X_val, y_val, sample_weight_val))
+        if has_validation and (X_val is None or y_val is None):
             raise ValueError("X_val and y_val must be given together.")
-        X = self._checked_rows(X, reset=not self.__sklearn_is_fitted__())
-        training, held_out = self._sample(X, y, sample_weight, groups, True), None
-        if X_val is None and self.n_iter_no_change is not None:
-            training, held_out = self._hold_out(training)
+        is_warm_start = self.__sklearn_is_fitted__()
+
+        X = self._rows_for_fit(X, reset=not is_warm_start)
+        training = self._dataset(X, y, sample_weight, groups, is_training=True)
+        validation = None
+        if has_validation:
+            self._split = None
+            X_val = self._rows_for_fit(X_val, reset=False)
+            validation = self._dataset(X_val, y_val, sample_weight_val, None, is_training=False)
+        elif self.n_iter_no_change is not None:
+            training, validation = self._hold_out(training)
         else:
             self._split = None
-        if X_val is not None:
-            X_val = self._checked_rows(X_val, reset=False)
-            held_out = self._sample(X_val, y_val, sample_weight_val, None, False)
-        earlier_forest = self._forest if self.__sklearn_is_fitted__() else None
-        self._learn_input_dtype(X)
-        self._fit(training, held_out)
-        self._leaf_weights = self._weigh_leaves(training, earlier_forest)
+
+        n_earlier_learners = self._n_learners() if is_warm_start else 0
+        self._fit(training, validation)
+        self._learn_input_dtype(X, is_warm_start)
+        self._learn_leaf_weights(training, n_earlier_learners)
         return self
 
-    def _learn_input_dtype(self, X: Any) -> None:
+    def _rows_for_fit(self, X: Any, *, reset: bool) -> Any:
+        rows = any_rows(self, X, reset=reset, allow_nan=True)
+        check_finite(rows, "X", allow_nan=True)
+        return rows
+
+    def _dataset(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, *, is_training: bool
+    ) -> Dataset:
+        """Check the targets, weights and groups of rows that came from `_rows_for_fit`."""
+        y = targets_for(X, y)
+        if sample_weight is not None:
+            sample_weight = checked_weights(sample_weight, len(y))
+        y, class_weights = self._checked_targets(y, sample_weight, is_training)
+        return weighted_dataset(X, y, sample_weight, class_weights, group_codes(groups, len(y)))
+
+    def _checked_targets(
+        self, y: Array, sample_weight: Array | None, is_training: bool
+    ) -> tuple[Array, Array | None]:
+        """Give the targets, and each row's class weight if there are class weights."""
+        return numeric_targets(y), None
+
+    def _seed(self) -> int:
+        """Draw a seed. A `random_state` of None counts as 0, so that every fit is repeatable."""
+        return int(check_random_state(self.random_state or 0).randint(MAX_SEED))
+
+    def _hold_out(self, dataset: Dataset) -> tuple[Dataset, Dataset]:
+        """Split rows into training and validation rows. A warm start keeps the earlier split."""
+        if not self.__sklearn_is_fitted__():
+            self._split = [self._seed(), float(self.validation_fraction)]
+        elif self._split is None:
+            raise ValueError(
+                "A warm start cannot hold out rows for early stopping, because the earlier rounds "
+                "may have trained on them. Pass X_val and y_val."
+            )
+        seed, fraction = self._split
+        n_rows = len(dataset.y)
+        strata = encode_labels(dataset.y)[1] if is_classifier(self) else np.zeros(n_rows, int)
+        groups = group_codes(dataset.groups, n_rows)  # some groups may have had no weight
+        is_held_out = validation_mask(strata, groups, seed, fraction)
+        training = dataset.subset(np.flatnonzero(~is_held_out))
+        return training, dataset.subset(np.flatnonzero(is_held_out))
+
+    def _boost(self, fit_rounds: RoundFitter, validation: Dataset | None) -> None:
+        """Add rounds until there are `n_estimators` or they stop helping, and keep the best."""
+        earlier = self._fitted_rounds()
+        n_earlier = sum(batch.n_rounds for batch in earlier)
+        if n_earlier > self.n_estimators:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} is less than the {n_earlier} rounds that "
+                "warm_start keeps. Raise n_estimators, or set warm_start=False."
+            )
+
+        stopping = EarlyStopping(self.n_iter_no_change, self.tol, min_rounds=n_earlier)
+        with self._progress_bar(n_earlier) as progress:
+            loop = BoostingLoop(fit_rounds, earlier, int(self.n_estimators), progress)
+            if validation is None:
+                loop.fit_all()
+            else:
+                for score in self._staged_validation(loop.fit_on_demand(stopping), validation):
+                    stopping.record(score)
+                    if stopping.should_stop():
+                        break
+
+        n_kept = best_length(stopping.scores) if stopping.scores else None
+        self.validation_score_ = np.array(stopping.scores[:n_kept])
+        self._store_rounds(first_rounds(loop.batches, n_kept))
+
+    def _progress_bar(self, n_earlier: int) -> Progress:
+        return Progress(
+            desc="Boosting",
+            unit="round",
+            initial=n_earlier,
+            total=self.n_estimators,
+            disable=not self.verbose,
+        )
+
+    def _learn_input_dtype(self, X: Any, is_warm_start: bool) -> None:
         dtype = np.dtype(np.float64)
-        if getattr(self, "estimator", None) is None:
+        if self._forest is not None:  # another estimator's rows may be anything, such as text
             dtype = np.dtype(lossless_float(X.dtype))
-        if self.__sklearn_is_fitted__():
+        if is_warm_start:
             dtype = np.promote_types(dtype, self._input_dtype)
         self._input_dtype = dtype
 
-    def _weigh_leaves(self, training: Sample, earlier_forest: Forest | None) -> Array | None:
-        """Give `_leaf_weights`. The trees that a warm start kept keep their weights."""
+    def _learn_leaf_weights(self, training: Dataset, n_earlier_trees: int) -> None:
         forest = self._forest
         if forest is None or not self._is_additive:
-            return None
-        earlier_weights = None if earlier_forest is None else self._leaf_weights
-        is_weighted = training.counts is not None and (training.counts != 1).any()
-        if earlier_weights is None and not is_weighted:
-            return None
+            self._leaf_weights = None
+            return
+        earlier = self._leaf_weights if n_earlier_trees else None
+        n_threads = thread_count(self.n_jobs)
+        self._leaf_weights = leaf_weights(forest, training, n_earlier_trees, earlier, n_threads)
 
-        weights = forest.n_rows.astype(np.float64)
-        if earlier_weights is not None:
-            weights[: len(earlier_weights)] = earlier_weights[: len(weights)]
-        bounds = bounds_of(forest.feature)
-        n_trees = len(bounds) - 1
-        n_earlier = 0 if earlier_forest is None else len(bounds_of(earlier_forest.feature)) - 1
-        if training.counts is not None and n_earlier < n_trees:
-            new_trees = some_trees(forest, bounds, n_earlier, n_trees)
-            weights[leaves_before(bounds)[n_earlier] :] = leaf_weight_sums(
-                new_trees, training.X, training.counts, thread_count(self.n_jobs)
-            )
-        return weights
+    # The fitted state
+
+    @property
+    def _forest(self) -> Forest | None:
+        """The built-in trees, or None if the model boosts another estimator."""
+        self._check_fitted()
+        return Forest(**self._learners) if isinstance(self._learners, dict) else None
+
+    def _n_learners(self) -> int:
+        forest = self._forest
+        return len(self._learners) if forest is None else count_trees(forest)
+
+    def _fitted_rounds(self) -> list[Rounds]:
+        """Give a list with one batch of all the rounds, or an empty list before the first fit."""
+        if not self.__sklearn_is_fitted__():
+            return []
+        statistics = np.column_stack([getattr(self, name) for name in self._round_attributes])
+        forest = self._forest
+        return [Rounds(self._learners if forest is None else forest, statistics)]
+
+    def _store_rounds(self, rounds: Rounds) -> None:
+        if isinstance(rounds.learners, Forest):
+            self._learners = rounds.learners._asdict()
+        else:
+            self._learners = rounds.learners
+        for name, values in zip(self._round_attributes, rounds.statistics.T, strict=True):
+            setattr(self, name, values.copy())
+        self._rebuild()
+
+    def _set_n_rounds(self, n_rounds: int) -> None:
+        """Set `n_estimators_`, and check that every round has its statistics."""
+        self.n_estimators_ = n_rounds
+        for name in self._round_attributes:
+            values = getattr(self, name)
+            is_complete = values.shape == (n_rounds,) and np.isfinite(values).all()
+            require(is_complete, f"{name} lacks a finite number for some rounds")
 
     @classmethod
     def _upgrade(cls, learned: dict[str, Any]) -> None:
-        if "_learners" in learned:  # before format 4
+        if "_learners" in learned:  # format 4 added these two
             learned.setdefault("_input_dtype", np.dtype(np.float64))
             learned.setdefault("_leaf_weights", None)
 
@@ -266,83 +302,20 @@ class Boosting(Estimator):
             is_valid = np.isfinite(weights) & (weights >= 0)
             require(is_valid.all(), "a leaf's weight is negative or not finite")
 
-    def _played(self) -> list[Batch]:
-        """Give the rounds so far as one batch, if there are any."""
-        if not self.__sklearn_is_fitted__():
-            return []
-        outcomes = np.column_stack([getattr(self, name) for name in self._outcomes])
-        return [Batch(self._forest or self._learners, outcomes)]
+    # Using the model
 
-    def _boost(self, play: Play, held_out: Sample | None) -> None:
-        """Play rounds after any earlier ones, until there are enough or they no longer help."""
-        batches, patience = self._played(), Patience(self.n_iter_no_change, self.tol)
-        n_earlier = sum(len(batch.outcomes) for batch in batches)
-        if n_earlier > self.n_estimators:
-            raise ValueError(
-                f"n_estimators={self.n_estimators} is less than the {n_earlier} rounds that "
-                "warm_start keeps."
-            )
-
-        def each_batch(bar: Progress) -> Iterator[Batch]:
-            yield from batches.copy()
-            n_played = n_due = n_earlier
-            while n_played == n_due < self.n_estimators:
-                # Batches grow, since staged medians start afresh with each.
-                ahead = patience.left if held_out is None else min(patience.left, 16)
-                n_due = min(int(self.n_estimators), n_played + max(ahead, n_played // 4))
-                played = []
-                for batch in play(n_due - n_played):
-                    played.append(batch)
-                    n_played += len(batch.outcomes)
-                    bar.update(len(batch.outcomes))
-                if played:
-                    batches.append(first_rounds(played))
-                    yield batches[-1]
-
-        options = {"desc": "Boosting", "unit": "round", "disable": not self.verbose}
-        with Progress(total=self.n_estimators, initial=n_earlier, **options) as bar:
-            if held_out is None:
-                list(each_batch(bar))
-            else:
-                for score in self._staged_validation(each_batch(bar), held_out):
-                    patience.note(score)
-                    if patience.left <= 0 and len(patience.scores) >= n_earlier:
-                        break
-        n_kept = best_length(patience.scores) if patience.scores else None
-        self.validation_score_ = np.array(patience.scores[:n_kept])
-        self._keep(first_rounds(batches, n_kept))
-
-    def _keep(self, rounds: Batch) -> None:
-        learners, outcomes = rounds
-        self._learners = learners._asdict() if isinstance(learners, Forest) else learners
-        self.__dict__.update(zip(self._outcomes, outcomes.T.copy(), strict=True))
-        self._rebuild()
-
-    def _check_outcomes(self, n_learners: int) -> None:
-        self.n_estimators_ = n_learners
-        for values in (getattr(self, name) for name in self._outcomes):
-            is_whole = values.shape == (n_learners,)
-            require(is_whole and np.isfinite(values).all(), "it lacks some rounds' figures")
-
-    def _n_learners(self) -> int:
-        forest = self._forest
-        return len(self._learners) if forest is None else len(bounds_of(forest.feature)) - 1
-
-    @cached_property
-    def trees_(self) -> list[Any]:
-        """The built-in trees as scikit-learn's, which are made when they are first asked for."""
-        if (forest := self._forest) is None:
-            raise AttributeError("trees_ holds built-in trees only: see estimators_.")
-        with np.errstate(all="ignore"):
-            return [self._view(tree) for tree in each_tree(forest)]
+    def _rows_for_predict(self, X: Any) -> Any:
+        """Check the rows. The kernels refuse infinity as they read them, which saves a pass."""
+        self._check_fitted()
+        return any_rows(self, X, reset=False, allow_nan=True)
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
-        """Yield `predict` after each round."""
-        rows = self._rows(X)
-        yield from self._staged_predictions(self._played(), rows)
+        """Yield the result of `predict` after each round."""
+        rows = self._rows_for_predict(X)
+        yield from self._staged_predictions(self._fitted_rounds(), rows)
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
-        """Yield `score` after each round.
+        """Yield the result of `score` after each round.
 
         Parameters
         ----------
@@ -353,23 +326,50 @@ class Boosting(Estimator):
         Yields
         ------
         float
+            The accuracy of a classifier, or the R² of a regressor.
         """
-        metric, y = accuracy_score if is_classifier(self) else r2_score, natural_labels(y)
+        metric = accuracy_score if is_classifier(self) else r2_score
+        y = natural_labels(y)
         for predictions in self.staged_predict(X):
             yield metric(y, natural_labels(predictions), sample_weight=sample_weight)
 
+    @cached_property
+    def trees_(self) -> list[Any]:
+        """The built-in trees as scikit-learn trees, which are made on first use."""
+        forest = self._forest
+        if forest is None:
+            raise AttributeError(
+                "trees_ holds built-in trees only, and this model boosts another estimator. "
+                "Use estimators_."
+            )
+        with np.errstate(all="ignore"):
+            return [self._sklearn_tree(tree) for tree in each_tree(forest)]
+
     def _sums(self) -> "Sums":
-        if (forest := self._forest) is None:
-            raise TypeError("This model boosts its own estimator, not the built-in trees.")
+        forest = self._forest
+        if forest is None:
+            raise TypeError(
+                "This model boosts its own estimator, and only the built-in trees can be exported. "
+                "Fit it with estimator=None."
+            )
         if not self._is_additive:
-            raise TypeError("A weighted median is no sum of trees. Use GradientBoostingRegressor.")
-        each = np.eye(self._ensemble.n_outputs)
-        spread = self._by_class(each, 0.0) if is_classifier(self) else each
-        baseline = getattr(self, "baseline_", np.zeros(len(each)))
-        is_taught = np.abs(spread).max(axis=0) > 0
+            raise TypeError(
+                "AdaBoostRegressor predicts a weighted median, and only a sum of trees can be "
+                "exported. Use GradientBoostingRegressor."
+            )
+        n_scores = self._ensemble.n_outputs
+        to_classes = np.eye(n_scores)
+        if is_classifier(self):
+            to_classes = self._scores_of_all_classes(to_classes, untrained=0.0)
         weights = forest.n_rows if self._leaf_weights is None else self._leaf_weights
-        weights = weights.astype(np.float64)
-        return Sums(self._ensemble, baseline, spread, is_taught, self._input_dtype, weights)
+        return Sums(
+            ensemble=self._ensemble,
+            baseline=getattr(self, "baseline_", np.zeros(n_scores)),
+            spread=to_classes,
+            is_taught=np.abs(to_classes).max(axis=0) > 0,
+            input_dtype=self._input_dtype,
+            leaf_weights=weights.astype(np.float64),
+        )
 
     def __sklearn_tags__(self) -> Any:
         return adopt_input_tags(super().__sklearn_tags__(), getattr(self, "estimator", None))
@@ -378,7 +378,7 @@ class Boosting(Estimator):
         return self.n_estimators_
 
     def __bool__(self) -> bool:
-        return True  # or an unfitted model would fail on its length
+        return True  # Python would otherwise ask for the length, which an unfitted model lacks
 
     def __getitem__(self, index: int) -> Any:
         return self.estimators_[index]
@@ -388,19 +388,22 @@ class Boosting(Estimator):
 
 
 class Sums(NamedTuple):
-    """A model's scores, as a baseline plus the votes of its trees."""
+    """What an export needs of a model whose scores are a baseline plus the sum of its trees."""
 
     ensemble: Ensemble
-    baseline: Array
-    spread: Array  # (n_scores, n_classes) turns them into a score for each class
-    is_taught: Array
+    baseline: Array  # (n_scores,)
+    spread: Array  # (n_scores, n_classes) the matrix that turns scores into one for each class
+    is_taught: Array  # (n_classes,) whether the class had any weight in training
     input_dtype: np.dtype[Any]  # float32 if that holds every training value, or else float64
     leaf_weights: Array  # (n_leaves,) sums of sample weights, or without weights counts of rows
 
 
 def sums_of(model: Any) -> Sums:
-    """Describe a model that adds up built-in trees, or say why it does not."""
-    if not isinstance(model, Boosting):
-        advice = " Pass its last step, with transformed rows." * hasattr(model, "steps")
-        raise TypeError(f"A {type(model).__name__} is no sum of trees.{advice}")
-    return model._sums()
+    """Describe a model that adds up built-in trees, or raise an error that says why it does not."""
+    if isinstance(model, Boosting):
+        return model._sums()
+    name = type(model).__name__
+    message = f"Only a boosted model can be exported, but got a {name}, which is no sum of trees."
+    if hasattr(model, "steps"):
+        message += " Pass its last step, and the transformed rows."
+    raise TypeError(message)

@@ -1,96 +1,94 @@
-"""AdaBoost for classification."""
+"""AdaBoost for classification: the discrete algorithm (SAMME) and the real one (AdaBoost.MH)."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import clone, is_regressor
+from sklearn.base import is_regressor
 
 from .._base import documented, require
 from .._sklearn import StrOptions
 from .._validation import label_codes, targets_for
-from ..kernels._boosting import Forest, as_stumps, bounds_of, initial_weights, presort, resume
+from ..kernels._boosting import Forest, as_stumps, initial_weights, presort, resume
 from ..kernels._runtime import Array, thread_count
 from .adaboost import AdaBoost
-from .anatomy import of_classes, of_votes
-from .base import SHARED_ATTRIBUTES, SHARED_PARAMETERS
-from .importances import by_gains, by_votes
+from .anatomy import discrete_nodes, real_nodes
+from .calibration import CalibrationMixin
+from .dataset import Dataset
+from .docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
+from .importances import importances_by_gain, importances_by_vote
+from .rounds import RoundFitter, Rounds, one_at_a_time
 from .scores import ScoredClassifier
-from .stopping import Sample
-from .temperature import Scored, best_temperature, effective_rows, folds, log_loss, row_hashes
-from .training import (
-    Batch,
-    Play,
-    learner_rounds,
-    one_by_one,
-    settled_algorithm,
-    tree_booster,
-    tree_rounds,
-)
+from .temperature import best_temperature, log_loss
+from .training import estimator_rounds, settled_algorithm, tree_booster, tree_rounds
 from .trees import (
     checked_forest,
     class_scores,
+    count_leaf_sums,
     ensemble_of,
     from_version_1,
-    min_leaf_rows,
-    swings_of,
-    tally_width,
+    has_vote_per_class,
+    leaves_per_tree,
+    max_margin_changes,
 )
-from .views import view_of
+from .views import as_class_tree, as_value_tree
 
-_ROWS_PER_SPLIT = 20  # with fewer, the training rows say nothing about new ones
-_ROWS_CHECKED = 1000
-_MIN_HELD_OUT = 500  # rows from early stopping, that also serve for the temperature
+_SKLEARN_ALGORITHMS = {"SAMME": "discrete", "SAMME.R": "real"}
 
 
 @documented(parameters=SHARED_PARAMETERS, attributes=SHARED_ATTRIBUTES)
-class AdaBoostClassifier(ScoredClassifier, AdaBoost):
-    """AdaBoost on exactly searched stumps or trees, or on any classifier.
+class AdaBoostClassifier(CalibrationMixin, AdaBoost):
+    """AdaBoost on stumps or trees with exactly searched splits, or on any classifier.
 
     Parameters
     ----------
     estimator : classifier, optional
-        By default, built-in trees, which take sparse input, and NaN as a missing value. A learner
-        that takes no `sample_weight` is boosted by weighted resampling.
+        The learner to boost. By default it is a built-in tree, which takes sparse input, and NaN
+        as a missing value. A learner that takes no `sample_weight` gets a weighted resample.
     n_estimators : int, default=50
-        The most rounds. A learner that is perfect, or no better than chance, ends the fit.
+        The largest number of rounds. A learner that is perfect, or no better than chance, ends the
+        fit early.
     learning_rate : float, default=1.0
+        Multiplies each learner's vote.
     algorithm : {"auto", "discrete", "real"}, default="auto"
         "discrete" is the textbook algorithm, and SAMME for more than two classes. "real" uses
-        confidence-rated trees, as AdaBoost.MH for more than two classes. "auto" is "real" for
-        more than two classes and built-in trees that are shallow for so many, with under 16
-        leaves for each. It is "discrete" otherwise, and whenever `criterion` is set.
+        confidence-rated trees, and AdaBoost.MH for more than two classes. "auto" chooses "real"
+        for more than two classes if the built-in trees can have fewer than 16 leaves for each
+        class and `criterion` is not set. Otherwise it chooses "discrete".
     criterion : {"auto", "error", "gini"}, default="auto"
-        What the discrete algorithm's splits minimise. "auto" is "error" for stumps, and "gini",
-        which scikit-learn always uses, for deeper trees.
+        What the splits of the discrete algorithm minimise. "auto" is "error" for stumps, and "gini"
+        for deeper trees. scikit-learn always uses "gini".
     class_weight : dict or "balanced", optional
-        Multiplies `sample_weight`. "balanced" gives every class the same total.
+        Multiplies `sample_weight`. "balanced" gives every class the same total weight.
     max_depth : int or None, default=1
-        Of the built-in trees. None sets no limit.
+        The greatest depth of a built-in tree. None sets no limit.
     min_samples_leaf : int or float, default=1
         The fewest rows in a leaf of a built-in tree, as a count or as a fraction of the rows.
     calibrate : "auto" or False, default="auto"
-        Learn `temperature_` on rows that a model has not seen, unless the scores need none. That
-        takes up to one more fit's time from 10,000 rows up, and a few below.
+        Learn `temperature_` on held-out rows, unless the scores need none. From 10,000 rows up that
+        takes up to one more fit, and on fewer rows up to four.
     {parameters}
     random_state : int or RandomState, optional
-        Seeds `estimator`, its resampling and the held-out rows. Built-in trees use no randomness.
+        Seeds `estimator`, its resamples and the held-out rows. Built-in trees use no randomness.
 
     Attributes
     ----------
     estimators_ : list
-        At depth 1, a `Stump` for each round; deeper, `trees_`; or fitted clones of `estimator`.
+        A `Stump` for each round at depth 1, `trees_` at a greater depth, or the fitted clones of
+        `estimator`.
     estimator_ : classifier or None
     algorithm_ : {"discrete", "real"}
+        The algorithm that ran.
     estimator_weights_ : ndarray of shape (n_estimators_,)
-        On scikit-learn's scale: 2 alpha for two classes. For "real", the learning rate.
+        Each learner's vote, on scikit-learn's scale, which is 2 alpha for two classes. For "real"
+        it is the learning rate.
     estimator_errors_ : ndarray of shape (n_estimators_,)
-        Each round's weighted error; for "real", that of the votes' signs.
+        Each learner's weighted error. For "real" it is the error of the signs of its votes.
     normalizers_ : ndarray of shape (n_estimators_,)
-        Each round's Z. For two classes, their running product bounds the training error.
+        Each round's Z, by which the updated weights are divided. For two classes, their running
+        product is an upper bound on the training error.
     temperature_ : float
         Divides the scores in `predict_proba`.
     classes_ : ndarray of shape (n_classes_,)
@@ -111,13 +109,18 @@ class AdaBoostClassifier(ScoredClassifier, AdaBoost):
         "criterion": [StrOptions({"auto", "error", "gini"})],
         "calibrate": [StrOptions({"auto"}), "boolean"],
     }
-    _outcomes = "estimator_weights_", "estimator_errors_", "normalizers_"
+    _round_attributes = "estimator_weights_", "estimator_errors_", "normalizers_"
     _learned = (
         *AdaBoost._learned,
-        *_outcomes,
-        *("classes_", "_taught", "algorithm_", "estimator_", "temperature_"),
+        *_round_attributes,
+        "classes_",
+        "_trained_classes",
+        "algorithm_",
+        "estimator_",
+        "temperature_",
     )
     _derived = (*AdaBoost._derived, "n_classes_")
+    algorithm_: str
 
     def __init__(
         self,
@@ -139,197 +142,170 @@ class AdaBoostClassifier(ScoredClassifier, AdaBoost):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.estimator, self.algorithm, self.criterion = estimator, algorithm, criterion
-        self.n_estimators, self.learning_rate = n_estimators, learning_rate
-        self.max_depth, self.min_samples_leaf = max_depth, min_samples_leaf
-        self.class_weight, self.warm_start = class_weight, warm_start
-        self.n_iter_no_change, self.tol = n_iter_no_change, tol
-        self.validation_fraction, self.calibrate = validation_fraction, calibrate
-        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.algorithm = algorithm
+        self.criterion = criterion
+        self.class_weight = class_weight
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.calibrate = calibrate
+        self.warm_start = warm_start
+        self.n_iter_no_change = n_iter_no_change
+        self.validation_fraction = validation_fraction
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def _validate_params(self) -> None:
-        if isinstance(self.algorithm, str) and self.algorithm in ("SAMME", "SAMME.R"):
-            ours = "discrete" if self.algorithm == "SAMME" else "real"
-            raise ValueError(f'For algorithm="{self.algorithm}", use algorithm="{ours}".')
+        if isinstance(self.algorithm, str) and self.algorithm in _SKLEARN_ALGORITHMS:
+            our_name = _SKLEARN_ALGORITHMS[self.algorithm]
+            raise ValueError(f'For algorithm="{self.algorithm}", use algorithm="{our_name}".')
         super()._validate_params()
         if self.estimator is not None and self.algorithm == "real":
             raise ValueError('algorithm="real" needs the built-in trees: leave estimator=None.')
         if hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self.estimator):
             raise ValueError("estimator is a regressor: boost it with AdaBoostRegressor.")
 
-    def _rounds(self, training: Sample) -> Play:
-        """Settle the algorithm, and give the weights that the next round meets."""
-        (X, y, weights), codes = training[:3], label_codes(self._labels, training.y)
-        scores, votes = None, np.empty(0)
-        if not self.__sklearn_is_fitted__():
-            self.algorithm_: str = settled_algorithm(self, len(self._taught))
-        elif self.algorithm not in ("auto", self.algorithm_):
-            raise ValueError(f'A warm start must go on with algorithm="{self.algorithm_}".')
+    @property
+    def _is_real(self) -> bool:
+        return self.algorithm_ == "real"
+
+    # Fitting
+
+    def _fit(self, training: Dataset, validation: Dataset | None) -> None:
+        self.estimator_ = self.estimator
+        self.temperature_ = 1.0
+        if self.__sklearn_is_fitted__():
+            fit_rounds = self._warm_round_fitter(training)
         else:
-            self._rebuild()
-            scores, votes = self._scores(X, np.asarray), self.estimator_weights_
-            if self.estimator_errors_[-1] == 0 and (self._to_labels(scores) == y).all():
-                return one_by_one(iter(()))
+            self.algorithm_ = settled_algorithm(self, self._n_trained_classes)
+            fit_rounds = self._round_fitter(training, None, np.empty(0))
+        self._boost(fit_rounds, validation)
+        if self.calibrate and self._n_trained_classes > 1:
+            self.temperature_ = self._learn_temperature(training, validation)
+
+    def _warm_round_fitter(self, training: Dataset) -> RoundFitter:
+        if self.algorithm not in ("auto", self.algorithm_):
+            raise ValueError(
+                f'A warm start must go on with algorithm="{self.algorithm_}", but got '
+                f'"{self.algorithm}". Set warm_start=False to change the algorithm.'
+            )
+        self._rebuild()
+        scores = self._raw_scores(training.X)
+        ended_perfect = self.estimator_errors_[-1] == 0
+        if ended_perfect and (self._to_labels(scores) == training.y).all():
+            return one_at_a_time(iter([]))  # nothing is left to learn
+        return self._round_fitter(training, scores, self.estimator_weights_)
+
+    def _round_fitter(
+        self, training: Dataset, earlier_scores: Array | None, earlier_votes: Array
+    ) -> RoundFitter:
+        """Set up the next rounds. The rows' weights follow from the earlier rounds' scores."""
+        labels = self._trained_labels
+        codes = label_codes(labels, training.y)
         if self.estimator is not None:
-            weights = initial_weights(weights)
-            if scores is not None:
-                resume(weights, codes, scores)
-            return one_by_one(learner_rounds(self, training, self._labels, weights[:, 0], votes))
-        n_threads, real = thread_count(self.n_jobs), self.algorithm_ == "real"
-        booster = tree_booster(
-            self, presort(X, len(self._taught), n_threads), codes, weights, real, n_threads
-        )
-        if scores is not None:
-            booster.resume(scores, votes.sum())
-        return tree_rounds(self, booster, len(votes))
+            weights = initial_weights(training.weights)
+            if earlier_scores is not None:
+                resume(weights, codes, earlier_scores)
+            rounds = estimator_rounds(self, training, labels, weights[:, 0], earlier_votes)
+            return one_at_a_time(rounds)
 
-    def _fit(self, training: Sample, held_out: Sample | None) -> None:
-        self.estimator_, self.temperature_ = self.estimator, 1.0
-        self._boost(self._rounds(training), held_out)
-        if self.calibrate and len(self._taught) > 1:
-            self.temperature_ = self._temperature(training, held_out)
+        n_threads = thread_count(self.n_jobs)
+        sorted_rows = presort(training.X, len(labels), n_threads)
+        booster = tree_booster(self, sorted_rows, codes, training.weights, self._is_real, n_threads)
+        if earlier_scores is not None:
+            booster.resume(earlier_scores, earlier_votes.sum())
+        return tree_rounds(self, booster, len(earlier_votes))
 
-    def _on(self, sample: Sample) -> Scored:
-        return self._scored(sample, self._scores(sample.X, np.asarray))
-
-    def _is_calibrated(self, training: Sample) -> bool:
-        """Say whether the model is too small to overfit, and its training rows ask for T = 1."""
-        if (forest := self._forest) is not None:
-            n_splits = len(forest.feature) // 2
-        else:
-            n_splits = np.sum([getattr(each, "get_n_leaves", lambda: np.inf)() for each in self])
-        n_rows, size = effective_rows(training.weights), len(training.y)
-        if _ROWS_PER_SPLIT * n_splits > n_rows:
-            return False
-        some = np.random.default_rng(0).choice(size, min(size, _ROWS_CHECKED), replace=False)
-        scored = self._on(training.some(some))
-        second, first = np.sort(scored.scores)[:, -2:].T
-        is_modest = (
-            np.median(first - second) <= np.log(n_rows) * 2 / 3
-        )  # odds that so many rows can show
-        return is_modest and log_loss(scored, 1) <= 1.05 * best_temperature(scored)[1] + 0.01
-
-    def _fit_rounds_only(self, training: Sample, weights: Array) -> None:
-        """Fit a new model that will only predict, and so needs no weights of its leaves."""
-        X = self._checked_rows(training.X, reset=True)
-        self._fit(self._sample(X, training.y, weights, None, True), None)
-
-    def _unseen(self, training: Sample, is_held: Array) -> Scored:
-        """Score some rows by a like model of the others, on the scale of this one's votes."""
-        is_perfect = self.estimator_errors_[-1] == 0
-        is_alone = is_perfect and self.algorithm_ == "discrete"  # it outvotes all before it
-        twin = clone(self).set_params(n_estimators=1 if is_alone else len(self), verbose=False)
-        twin.set_params(algorithm=self.algorithm_, calibrate=False, class_weight=None)
-        twin.set_params(n_iter_no_change=None, warm_start=False, random_state=self._seed())
-        twin._fit_rounds_only(training, weights := training.weights * ~is_held)
-        if twin.estimator_errors_[-1] == 0 and not is_perfect and self.estimator is None:
-            min_leaf = min_leaf_rows(self.min_samples_leaf, int(np.count_nonzero(weights)))
-            twin = clone(twin).set_params(min_samples_leaf=min_leaf + 1)
-            twin._fit_rounds_only(training, weights)
-        scores, codes, weights = twin._on(training.some(np.flatnonzero(is_held)))
-        scale = self._swings().sum() / (twin._swings().sum() or 1)
-        lacking = (0, 0), (0, len(self._taught) - scores.shape[1])
-        return Scored(np.pad(scale * scores, lacking, "minimum"), codes, weights)
-
-    def _temperature(self, training: Sample, held_out: Sample | None) -> float:
-        if held_out is not None and len((scored := self._on(held_out)).codes) >= _MIN_HELD_OUT:
-            return best_temperature(scored)[0]
-        if self._is_calibrated(training):
-            return 1.0
-        keys, scores = training.groups, []
-        if keys is None:  # a row and its copies stay together, as they would under a weight
-            keys = row_hashes(training.X) if self.estimator is None else np.arange(len(training.y))
-        for is_held in folds(keys, training.weights):
-            with suppress(ValueError):  # too few rows for a learner
-                scores.append(self._unseen(training, is_held))
-        if not any(len(each.codes) for each in scores):
-            return 1.0
-        return best_temperature(Scored(*map(np.concatenate, zip(*scores, strict=True))))[0]
-
-    def _staged_validation(self, batches: Iterable[Batch], sample: Sample) -> Iterator[float]:
-        """Scores grow without bound, so the loss is taken at the best temperature from 1 up."""
+    def _staged_validation(self, batches: Iterable[Rounds], validation: Dataset) -> Iterator[float]:
+        # Scores grow without bound, so each loss is taken at its best temperature from 1 up.
         temperature = 1.0
-        for scores in self._staged_scores(batches, sample.X):
-            scored = self._scored(sample, scores)
-            if len(self._taught) == 1 or not len(scored.codes):
+        for scores in self._staged_scores(batches, validation.X):
+            labeled = self._labeled_scores(validation, scores)
+            if self._n_trained_classes == 1 or len(labeled.codes) == 0:
                 yield 0.0
-                continue
-            temperature, loss = best_temperature(scored, temperature)
-            yield -(loss if temperature > 1 else log_loss(scored, 1))
+            else:
+                temperature = best_temperature(labeled, start=temperature)
+                yield -log_loss(labeled, max(temperature, 1.0))
+
+    # The fitted state
 
     @classmethod
     def _upgrade(cls, learned: dict[str, Any]) -> None:
-        if "_learners" in learned and "_taught" not in learned:
+        knows_trained_classes = "_taught" in learned or "_trained_classes" in learned
+        if "_learners" in learned and not knows_trained_classes:
+            # Old formats had no temperature, and no untrained classes.
             n_classes = len(learned["classes_"])
-            learned.update(_taught=np.arange(n_classes), temperature_=1.0)
-            if isinstance(stumps := learned["_learners"], dict) and "sides" in stumps:
-                real = learned["algorithm_"] == "real"
-                learned["_learners"] = from_version_1(stumps, n_classes, real)
+            learned["_trained_classes"] = np.arange(n_classes)
+            learned["temperature_"] = 1.0
+            learners = learned["_learners"]
+            if isinstance(learners, dict) and "sides" in learners:
+                is_real = learned["algorithm_"] == "real"
+                learned["_learners"] = from_version_1(learners, n_classes, is_real)
         super()._upgrade(learned)
 
     def _rebuild(self) -> None:
-        n_classes, real = self._check_classes(), self.algorithm_ == "real"
-        require(real or self.algorithm_ == "discrete", "its algorithm is unknown")
+        self._check_classes()
+        require(self.algorithm_ in ("discrete", "real"), "its algorithm is unknown")
         require(0 < self.temperature_ < np.inf, "its temperature is not positive")
         if isinstance(self._learners, list):
             self._check_votes()
             return
-        n_outputs = n_classes if real and n_classes > 2 else 1
-        forest = checked_forest(
-            self._learners, self.n_features_in_, n_outputs, tally_width(n_classes, real)
-        )
-        require(real or np.isin(forest.output, range(n_classes)).all(), "a leaf's class is unknown")
+        n_classes = self._n_trained_classes
+        n_outputs = n_classes if has_vote_per_class(n_classes, self._is_real) else 1
+        n_leaf_sums = count_leaf_sums(n_classes, self._is_real)
+        forest = checked_forest(self._learners, self.n_features_in_, n_outputs, n_leaf_sums)
+        if not self._is_real:
+            require(np.isin(forest.output, range(n_classes)).all(), "a leaf's class is unknown")
         self._check_votes()
-        self._ensemble = ensemble_of(forest, self.estimator_weights_, n_classes, real)
+        self._ensemble = ensemble_of(forest, self.estimator_weights_, n_classes, self._is_real)
 
-    @cached_property
-    def estimators_(self) -> list[Any]:
-        """The learners, in order."""
-        if (forest := self._forest) is None:
-            return self._learners
-        if self.max_depth != 1 or np.diff(bounds_of(forest.feature)).max() > 3:
-            return self.trees_
-        return as_stumps(forest, None if self.algorithm_ == "real" else self._labels)
+    # Scoring
 
-    def _view(self, tree: Forest) -> Any:
-        if self.algorithm_ == "real":
-            return view_of(tree, of_votes(tree), self, None, criterion="Z")
-        return view_of(tree, of_classes(tree), self, self._labels)
-
-    def _staged_scores(self, batches: Iterable[Batch], rows: Any) -> Iterator[Array]:
+    def _staged_scores(self, batches: Iterable[Rounds], rows: Any) -> Iterator[Array]:
         scores: Any = 0.0
-        n_classes, n_threads = len(self._taught), thread_count(self.n_jobs)
-        for learners, outcomes in batches:
-            if isinstance(learners, Forest):
-                ensemble = ensemble_of(
-                    learners, outcomes[:, 0], n_classes, self.algorithm_ == "real"
-                )
-                each = (
-                    ensemble.votes_of(rows, slice(t, t + 1), n_threads)
-                    for t in range(len(ensemble))
-                )
-            else:
-                guesses = (label_codes(self._labels, learner.predict(rows)) for learner in learners)
-                each = (
-                    weight * class_scores(codes, n_classes)
-                    for weight, codes in zip(outcomes[:, 0], guesses, strict=True)
-                )
-            for votes in each:
-                scores = scores + votes
+        for batch in batches:
+            for round_scores in self._scores_of_each_round(batch, rows):
+                scores = scores + round_scores  # a new array, since the caller may keep the last
                 yield scores
 
-    def _stream(self, rows: Any) -> Iterator[tuple[slice, Array]]:
-        if self._forest is not None:
-            return super()._stream(rows)
-        return iter([(slice(None), deque(self._staged_scores(self._played(), rows), maxlen=1)[0])])
+    def _scores_of_each_round(self, batch: Rounds, rows: Any) -> Iterator[Array]:
+        n_classes = self._n_trained_classes
+        if isinstance(batch.learners, Forest):
+            n_threads = thread_count(self.n_jobs)
+            ensemble = ensemble_of(batch.learners, batch.votes, n_classes, self._is_real)
+            for tree in range(batch.n_rounds):
+                yield ensemble.votes_of(rows, slice(tree, tree + 1), n_threads)
+        else:
+            for estimator, vote in zip(batch.learners, batch.votes, strict=True):
+                codes = label_codes(self._trained_labels, estimator.predict(rows))
+                yield vote * class_scores(codes, n_classes)
 
-    def _swings(self) -> Array:
-        weights, real = self.estimator_weights_, self.algorithm_ == "real"
+    def _scores_by_chunk(self, rows: Any) -> Iterator[tuple[slice, Array]]:
+        if self._forest is not None:
+            return super()._scores_by_chunk(rows)
+        stages = self._staged_scores(self._fitted_rounds(), rows)
+        last_stage = deque(stages, maxlen=1).pop()
+        return iter([(slice(None), last_stage)])
+
+    # Inspecting the model
+
+    def _max_margin_changes(self) -> Array:
+        """Give the most that each learner can change the difference of two classes' scores."""
+        votes = self.estimator_weights_
         forest = self._forest
-        return weights if forest is None else swings_of(forest, weights, len(self._taught), real)
+        if forest is None:
+            return votes
+        return max_margin_changes(forest, votes, self._n_trained_classes, self._is_real)
+
+    def _max_margin(self) -> float:
+        return self._max_margin_changes().sum()
 
     def margins(self, X: Any, y: Any) -> Array:
-        """Give the true class's score less the best other's, over the most that it could be.
+        """Give each row's margin: its true class's score less the best other class's score.
 
         Parameters
         ----------
@@ -339,29 +315,49 @@ class AdaBoostClassifier(ScoredClassifier, AdaBoost):
         Returns
         -------
         ndarray of shape (n_samples,)
-            From -1 to 1, and negative where the model is wrong.
+            The margins, divided by the largest that the votes allow. They range from -1 to 1, and
+            are negative where the model is wrong.
         """
         scores = self.decision_function(X)
         codes = label_codes(self.classes_, targets_for(scores, y))
         if self.n_classes_ == 1:
             return np.ones(len(codes))
         if self.n_classes_ == 2:
-            leads = scores * (2 * codes - 1)
+            margins = np.where(codes == 1, scores, -scores)
         else:
             rows = np.arange(len(codes))
-            own = scores[rows, codes]
+            true_scores = scores[rows, codes]
             scores[rows, codes] = -np.inf
-            leads = own - scores.max(axis=1)
-        return np.clip(leads / (self._swings().sum() or 1), -1, 1)
+            margins = true_scores - scores.max(axis=1)
+        return np.clip(margins / (self._max_margin() or 1), -1, 1)
+
+    @cached_property
+    def estimators_(self) -> list[Any]:
+        """The fitted learners, in order."""
+        forest = self._forest
+        if forest is None:
+            return self._learners
+        # A warm start, or `set_params`, may have changed max_depth since some trees were grown.
+        if self.max_depth != 1 or leaves_per_tree(forest).max() > 2:
+            return self.trees_
+        return as_stumps(forest, None if self._is_real else self._trained_labels)
+
+    def _sklearn_tree(self, tree: Forest) -> Any:
+        if self._is_real:
+            return as_value_tree(tree, real_nodes(tree), self, criterion="Z")
+        return as_class_tree(tree, discrete_nodes(tree), self, self._trained_labels)
 
     @property
     def feature_importances_(self) -> Array:
         """Each feature's share of the votes, or for "real" of the loss that its splits removed."""
-        if (forest := self._forest) is None:
-            return self._learner_importances()
-        if self.algorithm_ == "real" and forest.tally.any():
-            with np.errstate(under="ignore"):  # the loss that was left before each round
-                losses = np.cumprod([1, *self.normalizers_.clip(max=1)])
-            return by_gains(forest, of_votes, losses, self.n_features_in_)
-        describe = of_votes if self.algorithm_ == "real" else of_classes
-        return by_votes(forest, describe, self._swings(), self.n_features_in_)
+        forest = self._forest
+        if forest is None:
+            return self._estimator_importances()
+        has_leaf_sums = forest.tally.any()  # format 1 stored none
+        if self._is_real and has_leaf_sums:
+            with np.errstate(under="ignore"):
+                losses_before = np.cumprod([1, *self.normalizers_[:-1].clip(max=1)])
+            return importances_by_gain(forest, real_nodes, losses_before, self.n_features_in_)
+        describe = real_nodes if self._is_real else discrete_nodes
+        votes = self._max_margin_changes()
+        return importances_by_vote(forest, describe, votes, self.n_features_in_)

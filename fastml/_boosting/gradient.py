@@ -24,15 +24,16 @@ from ..kernels._boosting import (
     presort,
 )
 from ..kernels._runtime import Array, thread_count
-from .anatomy import of_means
-from .base import SHARED_ATTRIBUTES, SHARED_PARAMETERS, Boosting
-from .importances import by_gains
+from .anatomy import regression_nodes
+from .base import Boosting
+from .dataset import Dataset
+from .docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
+from .importances import importances_by_gain
+from .rounds import Rounds
 from .scores import ScoredClassifier
-from .stopping import Sample
 from .temperature import log_loss
-from .training import Batch
 from .trees import checked_forest, min_leaf_rows
-from .views import view_of
+from .views import as_value_tree
 
 _ROWS_PER_LEAF = 20
 _PARAMETERS = f"""
@@ -81,16 +82,16 @@ class GradientBoosting(Boosting):
             None,
         ],
     }
-    _outcomes = ("train_score_",)
+    _round_attributes = ("train_score_",)
     _learned = (*Boosting._learned, "baseline_", "train_score_")
     baseline_: Array
 
     @abstractmethod
-    def _best_constant(self, sample: Sample) -> Array:
+    def _best_constant(self, sample: Dataset) -> Array:
         """Give `baseline_`."""
 
     @abstractmethod
-    def _problem(self, sample: Sample) -> tuple[str, Array, float, tuple[float, float]]:
+    def _problem(self, sample: Dataset) -> tuple[str, Array, float, tuple[float, float]]:
         """Give the booster's loss, its targets, their unit, and a quantile's settings."""
 
     @abstractmethod
@@ -107,7 +108,7 @@ class GradientBoosting(Boosting):
             return int(wanted)
         return max(int(wanted * n_features), 1)
 
-    def _fit(self, training: Sample, held_out: Sample | None) -> None:
+    def _fit(self, training: Dataset, validation: Dataset | None) -> None:
         n_threads, heaviest = thread_count(self.n_jobs), float(training.weights.max())
         if not self.__sklearn_is_fitted__():
             self.baseline_ = self._best_constant(training)
@@ -124,18 +125,21 @@ class GradientBoosting(Boosting):
             Limits(self.max_depth, min_leaf_rows(min_leaf, len(y)), self._n_drawn()),
             n_threads,
         )
-        for forest, _ in self._played():  # tree by tree, so that the scores round as in one fit
+        for (
+            forest,
+            _,
+        ) in self._fitted_rounds():  # tree by tree, so that the scores round as in one fit
             trees = self._ensemble_of(forest, forest.output / unit)
             booster.resume(
                 trees.votes_of(training.X, slice(None), n_threads).T, len(self.train_score_)
             )
 
-        def play(n_rounds: int) -> Iterator[Batch]:
+        def fit_rounds(n_rounds: int) -> Iterator[Rounds]:
             for forest, losses in booster.rounds(n_rounds):
                 forest = forest._replace(output=forest.output * unit)
-                yield Batch(forest, self._scored_loss(losses, booster.constant_loss))
+                yield Rounds(forest, self._scored_loss(losses, booster.constant_loss))
 
-        self._boost(play, held_out)
+        self._boost(fit_rounds, validation)
         worst = self._scored_loss(np.array(2 * booster.constant_loss + 1e-9), booster.constant_loss)
         if not self.train_score_[-1] >= worst:
             raise ValueError("The loss diverged: lower learning_rate, or raise l2_regularization.")
@@ -149,18 +153,18 @@ class GradientBoosting(Boosting):
         forest = checked_forest(self._learners, self.n_features_in_, 1, 2)
         is_whole = self.baseline_.shape == (self._n_columns(),)
         require(is_whole and np.isfinite(self.baseline_).all(), "its baseline is incomplete")
-        self._check_outcomes(self._n_learners() // len(self.baseline_))
+        self._set_n_rounds(self._n_learners() // len(self.baseline_))
         require(self._n_learners() % len(self.baseline_) == 0, "its last round is incomplete")
         self._ensemble = self._ensemble_of(forest, on_common_grid(forest, forest.output))
 
     def _n_columns(self) -> int:
         return 1
 
-    def _stream(self, rows: Any) -> Iterator[tuple[slice, Array]]:
+    def _scores_by_chunk(self, rows: Any) -> Iterator[tuple[slice, Array]]:
         for chunk, scores in self._ensemble.stream(rows, thread_count(self.n_jobs)):
             yield chunk, np.add(scores, self.baseline_, out=scores)
 
-    def _staged_scores(self, batches: Iterable[Batch], rows: Any) -> Iterator[Array]:
+    def _staged_scores(self, batches: Iterable[Rounds], rows: Any) -> Iterator[Array]:
         scores, step, n_threads = self.baseline_, len(self.baseline_), thread_count(self.n_jobs)
         for forest, _ in batches:
             trees = self._ensemble_of(forest, forest.output)
@@ -168,8 +172,8 @@ class GradientBoosting(Boosting):
                 scores = scores + trees.votes_of(rows, slice(first, first + step), n_threads)
                 yield scores
 
-    def _view(self, tree: Forest) -> Any:
-        return view_of(tree, of_means(tree), self, None)
+    def _sklearn_tree(self, tree: Forest) -> Any:
+        return as_value_tree(tree, regression_nodes(tree), self)
 
     @property
     def estimators_(self) -> list[Any]:
@@ -181,7 +185,9 @@ class GradientBoosting(Boosting):
         """Each feature's share of the loss that the splits removed."""
         forest: Any = self._forest
         forest = forest._replace(output=forest.output / (np.abs(forest.output).max() or 1))
-        return by_gains(forest, of_means, np.ones(self._n_learners()), self.n_features_in_)
+        return importances_by_gain(
+            forest, regression_nodes, np.ones(self._n_learners()), self.n_features_in_
+        )
 
 
 @documented(parameters=_PARAMETERS.format(150, 8, 0.1, 0.3), attributes=_ATTRIBUTES)
@@ -210,7 +216,7 @@ class GradientBoostingClassifier(GradientBoosting, ScoredClassifier):
         **ScoredClassifier._class_constraints,
         "loss": [StrOptions({"log_loss"})],
     }
-    _learned = (*GradientBoosting._learned, "classes_", "_taught")
+    _learned = (*GradientBoosting._learned, "classes_", "_trained_classes")
     _derived = (*GradientBoosting._derived, "n_classes_")
 
     def __init__(
@@ -242,24 +248,25 @@ class GradientBoostingClassifier(GradientBoosting, ScoredClassifier):
         self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
 
     def _n_columns(self) -> int:
-        return 1 if (n_classes := self._check_classes()) == 2 else n_classes
+        self._check_classes()
+        return self._n_score_columns()
 
-    def _best_constant(self, sample: Sample) -> Array:
+    def _best_constant(self, sample: Dataset) -> Array:
         totals = np.bincount(
-            label_codes(self._labels, sample.y), sample.weights / sample.weights.max()
+            label_codes(self._trained_labels, sample.y), sample.weights / sample.weights.max()
         )
         logs = np.log(np.maximum(totals, 1e-300))
         return np.diff(logs) if len(logs) == 2 else logs - logs.mean()
 
-    def _problem(self, sample: Sample) -> tuple[str, Array, float, tuple[float, float]]:
-        return "log_loss", label_codes(self._labels, sample.y), 1.0, (0.0, 0.0)
+    def _problem(self, sample: Dataset) -> tuple[str, Array, float, tuple[float, float]]:
+        return "log_loss", label_codes(self._trained_labels, sample.y), 1.0, (0.0, 0.0)
 
     def _scored_loss(self, losses: Array, constant_loss: float) -> Array:
         return -losses
 
-    def _staged_validation(self, batches: Iterable[Batch], sample: Sample) -> Iterator[float]:
+    def _staged_validation(self, batches: Iterable[Rounds], sample: Dataset) -> Iterator[float]:
         for scores in self._staged_scores(batches, sample.X):
-            scored = self._scored(sample, scores)
+            scored = self._labeled_scores(sample, scores)
             yield -log_loss(scored, 1) if len(scored.codes) else 0.0
 
 
@@ -330,13 +337,13 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
     def _alpha(self) -> float:
         return {"squared_error": 0.0, "absolute_error": 0.5}.get(self.loss, float(self.alpha))
 
-    def _best_constant(self, sample: Sample) -> Array:
+    def _best_constant(self, sample: Dataset) -> Array:
         if self._alpha:
             return np.array([_quantile(sample.y, sample.weights, self._alpha)[0]])
         first, shares = sample.y[:1], sample.weights / sample.weights.max()
         return first + 2 * np.sum((sample.y / 2 - first / 2) * (shares / shares.sum()))
 
-    def _problem(self, sample: Sample) -> tuple[str, Array, float, tuple[float, float]]:
+    def _problem(self, sample: Dataset) -> tuple[str, Array, float, tuple[float, float]]:
         halves, alpha = sample.y / 2 - self.baseline_ / 2, self._alpha
         unit = math.ldexp(1, min(max(math.frexp(np.abs(halves).max())[1], -1000), 1000))
         # If many rows that are met exactly pulled one way, no split could tell them from others.
@@ -346,10 +353,10 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
     def _scored_loss(self, losses: Array, constant_loss: float) -> Array:
         return 1 - losses / (constant_loss or 1)
 
-    def _staged_predictions(self, batches: Iterable[Batch], rows: Any) -> Iterator[Array]:
+    def _staged_predictions(self, batches: Iterable[Rounds], rows: Any) -> Iterator[Array]:
         return (scores[:, 0] for scores in self._staged_scores(batches, rows))
 
-    def _staged_validation(self, batches: Iterable[Batch], sample: Sample) -> Iterator[float]:
+    def _staged_validation(self, batches: Iterable[Rounds], sample: Dataset) -> Iterator[float]:
         unit, weights = np.abs(sample.y).max() or 1, sample.weights / sample.weights.max()
 
         def loss(predictions: Array) -> Any:
@@ -374,4 +381,6 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         -------
         ndarray of shape (n_samples,)
         """
-        return np.concatenate([scores[:, 0] for _, scores in self._stream(self._rows(X))])
+        return np.concatenate(
+            [scores[:, 0] for _, scores in self._scores_by_chunk(self._rows_for_predict(X))]
+        )

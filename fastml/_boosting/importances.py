@@ -1,4 +1,4 @@
-"""How much each feature matters to built-in trees."""
+"""Feature importances of built-in trees. They sum to 1, or are all 0 if no split helped."""
 
 from collections.abc import Callable
 
@@ -6,45 +6,50 @@ import numpy as np
 
 from ..kernels._boosting import LEAF, Forest
 from ..kernels._runtime import Array
-from .anatomy import Nodes, children_of, each_tree
+from .anatomy import NodeStatistics, children_of, each_tree
+from .trees import NODES_PER_STUMP
+
+NodeDescriber = Callable[[Forest], NodeStatistics]
 
 
-def _shares(values: Array) -> Array:
-    return values / (values.sum() or 1)
-
-
-def _gains(tree: Forest, describe: Callable[[Forest], Nodes]) -> tuple[Array, Array]:
-    """Give each split's feature, and the cost that it removed."""
-    splits, left = np.flatnonzero(tree.feature != LEAF), children_of(tree)
-    with np.errstate(all="ignore"):
-        cost = describe(tree).cost
-        removed = cost[splits] - cost[left[splits]] - cost[left[splits] + 1]
-    return tree.feature[splits], np.nan_to_num(removed).clip(0)
-
-
-def by_votes(
-    forest: Forest, describe: Callable[[Forest], Nodes], votes: Array, n_features: int
+def importances_by_vote(
+    forest: Forest, describe: NodeDescriber, votes: Array, n_features: int
 ) -> Array:
-    """Share each tree's vote among its splits by the impurity removed, as scikit-learn does."""
+    """Divide each tree's vote among its splits by their gains, as scikit-learn's AdaBoost does."""
     totals = np.zeros(n_features)
-    for tree, vote in zip(each_tree(forest), votes, strict=False):
-        if len(tree.feature) == 3:  # a stump's is all one feature's, unless everything goes left
-            totals[tree.feature[0]] += vote * (
-                tree.threshold[0] < np.inf or not tree.missing_left[0]
-            )
+    for tree, vote in zip(each_tree(forest), votes, strict=True):
+        if len(tree.feature) == NODES_PER_STUMP:
+            # Its one feature gets the whole vote, unless the stump ignores that feature.
+            sends_all_left = tree.threshold[0] == np.inf and tree.missing_left[0]
+            if not sends_all_left:
+                totals[tree.feature[0]] += vote
         else:
-            features, gains = _gains(tree, describe)
-            np.add.at(totals, features, vote * _shares(gains))
-    return _shares(totals)
+            features, gains = _split_gains(tree, describe)
+            np.add.at(totals, features, vote * _normalized(gains))
+    return _normalized(totals)
 
 
-def by_gains(
-    forest: Forest, describe: Callable[[Forest], Nodes], weights: Array, n_features: int
+def importances_by_gain(
+    forest: Forest, describe: NodeDescriber, tree_weights: Array, n_features: int
 ) -> Array:
-    """Add up the cost that each split removed, times its tree's weight."""
+    """Add up the gains of each feature's splits, each times the weight of its tree."""
     totals = np.zeros(n_features)
-    for tree, weight in zip(each_tree(forest), weights, strict=False):
-        features, gains = _gains(tree, describe)
+    for tree, weight in zip(each_tree(forest), tree_weights, strict=True):
+        features, gains = _split_gains(tree, describe)
         with np.errstate(under="ignore"):
             np.add.at(totals, features, weight * gains)
-    return _shares(totals)
+    return _normalized(totals)
+
+
+def _split_gains(tree: Forest, describe: NodeDescriber) -> tuple[Array, Array]:
+    """Give each split's feature, and its gain: the cost of its node less that of its children."""
+    splits = np.flatnonzero(tree.feature != LEAF)
+    left = children_of(tree)[splits]
+    with np.errstate(all="ignore"):
+        cost = describe(tree).cost
+        gains = cost[splits] - cost[left] - cost[left + 1]
+    return tree.feature[splits], np.nan_to_num(gains).clip(0)
+
+
+def _normalized(values: Array) -> Array:
+    return values / (values.sum() or 1)

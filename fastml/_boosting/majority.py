@@ -18,6 +18,7 @@ from ..kernels._runtime import Array
 
 
 def _predict(voter: Any, X: Any) -> Array:
+    """Predict with one learner, or with the majority of a list of three voters."""
     if not isinstance(voter, list):
         return np.asarray(voter.predict(X))
     first, second, third = (_predict(member, X) for member in voter)
@@ -27,22 +28,23 @@ def _predict(voter: Any, X: Any) -> Array:
 class MajorityBoostClassifier(Classifier, MetaEstimatorMixin, Estimator):
     """The majority of three learners, for two classes.
 
-    The first learns the data. The second learns it with the first one's errors weighing half.
-    The third learns the rows on which those two disagree.
+    The first learner is fitted to the data. The second is fitted with weights under which the first
+    one's errors make up half of the data. The third is fitted to the rows where those two disagree.
 
     Parameters
     ----------
     estimator : classifier, optional
         By default, a built-in stump. A learner that takes no `sample_weight` gets a resample.
     depth : int, default=1
-        From 1 to 8. Above 1, each of the three is itself such a triple.
+        The levels of recursion, from 1 to 8. Above 1, each of the three is itself such a majority.
     random_state : int or RandomState, optional
+        Seeds `estimator` and its resamples.
 
     Attributes
     ----------
     estimators_ : list
-        The three learners, or three such lists. Where nothing is left for a later one to learn,
-        the first stands in for it.
+        The three learners, or above depth 1 three such lists. If no rows are left for a later
+        learner, the first takes its place.
     classes_ : ndarray of shape (2,)
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -57,37 +59,49 @@ class MajorityBoostClassifier(Classifier, MetaEstimatorMixin, Estimator):
     _learned = ("estimators_", "classes_")
 
     def __init__(self, estimator: Any = None, *, depth: int = 1, random_state: Any = None) -> None:
-        self.estimator, self.depth, self.random_state = estimator, depth, random_state
+        self.estimator = estimator
+        self.depth = depth
+        self.random_state = random_state
 
-    def _rows(self, X: Any, *, reset: bool) -> Any:
-        return (dense_rows if self.estimator is None else learner_rows)(self, X, reset=reset)
-
-    def _learn(self, X: Any, y: Array, weights: Array, rng: np.random.RandomState) -> Any:
+    def _checked_rows(self, X: Any, *, reset: bool) -> Any:
         if self.estimator is None:
-            return Stump(*best_stump(X, y, weights)[:-1])
-        rows = np.flatnonzero(weights)
-        learner = DummyClassifier() if (y[rows] == y[rows[0]]).all() else self.estimator
-        # Few rows are repeated, so that a resample is large enough for the learner.
-        rows = np.tile(rows, len(y) // len(rows))
-        return fit_weighted(
-            learner, take(X, rows), y[rows], weights[rows] / weights[rows].sum(), rng
-        )
+            return dense_rows(self, X, reset=reset)
+        return learner_rows(self, X, reset=reset)
 
-    def _grow(
+    def _fit_learner(self, X: Any, y: Array, weights: Array, rng: np.random.RandomState) -> Any:
+        if self.estimator is None:
+            best = best_stump(X, y, weights)
+            return Stump(best.feature, best.threshold, best.left, best.right, best.missing_left)
+        rows = np.flatnonzero(weights)
+        has_one_class = (y[rows] == y[rows[0]]).all()  # which most estimators refuse
+        estimator = DummyClassifier() if has_one_class else self.estimator
+        # If few rows are left they are repeated, so that a resample is large enough to learn from.
+        rows = np.tile(rows, len(y) // len(rows))
+        weights = weights[rows] / weights[rows].sum()
+        return fit_weighted(estimator, take(X, rows), y[rows], weights, rng)
+
+    def _fit_voter(
         self, X: Any, y: Array, weights: Array, depth: int, rng: np.random.RandomState
     ) -> Any:
+        """Fit one learner at depth 0, and otherwise a list of three voters of the next depth."""
         if depth == 0:
-            return self._learn(X, y, weights, rng)
-        first = self._grow(X, y, weights, depth - 1, rng)
-        guesses = _predict(first, X)
-        wrong = guesses != y
-        wrong_weight, right_weight = weights[wrong].sum(), weights[~wrong].sum()
+            return self._fit_learner(X, y, weights, rng)
+
+        first = self._fit_voter(X, y, weights, depth - 1, rng)
+        first_predictions = _predict(first, X)
+        is_wrong = first_predictions != y
+        wrong_weight = weights[is_wrong].sum()
+        right_weight = weights[~is_wrong].sum()
         if wrong_weight == 0 or right_weight == 0:
-            return [first] * 3
-        halved = weights / np.where(wrong, 2 * wrong_weight, 2 * right_weight)
-        second = self._grow(X, y, halved, depth - 1, rng)
-        disputed = weights * (guesses != _predict(second, X))
-        third = self._grow(X, y, disputed, depth - 1, rng) if disputed.any() else first
+            return [first, first, first]
+
+        balanced_weights = weights / np.where(is_wrong, 2 * wrong_weight, 2 * right_weight)
+        second = self._fit_voter(X, y, balanced_weights, depth - 1, rng)
+
+        disputed_weights = np.where(first_predictions != _predict(second, X), weights, 0.0)
+        if not disputed_weights.any():
+            return [first, second, first]
+        third = self._fit_voter(X, y, disputed_weights, depth - 1, rng)
         return [first, second, third]
 
     @fitting
@@ -103,15 +117,16 @@ class MajorityBoostClassifier(Classifier, MetaEstimatorMixin, Estimator):
         -------
         self
         """
-        X = self._rows(X, reset=True)
+        X = self._checked_rows(X, reset=True)
         y = targets_for(X, y)
         self.classes_, _ = encode_labels(y)
         if len(self.classes_) > 2:
             raise ValueError(
-                f"Only binary classification is supported, but y has {len(self.classes_)} classes."
+                f"Only binary classification is supported, but y has {len(self.classes_)} "
+                "classes. Use AdaBoostClassifier."
             )
         rng = check_random_state(self.random_state)
-        self.estimators_ = self._grow(X, y, np.ones(len(y)), self.depth, rng)
+        self.estimators_ = self._fit_voter(X, y, np.ones(len(y)), self.depth, rng)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -126,7 +141,8 @@ class MajorityBoostClassifier(Classifier, MetaEstimatorMixin, Estimator):
         ndarray of shape (n_samples,)
         """
         self._check_fitted()
-        return _predict(self.estimators_, self._rows(X, reset=False)).astype(self.classes_.dtype)
+        rows = self._checked_rows(X, reset=False)
+        return _predict(self.estimators_, rows).astype(self.classes_.dtype)
 
     def __sklearn_tags__(self) -> Any:
         tags = adopt_input_tags(super().__sklearn_tags__(), self.estimator)

@@ -1,4 +1,9 @@
-"""What boosted classifiers share: from summed scores to classes and probabilities."""
+"""What boosted classifiers share: turning summed scores into labels and probabilities.
+
+A class whose rows all have weight zero is in `classes_`, but the model is not trained on it. The
+raw scores have a column for each *trained* class. Two trained classes share one column, which is
+the log-odds in favour of the second.
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -12,113 +17,156 @@ from .._sklearn import StrOptions
 from .._validation import checked_weights, class_factors, encode_labels, label_codes
 from ..kernels._runtime import Array, as_indices, check_fits, thread_count
 from .base import Boosting
-from .stopping import Sample
-from .temperature import Scored
-from .training import Batch
+from .dataset import Dataset
+from .rounds import Rounds
+from .temperature import LabeledScores
 from .trees import winners
 
-_UNTAUGHT = 1000.0  # by which the score of a class that had no weight trails all others
+# An untrained class's score is this far below all the others, so that its softmax is exactly 0.
+_UNTRAINED_DEFICIT = 1000.0
 
 
 class ScoredClassifier(Classifier, Boosting):
-    """Adds up a score for each *taught* class, or for two classes one in favour of the second.
-
-    A class whose rows all weigh 0 is in `classes_`, but is not taught.
-    """
+    """A booster that predicts the class with the highest sum of scores."""
 
     _class_constraints: ClassVar[dict[str, Any]] = {
         "class_weight": [dict, StrOptions({"balanced"}), None]
     }
+    _trained_classes: Array  # their positions in `classes_`
     temperature_ = 1.0
 
     @abstractmethod
-    def _staged_scores(self, batches: Iterable[Batch], rows: Any) -> Iterator[Array]:
-        """Yield the scores after each round."""
+    def _staged_scores(self, batches: Iterable[Rounds], rows: Any) -> Iterator[Array]:
+        """Yield the raw scores after each round."""
 
-    def _checked_targets(self, y: Array, weights: Any, is_training: bool) -> tuple[Array, Any]:
-        classes, codes = encode_labels(y)
+    # The classes
+
+    def _checked_targets(
+        self, y: Array, sample_weight: Array | None, is_training: bool
+    ) -> tuple[Array, Array | None]:
+        classes, codes = encode_labels(y)  # which also refuses missing and continuous labels
         if not is_training:
-            classes, codes = self.classes_, label_codes(self.classes_, y)
-        factors = None
-        has_weight = np.bincount(codes, weights, len(classes)) > 0
+            classes = self.classes_
+            codes = label_codes(classes, y)
+        has_weight = np.bincount(codes, sample_weight, len(classes)) > 0
+        weight_of_row = None
         if self.class_weight is not None:
-            weights = checked_weights(weights, len(y))
-            of_classes = class_factors(self.class_weight, classes, codes, weights)
-            has_weight &= of_classes > 0
-            factors = of_classes[codes]
+            weights = checked_weights(sample_weight, len(y))
+            weight_of_class = class_factors(self.class_weight, classes, codes, weights)
+            has_weight &= weight_of_class > 0
+            weight_of_row = weight_of_class[codes]
         if is_training:
-            self._teach(classes, np.flatnonzero(has_weight))
-        return y, factors
+            self._learn_classes(classes, np.flatnonzero(has_weight))
+        return y, weight_of_row
 
-    def _teach(self, classes: Array, taught: Array) -> None:
-        if self.__sklearn_is_fitted__() and not np.array_equal(classes[taught], self._labels):
-            raise ValueError("A warm start needs the same classes as the last fit.")
-        self.classes_, self._taught = classes, taught
+    def _learn_classes(self, classes: Array, trained: Array) -> None:
+        is_warm_start = self.__sklearn_is_fitted__()
+        if is_warm_start and not np.array_equal(classes[trained], self._trained_labels):
+            raise ValueError(
+                "A warm start needs the same classes as the last fit, which had "
+                f"{self._trained_labels}, but y has {classes[trained]}. Set warm_start=False."
+            )
+        self.classes_ = classes
+        self._trained_classes = trained
 
     @property
-    def _labels(self) -> Array:
-        return self.classes_[self._taught]
+    def _trained_labels(self) -> Array:
+        return self.classes_[self._trained_classes]
 
-    def _check_classes(self) -> int:
-        """Count the taught classes."""
+    @property
+    def _n_trained_classes(self) -> int:
+        return len(self._trained_classes)
+
+    def _n_score_columns(self) -> int:
+        return 1 if self._n_trained_classes == 2 else self._n_trained_classes
+
+    def _check_classes(self) -> None:
+        """Check the stored classes, and set `n_classes_`."""
         self.n_classes_ = len(self.classes_)
         require(self.classes_.ndim == 1 and self.n_classes_, "its classes are not a list")
-        taught = as_indices(self._taught, "The taught classes", 1, self.n_classes_)
-        require(taught.size and (np.diff(taught) > 0).all(), "its taught classes are unsorted")
-        return len(taught)
+        trained = as_indices(self._trained_classes, "The trained classes", 1, self.n_classes_)
+        is_sorted = trained.size and (np.diff(trained) > 0).all()
+        require(is_sorted, "its trained classes are missing or unsorted")
 
-    def _by_class(self, scores: Array, others: Any) -> Array:
-        """Give a column to each class, and to those that were not taught the `others`."""
-        columns = np.hstack([-scores, scores]) / 2 if len(self._taught) == 2 else scores
-        return self._widened(columns, others)
+    @classmethod
+    def _upgrade(cls, learned: dict[str, Any]) -> None:
+        if "_taught" in learned:  # its name before format 4
+            learned["_trained_classes"] = learned.pop("_taught")
+        super()._upgrade(learned)
 
-    def _widened(self, columns: Array, others: Any) -> Array:
-        out = np.full((len(columns), len(self.classes_)), others, float)
-        out[:, self._taught] = columns
-        return out
+    # Computing scores
 
-    def _scored(self, sample: Sample, scores: Array) -> Scored:
-        """Set scores beside the truth, for the rows whose class was taught."""
-        codes = label_codes(self.classes_, sample.y)
-        rows = np.isin(codes, self._taught)
-        columns = self._by_class(scores[rows], 0.0)[:, self._taught]
-        return Scored(columns, np.searchsorted(self._taught, codes[rows]), sample.weights[rows])
-
-    def _staged_predictions(self, batches: Iterable[Batch], rows: Any) -> Iterator[Array]:
-        return map(self._to_labels, self._staged_scores(batches, rows))
-
-    def _stream(self, rows: Any) -> Iterator[tuple[slice, Array]]:
+    def _scores_by_chunk(self, rows: Any) -> Iterator[tuple[slice, Array]]:
+        """Yield consecutive slices of the rows, each with its raw scores."""
         return self._ensemble.stream(rows, thread_count(self.n_jobs))
 
-    def _scores(self, rows: Any, convert: Callable[[Array], Array]) -> Array:
-        """Convert scores a chunk at a time, so that all of them are never held at once."""
-        example = convert(np.zeros((1, 1 if len(self._taught) == 2 else len(self._taught))))
-        check_fits(rows.shape[0] * example.nbytes, "The result")
-        out = np.empty((rows.shape[0], *example.shape[1:]), example.dtype)
-        for chunk, scores in self._stream(rows):
-            out[chunk] = convert(scores)
-        return out
+    def _converted_scores(self, rows: Any, convert: Callable[[Array], Array]) -> Array:
+        """Convert raw scores a chunk at a time, so that they are never all in memory at once."""
+        one_result = convert(np.zeros((1, self._n_score_columns())))
+        check_fits(rows.shape[0] * one_result.nbytes, "The result")
+        results = np.empty((rows.shape[0], *one_result.shape[1:]), one_result.dtype)
+        for chunk, scores in self._scores_by_chunk(rows):
+            results[chunk] = convert(scores)
+        return results
+
+    def _raw_scores(self, rows: Any) -> Array:
+        return self._converted_scores(rows, np.asarray)
+
+    def _staged_predictions(self, batches: Iterable[Rounds], rows: Any) -> Iterator[Array]:
+        return map(self._to_labels, self._staged_scores(batches, rows))
+
+    # Converting raw scores
+
+    def _scores_of_trained_classes(self, scores: Array) -> Array:
+        if self._n_trained_classes == 2:
+            return np.hstack([-scores, scores]) / 2
+        return scores
+
+    def _scores_of_all_classes(self, scores: Array, untrained: Any) -> Array:
+        return self._with_untrained_classes(self._scores_of_trained_classes(scores), untrained)
+
+    def _with_untrained_classes(self, of_trained_classes: Array, untrained: Any) -> Array:
+        """Add a column for each untrained class, filled with the value `untrained`."""
+        columns = np.full((len(of_trained_classes), len(self.classes_)), untrained, float)
+        columns[:, self._trained_classes] = of_trained_classes
+        return columns
+
+    def _labeled_scores(self, dataset: Dataset, scores: Array) -> LabeledScores:
+        """Pair a dataset's raw scores with its labels. Rows of untrained classes are left out."""
+        codes = label_codes(self.classes_, dataset.y)
+        is_trained = np.isin(codes, self._trained_classes)
+        return LabeledScores(
+            scores=self._scores_of_trained_classes(scores[is_trained]),
+            codes=np.searchsorted(self._trained_classes, codes[is_trained]),
+            weights=dataset.weights[is_trained],
+        )
 
     def _to_decision(self, scores: Array) -> Array:
-        columns = self._by_class(scores, -np.abs(scores).max(axis=1, keepdims=True) - _UNTAUGHT)
-        return columns[:, 1] - columns[:, 0] if len(self.classes_) == 2 else columns
+        below_all = -np.abs(scores).max(axis=1, keepdims=True) - _UNTRAINED_DEFICIT
+        columns = self._scores_of_all_classes(scores, untrained=below_all)
+        if len(self.classes_) == 2:
+            return columns[:, 1] - columns[:, 0]
+        return columns
 
     def _to_labels(self, scores: Array) -> Array:
-        return self._labels.take(winners(scores), mode="clip")  # one class is always the answer
+        # A single trained class has one column too, for which `winners` may answer 1.
+        return self._trained_labels.take(winners(scores), mode="clip")
 
     def _to_log_proba(self, scores: Array) -> Array:
         with np.errstate(under="ignore"):
-            scores = scores / self.temperature_
-            if len(self._taught) == 2:
-                return self._widened(log_expit(np.hstack([-scores, scores])), -np.inf)
-            return self._widened(log_softmax(scores, axis=1), -np.inf)
+            logits = scores / self.temperature_
+            if self._n_trained_classes == 2:
+                log_proba = log_expit(np.hstack([-logits, logits]))
+            else:
+                log_proba = log_softmax(logits, axis=1)
+        return self._with_untrained_classes(log_proba, untrained=-np.inf)
 
     def _to_proba(self, scores: Array) -> Array:
         with np.errstate(under="ignore"):
             return np.exp(self._to_log_proba(scores))
 
     def decision_function(self, X: Any) -> Array:
-        """Give the unnormalised score.
+        """Give the summed scores, which are not normalised.
 
         Parameters
         ----------
@@ -127,12 +175,12 @@ class ScoredClassifier(Classifier, Boosting):
         Returns
         -------
         ndarray of shape (n_samples,) for two classes, or (n_samples, n_classes)
-            For two classes, it is in favour of the second.
+            For two classes, a positive score is in favour of the second.
         """
-        return self._scores(self._rows(X), self._to_decision)
+        return self._converted_scores(self._rows_for_predict(X), self._to_decision)
 
     def predict(self, X: Any) -> Array:
-        """Predict the class with the highest score; among ties, the lowest.
+        """Predict the class with the highest score. A tie goes to the first in `classes_`.
 
         Parameters
         ----------
@@ -142,10 +190,10 @@ class ScoredClassifier(Classifier, Boosting):
         -------
         ndarray of shape (n_samples,)
         """
-        return self._scores(self._rows(X), self._to_labels)
+        return self._converted_scores(self._rows_for_predict(X), self._to_labels)
 
     def predict_proba(self, X: Any) -> Array:
-        """Give ``softmax(score / temperature_)``, which for two classes is a sigmoid.
+        """Give each class's probability, which is ``softmax(scores / temperature_)``.
 
         Parameters
         ----------
@@ -155,16 +203,20 @@ class ScoredClassifier(Classifier, Boosting):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._scores(self._rows(X), self._to_proba)
+        return self._converted_scores(self._rows_for_predict(X), self._to_proba)
 
     def predict_log_proba(self, X: Any) -> Array:
-        """Give the logarithm of `predict_proba`, which stays finite where that rounds to 0."""
-        return self._scores(self._rows(X), self._to_log_proba)
+        """Give the logarithm of `predict_proba`. It stays finite where that rounds to 0."""
+        return self._converted_scores(self._rows_for_predict(X), self._to_log_proba)
 
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
-        """Yield `decision_function` after each round."""
-        yield from map(self._to_decision, self._staged_scores(self._played(), self._rows(X)))
+        """Yield the result of `decision_function` after each round."""
+        rows = self._rows_for_predict(X)
+        for scores in self._staged_scores(self._fitted_rounds(), rows):
+            yield self._to_decision(scores)
 
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
-        """Yield `predict_proba` after each round."""
-        yield from map(self._to_proba, self._staged_scores(self._played(), self._rows(X)))
+        """Yield the result of `predict_proba` after each round."""
+        rows = self._rows_for_predict(X)
+        for scores in self._staged_scores(self._fitted_rounds(), rows):
+            yield self._to_proba(scores)

@@ -1,67 +1,83 @@
-"""Early stopping: holds some rows out, and watches the loss on them."""
+"""Early stopping: chooses the validation rows, and watches the score on them."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._validation import take
 from ..kernels._runtime import Array
 
-
-class Sample(NamedTuple):
-    """Rows with their targets and their weights, none of which is zero."""
-
-    X: Any
-    y: Array
-    weights: Array
-    groups: Array | None = None
-    counts: Array | None = None  # the sample weights alone, without class weights
-
-    def some(self, rows: Array | None) -> "Sample":
-        """Select rows; None selects all."""
-        return Sample(*(None if part is None else take(part, rows) for part in self))  # type: ignore[arg-type]
+_ENDLESS_PATIENCE = 2**62
 
 
-def held_out_rows(strata: Array, groups: Array | None, seed: int, fraction: float) -> Array:
-    """Mark a fraction of each stratum's groups, but never a stratum's last rows.
+def validation_mask(strata: Array, groups: Array | None, seed: int, fraction: float) -> Array:
+    """Mark the rows to hold out: a fraction of the groups in each stratum.
 
-    One is drawn from each run of ``1 / fraction``, so appending rows moves none of the others.
+    Strata and groups are numbered from 0. A group belongs to the stratum of its first row. Without
+    `groups`, each row is a group of its own. Every stratum keeps some rows for training.
     """
-    groups = np.arange(len(strata)) if groups is None else groups
-    firsts = np.sort(np.unique(groups, return_index=True)[1])
-    is_held = np.zeros(len(strata), bool)
+    if groups is None:
+        groups = np.arange(len(strata))
+    first_rows = np.sort(np.unique(groups, return_index=True)[1])
+
+    is_group_held_out = np.zeros(len(strata), bool)
     for stratum in range(strata.max() + 1):
-        members = groups[firsts[strata[firsts] == stratum]]
-        offsets = np.random.default_rng([seed, stratum]).random(math.ceil(fraction * len(members)))
-        places = ((np.arange(len(offsets)) + offsets) / fraction).astype(int)
-        is_held[members[places[places < len(members)]]] = True
-    is_lost = np.bincount(strata, ~is_held[groups]) == 0
-    is_held[groups[is_lost[strata]]] = False
-    if not is_held.any():
+        candidates = groups[first_rows[strata[first_rows] == stratum]]
+        rng = np.random.default_rng([seed, stratum])
+        is_group_held_out[_evenly_spread_draw(candidates, fraction, rng)] = True
+
+    n_training_rows = np.bincount(strata, ~is_group_held_out[groups])
+    is_in_emptied_stratum = n_training_rows[strata] == 0
+    is_group_held_out[groups[is_in_emptied_stratum]] = False
+    if not is_group_held_out.any():
         raise ValueError(
-            "n_iter_no_change needs rows to hold out: raise validation_fraction, or pass X_val."
+            f"n_iter_no_change needs rows to hold out, but validation_fraction={fraction} selects "
+            f"none of the {len(strata)} rows. Raise validation_fraction, or pass X_val and y_val."
         )
-    return is_held[groups]
+    return is_group_held_out[groups]
 
 
-class Patience:
-    """Runs out after so many rounds in a row that did not beat the best score by `tol`."""
+def _evenly_spread_draw(items: Array, fraction: float, rng: np.random.Generator) -> Array:
+    """Draw one item from each run of ``1 / fraction`` items.
 
-    def __init__(self, n_rounds: int | None, tol: float) -> None:
-        self._n_rounds, self._tol = n_rounds or 2**62, tol
-        self._best, self.left = -math.inf, self._n_rounds
+    Appending items changes none of the earlier draws. So a warm start on more rows never
+    validates on a row that it has trained on.
+    """
+    n_runs = math.ceil(fraction * len(items))
+    offsets = rng.random(n_runs)
+    positions = ((np.arange(n_runs) + offsets) / fraction).astype(int)
+    return items[positions[positions < len(items)]]
+
+
+class EarlyStopping:
+    """Records each round's validation score, and says when to stop.
+
+    That is after `patience` rounds in a row that did not beat the best score by more than `tol`,
+    but not before `min_rounds` have been scored. A `patience` of None never stops.
+    """
+
+    def __init__(self, patience: int | None, tol: float, min_rounds: int) -> None:
+        self._patience = patience or _ENDLESS_PATIENCE
+        self._tol = tol
+        self._min_rounds = min_rounds
+        self._best_score = -math.inf
+        self.rounds_left = self._patience  # before it stops, unless the score improves
         self.scores: list[float] = []
 
-    def note(self, score: float) -> None:
-        """Count one round."""
+    def record(self, score: float) -> None:
+        """Take the score after one more round."""
         self.scores.append(score)
-        if score > self._best + self._tol:
-            self._best, self.left = score, self._n_rounds
+        if score > self._best_score + self._tol:
+            self._best_score = score
+            self.rounds_left = self._patience
         else:
-            self.left -= 1
+            self.rounds_left -= 1
+
+    def should_stop(self) -> bool:
+        """Say whether the patience has run out."""
+        return self.rounds_left <= 0 and len(self.scores) >= self._min_rounds
 
 
 def best_length(scores: Any) -> int:
-    """Count the rounds up to the best score; among ties, the last."""
+    """Count the rounds up to the best score. If several tie, count up to the last of them."""
     return len(scores) - int(np.argmax(scores[::-1]))

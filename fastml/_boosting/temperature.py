@@ -1,104 +1,107 @@
-"""Temperature scaling (Guo et al., 2017): probabilities are ``softmax(scores / T)``."""
+"""Temperature scaling (Guo et al., 2017): finds the T for which ``softmax(scores / T)`` fits."""
 
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.utils import gen_batches
 
-from ..kernels._runtime import Array, dense, is_sparse
+from ..kernels._runtime import Array
 
-_FOLDS = 4
-_ENOUGH_ROWS = 2500  # to judge one number by
-_RANGE = 1e-3, 1e150  # of a temperature
-_CELLS_PER_BLOCK = 1 << 16
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_MIN_TEMPERATURE = 1e-3
+_MAX_TEMPERATURE = 1e150
+_MAX_ITERATIONS = 100
+_TOLERANCE = 1e-3  # relative to the temperature
+_MAX_BISECTION_FACTOR = 30  # the most by which one bisection may multiply or divide it
 
 
-class Scored(NamedTuple):
-    """Rows' scores, with a column for each class, their own classes and their weights."""
+class LabeledScores(NamedTuple):
+    """A classifier's scores of some rows, with the truth about those rows."""
 
-    scores: Array
-    codes: Array
+    scores: Array  # (n_rows, n_classes)
+    codes: Array  # the column of each row's true class
     weights: Array
 
 
-def best_temperature(scored: Scored, start: float = 1.0) -> tuple[float, float]:
-    """Give the temperature with the least log-loss, and that loss.
+class _ShiftedScores(NamedTuple):
+    """Scores less each row's highest. The softmax stays the same, and cannot overflow."""
 
-    The loss is convex in 1 / T. As in Platt's scaling, one row is taken to be wrong, so that a
-    sample without errors does not ask for certainty.
-    """
-    gaps, own, shares = _gaps(scored)
-    runner_up = np.partition(gaps, -2, axis=0)[-2]
-    wanted = shares @ (own + runner_up / (effective_rows(scored.weights) + 2))
-    (low, high), temperature = _RANGE, start
-    for _ in range(100):
-        with np.errstate(all="ignore"):
-            scaled = gaps / temperature
-            odds = np.exp(scaled)
-            odds /= odds.sum(axis=0)
-            means = np.einsum("cr,cr->r", odds, scaled)
-            slope = shares @ means - wanted / temperature
-            curvature = shares @ (np.einsum("cr,cr,cr->r", odds, scaled, scaled) - means**2)
-            newton = temperature / (1 - slope / curvature)
-        low, high = (temperature, high) if slope > 0 else (low, temperature)
-        if abs(slope) <= 1e-3 * curvature or high < 1.001 * low:
-            break
-        halfway = np.clip(math.sqrt(low * high), temperature / 30, temperature * 30)
-        temperature = float(newton if low < newton < high else halfway)
-    return temperature, log_loss(scored, temperature)
-
-
-def _gaps(scored: Scored) -> tuple[Array, Array, Array]:
-    """Give the scores less each row's highest, class by class; its own class's; and its share."""
-    gaps = np.array(scored.scores.T, order="C")
-    gaps -= gaps.max(axis=0)
-    shares = scored.weights / scored.weights.max()
-    return gaps, gaps[scored.codes, np.arange(len(shares))], shares / shares.sum()
-
-
-def log_loss(scored: Scored, temperature: float) -> float:
-    """Give the mean loss at a temperature."""
-    gaps, own, shares = _gaps(scored)
-    with np.errstate(under="ignore"):
-        return float(shares @ (np.log(np.exp(gaps / temperature).sum(axis=0)) - own / temperature))
+    of_classes: Array  # (n_classes, n_rows), since NumPy is slow to reduce a short last axis
+    of_true_class: Array
+    weights: Array  # which sum to 1
 
 
 def effective_rows(weights: Array) -> float:
-    """Count rows: a weight above 1 repeats its row, but small weights do not make them fewer."""
+    """Count rows. A weight above 1 repeats its row, but small weights do not make rows fewer."""
     with np.errstate(over="ignore"):
         return max(float(weights.sum()), len(weights))
 
 
-def _mixed(words: Array) -> Array:
-    """Scramble 64-bit words, and leave 0 as it is."""
-    words = (words ^ words >> np.uint64(32)) * _MIXER
-    return words ^ words >> np.uint64(29)
+def log_loss(labeled: LabeledScores, temperature: float) -> float:
+    """Give the weighted mean log-loss at a temperature."""
+    shifted = _shifted(labeled)
+    with np.errstate(under="ignore"):
+        log_normalizers = np.log(np.exp(shifted.of_classes / temperature).sum(axis=0))
+        return float(shifted.weights @ (log_normalizers - shifted.of_true_class / temperature))
 
 
-def row_hashes(X: Any) -> Array:
-    """Give equal rows equal numbers, whatever their dtype, and whether or not they are sparse."""
-    salts = np.random.default_rng(0).integers(2**63, size=X.shape[1], dtype=np.uint64) * 2 + 1
+def best_temperature(labeled: LabeledScores, start: float = 1.0) -> float:
+    """Give the temperature with the least log-loss.
 
-    def words(cells: Array) -> Array:
-        values = np.add(cells, 0, dtype=np.float64)  # which turns minus zero into zero
-        values[np.isnan(values)] = np.inf
-        return _mixed(values.view(np.uint64))
+    The loss is convex in 1 / T, and least where the expected score under the softmax equals the
+    true class's score, on average. Newton's method finds that point. Wherever a step would leave
+    the interval that is known to hold it, the interval is bisected instead.
+    """
+    shifted = _shifted(labeled)
+    # As in Platt scaling, one row's worth of weight moves to the second-best class. Otherwise rows
+    # without any error would ask for a temperature of zero.
+    second_best = np.partition(shifted.of_classes, -2, axis=0)[-2]
+    smoothing = second_best / (effective_rows(labeled.weights) + 2)
+    target_score = shifted.weights @ (shifted.of_true_class + smoothing)
 
-    if is_sparse(X):
-        sums = np.cumsum(np.append(np.uint64(0), words(X.data) * salts[X.indices]))
-        return np.diff(sums[X.indptr])
-    blocks = gen_batches(len(X), _CELLS_PER_BLOCK // X.shape[1] + 1)
-    return np.concatenate([words(dense(X[block])) @ salts for block in blocks])
+    low = _MIN_TEMPERATURE
+    high = _MAX_TEMPERATURE
+    temperature = start
+    for _ in range(_MAX_ITERATIONS):
+        with np.errstate(all="ignore"):
+            slope, curvature = _loss_derivatives(shifted, target_score, temperature)
+            newton_temperature = temperature / (1 - slope / curvature)
+        if slope > 0:  # the probabilities are too confident
+            low = temperature
+        else:
+            high = temperature
+        if abs(slope) <= _TOLERANCE * curvature or high < (1 + _TOLERANCE) * low:
+            break
+        if low < newton_temperature < high:
+            temperature = float(newton_temperature)
+        else:
+            temperature = _bisected(temperature, low, high)
+    return temperature
 
 
-def folds(keys: Array, weights: Array) -> Iterator[Array]:
-    """Mark a quarter of the rows at a time, until enough have been. Equal keys stay together."""
-    numbers = _mixed(_mixed(keys.astype(np.uint64) + _MIXER)) % np.uint64(_FOLDS)
-    for fold in range(_FOLDS):
-        if fold * effective_rows(weights) >= _FOLDS * _ENOUGH_ROWS:
-            return
-        if 0 < np.count_nonzero(is_held := numbers == fold) < len(keys):
-            yield is_held
+def _shifted(labeled: LabeledScores) -> _ShiftedScores:
+    scores = np.array(labeled.scores.T, order="C")
+    scores -= scores.max(axis=0)
+    weights = labeled.weights / labeled.weights.max()
+    of_true_class = scores[labeled.codes, np.arange(len(weights))]
+    return _ShiftedScores(scores, of_true_class, weights / weights.sum())
+
+
+def _loss_derivatives(
+    shifted: _ShiftedScores, target_score: Array, temperature: float
+) -> tuple[Array, Array]:
+    """Give the first two derivatives of the loss by a factor on ``scores / temperature``, at 1."""
+    logits = shifted.of_classes / temperature
+    probabilities = np.exp(logits)
+    probabilities /= probabilities.sum(axis=0)
+    means = np.einsum("cr,cr->r", probabilities, logits)
+    variances = np.einsum("cr,cr,cr->r", probabilities, logits, logits) - means**2
+    slope = shifted.weights @ means - target_score / temperature
+    return slope, shifted.weights @ variances
+
+
+def _bisected(temperature: float, low: float, high: float) -> float:
+    """Move towards the geometric middle of the interval, which at first is far too high."""
+    middle = math.sqrt(low * high)
+    lowest = temperature / _MAX_BISECTION_FACTOR
+    highest = temperature * _MAX_BISECTION_FACTOR
+    return float(np.clip(middle, lowest, highest))

@@ -1,83 +1,52 @@
-"""Plays AdaBoost's rounds, on built-in trees or on any learner."""
+"""Fits the rounds of AdaBoost for classification, on built-in trees or on any other estimator."""
 
-import itertools
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._learners import fit_weighted, seeded_clone, skip_fit
-from .._validation import label_codes, numeric_targets, take
-from ..kernels._boosting import (
-    AdaBooster,
-    Ensemble,
-    Forest,
-    LeastSquares,
-    Limits,
-    Resampler,
-    Training,
-    bounds_of,
-    discrete_vote,
-    initial_weights,
-    joined,
-    presort,
-    reweight,
-    some_trees,
-)
+from .._learners import fit_weighted, skip_fit
+from .._validation import label_codes
+from ..kernels._boosting import AdaBooster, Limits, Training, discrete_vote, reweight
 from ..kernels._runtime import Array
-from .stopping import Sample
+from .dataset import Dataset
+from .rounds import RoundFitter, Rounds, first_rounds
 from .trees import min_leaf_rows
 
-_LEAVES_PER_CLASS = 16
+__all__ = ["estimator_rounds", "first_rounds", "settled_algorithm", "tree_booster", "tree_rounds"]
 
-
-class Batch(NamedTuple):
-    """Consecutive rounds."""
-
-    learners: Any  # a Forest, or a list of estimators
-    outcomes: Array  # a row of figures for each round, such as its vote and its error
-
-
-Play = Callable[[int], Iterator[Batch]]  # plays so many more rounds, or fewer if boosting ends
-
-
-def first_rounds(batches: list[Batch], count: int | None = None) -> Batch:
-    """Join batches, and keep so many of their rounds, or all."""
-    learners, outcomes = zip(*batches, strict=True)
-    every = np.concatenate(outcomes)
-    kept = every[:count]
-    if not isinstance(learners[0], Forest):
-        return Batch([*itertools.chain(*learners)][:count], kept)
-    forest = joined(learners)
-    bounds = bounds_of(forest.feature)
-    return Batch(some_trees(forest, bounds, 0, (len(bounds) - 1) // len(every) * len(kept)), kept)
-
-
-def one_by_one(rounds: Iterator[Batch]) -> Play:
-    """Play from an iterator of single rounds."""
-    return lambda n_rounds: itertools.islice(rounds, n_rounds)
+# SAMME beats AdaBoost.MH only if its trees have room to tell all the classes apart.
+_SAMME_LEAVES_PER_CLASS = 16
 
 
 def settled_algorithm(model: Any, n_classes: int) -> str:
-    """Give the algorithm that an AdaBoost `model` runs on so many classes."""
+    """Give the algorithm that an AdaBoost classifier runs: "discrete" or "real", never "auto"."""
     if model.algorithm != "auto":
         return model.algorithm
-    if model.estimator is not None or n_classes <= 2:
+    if model.estimator is not None or n_classes <= 2 or model.criterion != "auto":
         return "discrete"
-    # SAMME wins only with trees that have room to tell all the classes apart.
-    is_shallow = (model.max_depth or math.inf) < math.log2(_LEAVES_PER_CLASS * n_classes)
-    return "real" if is_shallow and model.criterion == "auto" else "discrete"
+    depth_for_samme = math.log2(_SAMME_LEAVES_PER_CLASS * n_classes)
+    is_shallow = model.max_depth is not None and model.max_depth < depth_for_samme
+    return "real" if is_shallow else "discrete"
+
+
+def _discrete_criterion(model: Any) -> str:
+    if model.criterion != "auto":
+        return model.criterion
+    return "error" if model.max_depth == 1 else "gini"
 
 
 def _no_better_than_chance(model: Any) -> ValueError:
-    """Say why a classifier has not even a first round."""
+    """Make the error for a classifier that could not fit even its first round."""
     if model.estimator is None:
         kind = "stump" if model.max_depth == 1 else "tree"
         return ValueError(f"No {kind} beats chance on this data. Try a greater max_depth.")
-    name = type(model.estimator).__name__
-    return ValueError(f"{name} is no better than chance, or worse than random, on this data.")
+    return ValueError(
+        f"{type(model.estimator).__name__} is no better than chance, or worse than random, on this "
+        "data, so it cannot be boosted. Try a more flexible estimator."
+    )
 
 
 def tree_booster(
@@ -89,9 +58,11 @@ def tree_booster(
     n_threads: int,
     copies: Array | int = 1,
 ) -> AdaBooster:
-    """Set up built-in trees with the settings of an AdaBoost `model`."""
-    by_default = "error" if model.max_depth == 1 else "gini"
-    criterion = None if real else by_default if model.criterion == "auto" else model.criterion
+    """Set up the kernel that boosts built-in trees with the settings of an AdaBoost classifier.
+
+    `copies` says how many rows each row stands for in `min_samples_leaf`, as in a bootstrap sample.
+    """
+    criterion = None if real else _discrete_criterion(model)
     n_rows = int(np.broadcast_to(copies, len(codes)).sum())
     limits = Limits(model.max_depth, min_leaf_rows(model.min_samples_leaf, n_rows))
     return AdaBooster(
@@ -99,88 +70,55 @@ def tree_booster(
     )
 
 
-def tree_rounds(model: Any, booster: AdaBooster, n_played: int = 0) -> Play:
-    """Play a booster's rounds, after so many earlier ones."""
+def tree_rounds(model: Any, booster: AdaBooster, n_earlier: int = 0) -> RoundFitter:
+    """Give the function that fits a booster's rounds, after `n_earlier` rounds of a warm start."""
+    n_fitted = n_earlier
 
-    def play(n_rounds: int) -> Iterator[Batch]:
-        nonlocal n_played
-        for forest, outcomes in booster.rounds(n_rounds):
-            n_voting = int(np.count_nonzero(outcomes[:, 0]))
-            if not (n_played := n_played + n_voting):
+    def fit_rounds(n_rounds: int) -> Iterator[Rounds]:
+        nonlocal n_fitted
+        for forest, statistics in booster.rounds(n_rounds):
+            batch = Rounds(forest, statistics)
+            # A tree that is no better than chance gets no vote, and is the booster's last.
+            n_useful = int(np.count_nonzero(batch.votes))
+            n_fitted += n_useful
+            if n_fitted == 0:
                 raise _no_better_than_chance(model)
-            if n_voting < len(outcomes):
-                forest = some_trees(forest, bounds_of(forest.feature), 0, n_voting)
-            if n_voting:
-                yield Batch(forest, outcomes[:n_voting])
+            if n_useful == batch.n_rounds:
+                yield batch
+            elif n_useful > 0:
+                yield first_rounds([batch], n_useful)
 
-    return play
+    return fit_rounds
 
 
-def learner_rounds(
-    model: Any, training: Sample, labels: Array, weights: Array, votes: Array
-) -> Iterator[Batch]:
-    """Boost clones of a `model`'s estimator, after rounds with some votes that left the weights."""
-    X, y, rng, total = training.X, training.y, check_random_state(model.random_state), votes.sum()
-    for _ in votes:
+def estimator_rounds(
+    model: Any, training: Dataset, labels: Array, weights: Array, earlier_votes: Array
+) -> Iterator[Rounds]:
+    """Boost clones of the model's `estimator` by SAMME, and yield one round at a time.
+
+    `labels` are the sorted classes. `weights` are the rows' weights for the next round, which sum
+    to 1, and are updated in place.
+    """
+    X = training.X
+    y = training.y
+    codes = label_codes(labels, y)
+    learning_rate = float(model.learning_rate)
+    total_vote = earlier_votes.sum()
+    rng = check_random_state(model.random_state)
+    for _ in earlier_votes:  # so that a warm start draws the numbers that one long fit would
         skip_fit(model.estimator, len(y), rng)
-    codes, error = label_codes(labels, y), 1.0
-    while error:
+
+    while True:
         learner = fit_weighted(model.estimator, X, y, weights, rng)
         is_wrong = label_codes(labels, learner.predict(X)).reshape(y.shape) != codes
         error = float(weights[is_wrong].sum() / weights.sum())
-        if not (vote := discrete_vote(error, len(labels), float(model.learning_rate), total)):
-            if not total:
+        vote = discrete_vote(error, len(labels), learning_rate, total_vote)
+        if vote == 0:  # the learner is no better than chance
+            if total_vote == 0:
                 raise _no_better_than_chance(model)
             return
-        normalizer, total = reweight(weights, np.where(is_wrong, vote, -vote) / 2), total + vote
-        yield Batch([learner], np.array([[vote, error, normalizer]]))
-
-
-def predictions_of(learners: Any, X: Any, n_threads: int) -> Array:
-    """Give what one regressor predicts."""
-    if isinstance(learners, Forest):
-        return Ensemble(learners, learners.output).votes_of(X, slice(None), n_threads)[:, 0]
-    return numeric_targets(np.ravel(learners[0].predict(X)), "The prediction")
-
-
-def regression_rounds(
-    model: Any, training: Sample, earlier: list[tuple[Any, float]], seed: int, n_threads: int
-) -> Iterator[Batch]:
-    """Play AdaBoost.R2, after some earlier learners with their votes."""
-    X, y, weights = training[:3]
-    resampler = Resampler(y, initial_weights(weights)[:, 0], model.loss)
-    if model.estimator is None:
-        limits = Limits(model.max_depth, min_leaf_rows(model.min_samples_leaf, len(y)))
-        trees = LeastSquares(presort(X, 2, n_threads), y, limits, n_threads)
-
-    def learn(t: int, sees_all: bool) -> tuple[Any, float]:
-        rng = np.random.default_rng([seed, t])
-        drawn = resampler.spread() if sees_all else resampler.draw(rng)
-        if model.estimator is None:
-            tree, predictions = trees.grow(drawn)
-            return tree, resampler.error_of(predictions)
-        learner = seeded_clone(model.estimator, np.random.RandomState(rng.bit_generator))
-        learner.fit(take(X, drawn), y[drawn])
-        return [learner], resampler.error_of(predictions_of([learner], X, n_threads))
-
-    for learners, vote in earlier:
-        error = resampler.error_of(predictions_of(learners, X, n_threads))
-        if error == 0 or vote == 0:
-            return
-        resampler.reweight(vote)
-    total = sum(vote for _, vote in earlier)
-    for t in itertools.count(len(earlier)):
-        learners, error = learn(t, t == 0)
-        if t == 0 and error == 0:  # it may only have memorised the rows, which resamples will show
-            learners, error = learn(t, False)
-        if error >= 0.5:
-            if t == 0:  # a poor first learner beats having none
-                yield Batch(learners, np.array([[0.0, 1.0]]))
-            return
-        # A resample's learner that is perfect on all the rows outvotes the others.
-        vote = model.learning_rate * math.log((1 - error) / error) if error else 1.0 + total
-        total += vote
-        yield Batch(learners, np.array([[vote, error]]))
+        normalizer = reweight(weights, np.where(is_wrong, vote, -vote) / 2)
+        total_vote += vote
+        yield Rounds([learner], np.array([[vote, error, normalizer]]))
         if error == 0:
             return
-        resampler.reweight(vote)

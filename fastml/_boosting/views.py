@@ -1,4 +1,4 @@
-"""Built-in trees as scikit-learn's own, which its functions can print and draw."""
+"""Converts built-in trees to scikit-learn trees, which its functions can print and draw."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,109 +12,146 @@ from .._sklearn import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, tree_from
 from .._validation import any_rows
 from ..kernels._boosting import LEAF, Forest
 from ..kernels._runtime import Array, check_finite
-from .anatomy import Nodes, children_of, summed
+from .anatomy import NodeStatistics, children_of, summed
 
 
-class _Precise:
-    """Compares in the input's precision, as the ensemble does. scikit-learn's trees use float32."""
+class _FullPrecisionMixin:
+    """Compares values in float64, as the ensemble does. scikit-learn would round to float32."""
 
     tree_: Any
 
-    def _descend(self, X: Any) -> Iterator[tuple[Array, Array]]:
-        """Yield, level by level, the rows that reach it and their nodes."""
+    def _levels(self, X: Any) -> Iterator[tuple[Array, Array]]:
+        """Yield, for each depth from the root down, the rows that reach it and their nodes."""
         check_is_fitted(self)
-        X, tree = any_rows(self, X, reset=False, allow_nan=True), self.tree_
+        X = any_rows(self, X, reset=False, allow_nan=True)
         check_finite(X, "X", allow_nan=True)
-        rows, at = np.arange(X.shape[0]), np.zeros(X.shape[0], np.intp)
-        yield rows, at
-        while (is_split := tree.children_left[at] != TREE_LEAF).any():
-            rows, at = rows[is_split], at[is_split]
-            values = np.ravel(X[rows, tree.feature[at]]).astype(np.float64)
-            goes_left = np.where(
-                np.isnan(values), tree.missing_go_to_left[at], values <= tree.threshold[at]
-            )
-            at = np.where(goes_left, tree.children_left[at], tree.children_right[at])
-            yield rows, at
+        tree = self.tree_
+        rows = np.arange(X.shape[0])
+        nodes = np.zeros(X.shape[0], np.intp)
+        while True:
+            yield rows, nodes
+            is_split = tree.children_left[nodes] != TREE_LEAF
+            if not is_split.any():
+                return
+            rows = rows[is_split]
+            nodes = nodes[is_split]
+            values = np.ravel(X[rows, tree.feature[nodes]]).astype(np.float64)
+            is_below = values <= tree.threshold[nodes]
+            goes_left = np.where(np.isnan(values), tree.missing_go_to_left[nodes], is_below)
+            nodes = np.where(goes_left, tree.children_left[nodes], tree.children_right[nodes])
 
     def apply(self, X: Any, check_input: bool = True) -> Array:
         """Give the leaf that each row ends in."""
-        levels = self._descend(X)
-        _, leaves = next(levels)
+        levels = self._levels(X)
+        _, deepest_nodes = next(levels)
         for rows, nodes in levels:
-            leaves[rows] = nodes
-        return leaves
+            deepest_nodes[rows] = nodes
+        return deepest_nodes
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
-        """Mark the nodes that each row passes, in a sparse matrix."""
-        rows, nodes = map(np.concatenate, zip(*self._descend(X), strict=True))
+        """Give a sparse matrix that marks the nodes that each row passes."""
+        levels = list(self._levels(X))
+        rows = np.concatenate([rows for rows, _ in levels])
+        nodes = np.concatenate([nodes for _, nodes in levels])
         shape = rows.max() + 1, self.tree_.node_count
         return csr_matrix((np.ones(len(rows), np.intp), (rows, nodes)), shape)
 
 
-class ClassTree(_Precise, DecisionTreeClassifier):
-    """A tree of the discrete algorithm."""
+class ClassTree(_FullPrecisionMixin, DecisionTreeClassifier):
+    """A tree of discrete AdaBoost."""
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Array:
-        """Give the classes' shares of the weight in each row's leaf."""
+        """Give each class's fraction of the weight in each row's leaf."""
         leaves = self.apply(X)
         return self.tree_.value[leaves, 0]
 
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """Give the class of each row's leaf."""
-        shares = self.predict_proba(X)
-        return self.classes_[shares.argmax(axis=1)]
+        fractions = self.predict_proba(X)
+        return self.classes_[fractions.argmax(axis=1)]
 
 
-class ValueTree(_Precise, DecisionTreeRegressor):
-    """A regression tree, or a tree of the real algorithm, whose values are votes."""
+class ValueTree(_FullPrecisionMixin, DecisionTreeRegressor):
+    """A regression tree, or a tree of real AdaBoost, whose values are votes."""
 
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """Give the value of each row's leaf."""
         leaves = self.apply(X)
-        return self.tree_.value[leaves, 0 if self.n_outputs_ == 1 else slice(None), 0]
+        if self.n_outputs_ == 1:
+            return self.tree_.value[leaves, 0, 0]
+        return self.tree_.value[leaves, :, 0]
 
 
-def _depth_first(tree: Forest, left: Array) -> tuple[list[int], int]:
-    """List the nodes in scikit-learn's order, and give the tree's depth."""
-    order, pending, deepest = [], [(0, 0)], 0
-    children = np.where(tree.feature == LEAF, 0, left).tolist()
-    while pending:
-        node, depth = pending.pop()
-        order.append(node)
-        deepest = max(deepest, depth)
-        if children[node]:
-            pending += (children[node] + 1, depth + 1), (children[node], depth + 1)
-    return order, deepest
+def as_class_tree(tree: Forest, nodes: NodeStatistics, model: Any, classes: Array) -> ClassTree:
+    """Convert a tree of a model whose leaves each name one of the `classes`."""
+    view = ClassTree(max_depth=model.max_depth, min_samples_leaf=model.min_samples_leaf)
+    view.classes_ = classes
+    view.n_classes_ = len(classes)
+    values = nodes.value[:, np.newaxis, : len(classes)]  # a model of one class stores two sums
+    _set_fitted_attributes(view, model, tree, nodes, values)
+    return view
 
 
-def _structure(tree: Forest, nodes: Nodes, n_features: int, values: Array) -> Any:
-    left, is_leaf = children_of(tree), tree.feature == LEAF
-    order, depth = _depth_first(tree, left)
-    places, records = np.argsort(order), np.zeros(len(order), NODE_DTYPE)
-    for step, side in enumerate(("left_child", "right_child")):
-        records[side] = np.where(is_leaf, TREE_LEAF, places.take(left + step, mode="clip"))
-    records["feature"] = np.where(is_leaf, TREE_UNDEFINED, tree.feature)
-    records["threshold"] = np.where(is_leaf, TREE_UNDEFINED, tree.threshold)
-    records["missing_go_to_left"] = tree.missing_left
-    records["impurity"] = nodes.cost / nodes.weight
-    records["n_node_samples"] = summed(tree, tree.n_rows)
-    records["weighted_n_node_samples"] = nodes.weight
-    state = {"nodes": records[order], "values": values[order]}
-    return tree_from({"max_depth": depth, "node_count": len(order), **state}, n_features)
+def as_value_tree(tree: Forest, nodes: NodeStatistics, model: Any, **params: Any) -> ValueTree:
+    """Convert a tree of a model whose leaves hold numbers."""
+    view = ValueTree(max_depth=model.max_depth, min_samples_leaf=model.min_samples_leaf, **params)
+    _set_fitted_attributes(view, model, tree, nodes, nodes.value[:, :, np.newaxis])
+    return view
 
 
-def view_of(tree: Forest, nodes: Nodes, model: Any, classes: Array | None, **params: Any) -> Any:
-    """Give a tree of a model as a fitted scikit-learn tree: with `classes`, a classifier."""
-    kind = ValueTree if classes is None else ClassTree
-    view = kind(max_depth=model.max_depth, min_samples_leaf=model.min_samples_leaf, **params)
-    values = nodes.value[:, :, np.newaxis]
-    if classes is not None:
-        view.classes_, view.n_classes_ = classes, len(classes)
-        values = nodes.value[:, np.newaxis, : len(classes)]
-    view.n_features_in_ = view.max_features_ = model.n_features_in_
+def _set_fitted_attributes(
+    view: Any, model: Any, tree: Forest, nodes: NodeStatistics, values: Array
+) -> None:
+    """Set what scikit-learn's `fit` would. `values` is shaped (n_nodes, n_outputs, n_classes)."""
+    view.n_features_in_ = model.n_features_in_
+    view.max_features_ = model.n_features_in_
     view.is_categorical_ = None
     if hasattr(model, "feature_names_in_"):
         view.feature_names_in_ = model.feature_names_in_
     view.n_outputs_ = values.shape[1]
-    view.tree_ = _structure(tree, nodes, view.n_features_in_, values)
-    return view
+
+    order, max_depth = _depth_first_order(tree)
+    state = {
+        "max_depth": max_depth,
+        "node_count": len(order),
+        "nodes": _node_records(tree, nodes, order),
+        "values": values[order],
+    }
+    view.tree_ = tree_from(state, model.n_features_in_)
+
+
+def _depth_first_order(tree: Forest) -> tuple[list[int], int]:
+    """List the nodes depth first, as scikit-learn numbers them, and give the tree's depth."""
+    left = children_of(tree).tolist()
+    is_split = (tree.feature != LEAF).tolist()
+    order = []
+    max_depth = 0
+    stack = [(0, 0)]
+    while stack:
+        node, depth = stack.pop()
+        order.append(node)
+        max_depth = max(max_depth, depth)
+        if is_split[node]:
+            stack.append((left[node] + 1, depth + 1))
+            stack.append((left[node], depth + 1))
+    return order, max_depth
+
+
+def _node_records(tree: Forest, nodes: NodeStatistics, order: list[int]) -> Array:
+    """Give scikit-learn's record of each node, in the given order."""
+    is_split = tree.feature != LEAF
+    new_numbers = np.argsort(order)
+    left = children_of(tree)[is_split]
+
+    records = np.zeros(len(order), NODE_DTYPE)
+    records["left_child"] = TREE_LEAF
+    records["right_child"] = TREE_LEAF
+    records["left_child"][is_split] = new_numbers[left]
+    records["right_child"][is_split] = new_numbers[left + 1]
+    records["feature"] = np.where(is_split, tree.feature, TREE_UNDEFINED)
+    records["threshold"] = np.where(is_split, tree.threshold, TREE_UNDEFINED)
+    records["missing_go_to_left"] = tree.missing_left
+    records["impurity"] = nodes.cost / nodes.weight
+    records["n_node_samples"] = summed(tree, tree.n_rows)
+    records["weighted_n_node_samples"] = nodes.weight
+    return records[order]

@@ -54,8 +54,8 @@ def test_only_the_probabilities_change_and_the_largest_is_the_prediction(rng):
     ("depth", "params", "n_fits"), [(1, {}, 1), (8, {}, 2), (8, {"n_iter_no_change": 3}, 1)]
 )
 def test_how_many_fits_it_takes(depth, params, n_fits, monkeypatch):
-    fits, rounds = [], AdaBoostClassifier._rounds
-    monkeypatch.setattr(AdaBoostClassifier, "_rounds", lambda *a: fits.append(1) or rounds(*a))
+    fits, rounds = [], AdaBoostClassifier._fit
+    monkeypatch.setattr(AdaBoostClassifier, "_fit", lambda *a: fits.append(1) or rounds(*a))
     X, y = make_hastie_10_2(10_000, random_state=0)
     model = AdaBoostClassifier(max_depth=depth, n_estimators=20, algorithm="real", **params)
     model.fit(X, np.where(np.arange(10_000) % 7, y, -y))
@@ -63,6 +63,6 @@ def test_how_many_fits_it_takes(depth, params, n_fits, monkeypatch):
 
 
 def test_a_study_learns_no_temperature(monkeypatch):
-    monkeypatch.setattr(AdaBoostClassifier, "_temperature", None)
+    monkeypatch.setattr(AdaBoostClassifier, "_learn_temperature", None)
     model = AdaBoostClassifier(n_estimators=3, n_iter_no_change=2)
     assert BiasVariance(model, n_rounds=2).fit(*load_iris(return_X_y=True)).loss_ < 0.3
