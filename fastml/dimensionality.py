@@ -89,6 +89,7 @@ def intrinsic_dimension(
     -------
     float
     """
+    # Sorted as well, so that the order of the rows does not change which are the queries.
     rows = np.unique(as_matrix(X, "X"), axis=0)
     if not isinstance(n_neighbors, Integral) or not 2 <= n_neighbors < len(rows):
         raise ValueError(

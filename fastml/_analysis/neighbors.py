@@ -13,8 +13,9 @@ import numpy as np
 from scipy.special import bdtrin
 from sklearn.base import clone
 
-from .._neighbors.sharing import completed, distinct_rows
-from .._neighbors.weighting import weigh_neighbors
+from .._equal_rows import distinct_rows
+from .._neighbors.ties import complete_ties, deepen
+from .._neighbors.weighting import weigh_votes
 from .._validation import label_codes, numeric_targets, query_rows, take
 from ..kernels._neighbors import Neighbors, average, elect, walk
 from ..kernels._runtime import Array, one_thread
@@ -22,7 +23,7 @@ from .data import Resample, StudyData
 from .predictors import Predictor
 
 _ROOM_FOR_TIES = 7  # places after the k-th, which hold most ties without a second pass
-_DEPTH_GROWTH = 4  # for a deep list that has too few drawn rows
+_SECOND_SEARCH_FACTOR = 4  # how much deeper to search a list that has too few drawn rows
 _BOOTSTRAP_SHARE = 0.63  # of the rows that a bootstrap sample holds at least once
 
 
@@ -57,9 +58,10 @@ class DeepSearchPredictor(Predictor):
         self._model = clone(estimator).set_params(n_jobs=n_threads)
         rows = query_rows(self._model, data.X, estimator.metric, reset=True)
         points = query_rows(self._model, data.X_test, estimator.metric, reset=False)
-        distinct, self._query_of_point = distinct_rows(points)
-        self._queries = points[distinct]
-        self._n_queries = len(distinct)
+        distinct = distinct_rows(points)
+        self._queries = points[distinct.first_rows]
+        self._n_queries = len(distinct.first_rows)
+        self._query_of_point = distinct.codes
         self._model.fit(rows, data.y)
         depth = _search_depth(self._max_k, self._n_queries, data)
         self._deep_lists = Neighbors(*self._model.kneighbors(self._queries, depth))
@@ -78,23 +80,23 @@ class DeepSearchPredictor(Predictor):
         resamples, queries = np.divmod(cells, self._n_queries)
         k = self._max_k
         neighbors, ran_out = walk(self._deep_lists, queries, resamples, row_counts, k, width)
-        pending = np.flatnonzero(ran_out)
-        depth = self._deep_lists.indices.shape[1]
-        while pending.size:
-            depth = min(_DEPTH_GROWTH * max(depth, width), self._model.n_samples_fit_)
-            to_search, list_of_cell = np.unique(queries[pending], return_inverse=True)
+
+        def search_deeper(positions: Array, depth: int) -> tuple[Neighbors, Array]:
+            to_search, list_of_cell = np.unique(queries[positions], return_inverse=True)
             with one_thread():
                 deeper = Neighbors(*self._model.kneighbors(self._queries[to_search], depth))
-            found, ran_out = walk(deeper, list_of_cell, resamples[pending], row_counts, k, width)
-            neighbors.distances[pending] = found.distances
-            neighbors.indices[pending] = found.indices
-            pending = pending[ran_out]
+            return walk(deeper, list_of_cell, resamples[positions], row_counts, k, width)
+
+        depth = _SECOND_SEARCH_FACTOR * max(self._deep_lists.indices.shape[1], width)
+        n_rows = self._model.n_samples_fit_
+        for positions, found in deepen(search_deeper, np.flatnonzero(ran_out), depth, n_rows):
+            neighbors.distances[positions] = found.distances
+            neighbors.indices[positions] = found.indices
         return neighbors
 
     def _vote(self, neighbors: Neighbors) -> Array:
         """Give each list's prediction for each k."""
-        n_shared = self._max_k if self._shares_ties else 0
-        votes = weigh_neighbors(neighbors, self._model.weights, n_shared)
+        votes = weigh_votes(neighbors, self._model.weights, self._max_k, self._shares_ties)
         if self._classes is None:
             return average(votes, self._targets, self._ks, 1)[:, :, 0]
         return elect(votes, self._targets, len(self._classes), self._ks, self._model.tie_break, 1)
@@ -115,7 +117,7 @@ class DeepSearchPredictor(Predictor):
         search = partial(self._drawn_neighbors, row_counts)
         max_width = len(resamples[0].rows) if self._shares_ties else k
         needed = np.flatnonzero(is_needed)
-        for cells, neighbors in completed(search, needed, k, k + _ROOM_FOR_TIES, max_width):
+        for cells, neighbors in complete_ties(search, needed, k, k + _ROOM_FOR_TIES, max_width):
             predictions[cells] = self._vote(neighbors)
 
         grid = predictions.reshape(len(resamples), self._n_queries, len(self._ks))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._neighbors.base import index_of
-from .._neighbors.sharing import nearest_strangers
+from .._neighbors.search import Search
 from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import numeric_targets
 from ..kernels._runtime import thread_count
@@ -17,13 +17,14 @@ def noise_upper_bound(data: StudyData, n_jobs: int | None) -> float:
     Rows of one group may share their noise, so each row is compared with one of another group.
     """
     try:
-        search = NearestNeighbors(n_neighbors=1, n_jobs=n_jobs).fit(data.X)
+        model = NearestNeighbors(n_neighbors=1, n_jobs=n_jobs).fit(data.X)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f'noise="estimate" needs finite, numeric rows to search for neighbours. {error} '
             "Pass the variance of the noise as a number, or leave noise unset."
         ) from error
-    nearest = nearest_strangers(index_of(search), data.groups, 1, thread_count(n_jobs))
+    search = Search(index_of(model), None, thread_count(n_jobs), row_groups=data.groups)
+    nearest = search.nearest(1)
     targets = numeric_targets(data.y)
     differences = targets - targets[nearest.indices[:, 0]]
     return float(np.mean(differences**2) / 2)

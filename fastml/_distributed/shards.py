@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._equal_rows import distinct_rows
 from .._neighbors.base import index_of
-from .._neighbors.sharing import distinct_rows
 from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import encode_labels, label_codes, numeric_targets
 from ..kernels._neighbors import k_best, merge
@@ -93,11 +93,11 @@ class Shard:
         if tied.size:
             tied_queries = _checked_chunk(queries, 0, self._search.metric)[tied]
             # Data with many ties has many equal queries too, and each is searched only once.
-            distinct, copy_of = distinct_rows(tied_queries)
-            radii = kth_distances[tied[distinct]]
-            found = self._sum_rows_at(tied_queries[distinct], radii, classes, n_columns)
-            sums.n_rows[tied] = found.n_rows[copy_of]
-            sums.targets[tied] = found.targets[copy_of]
+            distinct = distinct_rows(tied_queries)
+            radii = kth_distances[tied[distinct.first_rows]]
+            found = self._sum_rows_at(tied_queries[distinct.first_rows], radii, classes, n_columns)
+            sums.n_rows[tied] = found.n_rows[distinct.codes]
+            sums.targets[tied] = found.targets[distinct.codes]
         return sums
 
     def _sum_rows_at(

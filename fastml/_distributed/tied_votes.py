@@ -5,11 +5,12 @@ A tie may hold most of a training set that fits on no one worker, so the shards 
 and this module puts the sums in the place of the tied neighbours.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from .._neighbors.weighting import Weights, weigh_neighbors
+from .._neighbors.weighting import Weights, weigh_votes
 from .._validation import label_codes
 from ..kernels._neighbors import Neighbors, Votes, average, class_probabilities, elect
 from ..kernels._runtime import Array
@@ -28,15 +29,18 @@ def _weigh(settings: VoteSettings, nearest: Candidates) -> Votes:
     """Weigh the k nearest. Their indices point into ``nearest.targets[:, :k]``, flattened."""
     distances = nearest.distances[:, : settings.k].copy()
     indices = np.arange(distances.size).reshape(distances.shape)
-    n_shared = settings.k if settings.shares_ties else 0
-    return weigh_neighbors(Neighbors(distances, indices), settings.weights, n_shared)
+    neighbors = Neighbors(distances, indices)
+    return weigh_votes(neighbors, settings.weights, settings.k, settings.shares_ties)
 
 
 def _whole_ties(of_shards: list[TieSums]) -> TieSums | None:
     """Add up the shards' sums. Give None if no tie goes past the k-th place."""
     if not any(part.n_rows.any() for part in of_shards):
         return None
-    return TieSums(*map(sum, zip(*of_shards, strict=True)))
+    return TieSums(
+        n_rows=reduce(np.add, [part.n_rows for part in of_shards]),
+        targets=reduce(np.add, [part.targets for part in of_shards]),
+    )
 
 
 def _is_in_tie(votes: Votes, ties: TieSums) -> Array:

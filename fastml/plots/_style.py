@@ -4,6 +4,7 @@ from itertools import product
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
 
 _FONT_SIZES = ("medium", "small", "x-small", "xx-small")
@@ -31,7 +32,7 @@ def draw_legend(ax: Axes, **options: Any) -> float:
     options.update(columnspacing=1, handlelength=1.4, labelspacing=0.3)
     for font_size, n_columns in product(_FONT_SIZES, _COLUMN_COUNTS):
         legend = ax.legend(fontsize=font_size, title_fontsize=font_size, ncols=n_columns, **options)
-        width, height = legend.get_window_extent().size / ax.get_window_extent().size
+        width, height = np.divide(legend.get_window_extent().size, ax.get_window_extent().size)
         if width <= _MAX_LEGEND_WIDTH and height <= _MAX_LEGEND_HEIGHT:
             break
     # Otherwise a constrained layout would shrink the axes to make room for the legend.
