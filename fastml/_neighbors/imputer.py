@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from .._base import Estimator, fitting, require
 from .._sklearn import Interval, MissingValues, StrOptions, missing_mask
+from .._validation import check_numeric_columns
 from ..kernels._neighbors import Neighbors, Snapshot, average, weighted_votes
 from ..kernels._runtime import Array, as_matrix, thread_count
 from .metrics import build_metric
@@ -88,6 +89,7 @@ class KNNImputer(TransformerMixin, Estimator):
 
     def _with_nan(self, X: Any, *, reset: bool) -> Array:
         """Check a table, and give it as floats with NaN for each missing value."""
+        check_numeric_columns(X)
         rows = validate_data(
             self,
             X,

@@ -3,10 +3,12 @@
 The kernels check no bounds, so everything that an estimator passes them comes through here.
 
 - `rows`: the table `X`.
+- `columns`: its columns that are not plain numbers.
 - `targets`: labels, regression targets and groups.
 - `weights`: `sample_weight` and `class_weight`.
 """
 
+from .columns import check_numeric_columns, column_kind
 from .rows import (
     any_rows,
     dense_rows,
@@ -30,9 +32,11 @@ from .weights import checked_weights, class_factors, class_row_weights, weighted
 
 __all__ = [
     "any_rows",
+    "check_numeric_columns",
     "checked_weights",
     "class_factors",
     "class_row_weights",
+    "column_kind",
     "dense_rows",
     "encode_labels",
     "group_codes",

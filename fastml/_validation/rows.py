@@ -5,14 +5,17 @@ estimator's. With ``reset=True``, as in `fit`, it records them instead.
 """
 
 import sys
+import warnings
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_array, check_non_negative, validate_data
 
 from .._sklearn import safe_indexing
 from ..kernels._runtime import Array, as_csr, as_real, check_finite
+from .columns import check_large_integers, check_numeric_columns
 
 
 def dense_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
@@ -24,7 +27,7 @@ def dense_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
             estimator.n_features_in_ = X.shape[1]
         if X.shape[1] == estimator.n_features_in_:
             return X
-    _refuse_categories(X)
+    check_numeric_columns(X)
     checked = validate_data(estimator, _batch_as_table(X), reset=reset, ensure_all_finite=False)
     return as_real(checked, "X", 2)
 
@@ -58,8 +61,11 @@ def search_rows(estimator: Any, X: Any, metric: Any, *, reset: bool) -> Any:
     else:
         rows = sparse_rows(matrix, "X", metric)
         validate_data(estimator, X, reset=reset, skip_check_array=True)
+    check_large_integers(X, rows, metric)
     if metric == "precomputed":
         check_non_negative(rows, "precomputed distance matrix.")
+    if metric == "jaccard" and reset:
+        _warn_if_packed(rows)
     return rows
 
 
@@ -111,16 +117,16 @@ def _batch_as_table(X: Any) -> Any:
     return X
 
 
-def _refuse_categories(X: Any) -> None:
-    """Refuse a column of categories, whose codes would be taken for numbers."""
-    names = getattr(X, "column_names", getattr(X, "columns", ()))
-    kinds = X.schema.types if hasattr(X, "column_names") else getattr(X, "dtypes", ())
-    for name, kind in zip(names, kinds if len(names) else (), strict=False):
-        if type(kind).__name__ in ("CategoricalDtype", "Categorical", "Enum", "DictionaryType"):
-            raise ValueError(
-                f"Column {name!r} holds categories. Put a OneHotEncoder or a TargetEncoder before "
-                "the model, or if they have an order an OrdinalEncoder."
-            )
+def _warn_if_packed(rows: Any) -> None:
+    """Warn of what looks like packed bits or hashes, most of which Jaccard would find equal."""
+    if rows.dtype.kind == "u" and rows.max() > 1:
+        warnings.warn(
+            f"X holds unsigned integers up to {rows.max()}, but the jaccard metric only asks "
+            "whether a value is zero. For packed bits or hashes, pass "
+            "np.unpackbits(X.view(np.uint8), axis=1). Otherwise pass X > 0.",
+            DataConversionWarning,
+            stacklevel=2,
+        )
 
 
 def _as_sparse(X: Any) -> Any:
@@ -129,6 +135,7 @@ def _as_sparse(X: Any) -> Any:
         return X
     if not (hasattr(X, "columns") and hasattr(getattr(X, "sparse", None), "to_coo")):
         return None
+    check_numeric_columns(X)
     if all(dtype.fill_value == 0 for dtype in X.dtypes):
         return X.sparse.to_coo()
     return csr_array(X.to_numpy(float))

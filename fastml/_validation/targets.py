@@ -41,6 +41,11 @@ def without_column_axis(y: Array) -> Array:
 
 def numeric_targets(y: Array, name: str = "y") -> Array:
     """Copy regression targets as finite float64."""
+    if np.asarray(y).dtype.kind in "mM":
+        raise ValueError(
+            f"{name} must hold numbers for regression, but it holds dates or durations. "
+            "Convert them to numbers in a unit of your choice, such as days."
+        )
     try:
         values = np.array(y, np.float64, order="C")
     except (TypeError, ValueError) as error:
