@@ -80,6 +80,12 @@ def fitted_dtype(imputer: Any) -> np.dtype[Any]:
     return getattr(imputer, "_fill_dtype", imputer._fit_dtype)
 
 
+def fit_on_mask(indicator: Any, is_missing: Any) -> Any:
+    """Fit a MissingIndicator on the mask of the missing values, as scikit-learn's imputers do."""
+    indicator._fit(is_missing, precomputed=True)
+    return indicator
+
+
 def output_container(transformer: Any) -> str | None:
     """Give the kind of table that was chosen with `set_output`, if any."""
     return getattr(transformer, "_sklearn_output_config", {}).get("transform")

@@ -8,15 +8,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.impute import MissingIndicator
 from sklearn.utils.validation import validate_data
 
 from .._base import Estimator, fitting, require
-from .._sklearn import Interval, MissingValues, StrOptions, missing_mask
+from .._sklearn import Interval, MissingValues, StrOptions, fit_on_mask, missing_mask
 from .._validation import check_numeric_columns
-from ..kernels._neighbors import Neighbors, Snapshot, average, weighted_votes
+from ..kernels._neighbors import Neighbors, Snapshot, average, inverse_distances, weighted_votes
 from ..kernels._runtime import Array, as_matrix, thread_count
 from .metrics import build_metric
-from .weighting import Weights, weigh_votes
+from .ties import select_lists
+from .weighting import Weights, checked_function_weights
 
 
 class KNNImputer(TransformerMixin, Estimator):
@@ -30,6 +32,8 @@ class KNNImputer(TransformerMixin, Estimator):
     missing_values : float, default=np.nan
     n_neighbors : int, default=5
     weights : {"uniform", "distance"} or callable, default="uniform"
+        A function takes a matrix of distances and returns their weights. A training row that shares
+        no column with the query is infinitely far, and gets no weight whatever it returns.
     metric : "nan_euclidean" or callable, default="nan_euclidean"
         A function takes two rows, in which missing cells are NaN, and `missing_values`.
     copy : bool, default=True
@@ -43,6 +47,8 @@ class KNNImputer(TransformerMixin, Estimator):
 
     Attributes
     ----------
+    indicator_ : sklearn.impute.MissingIndicator or None
+        With `add_indicator`, its ``features_`` lists the columns that get flags.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if `X` has column names.
@@ -56,7 +62,7 @@ class KNNImputer(TransformerMixin, Estimator):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "missing_values": [MissingValues()],
         "n_neighbors": [Interval(Integral, 1, None, closed="left")],
-        "weights": [StrOptions({"uniform", "distance"}), callable],
+        "weights": [StrOptions({"uniform", "distance"}), callable, None],
         "metric": [StrOptions({"nan_euclidean"}), callable],
         "copy": ["boolean"],
         "add_indicator": ["boolean"],
@@ -122,6 +128,15 @@ class KNNImputer(TransformerMixin, Estimator):
         self._index = Snapshot.of(rows, metric, "auto", 1)
         self._is_present = ~np.isnan(rows)
 
+    @property
+    def indicator_(self) -> Any:
+        """The indicator of missing values, or None without `add_indicator`."""
+        self._check_fitted()
+        if not self.add_indicator:
+            return None
+        indicator = MissingIndicator(missing_values=self.missing_values, error_on_new=False)
+        return fit_on_mask(indicator, self._has_indicator()[np.newaxis])
+
     def _fill(self, rows: Array, is_missing: Array) -> None:
         """Fill the marked cells of `rows` in place. Each of their columns must have a donor."""
         incomplete = np.flatnonzero(is_missing.any(axis=1))
@@ -160,20 +175,30 @@ class KNNImputer(TransformerMixin, Estimator):
 
     def _donor_means(self, donors: Neighbors, column: int) -> Array:
         """Average a column over lists of donors."""
-        k = donors.indices.shape[1]
-        # A donor that shares no column with the query is infinitely far, and gets no weight.
-        is_comparable = donors.distances < np.inf
-        weights = weigh_votes(donors, self.weights, k, shares_ties=False).weights
-        weights = is_comparable * (weights if weights.size else 1.0)
-
-        values = self._fit_X[donors.indices, column].astype(float)
-        places = np.arange(values.size).reshape(values.shape)
-        votes = weighted_votes(places, weights)
-        means = average(votes, values.reshape(-1, 1), np.array([k]), 1)[:, 0, 0]
-        if not is_comparable[:, 0].all():
+        means = np.empty(len(donors.indices))
+        # A donor that shares no column with the query is infinitely far.
+        has_near_donor = donors.distances[:, 0] < np.inf
+        if not has_near_donor.all():
             present = self._fit_X[self._is_present[:, column], column].astype(float)
-            means[~is_comparable[:, 0]] = (present / len(present)).sum()  # a sum could overflow
+            means[~has_near_donor] = (present / len(present)).sum()  # a plain sum could overflow
+            donors = select_lists(donors, has_near_donor)
+        if has_near_donor.any():
+            values = self._fit_X[donors.indices, column].astype(float)
+            places = np.arange(values.size).reshape(values.shape)
+            votes = weighted_votes(places, self._donor_weights(donors))
+            ks = np.array([values.shape[1]])
+            means[has_near_donor] = average(votes, values.reshape(-1, 1), ks, 1)[:, 0, 0]
         return means
+
+    def _donor_weights(self, donors: Neighbors) -> Array:
+        """Weigh the donors. One that is infinitely far gets no weight."""
+        is_near = donors.distances < np.inf
+        if callable(self.weights):
+            result = np.where(is_near, self.weights(donors.distances.copy()), 0)
+            return checked_function_weights(result, donors.distances)
+        if self.weights == "distance":
+            return inverse_distances(donors.distances)
+        return is_near.astype(float)
 
     def _is_kept(self) -> Any:
         """Mark the columns that `transform` keeps."""

@@ -33,7 +33,8 @@ def weigh_votes(
     """
     distances, indices = neighbors
     if callable(weights):
-        votes = weighted_votes(indices, _call_weights_function(weights, distances[:, :k].copy()))
+        result = weights(distances[:, :k].copy())
+        votes = weighted_votes(indices, checked_function_weights(result, distances[:, :k]))
         if shares_ties:
             votes = Votes(indices, _mean_weights_of_ties(distances, votes.weights))
     elif weights == "distance":
@@ -73,8 +74,9 @@ def checked_vote_weights(result: object, shape: tuple[int, ...]) -> Array:
     return as_weights(weights, name, shape)
 
 
-def _call_weights_function(function: Callable[[Array], Array], distances: Array) -> Array:
-    weights = checked_vote_weights(function(distances), distances.shape)
+def checked_function_weights(result: object, distances: Array) -> Array:
+    """Do as `checked_vote_weights`, and refuse a query whose neighbours all got the weight 0."""
+    weights = checked_vote_weights(result, distances.shape)
     has_weight = weights.any(axis=1)
     if not has_weight.all():
         raise ValueError(
