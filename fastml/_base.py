@@ -5,6 +5,7 @@ from functools import wraps
 from inspect import cleandoc, signature
 from typing import Any, ClassVar, TypeVar, cast
 
+import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
@@ -157,8 +158,15 @@ class Classifier(ClassifierMixin):
         -------
         float
         """
-        predictions = natural_labels(self.predict(X))
-        return accuracy_score(natural_labels(y), predictions, sample_weight=sample_weight)
+        predictions = self.predict(X)
+        if np.ma.is_masked(predictions):
+            raise ValueError(
+                "With X=None, the rows that were removed have no prediction to score. Compare "
+                "predict(None), in which they are masked, with y."
+            )
+        return accuracy_score(
+            natural_labels(y), natural_labels(predictions), sample_weight=sample_weight
+        )
 
 
 def learned_names(kind: type[Estimator]) -> tuple[str, ...]:

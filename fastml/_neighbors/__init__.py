@@ -14,7 +14,8 @@ The other modules:
 - `base`, `within`: what all estimators share, and their queries by k and by radius.
 - `targets`, `regression`: the training rows' targets and weights, and their averages.
 - `unsupervised`, `radius`, `cv`, `imputer`, `graphs`: the other public names.
-- `replay`: lets cross-validation reuse one search for every k.
+- `scoring`, `replay`: cross-validation, which reuses one search for every k.
+- `removal`: keeps removed rows out of stored models.
 - `metrics`: turns scikit-learn's names of metrics into the kernels' `Metric` objects.
 
 Pickles name the module of each public class, so those classes must not move.

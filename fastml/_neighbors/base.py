@@ -10,9 +10,10 @@ from sklearn import get_config
 from .._base import Estimator, documented, require, shallow_copy, updating
 from .._sklearn import HasMethods, Interval, StrOptions, searched_rows
 from .._validation import query_rows, search_rows, sparse_rows
-from ..kernels._neighbors import Snapshot, checked_rows
+from ..kernels._neighbors import Ragged, Snapshot, checked_rows
 from ..kernels._runtime import Array, as_table, is_sparse, stacked, thread_count
 from .metrics import METRICS, build_metric, effective_metric, with_metric_tags
+from .removal import ErasedRows, empty_lists, erase_rows
 from .replay import Replay
 from .search import Search
 
@@ -47,8 +48,11 @@ _ATTRIBUTES = """
 with_search_docs = documented(search_parameters=_PARAMETERS, search_attributes=_ATTRIBUTES)
 
 
-def make_graph(data: Array, indices: Array, starts: Array, n_rows: int) -> Any:
+def make_graph(lists: Ragged, mode: str, n_rows: int) -> Any:
     """Wrap lists of neighbours in the sparse type that scikit-learn is configured for."""
+    data, indices, starts = lists
+    if mode == "connectivity":
+        data[:] = 1
     kind = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
     return kind((data, indices, starts), shape=(len(starts) - 1, n_rows))
 
@@ -115,8 +119,20 @@ class NeighborsBase(Estimator):
     def __getstate__(self) -> dict[str, Any]:
         state = stored_state(self)
         if "_fit_X" in state:
-            state["_fit_X"] = stacked(state["_fit_X"])
+            matrices = [m[:] if isinstance(m, ErasedRows) else m for m in state["_fit_X"]]
+            state["_fit_X"] = stacked(matrices)
         return state
+
+    def _stored_state(self) -> dict[str, Any]:
+        """Give the attributes to store, with nothing in them of the removed rows."""
+        state = super().__getstate__()
+        if not self.__sklearn_is_fitted__():
+            return state
+        matrices = self._index.matrices
+        mask = self._index.mask
+        if mask is not None:
+            matrices = erase_rows(matrices, mask, self.effective_metric_ == "precomputed")
+        return {**state, "_fit_X": matrices, "_mask": mask}
 
     @classmethod
     def _upgrade(cls, learned: dict[str, Any]) -> None:
@@ -141,6 +157,11 @@ class NeighborsBase(Estimator):
     def _training_rows(self, X: Any) -> Any:
         """Check the training table. As in scikit-learn, a fitted model or tree gives its rows."""
         if isinstance(X, NeighborsBase):
+            if index_of(X).mask is not None:
+                raise ValueError(
+                    "X is a model from which rows were removed, so it cannot stand for its rows. "
+                    "Pass the rows that are left."
+                )
             X = X._fit_X
         elif (rows := searched_rows(X)) is not None:
             X = rows
@@ -192,11 +213,20 @@ class NeighborsBase(Estimator):
             index.metric.check(queries)
         if self._replay is not None:
             return self._replay.search_for(queries).among(allowed)
-        return Search(index, queries, thread_count(self.n_jobs)).among(allowed)
+        search = Search(index, queries, thread_count(self.n_jobs))
+        if queries is None and (is_kept := index.mask) is not None:
+            search = search.only(np.flatnonzero(is_kept))  # a stored model lacks the others' values
+        return search.among(allowed)
+
+    def _remove_rows(self, rows: Any) -> None:
+        self._index = self._index.without(rows)
 
     @updating
     def remove(self, rows: Any) -> Self:
         """Take training rows out of every later answer. The others keep their numbers.
+
+        Their values, targets and weights are in no file or pickle that is made afterwards. A class
+        whose last row is removed leaves `classes_`.
 
         Parameters
         ----------
@@ -208,7 +238,7 @@ class NeighborsBase(Estimator):
         self
         """
         self._check_fitted()
-        self._index = self._index.without(rows)
+        self._remove_rows(rows)
         return self
 
     @updating
@@ -265,6 +295,7 @@ class KNeighborsBase(NeighborsBase):
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features), optional
             By default, each training row is a query and is left out of its own answer.
+            A removed row then has no neighbours: its distances are infinite, and its indices -1.
         n_neighbors : int, optional
             By default, the estimator's.
         return_distance : bool, default=True
@@ -309,20 +340,16 @@ class KNeighborsBase(NeighborsBase):
         check_mode(mode)
         search = self._search(X, allowed)
         distances, indices = search.nearest(self._checked_k(n_neighbors, search))
-        if mode == "connectivity":
-            distances[:] = 1
         starts = np.arange(0, indices.size + 1, indices.shape[1])
-        return make_graph(distances.ravel(), indices.ravel(), starts, len(search.index))
+        lists = Ragged(distances.ravel(), indices.ravel(), starts)
+        if search.selected is not None:
+            lists = empty_lists(lists, search.is_selected())
+        return make_graph(lists, mode, len(search.index))
 
 
 def stored_state(model: NeighborsBase) -> dict[str, Any]:
     """Give what a model stores. Its rows come as a list of matrices, which are not copied."""
-    model = shallow_copy(model)
-    state = Estimator.__getstate__(model)
-    if model.__sklearn_is_fitted__():
-        state["_fit_X"] = model._index.matrices
-        state["_mask"] = model._index.mask
-    return state
+    return shallow_copy(model)._stored_state()
 
 
 def index_of(model: NeighborsBase) -> Snapshot:

@@ -21,20 +21,20 @@ class Output(NamedTuple):
     codes: Array  # for each training row, the position of its label in `classes`, as int32
 
 
-def encode_outputs(y: Array) -> list[Output]:
-    """Encode each column of 1D or 2D labels."""
-    return [Output(*encode_labels(labels)) for labels in _columns(y)]
-
-
-def weigh_classes(class_weight: Any, outputs: Sequence[Output], weights: Array) -> Array:
-    """Multiply each row's weight by that of its class, in every output."""
-    classes = [output.classes for output in outputs]
-    codes = [output.codes for output in outputs]
-    return class_row_weights(class_weight, classes, codes, weights)
-
-
 def _columns(y: Array) -> list[Array]:
     return list(y.reshape(len(y), -1).T)
+
+
+def _drop_emptied(output: Output, removed: Array, is_kept: Any) -> Output:
+    """Drop the classes that only the rows just `removed` had. Those rows get some other code."""
+    classes, codes = output
+    is_emptied = np.zeros(len(classes), bool)
+    is_emptied[codes[removed]] = True
+    is_emptied[codes[is_kept]] = False
+    if not is_emptied.any():
+        return output
+    new_codes = (np.cumsum(~is_emptied) - 1).clip(0).astype(np.int32)
+    return Output(classes[~is_emptied], new_codes[codes])
 
 
 class ClassifierBase(Classifier, SupervisedBase):
@@ -77,7 +77,7 @@ class ClassifierBase(Classifier, SupervisedBase):
     def _set_targets(self, y: Array) -> None:
         labels = without_column_axis(y)
         self.outputs_2d_ = labels.ndim == 2
-        self._set_outputs(encode_outputs(labels))
+        self._set_outputs([Output(*encode_labels(column)) for column in _columns(labels)])
 
     def _add_targets(self, y: Array) -> None:
         labels = without_column_axis(y)
@@ -92,7 +92,7 @@ class ClassifierBase(Classifier, SupervisedBase):
         merged = []
         for known, labels in zip(self._class_lists(), columns, strict=True):
             new, _ = encode_labels(labels)
-            if isinstance(known[0], str) != isinstance(new[0], str):
+            if known.size and isinstance(known[0], str) != isinstance(new[0], str):
                 raise ValueError(
                     "The new labels and the earlier ones must all be text, or all be of another "
                     f"type, but got {new.tolist()[0]!r} after {known.tolist()[0]!r}."
@@ -102,9 +102,19 @@ class ClassifierBase(Classifier, SupervisedBase):
             return
         outputs = []
         for classes, output in zip(merged, self._outputs(), strict=True):
-            new_codes = label_codes(classes, output.classes).astype(np.int32)
-            outputs.append(Output(classes, new_codes[output.codes]))
+            codes = output.codes
+            if output.classes.size:  # there are none once every row has been removed
+                codes = label_codes(classes, output.classes).astype(np.int32)[codes]
+            outputs.append(Output(classes, codes))
         self._set_outputs(outputs)
+
+    def _remove_rows(self, rows: Any) -> None:
+        """Also drop the classes that lose their last row, since a label may be private too."""
+        super()._remove_rows(rows)
+        removed = np.atleast_1d(rows)
+        if removed.size:
+            is_kept = self._index.mask
+            self._set_outputs([_drop_emptied(each, removed, is_kept) for each in self._outputs()])
 
     @updating
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -144,9 +154,13 @@ class ClassifierBase(Classifier, SupervisedBase):
         self._y = np.asfortranarray(self._y)
         for classes, codes in self._outputs():
             require(classes.ndim == 1, "its classes are not a list")
+            if classes.size == 0:
+                require(self._index.n_allowed == 0 and not codes.any(), "it has no classes")
+                continue
             require(np.array_equal(encode_labels(classes)[0], classes), "its classes are unsorted")
             as_indices(codes, "The stored labels", 1, len(classes))
-        self._check_target_params()
+        if self._index.mask is None:  # removals may have left no row of any weight
+            self._check_target_params()
 
     def _check_target_params(self) -> None:
         self._row_weights(self._index)
@@ -160,7 +174,12 @@ class ClassifierBase(Classifier, SupervisedBase):
             weights = np.ones(len(self._y))
         if (mask := index.mask) is not None:
             weights = weights * mask
-        return weigh_classes(self.class_weight, self._outputs(), weights)
+        codes = [output.codes for output in self._outputs()]
+        # class_weight may still name a class whose rows have all been removed.
+        has_removals = self._index.n_allowed < len(self._index)
+        return class_row_weights(
+            self.class_weight, self._class_lists(), codes, weights, may_name_others=has_removals
+        )
 
     def _outlier_labels(self, search: Search, is_outlier: Array) -> list[Any]:
         """Give the label, for each output, of the queries that got no vote."""
@@ -172,7 +191,8 @@ class ClassifierBase(Classifier, SupervisedBase):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features), or None
-            With None, each training row is predicted from the others.
+            With None, each training row is predicted from the others. If rows were removed,
+            the result is then a masked array, in which those are masked.
         allowed : array-like of bool, of shape (n_samples_fit_,), optional
             Only these training rows vote.
 
@@ -186,7 +206,7 @@ class ClassifierBase(Classifier, SupervisedBase):
     def _predict(self, X: Any, allowed: Any) -> Array:
         search = self._voting_search(X, allowed)
         outputs = self._outputs()
-        predictions = np.empty((search.n_queries, len(outputs)), outputs[0].classes.dtype)
+        predictions = np.zeros((search.n_queries, len(outputs)), outputs[0].classes.dtype)
         is_outlier = search.is_selected()
         for chunk in self._vote_chunks(search, self._row_weights(search.index)):
             ks = np.array([chunk.k])
@@ -199,6 +219,9 @@ class ClassifierBase(Classifier, SupervisedBase):
         if is_outlier.any():
             for column, label in enumerate(self._outlier_labels(search, is_outlier)):
                 predictions[is_outlier, column] = label
+        if search.selected is not None:
+            predictions = np.ma.masked_array(predictions)
+            predictions[~search.is_selected()] = np.ma.masked
         return predictions if self.outputs_2d_ else predictions[:, 0]
 
     def predict_proba(self, X: Any, *, allowed: Any = None) -> Any:
@@ -207,7 +230,7 @@ class ClassifierBase(Classifier, SupervisedBase):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features), or None
-            With None, each training row is predicted from the others.
+            With None, each training row is predicted from the others. A removed row gets NaN.
         allowed : array-like of bool, of shape (n_samples_fit_,), optional
             Only these training rows vote.
 
@@ -233,4 +256,7 @@ class ClassifierBase(Classifier, SupervisedBase):
             labels = self._outlier_labels(search, is_outlier)
             for matrix, output, label in zip(matrices, outputs, labels, strict=True):
                 matrix[is_outlier] = output.classes == label
+        if search.selected is not None:
+            for matrix in matrices:
+                matrix[~search.is_selected()] = np.nan
         return matrices if self.outputs_2d_ else matrices[0]

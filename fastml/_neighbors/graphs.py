@@ -6,7 +6,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._base import documented
+from ..kernels._neighbors import Ragged
 from .base import NeighborsBase, check_mode, checked_k, index_of, make_graph
+from .removal import empty_lists
 from .unsupervised import NearestNeighbors
 
 _SHARED = """
@@ -47,13 +49,24 @@ def _includes_self(include_self: Any, mode: str) -> bool:
     return bool(include_self)
 
 
-def _with_self_edges(graph: Any, mode: str) -> Any:
+def _lists_of(graph: Any) -> Ragged:
+    return Ragged(graph.data, graph.indices, graph.indptr)
+
+
+def _with_self_edges(graph: Any) -> Ragged:
     """Put each row first in its own list. A search might put its copies before it."""
     n_rows = graph.shape[0]
     starts = graph.indptr[:-1]
-    data = np.insert(graph.data, starts, 1.0 if mode == "connectivity" else 0.0)
+    distances = np.insert(graph.data, starts, 0.0)
     indices = np.insert(graph.indices, starts, np.arange(n_rows))
-    return make_graph(data, indices, graph.indptr + np.arange(n_rows + 1), n_rows)
+    return Ragged(distances, indices, graph.indptr + np.arange(n_rows + 1))
+
+
+def _graph_of_kept_rows(model: Any, lists: Ragged, mode: str) -> Any:
+    is_kept = index_of(model).mask
+    if is_kept is not None:
+        lists = empty_lists(lists, is_kept)
+    return make_graph(lists, mode, model.n_samples_fit_)
 
 
 @documented(shared=_SHARED)
@@ -85,15 +98,15 @@ def kneighbors_graph(
     model = _fitted_model(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
     if not includes_self:
         return model.kneighbors_graph(None, n_neighbors, mode)
-    if model.metric == "inner_product":  # a row may be far from itself, so the search decides
-        return model.kneighbors_graph(index_of(model).rows, n_neighbors, mode)
 
     n_rows = model.n_samples_fit_
-    if checked_k(n_neighbors, n_rows) == 1:
-        others = csr_array((n_rows, n_rows))
+    if model.metric == "inner_product":  # a row may be far from itself, so the search decides
+        lists = _lists_of(model.kneighbors_graph(index_of(model).rows, n_neighbors, mode))
+    elif checked_k(n_neighbors, n_rows) == 1:
+        lists = _with_self_edges(csr_array((n_rows, n_rows)))
     else:
-        others = model.kneighbors_graph(None, n_neighbors - 1, mode)
-    return _with_self_edges(others, mode)
+        lists = _with_self_edges(model.kneighbors_graph(None, n_neighbors - 1, mode))
+    return _graph_of_kept_rows(model, lists, mode)
 
 
 @documented(shared=_SHARED)
@@ -120,6 +133,9 @@ def radius_neighbors_graph(
     model = _fitted_model(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
     if not includes_self:
         return model.radius_neighbors_graph(None, radius, mode)
+
     if model.metric == "inner_product":  # a row may be far from itself, so the search decides
-        return model.radius_neighbors_graph(index_of(model).rows, radius, mode)
-    return _with_self_edges(model.radius_neighbors_graph(None, radius, mode), mode)
+        lists = _lists_of(model.radius_neighbors_graph(index_of(model).rows, radius, mode))
+    else:
+        lists = _with_self_edges(model.radius_neighbors_graph(None, radius, mode))
+    return _graph_of_kept_rows(model, lists, mode)

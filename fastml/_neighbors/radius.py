@@ -166,7 +166,7 @@ class RadiusNeighborsClassifier(_RadiusVoting, ClassifierBase):
 
     def _resolve_outlier_label(self, index: Snapshot) -> list[Any] | None:
         """Turn the parameter `outlier_label` into a checked label for each output."""
-        if self.outlier_label is None:
+        if self.outlier_label is None or self._count_classes() == 0:
             return None
         if isinstance(self.outlier_label, str) and self.outlier_label == "most_frequent":
             return self._most_frequent_labels(index)

@@ -52,7 +52,7 @@ class RegressorBase(RegressorMixin, SupervisedBase):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features), or None
-            With None, each training row is predicted from the others.
+            With None, each training row is predicted from the others. A removed row gets NaN.
         allowed : array-like of bool, of shape (n_samples_fit_,), optional
             Only these training rows vote.
 

@@ -12,11 +12,10 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
 from .._base import shallow_copy
-from .._validation import label_codes
+from .._validation import class_row_weights, encode_labels, label_codes
 from ..kernels._neighbors import elect
 from ..kernels._runtime import Array, thread_count
 from .base import index_of, with_replay
-from .classification import encode_outputs, weigh_classes
 from .replay import Replay
 from .search import Search
 from .weighting import Weights, weigh_votes
@@ -79,7 +78,9 @@ class CrossValidation:
         class_weight = getattr(self.model, "class_weight", None)
         if class_weight is None:
             return None
-        return weigh_classes(class_weight, encode_outputs(self.y), np.ones(len(self.y)))
+        outputs = [encode_labels(column) for column in self.y.reshape(len(self.y), -1).T]
+        classes, codes = map(list, zip(*outputs, strict=True))
+        return class_row_weights(class_weight, classes, codes, np.ones(len(self.y)))
 
     def _search_fold(self, fold: Fold, p: float, max_k: int) -> tuple[Any, Replay]:
         """Fit a model on a fold's training rows, and search for its held-out rows."""

@@ -124,6 +124,16 @@ class SupervisedBase(MultiOutputMixin, NeighborsBase):
                 "Pass the same number of outputs."
             )
 
+    def _stored_state(self) -> dict[str, Any]:
+        state = super()._stored_state()
+        is_kept = state.get("_mask")
+        if is_kept is not None:
+            state["_y"] = self._y.copy(order="K")
+            state["_y"][~is_kept] = 0
+            if self._sample_weight is not None:
+                state["_sample_weight"] = np.where(is_kept, self._sample_weight, 1.0)
+        return state
+
     @classmethod
     def _upgrade(cls, learned: dict[str, Any]) -> None:
         super()._upgrade(learned)

@@ -27,6 +27,8 @@ def ends_in_tie(neighbors: Neighbors, k: int) -> Array:
 
 def split_queries(queries: Array, depth: int) -> list[Array]:
     """Split query numbers into chunks whose lists of `depth` neighbours fit the working memory."""
+    if queries.size == 0:
+        return []
     n_chunks = _BYTES_PER_NEIGHBOR * depth * len(queries) // chunk_bytes() + 1
     return np.array_split(queries, min(n_chunks, len(queries)))
 

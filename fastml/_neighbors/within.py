@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from .._sklearn import Interval, validate_parameter_constraints
 from ..kernels._neighbors import Ragged, as_arrays, joined
 from .base import NeighborsBase, check_mode, make_graph
+from .removal import empty_lists
 from .search import Search
 
 
@@ -34,9 +35,18 @@ class RadiusBase(NeighborsBase):
         """
         if radius is None:
             radius = self.radius
-        return search.index.within(
+        chunks = search.index.within(
             search.queries, radius, by_row, search.n_threads, are_held=are_held
         )
+        if search.selected is None:
+            yield from chunks
+            return
+        is_selected = search.is_selected()
+        first = 0
+        for lists in chunks:
+            stop = first + len(lists.starts) - 1
+            yield empty_lists(lists, is_selected[first:stop])
+            first = stop
 
     def radius_neighbors(
         self,
@@ -104,7 +114,4 @@ class RadiusBase(NeighborsBase):
         check_mode(mode)
         search = self._search(X, allowed)
         n_rows = len(search.index)
-        distances, indices, starts = joined(self._within(search, radius), n_rows)
-        if mode == "connectivity":
-            distances[:] = 1
-        return make_graph(distances, indices, starts, n_rows)
+        return make_graph(joined(self._within(search, radius), n_rows), mode, n_rows)

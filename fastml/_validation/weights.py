@@ -31,7 +31,9 @@ def weighted_rows(sample_weight: Any, n_rows: int) -> tuple[Array | None, Array]
     return rows, weights[rows]
 
 
-def class_factors(class_weight: Any, classes: Array, codes: Array, weights: Array) -> Array:
+def class_factors(
+    class_weight: Any, classes: Array, codes: Array, weights: Array, may_name_others: bool = False
+) -> Array:
     """Give each class's weight. "balanced" evens out the classes' sums of the rows' `weights`.
 
     scikit-learn's `compute_class_weight` is not used, since it takes the label "7" for a number.
@@ -45,7 +47,7 @@ def class_factors(class_weight: Any, classes: Array, codes: Array, weights: Arra
     labels = classes.tolist()
     # A key that is no class, beside a class that has no key, is probably a typing mistake.
     unlisted = [label for label in labels if label not in weight_of_label]
-    if unlisted and set(weight_of_label) - set(labels):
+    if unlisted and set(weight_of_label) - set(labels) and not may_name_others:
         raise ValueError(
             f"The classes, {unlisted}, are not in class_weight, which names others. Check the "
             "spelling and the type of its keys."
@@ -57,7 +59,11 @@ def class_factors(class_weight: Any, classes: Array, codes: Array, weights: Arra
 
 
 def class_row_weights(
-    class_weight: Any, classes: list[Array], codes: list[Array], sample_weight: Array
+    class_weight: Any,
+    classes: list[Array],
+    codes: list[Array],
+    sample_weight: Array,
+    may_name_others: bool = False,
 ) -> Array:
     """Multiply each row's weight by that of its class. The lists have an entry for each output."""
     if not isinstance(class_weight, list):
@@ -69,7 +75,9 @@ def class_row_weights(
         )
     weights = sample_weight / sample_weight.max()
     for output, of_output in enumerate(class_weight):
-        factors = class_factors(of_output, classes[output], codes[output], sample_weight)
+        factors = class_factors(
+            of_output, classes[output], codes[output], sample_weight, may_name_others
+        )
         weights = weights * factors[codes[output]]
     if not (weights.any() and np.isfinite(weights).all()):
         raise ValueError(
