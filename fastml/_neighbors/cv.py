@@ -1,5 +1,7 @@
 """The estimators that choose k, p and the weights by cross-validation."""
 
+import warnings
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -10,10 +12,11 @@ from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._base import Classifier, Estimator, documented, fitting, require
+from .._equal_rows import distinct_rows
 from .._groups import ByGroup
 from .._sklearn import check_params
 from .._validation import group_codes, query_rows, targets_for, without_column_axis
-from ..kernels._runtime import Array
+from ..kernels._runtime import Array, is_sparse
 from .metrics import with_metric_tags
 from .scoring import CrossValidation, Fold, Grid
 from .supervised import KNeighborsClassifier, KNeighborsRegressor, upgrade_distance_ties
@@ -21,6 +24,8 @@ from .weighting import check_weights
 
 _GRID_PARAMS = ("n_neighbors", "p", "weights")
 _DEFAULT_MAX_K = 30
+_FEW_COPIES = 0.01  # as a share of the rows, up to which copies are not looked into
+_SMALL_INFLATION = 0.01  # as a share of the score, up to which copies get no warning
 
 _PARAMETERS = """
     n_neighbors : sequence of int, optional
@@ -45,6 +50,12 @@ _ATTRIBUTES = """
         Fitted on all rows with `best_params_`.
     cv_results_ : dict
         The parameters, scores and ranks, in the layout and order of ``GridSearchCV``."""
+
+
+class CopiesWarning(UserWarning):
+    """Copies of rows have inflated a cross-validated score. `score` is the score without them."""
+
+    score: float
 
 
 def _as_list(values: Any) -> list[Any]:
@@ -119,6 +130,7 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         groups : array-like of shape (n_samples,), optional
             Related rows are left out together. A splitter of your own decides for itself.
+            Without groups, there is a warning if copies of rows inflate the score.
 
         Returns
         -------
@@ -135,9 +147,35 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         validation = CrossValidation(self._make_model(), rows, targets, folds, self.scoring, codes)
 
         grid = self._grid(validation.fewest_training_rows())
-        self._record(list(ParameterGrid(grid._asdict())), validation.scores(grid))
+        scores, n_matched = validation.run(grid)
+        self._record(list(ParameterGrid(grid._asdict())), scores)
+        if groups is None and n_matched > _FEW_COPIES * len(targets):
+            self._warn_if_copies_inflate(validation)
         self.best_estimator_ = self._make_model(**self.best_params_).fit(X, targets)
         return self
+
+    def _warn_if_copies_inflate(self, validation: CrossValidation) -> None:
+        """Score the best setting again, with no copy of a row among its neighbours."""
+        if self.metric == "precomputed" and is_sparse(validation.X):
+            return  # the graph may list no rows beyond the copies
+        first_rows, codes = distinct_rows(validation.X)
+        n_copies = len(codes) - len(first_rows)
+        validation = replace(validation, groups=codes)
+        has_enough_rows = validation.fewest_training_rows() >= self.best_params_["n_neighbors"]
+        if n_copies <= _FEW_COPIES * len(codes) or not has_enough_rows:
+            return
+
+        best = Grid(**{name: [value] for name, value in self.best_params_.items()})
+        score = float(validation.run(best).scores.mean())
+        if self.best_score_ - score > _SMALL_INFLATION * abs(self.best_score_):
+            warning = CopiesWarning(
+                f"{n_copies:,} of the {len(codes):,} rows of X are copies of another row, and they "
+                f"inflate the score. It is {self.best_score_:.4g}, but {score:.4g} with no copy of "
+                "a row among its neighbours. Unless new rows will repeat these as often, keep "
+                "copies together: pass groups=np.unique(X, axis=0, return_inverse=True)[1] to fit."
+            )
+            warning.score = score
+            warnings.warn(warning, stacklevel=5)
 
     def get_metadata_routing(self) -> Any:
         """Ask for `groups` unless a splitter that does not ask for them is in charge.

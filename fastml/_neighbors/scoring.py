@@ -36,6 +36,13 @@ class Fold(NamedTuple):
     test: Any
 
 
+class GridScores(NamedTuple):
+    """The result of a cross-validation."""
+
+    scores: Array  # (n_settings, n_folds), with the settings in `ParameterGrid`'s order
+    n_matched: int  # the held-out rows that found a training row at a distance of 0 or less
+
+
 _ALL_ROWS = Fold(slice(None), slice(None))
 
 
@@ -52,17 +59,23 @@ class CrossValidation:
 
     def fewest_training_rows(self) -> int:
         """Count the rows that every held-out row can choose its neighbours from."""
-        if self.folds is not None:
-            return min(len(self.y[fold.train]) for fold in self.folds)
-        if self.groups is not None:
-            return len(self.y) - int(np.bincount(self.groups).max())
-        return len(self.y) - 1
+        if self.groups is None and self.folds is None:
+            return len(self.y) - 1
+        counts = []
+        for fold in self.folds or [_ALL_ROWS]:
+            count = len(self.y[fold.train])
+            if self.groups is not None:
+                sizes = np.bincount(self.groups[fold.train], minlength=self.groups.max() + 1)
+                count -= int(sizes[self.groups[fold.test]].max())
+            counts.append(count)
+        return min(counts)
 
-    def scores(self, grid: Grid) -> Array:
-        """Give a row of scores for each setting, in `ParameterGrid`'s order: one for each fold."""
+    def run(self, grid: Grid) -> GridScores:
+        """Score every setting in every fold."""
         folds = self.folds or [_ALL_ROWS]
         row_weights = self._row_weights()
         scores = np.empty((len(grid.n_neighbors), len(grid.p), len(grid.weights), len(folds)))
+        n_matched = 0
         for fold_number, fold in enumerate(folds):
             for p_number, p in enumerate(grid.p):
                 model, replay = self._search_fold(fold, p, max(grid.n_neighbors))
@@ -71,7 +84,8 @@ class CrossValidation:
                     scores[:, p_number, weights_number, fold_number] = self._score_each_k(
                         model, replay, fold, grid.n_neighbors, row_weights
                     )
-        return scores.reshape(-1, len(folds))
+            n_matched += int(np.count_nonzero(replay.search.nearest(1).distances <= 0))
+        return GridScores(scores.reshape(-1, len(folds)), n_matched)
 
     def _row_weights(self) -> Array | None:
         """Give each row the weight of its class, by which the default score counts it."""
