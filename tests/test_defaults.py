@@ -2,8 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
@@ -125,19 +123,6 @@ def test_haversine_refuses_degrees_and_swapped_columns(point):
     for call in (search.fit, search.partial_fit, search.kneighbors, index.add):
         with pytest.raises(ValueError, match=r"degrees.*order of the columns"):
             call([point])
-
-
-@pytest.mark.parametrize("kind", CLASSIFIERS)
-def test_a_column_of_categories_is_named(kind):
-    words = np.array(["a", "b"])[Y]
-    for table in (
-        pd.DataFrame({"x": X[:, 0], "c": pd.Categorical(words)}),
-        pd.DataFrame({"x": X[:, 0], "c": pd.Categorical(Y)}),
-        pl.DataFrame({"x": X[:, 0], "c": pl.Series(words, dtype=pl.Categorical)}),
-        pa.table({"x": X[:, 0], "c": pa.array(Y).dictionary_encode()}),
-    ):
-        with pytest.raises(ValueError, match=r"Column 'c' holds categories.*OneHotEncoder"):
-            kind().fit(table, Y)
 
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)

@@ -11,7 +11,7 @@ from .._base import Estimator, documented, require, shallow_copy, updating
 from .._sklearn import HasMethods, Interval, StrOptions, searched_rows
 from .._validation import query_rows, search_rows, sparse_rows
 from ..kernels._neighbors import Ragged, Snapshot, checked_rows
-from ..kernels._runtime import Array, as_table, is_sparse, stacked, thread_count
+from ..kernels._runtime import as_table, is_sparse, stacked, thread_count
 from .metrics import METRICS, build_metric, effective_metric, with_metric_tags
 from .removal import ErasedRows, empty_lists, erase_rows
 from .replay import Replay

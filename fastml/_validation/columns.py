@@ -63,10 +63,7 @@ def column_kind(dtype: Any) -> str | None:
 def check_numeric_columns(X: Any) -> None:
     """Refuse a table that has a column of dates, durations, text or categories, and name it."""
     if isinstance(X, list | tuple):
-        is_numeric = np.asarray(X).dtype.kind in "biuf"
-        if is_numeric:
-            return
-        X = np.array(X, object)  # NumPy would otherwise turn the numbers into text as well
+        X = np.array(X, object)  # otherwise, one text would turn all the numbers into text
     for position, (name, dtype) in enumerate(_names_and_dtypes(X)):
         kind = column_kind(dtype)
         if getattr(dtype, "kind", None) == "O" and kind is None:  # each value has its own type
@@ -109,7 +106,7 @@ def _columns_of_large_values(X: Any, rows: Any) -> list[int]:
     values = rows.data if issparse(rows) else rows
     if holds_floats or values.itemsize < 8 or values.size == 0:
         return []
-    if -_MAX_EXACT_INTEGER < values.min() and values.max() < _MAX_EXACT_INTEGER:
+    if values.min() > -_MAX_EXACT_INTEGER and values.max() < _MAX_EXACT_INTEGER:
         return []
     is_large = np.abs(values, dtype=np.float64) >= _MAX_EXACT_INTEGER
     if issparse(rows):

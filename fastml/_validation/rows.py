@@ -20,6 +20,8 @@ from .columns import check_large_integers, check_numeric_columns
 
 def dense_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
     """Give a dense table of numbers as an array of the same dtype. Its values are not checked."""
+    if isinstance(X, list) and (array := np.asarray(X)).dtype.kind in "biuf":
+        X = array
     is_plain = type(X) is np.ndarray and X.dtype.kind in "biuf" and X.ndim == 2 and X.size > 0
     if is_plain and not hasattr(estimator, "feature_names_in_"):
         # scikit-learn's checks take longer than a small fit or prediction.

@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    LeaveOneGroupOut,
+    LeaveOneOut,
+    cross_val_score,
+)
 
 from fastml import (
     KNeighborsClassifier,
@@ -131,3 +138,30 @@ def test_a_scorer_may_ask_for_indices_alone(rng):
 
     X = rng.normal(size=(30, 2))
     assert KNeighborsRegressorCV([1], scoring=scoring).fit(X, X[:, 0]).best_score_ == 0
+
+
+@pytest.mark.parametrize("k", [1, 3, 8])
+@pytest.mark.parametrize("group_size", [1, 4, 70])
+def test_leave_one_out_with_a_class_weight_of_zero(group_size, k, rng):
+    """Only six rows have a vote, so most rows must look past their k nearest."""
+    X = rng.integers(6, size=(140, 2))
+    y = np.zeros(140, int)
+    y[::24] = [1, 2, 1, 2, 2, 1]
+    groups = np.arange(140) // group_size
+    params = {"class_weight": {0: 0, 1: 1, 2: 1}}
+
+    expected = np.empty((140, 3))
+    for train, test in LeaveOneGroupOut().split(X, groups=groups):
+        model = KNeighborsClassifier(k, **params).fit(X[train], y[train])
+        expected[test] = model.predict_proba(X[test])
+
+    def largest_error(model, X, y):
+        return np.abs(model.predict_proba(X) - expected).max()
+
+    given = None if group_size == 1 else groups
+    assert (
+        KNeighborsClassifierCV([k], scoring=largest_error, **params).fit(X, y, given).best_score_
+        < 1e-12
+    )
+    hits = expected.argmax(axis=1) == y
+    assert KNeighborsClassifierCV([k], **params).fit(X, y, given).best_score_ == hits[y > 0].mean()
