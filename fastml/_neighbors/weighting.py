@@ -53,11 +53,6 @@ def weigh_votes(
     return votes
 
 
-def weigh_neighbors(neighbors: Neighbors, weights: Weights, n_shared: int = 0) -> Votes:
-    """Call `weigh_votes` by its former name."""
-    return weigh_votes(neighbors, weights, n_shared or neighbors.indices.shape[1], n_shared > 0)
-
-
 def checked_vote_weights(result: object, shape: tuple[int, ...]) -> Array:
     """Check what a weights function returned, and give it as finite weights of this shape."""
     name = "The result of the weights function"
