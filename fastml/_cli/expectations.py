@@ -1,8 +1,14 @@
-"""Follows a model's inputs through its steps, to learn what each column may hold."""
+"""Works out what a fitted model accepts in each input column, by following it through the steps.
 
+A column that reaches an encoder holds categories, and one that reaches an imputer may have missing
+cells. A column that no step uses need not be in the file.
+"""
+
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
@@ -13,62 +19,90 @@ from .._sklearn import input_positions
 from .._storage.parts import steps_of
 from .._tables.columns import CATEGORIES, Column
 
-Origins = list[int | None]  # for each column at some step, the input that it still is, if any
+# For each column that enters a step: the model's input that it still is, or None if it is derived.
+Origins = list[int | None]
 Features = dict[int, Column]  # by position
 
 
-def _through_encoder(encoder: Any, seen: Features) -> Origins:
-    for place, feature in seen.items():
-        known = encoder.categories_[place].tolist()
-        feature.categories = [each for each in known if each is not None and each == each]
-        feature.role = CATEGORIES if any(isinstance(each, str) for each in known) else feature.role
-        feature.takes_missing |= len(feature.categories) < len(known)
-        feature.takes_unseen = getattr(encoder, "handle_unknown", None) != "error"
-        feature.gap = None if None in known else feature.gap
-    return []
+def expected_features(model: Any, stored: list[Column]) -> Features:
+    """Describe each input that the model uses. `stored` is what ``fit`` recorded, if anything."""
+    features = defaultdict(Column, enumerate(stored))
+    _follow(model, list(range(model.n_features_in_)), features)
+    return dict(features)
 
 
-def _through_imputer(imputer: Any, origins: Origins, seen: Features) -> Origins:
-    gap, fillers = imputer.missing_values, imputer.statistics_
-    for place, feature in seen.items():
-        feature.role = CATEGORIES if isinstance(fillers[place], str) else feature.role
-        feature.gap = None if gap is None else np.nan
-        feature.takes_missing |= gap is None or gap != gap
-    is_kept = (fillers == fillers) | imputer.keep_empty_features
-    kept = [origin for origin, stays in zip(origins, is_kept, strict=False) if stays]
-    return kept + [None] * (len(imputer.get_feature_names_out()) - len(kept))
-
-
-def _through_branches(step: Any, origins: Origins, features: Features) -> Origins:
-    positions, outputs = input_positions(step), []
-    for name, branch, _ in step.transformers_:
-        taken = [origins[place] if place < len(origins) else None for place in positions[name]]
-        if taken and branch != "drop":
-            width = step.output_indices_[name].stop - step.output_indices_[name].start
-            outputs += (_trace(branch, taken, features) or [None] * width)[:width]
-    return outputs
-
-
-def _trace(model: Any, origins: Origins, features: Features) -> Origins:
+def _follow(model: Any, origins: Origins, features: Features) -> Origins:
+    """Update `features` with what each step accepts, and give the origins of the output."""
     for step in steps_of(getattr(model, "best_estimator_", model)):
         if isinstance(step, ColumnTransformer):
-            origins = _through_branches(step, origins, features)
+            origins = _follow_branches(step, origins, features)
             continue
-        seen = {p: features.setdefault(o, Column()) for p, o in enumerate(origins) if o is not None}
+        inputs = {
+            position: features[origin]
+            for position, origin in enumerate(origins)
+            if origin is not None
+        }
         if hasattr(step, "categories_"):
-            origins = _through_encoder(step, seen)
+            _note_encoder(step, inputs)
+            origins = []
         elif isinstance(step, SimpleImputer):
-            origins = _through_imputer(step, origins, seen)
+            _note_imputer(step, inputs)
+            origins = _imputer_output(step, origins)
         elif not isinstance(step, OneToOneFeatureMixin | FunctionTransformer):
-            for feature in seen.values():
-                feature.role = CATEGORIES if hasattr(step, "vocabulary_") else feature.role
-                feature.takes_missing |= get_tags(step).input_tags.allow_nan
+            _note_consumer(step, inputs)
             origins = []
     return origins
 
 
-def expected_features(model: Any, stored: list[Column]) -> Features:
-    """Say what a fitted model expects of each input that it uses, beyond what was `stored`."""
-    features = dict(enumerate(stored))
-    _trace(model, list(range(model.n_features_in_)), features)
-    return features
+def _follow_branches(transformer: Any, origins: Origins, features: Features) -> Origins:
+    positions = input_positions(transformer)
+    known_origins = dict(enumerate(origins))
+    output: Origins = []
+    for name, branch, _ in transformer.transformers_:
+        branch_input = [known_origins.get(position) for position in positions[name]]
+        if not branch_input or branch == "drop":
+            continue
+        span = transformer.output_indices_[name]
+        width = span.stop - span.start
+        branch_output = _follow(branch, branch_input, features) or [None] * width
+        output += branch_output[:width]
+    return output
+
+
+def _note_encoder(encoder: Any, inputs: Features) -> None:
+    for position, feature in inputs.items():
+        categories = encoder.categories_[position].tolist()
+        feature.categories = [category for category in categories if not pd.isna(category)]
+        if any(isinstance(category, str) for category in categories):
+            feature.role = CATEGORIES
+        if len(feature.categories) < len(categories):
+            feature.takes_missing = True
+        if None in categories:
+            feature.missing_category = None
+        feature.takes_unseen = getattr(encoder, "handle_unknown", None) != "error"
+
+
+def _note_imputer(imputer: Any, inputs: Features) -> None:
+    for position, feature in inputs.items():
+        if isinstance(imputer.statistics_[position], str):
+            feature.role = CATEGORIES
+        if pd.isna(imputer.missing_values):
+            feature.takes_missing = True
+        feature.missing_category = None if imputer.missing_values is None else np.nan
+
+
+def _imputer_output(imputer: Any, origins: Origins) -> Origins:
+    """An imputer drops the columns that were empty in training, and may append indicators."""
+    is_kept = ~pd.isna(imputer.statistics_) | imputer.keep_empty_features
+    kept = [origin for origin, stays in zip(origins, is_kept, strict=False) if stays]
+    n_indicators = len(imputer.get_feature_names_out()) - len(kept)
+    return kept + [None] * n_indicators
+
+
+def _note_consumer(step: Any, inputs: Features) -> None:
+    """Note a step that mixes its columns, such as a PCA, a text vectorizer or the estimator."""
+    for feature in inputs.values():
+        if hasattr(step, "vocabulary_"):
+            feature.role = CATEGORIES
+        if get_tags(step).input_tags.allow_nan:
+            feature.takes_missing = True

@@ -1,4 +1,4 @@
-"""What the commands that read a table share."""
+"""Opens a command's table, and reports what was skipped or bad in it."""
 
 import os
 from argparse import Namespace
@@ -8,21 +8,26 @@ from pathlib import Path
 from typing import Any
 
 from .._host.progress import Progress
+from .._tables.messages import counted, listed, warn
 from .._tables.opening import open_table
 from .._tables.reader import Reader
-from .._tables.source import Batch, Options, Source, listed, warn
+from .._tables.source import Batch, Options, Source
 
 FLAGS = Options._fields[:-1]
 _MAX_FAULTS = 30
+_PROGRESS_FORMAT = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
 
 
 @contextmanager
 def open_data(
-    arguments: Namespace, named: Sequence[str], known: Sequence[str], reading: dict[str, Any]
+    arguments: Namespace,
+    other_names: Sequence[str],
+    model_names: Sequence[str],
+    reading: dict[str, Any],
 ) -> Iterator[Source]:
-    """Open the command's table, by its flags or else the model's `reading`. Report skipped rows.
+    """Open the command's table. Afterwards, warn of the rows that were skipped.
 
-    Its header should hold the columns that the user has `named`, and those `known` to the model.
+    Its header may hold the names of a fitted model's features, and some `other_names`.
     """
     stated = {key: getattr(arguments, key) for key in FLAGS}
     for key in ("encoding", "decimal"):
@@ -34,34 +39,70 @@ def open_data(
         "na": stated["na"] + reading.get("na", []),
     }
     options = Options(**stated, usual=reading)
-    with open_table(arguments.data, [*named, *arguments.drop, *known], known, options) as source:
-        source.options = options
+    expected = [*other_names, *arguments.drop, *model_names]
+    with open_table(arguments.data, expected, model_names, options) as source:
         yield source
-    for reason, (count, first) in source.skipped.items():
-        warn(f"skipped {count:,} row(s) of {source.path} {reason}: {listed(first, count)}.")
+    for reason, rows in source.skipped.items():
+        numbers = listed(rows.first_numbers, total=rows.count)
+        label = "row" if rows.count == 1 else "rows"
+        warn(f"skipped {counted(rows.count, 'row')} of {source.path} {reason}: {label} {numbers}.")
 
 
-def report_unused(source: Source, used: Sequence[int]) -> None:
-    """Name the columns that were left out unasked."""
-    if unused := [source.names[column].strip() for column in source.columns_but(set(used))]:
-        warn(f"left out {len(unused):,} column(s) that the model does not take: {listed(unused)}.")
-    if blank := [c for c, name in enumerate(source.names) if not name.strip() and c not in used]:
-        warn(f"left out the unnamed column(s) at position {listed(blank)}, such as a row index.")
+def read_batches(source: Source, columns: list[int]) -> Iterator[Batch]:
+    """Yield a table's batches, with a progress bar on a terminal. Refuse a table with no rows."""
+    n_rows = 0
+    with Progress(total=1.0, bar_format=_PROGRESS_FORMAT, disable=None, leave=False) as bar:
+        for batch in source.batches(columns):
+            yield batch
+            n_rows += len(batch.row_numbers)
+            bar.set_description_str(f"{n_rows:,} rows", refresh=False)
+            bar.update(batch.progress - bar.n)
+    if n_rows == 0:
+        raise ValueError(f"{source.path} names its columns, but has no rows of data.")
 
 
-def refuse(faults: list[str], reader: Reader, is_strict: bool, advice: str) -> None:
-    """Name all the faults at once. Those of single rows count only if it `is_strict`."""
-    cells = [reader.faults[place] for place in sorted(reader.faults)] * is_strict
-    if lines := faults + cells:
-        more = [f"And {len(lines) - _MAX_FAULTS:,} more columns."] * (len(lines) > _MAX_FAULTS)
-        raise ValueError("\n".join([*lines[:_MAX_FAULTS], *more, *[advice] * bool(cells)]))
+def warn_of_unused_columns(source: Source, accounted_for: Sequence[int]) -> None:
+    """Name the columns that are left out although the user did not ask for that."""
+    accounted = set(accounted_for)
+    unused = [source.names[column].strip() for column in source.columns_except(accounted)]
+    if unused:
+        warn(
+            f"left out {counted(len(unused), 'column')} of {source.path} that the model does not "
+            f"take: {listed(unused)}."
+        )
+    unnamed = [
+        column
+        for column, name in enumerate(source.names)
+        if not name.strip() and column not in accounted
+    ]
+    if unnamed:
+        warn(
+            f"left out {counted(len(unnamed), 'column')} of {source.path} with no name, at "
+            f"position {listed(unnamed)}. To use such a column, give it a name."
+        )
 
 
-def report_bad_rows(reader: Reader, fate: str) -> None:
-    """Say how many rows could not be read."""
-    if reader.n_bad:
-        first = next(iter(reader.faults.values()))
-        warn(f"{reader.n_bad:,} of {reader.n_rows:,} rows were bad, and {fate}.\nSuch as {first}")
+def refuse_faults(column_faults: list[str], row_faults: dict[int, str], row_advice: str) -> None:
+    """Raise one error that names all the faults, if there are any, so that one run finds them."""
+    faults = column_faults + [row_faults[place] for place in sorted(row_faults)]
+    if not faults:
+        return
+    lines = faults[:_MAX_FAULTS]
+    if len(faults) > _MAX_FAULTS:
+        lines.append(f"There are faults in {counted(len(faults) - _MAX_FAULTS, 'more column')}.")
+    if row_faults:
+        lines.append(row_advice)
+    raise ValueError("\n".join(lines))
+
+
+def warn_of_bad_rows(reader: Reader, consequence: str) -> None:
+    """Say how many rows could not be read, and what became of them."""
+    if reader.n_bad_rows:
+        example = next(iter(reader.first_faults.values()))
+        warn(
+            f"{reader.n_bad_rows:,} of {reader.n_rows:,} rows were bad, and {consequence}.\n"
+            f"For example, {example}"
+        )
 
 
 def check_not_an_input(output: str | None, *inputs: str) -> None:
@@ -72,17 +113,6 @@ def check_not_an_input(output: str | None, *inputs: str) -> None:
         if os.path.exists(output) and os.path.samefile(output, path):
             raise ValueError(f"The output {output} is the input {path}. Choose another name.")
         if Path(path).resolve() in Path(output).resolve().parents:
-            raise ValueError(f"The output {output} is inside the input {path}. Choose another.")
-
-
-def with_progress(source: Source, columns: list[int]) -> Iterator[Batch]:
-    """Yield a table's batches, with a progress bar on a terminal. Refuse one with no rows."""
-    n_rows, layout = 0, "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
-    with Progress(total=1.0, bar_format=layout, disable=None, leave=False) as bar:
-        for batch in source.batches(columns):
-            yield batch
-            n_rows += len(batch.rows)
-            bar.set_description_str(f"{n_rows:,} rows", refresh=False)
-            bar.update(batch.done - bar.n)
-    if n_rows == 0:
-        raise ValueError(f"{source.path} has no rows of data.")
+            raise ValueError(
+                f"The output {output} is inside the input {path}. Choose another folder."
+            )

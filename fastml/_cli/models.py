@@ -1,9 +1,8 @@
-"""Makes the model that a command's flags ask for."""
+"""Builds the model that the flags of ``fit`` and ``bias-variance`` ask for."""
 
 import sys
 from argparse import Namespace
-from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -19,120 +18,163 @@ from .._groups import fit_grouped
 from .._neighbors.cv import KNeighborsClassifierCV, KNeighborsRegressorCV
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .._tables.columns import CATEGORIES
-from .._tables.source import listed, quoted
+from .._tables.messages import listed, quoted
 from .._validation import take
 from ..kernels._runtime import Array
-from .examples import Examples
+from .training_set import TrainingSet
 
-_MAX_SAMPLE = 5000  # rows, on which scaling is tried
-_UNSCALED = "haversine", "hamming", "jaccard"
-_OF_KNN = {"k": "n_neighbors", "p": "p", "metric": "metric", "weights": "weights"}
-_OF_TREES = {"rounds": "n_estimators", "depth": "max_depth", "learning_rate": "learning_rate"}
-_OF_TREES |= {"patience": "n_iter_no_change", "min_leaf": "min_samples_leaf"}
-_OF_CLASSES = {"class_weight": "class_weight"}
-# Each model's class, and the parameter that each of its flags sets.
-_MODELS: dict[str, tuple[Any, dict[str, str]]] = {
-    "knn": (KNeighborsClassifier, _OF_KNN | _OF_CLASSES),
-    "knn-regressor": (KNeighborsRegressor, _OF_KNN),
-    "gradient": (GradientBoostingClassifier, _OF_TREES | _OF_CLASSES),
-    "gradient-regressor": (GradientBoostingRegressor, _OF_TREES),
-    "adaboost": (AdaBoostClassifier, _OF_TREES | _OF_CLASSES | {"algorithm": "algorithm"}),
-    "adaboost-regressor": (AdaBoostRegressor, _OF_TREES),
+_MAX_SCALING_SAMPLE = 5000  # rows
+_NEVER_SCALED_METRICS = ("haversine", "hamming", "jaccard")
+
+# The estimator's parameter that each flag sets.
+_KNN_FLAGS = {"k": "n_neighbors", "p": "p", "metric": "metric", "weights": "weights"}
+_BOOSTING_FLAGS = {
+    "rounds": "n_estimators",
+    "depth": "max_depth",
+    "learning_rate": "learning_rate",
+    "patience": "n_iter_no_change",
+    "min_leaf": "min_samples_leaf",
+}
+_CLASSIFIER_FLAGS = {"class_weight": "class_weight"}
+_ADABOOST_FLAGS = {"algorithm": "algorithm"}
+_ALL_FLAGS = _KNN_FLAGS | _BOOSTING_FLAGS | _CLASSIFIER_FLAGS | _ADABOOST_FLAGS
+
+
+class _Choice(NamedTuple):
+    estimator_class: Any
+    flags: dict[str, str]
+
+
+_MODELS = {
+    "knn": _Choice(KNeighborsClassifier, _KNN_FLAGS | _CLASSIFIER_FLAGS),
+    "knn-regressor": _Choice(KNeighborsRegressor, _KNN_FLAGS),
+    "gradient": _Choice(GradientBoostingClassifier, _BOOSTING_FLAGS | _CLASSIFIER_FLAGS),
+    "gradient-regressor": _Choice(GradientBoostingRegressor, _BOOSTING_FLAGS),
+    "adaboost": _Choice(AdaBoostClassifier, _BOOSTING_FLAGS | _CLASSIFIER_FLAGS | _ADABOOST_FLAGS),
+    "adaboost-regressor": _Choice(AdaBoostRegressor, _BOOSTING_FLAGS),
 }
 
 
-def chooser_for(knn: Any, ks: list[int] | None) -> Any:
-    """Give the estimator that scores a kNN by leave-one-out."""
-    kind = KNeighborsClassifierCV if is_classifier(knn) else KNeighborsRegressorCV
-    chooser = kind(ks, p=np.ravel(knn.p).tolist(), weights=np.ravel(knn.weights).tolist())
-    shared = {"metric", "class_weight"} & set(knn.get_params())
-    return chooser.set_params(**{name: getattr(knn, name) for name in shared})
+def is_knn(arguments: Namespace) -> bool:
+    """Say whether --model names a kNN, and not a boosted model."""
+    return arguments.model.startswith("knn")
 
 
 def make_estimator(arguments: Namespace) -> Any:
-    """Give the estimator, and refuse the flags that it has no use for."""
-    kind, own = _MODELS[arguments.model]
-    flags = {flag for _, each in _MODELS.values() for flag in each if getattr(arguments, flag)}
-    for flag in sorted(flags - set(own)):
-        spelled = f"-{flag}" if len(flag) == 1 else f"--{flag.replace('_', '-')}"
-        raise ValueError(f"{spelled} does not apply to --model {arguments.model}.")
+    """Make the last step of the model. Refuse any flag that it has no use for."""
+    choice = _MODELS[arguments.model]
+    params = {}
+    for flag in sorted(_ALL_FLAGS):
+        value = getattr(arguments, flag)
+        if not value:
+            continue
+        if flag not in choice.flags:
+            spelled = f"-{flag}" if len(flag) == 1 else f"--{flag.replace('_', '-')}"
+            raise ValueError(f"{spelled} does not apply to --model {arguments.model}. Remove it.")
+        params[choice.flags[flag]] = value
     if arguments.p and arguments.metric not in (None, "minkowski"):
-        raise ValueError(f"-p does not apply to --metric {arguments.metric}.")
-    params = {own[flag]: getattr(arguments, flag) for flag in flags}
+        raise ValueError(f"-p does not apply to --metric {arguments.metric}. Remove one of them.")
+
     if arguments.depth == "none":
         params["max_depth"] = None
-    if "rounds" in own:
-        return kind(**params, random_state=arguments.seed, verbose=sys.stderr.isatty())
     if arguments.k == "auto":
         del params["n_neighbors"]
-    return kind(**params)
+    if not is_knn(arguments):
+        params["random_state"] = arguments.seed
+        params["verbose"] = sys.stderr.isatty()
+    return choice.estimator_class(**params)
 
 
-def _class_weights(text: str, y: Any) -> dict[Any, float]:
-    classes, weights = {str(label): label for label in np.unique(y).tolist()}, {}
+def make_model(
+    estimator: Any, data: TrainingSet, arguments: Namespace, rows: Array, *, chooses_k: bool
+) -> Any:
+    """Make the whole unfitted model. Only the given `rows` may sway the choice of scaling."""
+    if arguments.class_weight not in (None, "balanced"):
+        estimator.set_params(class_weight=_parse_class_weights(arguments.class_weight, data.y))
+    scales = arguments.standardize
+    if scales is None:
+        has_numbers = any(column.role != CATEGORIES for column in data.features)
+        may_help = is_knn(arguments) and estimator.metric not in _NEVER_SCALED_METRICS
+        scales = has_numbers and may_help and _scaling_helps(estimator, data, arguments, rows)
+    if chooses_k:
+        estimator = leave_one_out_search(estimator, None)
+    return _with_preprocessing(estimator, data, imputes=bool(arguments.missing), scales=scales)
+
+
+def fit_model(model: Any, data: TrainingSet, rows: Array | None = None) -> Any:
+    """Fit on some rows, or on all. Any validation inside the model keeps each group whole."""
+    X = take(data.X, rows)
+    y = take(data.y, rows)
+    if data.groups is None:
+        return model.fit(X, y)
+    return fit_grouped(model, X, y, take(data.groups, rows))
+
+
+def leave_one_out_search(knn: Any, k_values: list[int] | None) -> Any:
+    """Make the estimator that scores a kNN's settings for each k. None tries the default range."""
+    search_class = KNeighborsClassifierCV if is_classifier(knn) else KNeighborsRegressorCV
+    search = search_class(k_values, p=[knn.p], weights=[knn.weights], metric=knn.metric)
+    if is_classifier(knn):
+        search.set_params(class_weight=knn.class_weight)
+    return search
+
+
+def _parse_class_weights(text: str, y: Array) -> dict[Any, float]:
+    classes = {str(label): label for label in np.unique(y).tolist()}
+    weights = {}
     for pair in text.split(","):
         label, _, weight = pair.rpartition("=")
         try:
             weights[classes[label.strip()]] = float(weight)
         except (KeyError, ValueError):
             raise ValueError(
-                f"--class-weight takes balanced or LABEL=WEIGHT pairs, got {quoted(pair)}.\n"
+                f"--class-weight takes balanced or LABEL=WEIGHT pairs, but got {quoted(pair)}.\n"
                 f"The classes are {listed(list(classes))}."
             ) from None
     return weights
 
 
-def pipeline(estimator: Any, examples: Examples, fills: bool, scales: bool) -> Any:
-    """Put the steps that a table needs before an estimator: numbers first, then categories."""
-    steps = [SimpleImputer(strategy="median", keep_empty_features=True)] * fills
-    steps += [StandardScaler()] * scales
-    if (is_text := np.array([each.role == CATEGORIES for each in examples.features])).any():
-        columns = np.asarray(examples.X.columns)
-        numeric = make_pipeline(*steps) if steps else "passthrough"
+def _with_preprocessing(estimator: Any, data: TrainingSet, imputes: bool, scales: bool) -> Any:
+    """Put the steps that the table needs in front of an estimator, if it needs any."""
+    steps = []
+    if imputes:
+        steps.append(SimpleImputer(strategy="median", keep_empty_features=True))
+    if scales:
+        steps.append(StandardScaler())
+
+    is_category = np.array([column.role == CATEGORIES for column in data.features])
+    if is_category.any():
+        names = np.asarray(data.X.columns)
+        numeric_steps = make_pipeline(*steps) if steps else "passthrough"
         branches = [
-            ("numbers", numeric, columns[~is_text].tolist()),
-            ("categories", OneHotEncoder(handle_unknown="ignore"), columns[is_text].tolist()),
+            ("numbers", numeric_steps, names[~is_category].tolist()),
+            ("categories", OneHotEncoder(handle_unknown="ignore"), names[is_category].tolist()),
         ]
         steps = [ColumnTransformer(branches)]
     return make_pipeline(*steps, estimator) if steps else estimator
 
 
-def fitted(model: Any, examples: Examples, rows: Array | None = None) -> Any:
-    """Fit on some rows or all, with related ones on one side of any validation."""
-    data: Any = examples[:3]
-    X, y, groups = (each if rows is None or each is None else take(each, rows) for each in data)
-    return model.fit(X, y) if groups is None else fit_grouped(model, X, y, groups)
+def _scaling_helps(knn: Any, data: TrainingSet, arguments: Namespace, rows: Array) -> bool:
+    """Compare raw and standardized columns by leave-one-out on a sample, and print the result."""
+    shuffled = np.random.default_rng(arguments.seed).permutation(rows)
+    sample = np.sort(shuffled[:_MAX_SCALING_SAMPLE])
+    k_values = None if arguments.k == "auto" else [min(knn.n_neighbors, len(sample) // 2)]
 
+    def score(scales: bool) -> float:
+        search = leave_one_out_search(knn, k_values)
+        model = _with_preprocessing(search, data, bool(arguments.missing), scales)
+        fit_model(model, data, sample)
+        return search.best_score_
 
-def _should_scale(knn: Any, examples: Examples, arguments: Namespace, rows: Array) -> bool:
-    """Let leave-one-out on a sample of the rows choose, and say which won."""
-    sample = np.sort(np.random.default_rng(arguments.seed).permutation(rows)[:_MAX_SAMPLE])
-    scores, ks = [], None if arguments.k == "auto" else [min(knn.n_neighbors, len(sample) // 2)]
-    with suppress(ValueError):  # too few rows or groups, or numbers too large to scale
-        for scales in (False, True):
-            chooser = chooser_for(knn, ks)
-            fitted(pipeline(chooser, examples, bool(arguments.missing), scales), examples, sample)
-            scores.append(chooser.best_score_)
-        print(
-            f"{'Standardized' if scores[1] > scores[0] else 'Raw'} columns won: leave-one-out on "
-            f"{len(sample):,} rows scores {scores[0]:.4f} raw and {scores[1]:.4f} standardized."
-        )
-        return bool(scores[1] > scores[0])
-    print("The columns stay raw, since leave-one-out could not be run on them.")
-    return False
-
-
-def for_examples(
-    estimator: Any, examples: Examples, arguments: Namespace, rows: Array, *, chooses_k: bool
-) -> Any:
-    """Give the whole model for a table. Only some of its `rows` may have a say."""
-    if arguments.class_weight not in (None, "balanced"):
-        estimator.set_params(class_weight=_class_weights(arguments.class_weight, examples.y))
-    scales = arguments.standardize
-    has_numbers = any(c.role != CATEGORIES for c in examples.features)
-    heeds_scale = hasattr(estimator, "metric") and estimator.metric not in _UNSCALED
-    if scales is None and has_numbers and heeds_scale:
-        scales = _should_scale(estimator, examples, arguments, rows)
-    if chooses_k:
-        estimator = chooser_for(estimator, None)
-    return pipeline(estimator, examples, bool(arguments.missing), bool(scales))
+    try:
+        raw_score = score(scales=False)
+        scaled_score = score(scales=True)
+    except ValueError:  # there are too few rows or groups, or the numbers are too large to scale
+        print("The columns stay raw, since leave-one-out could not be run on them.")
+        return False
+    helps = bool(scaled_score > raw_score)
+    print(
+        f"{'Standardized' if helps else 'Raw'} columns won: leave-one-out on {len(sample):,} rows "
+        f"scores {raw_score:.4f} raw and {scaled_score:.4f} standardized."
+    )
+    return helps

@@ -1,56 +1,107 @@
-"""``fastml predict``."""
+"""``fastml predict`` and ``fastml score``, which stream a table through a saved model."""
 
 import sys
 from argparse import Namespace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from .._tables.sinks import column_with_gaps, open_sink, output_kind
-from .._tables.source import listed
+from .._tables.arrays import Cells
+from .._tables.labels import as_model_spells
+from .._tables.messages import counted, listed
+from .._tables.sinks import NpyLayout, open_sink, output_format
 from ..kernels._runtime import Array
 from .files import check_not_an_input
 from .saved import SavedModel
-
-
-def _result_names(model: Any, n_results: int, proba: bool) -> list[str]:
-    if proba:
-        return ["prediction", *(f"proba_{label}" for label in model.classes_)]
-    return [f"prediction_{i}" for i in range(n_results)] if n_results > 1 else ["prediction"]
-
-
-def _npy_layout(
-    model: Any, example: list[Array], arguments: Namespace
-) -> tuple[np.dtype[Any], int | None]:
-    """Give the type and the width of an npy output. Only floats and text can be empty."""
-    dtype, width = example[-1].dtype, len(example) - arguments.proba
-    if dtype.kind in "OU":
-        outliers = getattr(model, "outlier_label_", None) or []
-        dtype = np.hstack([*model.classes_, *outliers]).astype(str).dtype
-    elif dtype.kind in "biu" and arguments.on_bad_row == "null":
-        dtype = np.dtype(np.float64)
-    return dtype, width if len(example) > 1 else None
+from .scores import open_scores
 
 
 def predict(arguments: Namespace) -> None:
-    """Stream a table through a saved model."""
-    output, proba = arguments.output, arguments.proba
+    """Write a prediction for each row of a table."""
+    output = arguments.output
+    with_proba = arguments.proba
     check_not_an_input(output, arguments.data, arguments.model)
-    if output_kind(output) == ".npy" and arguments.keep:
+    if output_format(output) == ".npy" and arguments.keep:
         raise ValueError("An npy file has no named columns for --keep. Write CSV or Parquet.")
-    saved = SavedModel(arguments, "predict_proba" if proba else "predict")
-    example, n_rows = saved.example(proba), 0
-    results = _result_names(saved.model, len(example), proba)
-    with saved.open(arguments.keep) as source:
+    saved = SavedModel(arguments, "predict_proba" if with_proba else "predict")
+    templates = saved.result_templates(with_proba)
+    result_names = _result_names(saved.model, len(templates), with_proba)
+    npy_layout = _npy_layout(saved.model, templates, arguments)
+
+    n_rows = 0
+    with saved.open_data(arguments.keep) as source:
         kept = list(dict.fromkeys(source.find(arguments.keep)))
-        names = [source.names[column].strip() or "0" for column in kept]
-        if clashes := [name for name in names if name in results]:
-            raise ValueError(f"Cannot keep {listed(clashes)}: the output has such a column.")
-        layout = _npy_layout(saved.model, example, arguments)
-        with open_sink(output, names + results, *layout) as write:
-            for X, _, is_bad, others in saved.stream(source, kept, None):
-                values = zip(saved.results(X, proba) if len(X) else example, example, strict=True)
-                write(others + [column_with_gaps(each, is_bad, every) for each, every in values])
-                n_rows += len(is_bad)
+        kept_names = [source.names[column].strip() or "0" for column in kept]
+        clashes = [name for name in kept_names if name in result_names]
+        if clashes:
+            raise ValueError(
+                f"Cannot keep {listed(clashes)}, since the output has a column of that name. "
+                f"Rename it in {source.path}."
+            )
+        with open_sink(output, kept_names + result_names, npy_layout) as write:
+            for rows in saved.read_rows(source, kept, target=None):
+                if not len(rows.is_bad):  # the batch held only a row of totals
+                    continue
+                results = saved.results(rows.X, with_proba) if len(rows.X) else templates
+                result_columns = [
+                    _with_nulls(values, rows.is_bad, template)
+                    for values, template in zip(results, templates, strict=True)
+                ]
+                write(rows.extra_columns + result_columns)
+                n_rows += len(rows.is_bad)
     if output:
-        print(f"Wrote {n_rows:,} rows to {output}", file=sys.stderr)
+        print(f"Wrote {counted(n_rows, 'row')} to {output}", file=sys.stderr)
+
+
+def score(arguments: Namespace) -> None:
+    """Print how well a model predicts the target of a table."""
+    saved = SavedModel(arguments, "predict")
+    model = saved.model
+    target = saved.target_column(arguments.target)
+    with_proba = hasattr(model, "predict_proba")
+
+    n_rows = 0
+    with saved.open_data([target.name]) as source, open_scores(model) as scores:
+        for rows in saved.read_rows(source, source.find([target.name]), target):
+            if not len(rows.X):
+                continue
+            truth = as_model_spells(rows.y, model.classes_) if target.categories else rows.y
+            scores.add(truth, *saved.results(rows.X, with_proba))
+            n_rows += len(rows.X)
+        if not n_rows:
+            raise ValueError(
+                f"Every row of {source.path} is bad. To see why, leave out --on-bad-row."
+            )
+        print(f"Scored {n_rows:,} rows.\n{scores.report()}")
+
+
+def _result_names(model: Any, n_results: int, with_proba: bool) -> list[str]:
+    if with_proba:
+        return ["prediction", *(f"proba_{label}" for label in model.classes_)]
+    if n_results > 1:
+        return [f"prediction_{output}" for output in range(n_results)]
+    return ["prediction"]
+
+
+def _npy_layout(model: Any, templates: list[Array], arguments: Namespace) -> NpyLayout:
+    dtype = templates[-1].dtype
+    if dtype.kind in "OU":  # wide enough for every label
+        outlier_labels = getattr(model, "outlier_label_", None) or []
+        dtype = np.hstack([*model.classes_, *outlier_labels]).astype(str).dtype
+    elif dtype.kind in "biu" and arguments.on_bad_row == "null":  # a bad row needs NaN
+        dtype = np.dtype(np.float64)
+
+    if arguments.proba:  # the probabilities, without the labels
+        return NpyLayout(dtype, len(templates) - 1)
+    return NpyLayout(dtype, len(templates) if len(templates) > 1 else None)
+
+
+def _with_nulls(values: Array, is_bad: Array, template: Array) -> Cells:
+    """Spread the good rows' results over all the rows, with null for each bad one."""
+    # Left to itself, Arrow would give each batch of decimals a precision of its own.
+    arrow_type = pa.infer_type(template) if template.dtype == object else None
+    cells = pa.array(values, arrow_type)
+    if is_bad.any():
+        cells = cells.take(pa.array(np.cumsum(~is_bad) - 1, mask=is_bad))
+    return cells

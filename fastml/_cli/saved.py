@@ -1,4 +1,4 @@
-"""A saved model, and the columns of a file that feed it."""
+"""Loads a saved model, matches a table's columns to its inputs, and runs it on the rows."""
 
 import warnings
 import zipfile
@@ -14,18 +14,196 @@ import numpy as np
 from .._base import READING_KEY, Estimator
 from .._storage.files import load
 from .._storage.parts import steps_of
-from .._tables.columns import CATEGORIES, FEATURES, NUMBERS, Column
-from .._tables.reader import Reader, Rows, frame
+from .._tables.columns import CATEGORIES, FEATURE_ROLES, NUMBERS, TARGET, Column
+from .._tables.messages import counted
+from .._tables.reader import Reader, Rows, as_frame
 from .._tables.source import Source, folded
 from ..kernels._runtime import Array
 from .expectations import expected_features
-from .files import open_data, refuse, report_bad_rows, report_unused, with_progress
+from .files import open_data, read_batches, refuse_faults, warn_of_bad_rows, warn_of_unused_columns
+
+_NEAR_TIE = 1e-9  # between two classes' probabilities
 
 
-def _open_model(path: str, allows_pickle: bool) -> Any:
+class SavedModel:
+    """The model that ``predict`` or ``score`` names. It must have the given `method`."""
+
+    def __init__(self, arguments: Namespace, method: str) -> None:
+        self._arguments = arguments
+        self.model = _load_model(arguments.model, arguments.allow_pickle)
+        estimator = steps_of(self.model)[-1]
+        if not hasattr(self.model, method):
+            holds = f"{arguments.model} holds a {type(estimator).__name__}"
+            if hasattr(self.model, "predict"):
+                raise ValueError(f"{holds}, which gives no probabilities. Leave out --proba.")
+            raise ValueError(
+                f"{holds}, which gives no predictions. Pass a classifier or a regressor."
+            )
+        # A radius classifier may give an outlier label, which has no probability.
+        is_ours = isinstance(estimator, Estimator)
+        self._predicts_likeliest_class = is_ours and not hasattr(estimator, "radius")
+
+        # A model that was saved from Python has no record of its training table.
+        self._reading = getattr(estimator, READING_KEY, {})
+        self._training_columns = [Column(**stored) for stored in self._reading.get("columns", [])]
+        self._names = list(getattr(self.model, "feature_names_in_", []))
+        stored = [column for column in self._training_columns if column.role in FEATURE_ROLES]
+        self._features = expected_features(self.model, stored)
+        self._used_inputs = sorted(self._features)
+
+    def target_column(self, stated_name: str | None) -> Column:
+        """Describe the column of right answers."""
+        targets = (column for column in self._training_columns if column.role == TARGET)
+        stored = next(targets, Column())
+        name = stated_name or stored.name
+        if not name:
+            raise ValueError(
+                f"{self._arguments.model} does not record the name of its target. Pass --target."
+            )
+        classes = getattr(self.model, "classes_", None)
+        if isinstance(classes, list):
+            raise ValueError("score needs a model with one output. Score this one in Python.")
+        if classes is None:
+            return Column(name, NUMBERS, stored.unit)
+        return Column(name, CATEGORIES, categories=classes.tolist())
+
+    def open_data(self, stated_names: Sequence[str]) -> AbstractContextManager[Source]:
+        """Open the command's table, whose header should also have the `stated_names`."""
+        other_names = list(stated_names)
+        if self._names:
+            other_names += [c.name for c in self._training_columns if c.role not in FEATURE_ROLES]
+        return open_data(self._arguments, other_names, self._names, self._reading)
+
+    def read_rows(self, source: Source, others: list[int], target: Column | None) -> Iterator[Rows]:
+        """Yield the table's batches as the model's input.
+
+        `others` holds the position of the `target` or, if there is none, those of the columns
+        to pass through.
+        """
+        columns = self._match_columns(source, others, has_target=target is not None)
+        features = [
+            replace(self._features[position], name=source.names[column].strip())
+            for position, column in zip(self._used_inputs, columns, strict=True)
+        ]
+        if target:
+            advice = "To leave such rows out, pass --on-bad-row skip."
+            consequence = "were left out"
+        else:
+            advice = "To leave the prediction of such rows empty, pass --on-bad-row null."
+            consequence = "have no prediction"
+
+        is_strict = self._arguments.on_bad_row == "error"
+        reader = Reader(source, features, target)
+        for batch in read_batches(source, columns + others):
+            rows = reader.read(batch)
+            if is_strict:
+                refuse_faults([], reader.first_faults, advice)
+            if batch.is_last:  # before the rows of a short file are printed
+                reader.check_columns(is_strict)
+            yield rows
+        reader.check_columns(is_strict)
+        warn_of_bad_rows(reader, consequence)
+
+    def _match_columns(self, source: Source, others: list[int], has_target: bool) -> list[int]:
+        """Find each used input's column: by name, or by position if either side has no names."""
+        dropped = source.find(self._arguments.drop)
+        if source.has_header and self._names:
+            columns = source.find([self._names[position] for position in self._used_inputs])
+            # The target, and what training left out, need no warning.
+            familiar = {folded(column.name) for column in self._training_columns}
+            dropped += [c for c, name in enumerate(source.names) if folded(name) in familiar]
+        else:
+            inputs = self._match_by_position(source, dropped, others, has_target)
+            columns = [inputs[position] for position in self._used_inputs]
+        warn_of_unused_columns(source, columns + dropped + others)
+        return columns
+
+    def _match_by_position(
+        self, source: Source, dropped: list[int], others: list[int], has_target: bool
+    ) -> list[int]:
+        """Take the first choice of columns that has as many as the model has inputs."""
+        choices = [source.columns_except(dropped + others)]
+        if not has_target:  # a column for --keep may be a feature too
+            choices.insert(0, source.columns_except(dropped))
+        if not dropped and not source.has_header:
+            choices += self._choices_like_training_table(source.columns_except([]))
+        for columns in choices:
+            if len(columns) == self.model.n_features_in_:
+                return columns
+        unnamed = "model" if source.has_header else "file"
+        raise ValueError(
+            f"{source.path} has {counted(len(choices[0]), 'column')}, but the model takes "
+            f"{self.model.n_features_in_}. They are matched by position, since the {unnamed} has "
+            f"no column names.\nTo leave a column out, pass --drop. {source.advice}"
+        )
+
+    def _choices_like_training_table(self, columns: list[int]) -> list[list[int]]:
+        """Pick the features if the file has the training table's columns, with or without y."""
+        roles = [column.role for column in self._training_columns]
+        roles_without_target = [role for role in roles if role != TARGET]
+        return [
+            [column for column, role in zip(columns, layout, strict=True) if role in FEATURE_ROLES]
+            for layout in (roles, roles_without_target)
+            if len(layout) == len(columns)
+        ]
+
+    def results(self, X: Any, with_proba: bool) -> list[Array]:
+        """Give an array for each output or, `with_proba`, the labels and each class's array."""
+        if not with_proba:
+            predictions = np.reshape(self._call("predict", X), (len(X), -1))
+            return list(predictions.T)
+        probabilities = self._call("predict_proba", X)
+        if isinstance(probabilities, list):
+            raise ValueError("--proba needs a model with one output. Leave it out.")
+
+        # Calling predict would repeat the search. Our models need it only to break a tie.
+        labels = self.model.classes_[probabilities.argmax(axis=1)]
+        if self._predicts_likeliest_class:
+            highest = probabilities.max(axis=1, keepdims=True)
+            needs_predict = (probabilities > highest - _NEAR_TIE).sum(axis=1) != 1
+        else:
+            needs_predict = np.ones(len(labels), bool)
+        if needs_predict.any():
+            labels[needs_predict] = self._call("predict", X[needs_predict])
+        return [labels, *probabilities.T]
+
+    def result_templates(self, with_proba: bool) -> list[Array]:
+        """Give arrays of the number and the types that `results` will, before any row is read."""
+        classes = getattr(self.model, "classes_", None)
+        if isinstance(classes, np.ndarray):  # a radius classifier might refuse a made-up row
+            if with_proba:
+                return [classes, *np.zeros((len(classes), 1))]
+            return [classes]
+        cells = [_made_up_cell(self._features[position]) for position in self._used_inputs]
+        with warnings.catch_warnings(action="ignore"):
+            return self.results(as_frame(dict(enumerate(cells))), with_proba)
+
+    def _call(self, method: str, X: Any) -> Any:
+        if not isinstance(self.model, Estimator):
+            # A pipeline wants all its columns, even those that it drops, and may pick them by name.
+            frame = as_frame(X, self._used_inputs).reindex(columns=range(self.model.n_features_in_))
+            X = as_frame(frame, self._names) if self._names else frame.to_numpy()
+        with warnings.catch_warnings():
+            # The reader has matched the columns, and has counted the unseen categories.
+            warnings.filterwarnings("ignore", "X does not have valid feature names|Found unknown")
+            return getattr(self.model, method)(X)
+
+
+def _made_up_cell(feature: Column) -> Array:
+    """Make a column of one cell that the model accepts."""
+    if feature.categories:
+        value = feature.categories[0]
+    elif feature.role == CATEGORIES:
+        value = ""
+    else:
+        value = 1.0
+    return np.array([value], object if isinstance(value, str) else float)
+
+
+def _load_model(path: str, allows_pickle: bool) -> Any:
     with open(path, "rb") as file:
-        is_ours = zipfile.is_zipfile(file) or (file.seek(0) == 0 and file.read(2) == b"PK")
-    if is_ours:
+        starts_as_zip = file.read(2) == b"PK"  # if it is cut short, load says so
+    if starts_as_zip or zipfile.is_zipfile(path):
         return load(path)
     if not allows_pickle:
         raise ValueError(
@@ -35,123 +213,12 @@ def _open_model(path: str, allows_pickle: bool) -> Any:
     try:
         model = joblib.load(path)
     except Exception as error:  # a pickle may raise anything
-        raise ValueError(f"Cannot load {path} with joblib: {error!r}") from error
+        raise ValueError(
+            f"Cannot load {path} with joblib: {error!r}. Check that it is a model, and that the "
+            "packages that made it are installed."
+        ) from error
     if not hasattr(model, "n_features_in_"):
-        raise ValueError(f"{path} holds a {type(model).__name__}, not a model fitted on a table.")
-    return model
-
-
-class SavedModel:
-    """The model that a command names."""
-
-    def __init__(self, arguments: Namespace, method: str) -> None:
-        self.model = model = _open_model(arguments.model, arguments.allow_pickle)
-        last, self._arguments = steps_of(model)[-1], arguments
-        if not hasattr(model, method):
-            results = "predictions" if method == "predict" else "probabilities"
-            raise ValueError(f"A {type(last).__name__} gives no {results}.")
-        self._names = list(getattr(model, "feature_names_in_", []))
-        self._reading = getattr(last, READING_KEY, {})
-        self._table = [Column(**each) for each in self._reading.get("columns", [])]
-        self.target = next((each for each in self._table if each.role == "target"), Column())
-        inputs = [each for each in self._table if each.role in FEATURES]
-        self._features = expected_features(model, inputs)
-        self._used = sorted(self._features)
-        self._follows_its_probabilities = isinstance(last, Estimator) and not hasattr(
-            last, "radius"
+        raise ValueError(
+            f"{path} holds a {type(model).__name__}. Pass a model that was fitted on a table."
         )
-
-    def _ask(self, method: str, X: Any) -> Any:
-        if not isinstance(self.model, Estimator):
-            table = frame(X, self._used).reindex(columns=range(self.model.n_features_in_))
-            X = frame(table, self._names) if self._names else table.to_numpy()
-        with warnings.catch_warnings():  # the columns have been matched, and unknown values counted
-            warnings.filterwarnings("ignore", "X does not have valid feature names|Found unknown")
-            return getattr(self.model, method)(X)
-
-    def results(self, X: Any, proba: bool) -> list[Array]:
-        """Give a column for each output or, with `proba`, the labels and one for each class."""
-        if not proba:
-            return list(np.reshape(self._ask("predict", X), (len(X), -1)).T)
-        if isinstance(shares := self._ask("predict_proba", X), list):
-            raise ValueError("--proba needs a model with one output.")
-        # Our models need their own rule only for a near tie, which saves searching twice.
-        labels = self.model.classes_[shares.argmax(axis=1)]
-        is_open = (shares > shares.max(axis=1, keepdims=True) - 1e-9).sum(axis=1) != 1
-        if (is_open := is_open | (not self._follows_its_probabilities)).any():
-            labels[is_open] = self._ask("predict", X[is_open])
-        return [labels, *shares.T]
-
-    def example(self, proba: bool) -> list[Array]:
-        """Give results of the right types, before any row has been read."""
-        classes = getattr(self.model, "classes_", None)
-        if isinstance(classes, np.ndarray):  # a radius classifier might refuse a made-up row
-            return [classes, *np.zeros((len(classes) * proba, 1))]
-        features = [self._features[place] for place in self._used]
-        cells = [
-            (each.categories or ["" if each.role == CATEGORIES else 1.0])[0] for each in features
-        ]
-        row = {
-            p: np.array([c], object if isinstance(c, str) else float) for p, c in enumerate(cells)
-        }
-        with warnings.catch_warnings(action="ignore"):
-            return self.results(frame(row), proba)
-
-    def open(self, named: Sequence[str]) -> AbstractContextManager[Source]:
-        """Open the command's table as the model's own was opened."""
-        others = [each.name for each in self._table if each.role not in FEATURES and self._names]
-        return open_data(self._arguments, [*named, *others], self._names, self._reading)
-
-    def _columns(self, source: Source, others: list[int]) -> list[int]:
-        """Match by name or, where the model or the file has no names, by position."""
-        dropped, width = source.find(self._arguments.drop), self.model.n_features_in_
-        if source.is_named and self._names:
-            columns = source.find([self._names[place] for place in self._used])
-            known = {folded(each.name) for each in self._table}
-            dropped += [c for c, name in enumerate(source.names) if folded(name) in known]
-        else:
-            every = source.columns_but([])
-            unlabelled = [c for c in self._table if c is not self.target]
-            choices = [source.columns_but(dropped + others), source.columns_but(dropped)]
-            choices = choices[:1] if hasattr(self._arguments, "target") else choices[::-1]
-            choices += [  # or it has the columns of the training table
-                [c for c, each in zip(every, table, strict=True) if each.role in FEATURES]
-                for table in (self._table, unlabelled)
-                if len(table) == len(every) and not dropped and not source.is_named
-            ]
-            if not (fitting := [each for each in choices if len(each) == width]):
-                raise ValueError(
-                    f"{source.path} has {len(choices[0])} columns, but the model takes {width}. "
-                    f"The {'model' if source.is_named else 'file'} has no column names to match.\n"
-                    "To leave a column out, pass --drop."
-                )
-            columns = [fitting[0][place] for place in self._used]
-        report_unused(source, columns + dropped + others)
-        return columns
-
-    def stream(self, source: Source, others: list[int], target: Column | None) -> Iterator[Rows]:
-        """Yield each batch as the model's input, with its `others`, or else its `target`."""
-        columns, is_strict = self._columns(source, others), self._arguments.on_bad_row == "error"
-        features = [
-            replace(self._features[place], name=source.names[column].strip())
-            for place, column in zip(self._used, columns, strict=True)
-        ]
-        reader = Reader(source, features, target)
-        way_out = "out, pass --on-bad-row skip." if target else "empty, pass --on-bad-row null."
-        for batch in with_progress(source, columns + others):
-            rows = reader.read(batch)
-            refuse([], reader, is_strict, f"To leave such rows {way_out}")
-            if batch.done == 1:  # before a short file's rows are printed
-                reader.check_columns(is_strict)
-            yield rows
-        reader.check_columns(is_strict)
-        report_bad_rows(reader, "were left out" if target else "have no prediction")
-
-    def answers(self, name: str) -> Column:
-        """Say how to read the right answers."""
-        classes = getattr(self.model, "classes_", None)
-        if isinstance(classes, list):
-            raise ValueError("score needs a model with one output.")
-        if classes is None:
-            return Column(name, NUMBERS, self.target.unit)
-        return Column(name, CATEGORIES, categories=classes.tolist())
+    return model

@@ -19,10 +19,13 @@ def warmup(arguments: Namespace) -> None:
 
     if cache_folder() is None:
         raise ValueError("No cache folder is writable. Set NUMBA_CACHE_DIR to one that is.")
-    began = time.perf_counter()
+    start = time.perf_counter()
     compile_all(arguments.kinds or None, n_jobs=arguments.jobs, verbose=sys.stderr.isatty())
-    which = f" for {' and '.join(arguments.kinds)}" * bool(arguments.kinds)
-    print(f"Every kernel{which} is in {cache_folder()} ({time.perf_counter() - began:.0f} s).")
+    seconds = time.perf_counter() - start
+    subject = "Every kernel"
+    if arguments.kinds:
+        subject += f" for {' and '.join(arguments.kinds)}"
+    print(f"{subject} is in {cache_folder()} ({seconds:.0f} s).")
 
 
 def info(_: Namespace) -> None:

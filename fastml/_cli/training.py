@@ -2,9 +2,9 @@
 
 import os
 import sys
-import tempfile
 from argparse import Namespace
 from contextlib import redirect_stdout
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -19,154 +19,222 @@ from .._host.atomic import replacing
 from .._storage.files import is_model_file, save
 from .._storage.parts import steps_of
 from .._tables.columns import CATEGORIES
-from .._tables.reader import frame
-from .._tables.source import quoted
+from .._tables.messages import counted, quoted
+from .._tables.reader import as_frame
 from .._validation import take
 from ..kernels._runtime import Array
-from .examples import Examples, read_examples
 from .files import check_not_an_input
-from .models import chooser_for, fitted, for_examples, make_estimator
-from .scoring import scores_for
+from .models import fit_model, is_knn, leave_one_out_search, make_estimator, make_model
+from .scores import open_scores
+from .training_set import TrainingSet, read_training_set
 
-_MAX_TABLE_ROWS = 30
-_MAX_IMPORTANT = 8
-_FEW_COPIES = 0.01  # of the rows
-_POINTER = "To keep related rows on one side, pass --group COLUMN."
-
-
-def _read(arguments: Namespace) -> tuple[Any, Examples]:
-    estimator = make_estimator(arguments)
-    takes_missing = bool(arguments.missing) or get_tags(estimator).input_tags.allow_nan
-    return estimator, read_examples(arguments, takes_missing)
-
-
-def _copies(X: Any) -> Array:
-    """Number the rows so that equal ones share a number."""
-    table = frame(X)
-    return table.groupby(list(table), dropna=False, sort=False).ngroup().to_numpy()
-
-
-def _held_out(examples: Examples, fraction: float, seed: int) -> Array:
-    """Mark about a share of the rows, in whole groups."""
-    groups = np.arange(len(examples.y)) if examples.groups is None else examples.groups
-    order = np.random.default_rng(seed).permutation(groups.max() + 1)
-    misses = np.abs(np.bincount(groups)[order].cumsum() - fraction * len(groups))
-    return np.isin(groups, order[: misses.argmin() + 1] if fraction else [])
-
-
-def _score_on_holdout(model: Any, examples: Examples, is_held: Array) -> None:
-    model, held = fitted(clone(model), examples, np.flatnonzero(~is_held)), np.flatnonzero(is_held)
-    X, y, copies = take(examples.X, held), examples.y[held], _copies(examples.X)
-    with tempfile.TemporaryFile() as spool:
-        scores, classifies = scores_for(model, spool), is_classifier(model)
-        scores.add(y, model.predict(X), *model.predict_proba(X).T if classifies else ())
-        print(f"\nScored {len(held):,} held-out rows.", *scores.lines(), sep="\n")
-    new = np.flatnonzero(~np.isin(copies[held], copies[~is_held]))
-    if len(new) < (1 - _FEW_COPIES) * len(held):
-        print(f"\n{len(held) - len(new):,} of these rows have a copy among the training rows.")
-        if len(new) > 1:
-            score = f"{'accuracy' if classifies else 'R^2'} {model.score(take(X, new), y[new]):.4f}"
-            print(f"The {len(new):,} with no copy have {score}.")
-        print(_POINTER)
-    print(flush=True)
-
-
-def _describe_search(model: Any, examples: Examples) -> None:
-    *steps, chooser = steps_of(model)
-    k, name = chooser.best_estimator_.n_neighbors, "accuracy" if is_classifier(model) else "R^2"
-    print(f"Leave-one-out chose k={k}, with {name} {chooser.best_score_:.4f}.")
-    sizes = np.bincount(copies := _copies(examples.X))
-    has_copies = examples.groups is None and len(sizes) < (1 - _FEW_COPIES) * len(copies)
-    if has_copies and len(copies) - sizes.max() >= k:
-        X = model[:-1].transform(examples.X) if steps else examples.X
-        score = chooser_for(chooser, [k]).fit(X, examples.y, copies).best_score_
-        print(f"With no copy of a row among its neighbours, {name} is {score:.4f}. {_POINTER}")
-
-
-def _describe_trees(model: Any, examples: Examples) -> None:
-    """Name the columns that mattered most. A category's share goes to its column."""
-    *steps, booster = steps_of(model)
-    is_text = np.array([each.role == CATEGORIES for each in examples.features])
-    encoded = steps[0]["categories"].categories_ if is_text.any() else []
-    owners = [
-        *np.flatnonzero(~is_text),
-        *np.repeat(np.flatnonzero(is_text), list(map(len, encoded))),
-    ]
-    shares = np.bincount(owners, booster.feature_importances_)
-    best = [c for c in np.argsort(-shares, kind="stable")[:_MAX_IMPORTANT] if shares[c] > 0]
-    named = [f"{quoted(examples.features[c].name)} {shares[c]:.0%}" for c in best]
-    print(f"Most important: {', '.join(named) or 'no column'}")
+_MAX_CURVE_POINTS = 30
+_MAX_IMPORTANT_COLUMNS = 8
+_NEGLIGIBLE_COPIES = 0.01  # as a share of the rows
+_GROUP_ADVICE = "To keep related rows on one side, pass --group COLUMN."
 
 
 def fit(arguments: Namespace) -> None:
-    """Fit a model, save it, and say what it is."""
-    check_not_an_input(output := arguments.output, arguments.data)
+    """Fit a model, save it, and print what it is."""
+    output = arguments.output
+    check_not_an_input(output, arguments.data)
     if os.path.isfile(output) and os.path.getsize(output) and not is_model_file(output):
         raise ValueError(f"{output} exists, and is not a model. Choose another name, or remove it.")
-    estimator, examples = _read(arguments)
-    is_held = _held_out(examples, arguments.holdout or 0, arguments.seed)
-    rows, k = np.flatnonzero(~is_held), getattr(estimator, "n_neighbors", 1)
-    if len(rows) < (1 if arguments.k == "auto" else k):
-        raise ValueError(
-            f"k is {k}, but {arguments.data} has only {len(rows)} rows to fit on. "
-            f"Pass a smaller -k{' or --holdout' * bool(arguments.holdout)}."
-        )
-    model = for_examples(estimator, examples, arguments, rows, chooses_k=arguments.k == "auto")
+    estimator = make_estimator(arguments)
+    data = _read(arguments, estimator)
+
+    is_held_out = np.zeros(len(data.y), bool)
     if arguments.holdout:
-        _score_on_holdout(model, examples, is_held)
-    last = steps_of(fitted(model, examples))[-1]
-    setattr(last, READING_KEY, examples.reading)
+        is_held_out = _choose_holdout(data, arguments.holdout, arguments.seed)
+    training_rows = np.flatnonzero(~is_held_out)
+    _check_enough_rows(len(training_rows), estimator, arguments)
+    model = make_model(estimator, data, arguments, training_rows, chooses_k=arguments.k == "auto")
+    if arguments.holdout:
+        _print_holdout_scores(clone(model), data, is_held_out)
+
+    fit_model(model, data)
+    estimator = steps_of(model)[-1]
+    setattr(estimator, READING_KEY, data.reading)
     save(model, output)
-    if hasattr(last, "max_depth"):
-        what = f"{last.n_estimators_} rounds, depth {last.max_depth or 'none'}"
-        _describe_trees(model, examples)
+
+    if not is_knn(arguments):
+        _print_importances(model, data)
+        settings = f"{estimator.n_estimators_} rounds, depth {estimator.max_depth or 'none'}"
+    elif arguments.k == "auto":
+        _print_search(model, data)
+        settings = _knn_settings(estimator.best_estimator_)
     else:
-        best = getattr(last, "best_estimator_", last)
-        what = f"k={best.n_neighbors}, {best.metric}".replace("minkowski", f"p={best.p:g}")
-        if best is not last:
-            _describe_search(model, examples)
-    print(f"Fitted {arguments.model} ({what}) on {len(examples.y):,} rows.\nSaved {output}")
+        settings = _knn_settings(estimator)
+    print(f"Fitted {arguments.model} ({settings}) on {len(data.y):,} rows.\nSaved {output}")
 
 
-def _values_up_to(most: int) -> list[int]:
-    if most <= _MAX_TABLE_ROWS:
-        return list(range(1, most + 1))
-    return sorted({round(value) for value in np.geomspace(1, most, _MAX_TABLE_ROWS)})
+def _read(arguments: Namespace, estimator: Any) -> TrainingSet:
+    takes_missing = bool(arguments.missing) or get_tags(estimator).input_tags.allow_nan
+    return read_training_set(arguments, takes_missing)
+
+
+def _check_enough_rows(n_rows: int, estimator: Any, arguments: Namespace) -> None:
+    if n_rows == 0:
+        raise ValueError(
+            f"--holdout leaves no row of {arguments.data} to fit on. Pass a smaller fraction."
+        )
+    if is_knn(arguments) and arguments.k != "auto" and n_rows < estimator.n_neighbors:
+        flags = "-k or --holdout" if arguments.holdout else "-k"
+        raise ValueError(
+            f"k is {estimator.n_neighbors}, but {arguments.data} has only "
+            f"{counted(n_rows, 'row')} to fit on. Pass a smaller {flags}."
+        )
+
+
+def _choose_holdout(data: TrainingSet, fraction: float, seed: int) -> Array:
+    """Mark whole groups at random, so that their share of the rows is nearest to `fraction`."""
+    groups = np.arange(len(data.y)) if data.groups is None else data.groups
+    shuffled = np.random.default_rng(seed).permutation(groups.max() + 1)
+    n_rows_so_far = np.bincount(groups)[shuffled].cumsum()
+    n_groups = np.abs(n_rows_so_far - fraction * len(groups)).argmin() + 1
+    return np.isin(groups, shuffled[:n_groups])
+
+
+def _equal_row_codes(X: Any) -> Array:
+    """Number the rows so that equal ones share a number. They may hold text."""
+    frame = as_frame(X)
+    return frame.groupby(list(frame), dropna=False, sort=False).ngroup().to_numpy()
+
+
+def _score_name(model: Any) -> str:
+    return "accuracy" if is_classifier(model) else "R^2"
+
+
+def _print_holdout_scores(model: Any, data: TrainingSet, is_held_out: Array) -> None:
+    """Fit on the other rows, and print the scores on those that are held out."""
+    fit_model(model, data, np.flatnonzero(~is_held_out))
+    X = take(data.X, np.flatnonzero(is_held_out))
+    y = data.y[is_held_out]
+    probabilities = model.predict_proba(X).T if is_classifier(model) else ()
+    with open_scores(model) as scores:
+        scores.add(y, model.predict(X), *probabilities)
+        print(f"\nScored {len(y):,} held-out rows.\n{scores.report()}")
+
+    # A row with a copy in the training set inflates the score.
+    codes = _equal_row_codes(data.X)
+    new_rows = np.flatnonzero(~np.isin(codes[is_held_out], codes[~is_held_out]))
+    if len(new_rows) < (1 - _NEGLIGIBLE_COPIES) * len(y):
+        print(f"\n{len(y) - len(new_rows):,} of these rows have a copy among the training rows.")
+        if len(new_rows) > 1:
+            score = model.score(take(X, new_rows), y[new_rows])
+            print(f"The {len(new_rows):,} with no copy have {_score_name(model)} {score:.4f}.")
+        print(_GROUP_ADVICE)
+    print(flush=True)
+
+
+def _knn_settings(knn: Any) -> str:
+    metric = f"p={knn.p:g}" if knn.metric == "minkowski" else knn.metric
+    return f"k={knn.n_neighbors}, {metric}"
+
+
+def _print_search(model: Any, data: TrainingSet) -> None:
+    """Print the k that was chosen and, if many rows have copies, its score without them."""
+    *preprocessing, search = steps_of(model)
+    knn = search.best_estimator_
+    k = knn.n_neighbors
+    print(f"Leave-one-out chose k={k}, with {_score_name(model)} {search.best_score_:.4f}.")
+    if data.groups is not None:
+        return
+
+    codes = _equal_row_codes(data.X)
+    sizes = np.bincount(codes)
+    has_many_copies = len(sizes) < (1 - _NEGLIGIBLE_COPIES) * len(codes)
+    has_k_other_rows = len(codes) - sizes.max() >= k
+    if has_many_copies and has_k_other_rows:
+        X = model[:-1].transform(data.X) if preprocessing else data.X
+        score = leave_one_out_search(knn, [k]).fit(X, data.y, codes).best_score_
+        print(
+            f"With no copy of a row among its neighbours, {_score_name(model)} is {score:.4f}. "
+            f"{_GROUP_ADVICE}"
+        )
+
+
+def _print_importances(model: Any, data: TrainingSet) -> None:
+    """Name the columns that mattered most. One-hot columns count for the column they encode."""
+    *preprocessing, booster = steps_of(model)
+    is_category = np.array([column.role == CATEGORIES for column in data.features])
+    origins = np.flatnonzero(~is_category)  # the table's column for each of the booster's inputs
+    if is_category.any():
+        encoder = preprocessing[0]["categories"]
+        widths = [len(categories) for categories in encoder.categories_]
+        origins = np.append(origins, np.repeat(np.flatnonzero(is_category), widths))
+    importances = np.bincount(origins, booster.feature_importances_)
+
+    best = np.argsort(-importances, kind="stable")[:_MAX_IMPORTANT_COLUMNS]
+    entries = [
+        f"{quoted(data.features[column].name)} {importances[column]:.0%}"
+        for column in best
+        if importances[column] > 0
+    ]
+    print(f"Most important: {', '.join(entries) or 'no column'}")
 
 
 def bias_variance(arguments: Namespace) -> None:
-    """Print the decomposition over k or rounds, and draw it if asked."""
+    """Print bias and variance for each k or number of rounds, and plot them if asked."""
     check_not_an_input(arguments.plot, arguments.data)
-    if arguments.plot:  # fail before the work, not after it
-        from .. import plots
+    if arguments.plot:
+        _check_can_plot(arguments.plot)
+    estimator = make_estimator(arguments)
+    with redirect_stdout(sys.stderr):  # standard output holds only the table
+        data = _read(arguments, estimator)
+        model = make_model(estimator, data, arguments, np.arange(len(data.y)), chooses_k=False)
 
-        kind = Path(arguments.plot).suffix.lower()[1:]
-        if kind not in ("png", "svg", "pdf"):
-            raise ValueError(f"Cannot tell the format of {arguments.plot}. Use .png, .svg or .pdf.")
-    with redirect_stdout(sys.stderr):  # the table stands alone
-        estimator, examples = _read(arguments)
-        rows = np.arange(len(examples.y))
-        model = for_examples(estimator, examples, arguments, rows, chooses_k=False)
-    if hasattr(estimator, "n_estimators"):
-        name, most = "n_estimators", estimator.n_estimators
-    elif isinstance(arguments.k, int):
-        name, most = "n_neighbors", arguments.k
-    else:
-        n_drawn = Pool(len(examples.y), examples.groups, has_test_set=False).training_size(None)
-        name, most = "n_neighbors", min(_MAX_TABLE_ROWS, n_drawn)
+    param_name, largest = _varied_parameter(estimator, data, arguments)
+    if model is not estimator:
+        last_step_name, _ = model.steps[-1]
+        param_name = f"{last_step_name}__{param_name}"
     study = BiasVariance(
         model,
         n_rounds=arguments.resamples,
-        param_name=name if model is estimator else f"{model.steps[-1][0]}__{name}",
-        param_range=_values_up_to(most),
+        param_name=param_name,
+        param_range=_curve_points(largest),
         random_state=arguments.seed,
         verbose=sys.stderr.isatty(),
     )
-    print(study.fit(examples.X, examples.y, groups=examples.groups).summary())
+    study.fit(data.X, data.y, groups=data.groups)
+    print(study.summary())
     if arguments.plot:
-        from matplotlib.figure import Figure
+        _plot(study, arguments.plot)
 
-        figure = Figure(layout="constrained")
-        plots.bias_variance_curve(study, ax=figure.subplots())
-        with replacing(arguments.plot) as file:
-            figure.savefig(file, format=kind)
+
+def _varied_parameter(estimator: Any, data: TrainingSet, arguments: Namespace) -> tuple[str, int]:
+    """Give the name of the parameter that the curve varies, and its largest value."""
+    if not is_knn(arguments):
+        return "n_estimators", estimator.n_estimators
+    if isinstance(arguments.k, int):
+        return "n_neighbors", arguments.k
+    training_size = Pool(len(data.y), data.groups, has_test_set=False).training_size(None)
+    return "n_neighbors", min(_MAX_CURVE_POINTS, training_size)
+
+
+def _curve_points(largest: int) -> list[int]:
+    if largest <= _MAX_CURVE_POINTS:
+        return list(range(1, largest + 1))
+    return sorted({round(value) for value in np.geomspace(1, largest, _MAX_CURVE_POINTS)})
+
+
+def _image_format(path: str) -> str:
+    return Path(path).suffix.lower().removeprefix(".")
+
+
+def _check_can_plot(path: str) -> None:
+    """Fail before the work is done, if Matplotlib is absent or the format is unknown."""
+    import_module("..plots", __package__)
+    if _image_format(path) not in ("png", "svg", "pdf"):
+        raise ValueError(f"Cannot tell the format of {path}. Use .png, .svg or .pdf.")
+
+
+def _plot(study: BiasVariance, path: str) -> None:
+    from matplotlib.figure import Figure
+
+    from .. import plots
+
+    figure = Figure(layout="constrained")
+    plots.bias_variance_curve(study, ax=figure.subplots())
+    with replacing(path) as file:
+        figure.savefig(file, format=_image_format(path))

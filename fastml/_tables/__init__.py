@@ -1,12 +1,19 @@
-"""Streams tables in and out of files, for the command line. Needs the ``tables`` extra.
+"""Reads and writes tables in batches, for the command line. Needs the ``tables`` extra.
 
-- `source`: what a file offers, and matching its columns by name. `opening` chooses the kind.
-- `delimited`: text, which `cells` splits and whose `header` is found. `binary`: Parquet and npy.
-- `columns`: decides once how each column is read. `reader` applies that, by `numbers` and `labels`.
-- `sinks`: writing results.
+A table is read in three steps:
+
+1. `opening` picks a `source.Source` for the file's format: `delimited` (with `splitting` and
+   `header`), `workbook`, `parquet` or `npy`. A source yields batches of Arrow arrays, and guesses
+   no types. The encoding, the delimiter and the header belong to this step.
+2. When fitting, `columns` decides what each column holds. The model stores those decisions.
+3. `reader` turns each batch into the rows that a model takes, with the help of `numbers`,
+   `decimal_mark`, `labels` and `totals`, and says which cells are bad.
+
+`sinks` writes the results. `arrays` and `messages` hold small helpers.
 """
 
 from .._host.extras import needs_extra
 
 with needs_extra("tables"):
+    import pandas  # noqa: F401
     import pyarrow  # noqa: F401

@@ -1,4 +1,4 @@
-"""Decides how each column of a training table is read. The model keeps that as plain data."""
+"""Decides what each column of a training table holds. Where a guess is not safe, it refuses."""
 
 import re
 from collections import Counter
@@ -7,97 +7,180 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..kernels._runtime import Array
-from .numbers import any_numbers, as_floats, is_numeric, is_text, trimmed, units_of
-from .source import TableError, flag, listed, quoted, way_out
+from .arrays import Cells, as_floats, count_matches, is_numeric, is_text, trimmed
+from .messages import TableError, flag, listed, quoted
+from .numbers import find_units, parse_with_either_mark
 
-FEATURES = NUMBERS, DEGREES, CATEGORIES = "numbers", "degrees", "categories"
-STORED = "name", "role", "unit", "has_gaps"
-_IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)(\W?(no|nr|number))?$|^id[\W_])|[a-z]I[dD]$")
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = (
-    r"(?i)^(\d{4}([-./]\d\d?){2}|(\d\d?[-./]){2}\d{4}|\d\d?[-/]\d\d?[-/]\d\d|(\d\d\.){2}\d\d"
-    rf"|\d\d?[-. /]+{_MONTH}[-, /]+\d\d+|{_MONTH} \d\d?,? \d{{4}})($|[ T,])"
+# The roles of a column. Saved models hold these strings, so they must not change.
+NUMBERS = "numbers"
+DEGREES = "degrees"  # numbers that are turned into radians, for the haversine distance
+CATEGORIES = "categories"
+TARGET = "target"
+GROUP = "the group"
+DROPPED = "dropped"
+IDENTIFIER = "an identifier"
+EMPTY = "empty"
+FEATURE_ROLES = (NUMBERS, DEGREES, CATEGORIES)
+
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid)(\W?(no|nr|number))?$|^id[\W_])"  # id, patient_id, ID no, id_user
+    r"|[a-z]I[dD]$"  # PassengerId
 )
-_MAX_DISTINCT_SHARE = 0.8
-_FEW = 20
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE_FORMS = (
+    r"\d{4}([-./]\d\d?){2}",  # 2017-12-31
+    r"(\d\d?[-./]){2}\d{4}",  # 31.12.2017
+    r"\d\d?[-/]\d\d?[-/]\d\d",  # 12/31/17
+    r"(\d\d\.){2}\d\d",  # 31.12.17
+    rf"\d\d?[-. /]+{_MONTH}[-, /]+\d\d+",  # 31 Dec 2017
+    rf"{_MONTH} \d\d?,? \d{{4}}",  # Dec 31, 2017
+)
+_DATE = rf"(?i)^({'|'.join(_DATE_FORMS)})($|[ T,])"
+
+_MIN_COUNTED_ROWS = 20  # fewer whole numbers may all differ by chance
+_MAX_MIXED_CATEGORIES = 20  # so many labels such as "1 year" and "2 years" can be categories
+_MAX_UNIQUE_CATEGORIES = 10  # so many words can be categories, even if none is repeated
+_MAX_DISTINCT_SHARE = 0.8  # of a column's words; beyond it, they are names or free text
 
 
 @dataclass
 class Column:
-    """How one column is read, and what a model takes in it."""
+    """What one column holds, and which of its cells a model takes."""
 
+    # Decided from the training table, and stored with the model.
     name: str = ""
-    role: str = NUMBERS  # one of FEATURES, "target", or why it is left out
+    role: str = NUMBERS
     unit: str = ""
-    has_gaps: bool = True  # in training
+    has_gaps: bool = True  # whether any cell was missing in training
+
+    # Derived from the model's steps.
     takes_missing: bool = False
-    categories: list[Any] | None = None  # those that the model knows, if it knows any
+    categories: list[Any] | None = None  # those that the model knows, if it has an encoder
     takes_unseen: bool = False
-    gap: float | None = np.nan  # what stands for missing text
+    missing_category: float | None = np.nan  # how the model's encoder spells a missing category
+
+    def to_stored(self) -> dict[str, Any]:
+        """Give the fields that a saved model keeps, as arguments for the constructor."""
+        return {"name": self.name, "role": self.role, "unit": self.unit, "has_gaps": self.has_gaps}
 
 
-def _counts_rows(numbers: Array) -> bool:
-    """Say whether whole numbers all differ, and are in order or fill half of their range."""
-    steps = np.diff(numbers)
-    is_dense = len(numbers) - 1 <= np.ptp(numbers) < 2 * len(numbers)
-    return bool((steps > 0).all() or (steps < 0).all()) or (
-        is_dense and len(np.unique(numbers)) == len(numbers)
-    )
+def drop_or_encode(name: str) -> str:
+    """Name the flags that get past a column that cannot be read as numbers."""
+    return f"Pass {flag('drop', name)} or {flag('categories', name)}."
 
 
-def _among_words(column: Column, words: Any, numbers: Array, is_told: bool) -> None:
-    """Settle a column that has text: amounts, numbers with some bad cells, or categories."""
-    distinct, name = words.unique(), column.name
-    n_bare, units = len(np.unique(numbers)), Counter(units_of(distinct))
-    n_distinct, example = len(distinct) + n_bare, quoted(words[0].as_py())
-    if units.total() > n_bare:
-        column.unit = units.most_common(1)[0][0]
-    if is_told:
-        return
-    if 2 * pc.match_substring_regex(words, _DATE).true_count > len(words) + len(numbers):
-        raise TableError(f"holds dates, such as {example}. {way_out(name)}")
-    has_one_form = not column.unit or (len(units) == 1 and not numbers.any())
-    n_fitting = units.total() + n_bare if column.unit else n_bare
-    if has_one_form and (2 * n_fitting > n_distinct or len(numbers) > len(words)):
-        return
-    if n_distinct > _FEW and 2 * n_fitting > n_distinct:
-        forms = listed([*units, *["no unit"] * bool(n_bare)])
-        mend = f" If all are in {column.unit}, pass {flag('numbers', name)}." * (len(units) == 1)
-        raise TableError(f"mixes amounts in {forms}. {way_out(name)}{mend}")
-    if len(distinct) > max(_FEW // 2, _MAX_DISTINCT_SHARE * len(words)):
-        counts = f"{len(distinct):,} of its {len(words):,} texts"
-        raise TableError(f"{counts} differ, such as {example}. {way_out(name)}")
-    column.role, column.unit = CATEGORIES, ""
-
-
-def decide(name: str, cells: Any, told: str | None) -> Column:
-    """Give a column's reading, as `told` or as its cells show. Refuse where a guess is not safe."""
-    if told == CATEGORIES:
-        return Column(name, CATEGORIES, "", trimmed(cells).null_count > 0)
-    is_named_id = not told and _IDENTIFIER.search(name)
+def decide_column(name: str, cells: Cells, stated_role: str | None) -> Column:
+    """Decide a column's role and unit from its cells, unless a flag has stated the role."""
+    if stated_role == CATEGORIES:
+        return _as_categories(name, cells)
+    may_be_identifier = not stated_role and _IDENTIFIER_NAME.search(name)
     if not (is_text(cells) or is_numeric(cells.type)):
-        if is_named_id:
-            return Column(name, "an identifier")
+        if may_be_identifier:
+            return Column(name, IDENTIFIER)
         raise TableError(f"{cells.type} is not a type of number. Pass {flag('drop', name)}.")
-    values = any_numbers(cells) if is_text(cells) else as_floats(cells)
-    numbers, column = values[np.isfinite(values)], Column(name)
-    column.has_gaps = bool(np.isnan(values).any())
-    words = trimmed(cells.filter(np.isinf(values))) if is_text(cells) else pa.array([])
-    are_whole = not told and not (numbers % 1).any()
-    if not told and np.isnan(values).all():
-        column.role = "empty"
-    elif is_named_id and are_whole and (len(name) == 2 or len(cells.unique()) ** 2 > len(cells)):
-        column.role = "an identifier"
-    elif are_whole and len(numbers) >= max(_FEW, 0.9 * len(cells)) and _counts_rows(numbers):
+
+    if is_text(cells):
+        values = parse_with_either_mark(cells)
+        words = trimmed(cells.filter(np.isinf(values)))
+    else:
+        values = as_floats(cells)
+        words = pa.array([], pa.string())
+    numbers = values[np.isfinite(values)]
+    has_gaps = bool(np.isnan(values).any())
+
+    if not stated_role:
+        if np.isnan(values).all():
+            return Column(name, EMPTY, has_gaps=has_gaps)
+        are_whole = not (numbers % 1).any()
+        if are_whole and may_be_identifier and _identifies_rows(name, cells):
+            return Column(name, IDENTIFIER, has_gaps=has_gaps)
+        if are_whole and _counts_rows(numbers, len(cells)):
+            raise TableError(
+                "it seems to count the rows, which says nothing about new rows. "
+                f"Pass {flag('drop', name)} or, if it is a feature, {flag('numbers', name)}."
+            )
+    if not len(words):
+        return Column(name, NUMBERS, has_gaps=has_gaps)
+
+    mixture = _Mixture(words, numbers)
+    if stated_role or not _are_categories(name, mixture):
+        return Column(name, NUMBERS, mixture.unit, has_gaps)
+    return _as_categories(name, cells)
+
+
+def _as_categories(name: str, cells: Cells) -> Column:
+    return Column(name, CATEGORIES, has_gaps=trimmed(cells).null_count > 0)
+
+
+def _identifies_rows(name: str, cells: Cells) -> bool:
+    """Tell patient_id from store_id, which has few values and is a feature."""
+    return name.lower() == "id" or len(cells.unique()) ** 2 > len(cells)
+
+
+def _counts_rows(whole_numbers: Array, n_rows: int) -> bool:
+    """Say whether whole numbers all differ, and are in order or fill half of their range."""
+    count = len(whole_numbers)
+    if count < max(_MIN_COUNTED_ROWS, 0.9 * n_rows):
+        return False
+    steps = np.diff(whole_numbers)
+    if (steps > 0).all() or (steps < 0).all():
+        return True
+    is_dense = count - 1 <= np.ptp(whole_numbers) < 2 * count
+    return bool(is_dense and len(np.unique(whole_numbers)) == count)
+
+
+class _Mixture:
+    """Counts the kinds of cell in a column that has words, and perhaps plain numbers too."""
+
+    def __init__(self, words: Cells, numbers: Array) -> None:
+        self.words = words
+        self.numbers = numbers
+        distinct_words = words.unique()
+        self.n_distinct_words = len(distinct_words)
+        self.n_distinct_numbers = len(np.unique(numbers))
+        self.n_distinct = self.n_distinct_words + self.n_distinct_numbers
+        self.units = Counter(find_units(distinct_words))
+
+        self.unit = ""  # the commonest, if more values have a unit than not
+        n_numeric = self.n_distinct_numbers
+        if self.units.total() > self.n_distinct_numbers:
+            self.unit = self.units.most_common(1)[0][0]
+            n_numeric += self.units.total()
+        self.is_mostly_numeric = 2 * n_numeric > self.n_distinct
+
+    def mostly_matches(self, pattern: str) -> bool:
+        return 2 * count_matches(self.words, pattern) > len(self.words) + len(self.numbers)
+
+    def has_one_unit_or_none(self) -> bool:
+        # Zero needs no unit.
+        return not self.unit or (len(self.units) == 1 and not self.numbers.any())
+
+
+def _are_categories(name: str, mixture: _Mixture) -> bool:
+    """Tell categories from numbers with a unit or a few bad cells. Refuse what is neither."""
+    example = quoted(mixture.words[0].as_py())
+    n_words = len(mixture.words)
+    if mixture.mostly_matches(_DATE):
+        raise TableError(f"it holds dates, such as {example}. {drop_or_encode(name)}")
+
+    has_more_numbers = mixture.is_mostly_numeric or len(mixture.numbers) > n_words
+    if has_more_numbers and mixture.has_one_unit_or_none():
+        return False
+
+    if mixture.is_mostly_numeric and mixture.n_distinct > _MAX_MIXED_CATEGORIES:
+        units = list(mixture.units)
+        if len(mixture.numbers):
+            units.append("no unit")
+        message = f"it mixes numbers in {listed(units)}. {drop_or_encode(name)}"
+        if len(mixture.units) == 1:
+            message += f" If all are in {mixture.unit}, pass {flag('numbers', name)}."
+        raise TableError(message)
+
+    if mixture.n_distinct_words > max(_MAX_UNIQUE_CATEGORIES, _MAX_DISTINCT_SHARE * n_words):
         raise TableError(
-            f"seems to count the rows, which says nothing of new ones. Pass {flag('drop', name)} "
-            f"or, if it is a feature, {flag('numbers', name)}."
+            f"it has {mixture.n_distinct_words:,} different texts in {n_words:,} cells, such as "
+            f"{example}, which are too many for categories. {drop_or_encode(name)}"
         )
-    elif len(words):
-        _among_words(column, words, numbers, bool(told))
-    if column.role == CATEGORIES:
-        column.has_gaps = trimmed(cells).null_count > 0
-    return column
+    return True

@@ -1,4 +1,7 @@
-"""Reads CSV and TSV as text, so that no type is guessed. Rows are numbered as in a spreadsheet."""
+"""Reads CSV and similar files, a block of lines at a time. Every cell stays text.
+
+Rows are numbered as a spreadsheet would show them: from 1, with titles and blank rows counted.
+"""
 
 import bz2
 import gzip
@@ -17,19 +20,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..kernels._runtime import Array
-from .cells import Rows, are_filled, split
-from .header import find_header
-from .source import Batch, Options, Source, TableError, folded
+from .arrays import Cells
+from .header import find_layout
+from .messages import TableError, counted
+from .source import Batch, Options, Source, folded
+from .splitting import RowGroup, have_content, split_rows
 
 MAX_ROW_LENGTH = 1_000_000  # characters; also the size of a block
+
+_BYTE_ORDER_MARK = "\ufeff"
+_ARCHIVE_CLUTTER = re.compile(r"^__MACOSX|(/|\.DS_Store)$")
 _TOTAL = re.compile(r"((grand )?total[es]?|sum(a|me)?|gesamt(summe)?|итого|[合总]计)\s*:?")
 
 
-def _only_member(file: BinaryIO) -> Any:
+def _open_zip(file: BinaryIO) -> Any:
     archive = zipfile.ZipFile(file)
-    names = [n for n in archive.namelist() if not re.search(r"^__MACOSX|(/|\.DS_Store)$", n)]
+    names = [name for name in archive.namelist() if not _ARCHIVE_CLUTTER.search(name)]
     if len(names) != 1:
-        raise zipfile.BadZipFile(f"it holds {len(names)} files, not one")
+        raise TableError(f"holds {len(names)} files, not one. Unpack it, and pass the table.")
     return archive.open(names[0])
 
 
@@ -37,15 +45,56 @@ DECOMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
-    ".zip": _only_member,
+    ".zip": _open_zip,
     ".zst": lambda file: pa.CompressedInputStream(file, "zstd"),
 }
 
 
-class DelimitedSource(Source):
-    """A text table, whose header is the row with the `expected` names."""
+class _Block:
+    """Consecutive rows of a file, split into cells. They may differ in length."""
 
-    hint = " If it was split or decoded wrongly, pass --delimiter or --encoding."
+    def __init__(self, lines: str, delimiter: str, width: int, first_number: int) -> None:
+        self.first_number = first_number
+        # One more line break makes an empty last row, unless the block ends inside quotes.
+        # Either way, the last row is not part of this block.
+        self.groups = split_rows(lines + "\n", delimiter, width)
+        positions = np.concatenate([group.positions for group in self.groups])
+        self.n_rows = len(positions) - 1
+        self._order = np.argsort(positions)
+
+        last_group = max(self.groups, key=lambda group: group.positions.max(initial=-1))
+        n_open_lines = sum(cells[-1].as_py().count("\n") for cells in last_group.columns)
+        self.unfinished_row = ""  # the lines of a row whose quote the next block must close
+        if n_open_lines:
+            self.unfinished_row = "\n".join(lines.split("\n")[-n_open_lines:])
+
+    def cells(self, column: int, rows: Array) -> Cells:
+        """Give some rows of a column. A row that is too short has an empty cell there."""
+        parts = [_column_or_blanks(group, column) for group in self.groups]
+        return pa.concat_arrays(parts).take(self._order[rows])
+
+    def inspect(self, min_width: int, max_width: int) -> tuple[Array, Array]:
+        """Say which rows are blank, and give the width of each row that does not fit, or 0."""
+        is_blank = np.zeros(self.n_rows + 1, bool)
+        misfit_widths = np.zeros(self.n_rows + 1, int)
+        for positions, columns in self.groups:
+            is_blank[positions] = ~have_content(columns, len(positions))
+            is_too_long = have_content(columns[max_width:], len(positions))
+            is_too_short = len(columns) < min_width
+            misfit_widths[positions[is_too_long | is_too_short]] = len(columns)
+        return is_blank[:-1], misfit_widths[:-1]
+
+
+def _column_or_blanks(group: RowGroup, column: int) -> Cells:
+    if column < len(group.columns):
+        return group.columns[column]
+    return pa.repeat("", len(group.positions))
+
+
+class DelimitedSource(Source):
+    """A text table. `expected` and `model_names` help to find its header: see `find_layout`."""
+
+    advice = "If it was split or decoded wrongly, pass --delimiter or --encoding."
 
     def __init__(
         self,
@@ -53,114 +102,133 @@ class DelimitedSource(Source):
         file: BinaryIO,
         compression: str,
         expected: Sequence[str],
-        known: Sequence[str],
+        model_names: Sequence[str],
         options: Options,
     ) -> None:
-        self.path, self._file, self._encoding = path, file, options.encoding
-        self._size = file.seekable() and (file.seek(0, os.SEEK_END) - file.seek(0))
-        with self._reading():
+        self._file = file
+        self._file_size = _size(file)
+        with _explaining_errors(path, options.encoding):
             stream = DECOMPRESSORS[compression](file) if compression else file
             self._text = io.TextIOWrapper(stream, options.encoding, newline="")
-            self._top = self._block().removeprefix("\ufeff")
-            if "\0" in self._top[:100]:
+            self._first_lines = self._read_lines().removeprefix(_BYTE_ORDER_MARK)
+            if "\0" in self._first_lines[:100]:  # UTF-16 can pass for UTF-8 with NUL characters
                 raise UnicodeError
-            self._header = header = find_header(self._top + "\n", expected, known, options)
-        super().__init__(self.path, header.names, header.is_named)
-        self.marks = {",": ".", ";": ",."}.get(header.delimiter, ".,")
-        self.skip("above the table", header.above)
-        self._has_words = any(letter.isalpha() for letter in "".join(header.names))
-        if header.is_named and not self._has_words:
-            self.skip("as the header", [header.n_rows])
+            layout = find_layout(self._first_lines + "\n", expected, model_names, options)
+        super().__init__(path, layout.names, options, layout.has_header)
+        self._layout = layout
+        self.decimal_marks = {",": ".", ";": ",."}.get(layout.delimiter, ".,")
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except UnicodeError as error:
-            raise ValueError(
-                f"{self.path} is not {self._encoding} text. Pass --encoding, such as cp1252 "
-                "or utf-16."
-            ) from error
-        except (EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
-            raise ValueError(f"Cannot read {self.path}: {error}") from error
-        except TableError as error:
-            raise ValueError(f"{self.path} {error}") from None
+        # A row may end after the last column that has a name.
+        self._min_width = 1 + max(column for column, name in enumerate(self.names) if name.strip())
+        self._header_has_letters = any(letter.isalpha() for letter in "".join(self.names))
+        self.note_skipped("above the table", layout.title_rows)
+        if layout.has_header and not self._header_has_letters:  # the user may have meant it as data
+            self.note_skipped("as the header", [layout.n_rows_before_data])
 
-    def _block(self) -> str:
-        """Read whole lines. Only the last can be too long: a block is as long as the limit."""
-        block = self._text.read(MAX_ROW_LENGTH) + self._text.readline(MAX_ROW_LENGTH + 1)
-        block = re.sub("\r(?!\n)", "\n", block)
-        if len(block) - block.rfind("\n", 0, -1) - 2 > MAX_ROW_LENGTH:
-            raise TableError(f"has a row longer than the limit of {MAX_ROW_LENGTH:,} characters.")
-        return block + "\n" * (block[-1:] not in ("", "\n"))
+    def batches(self, columns: list[int]) -> Iterator[Batch]:
+        """Yield the rows in order, without blank rows and repeated headers."""
+        lines = self._first_lines
+        first_number = 1
+        with _explaining_errors(self.path, self.options.encoding):
+            while lines:
+                block = _Block(lines, self._layout.delimiter, len(self.names), first_number)
+                next_lines = self._read_lines()
+                batch = self._batch(block, columns, is_last=not next_lines)
+                if len(batch.row_numbers):
+                    yield batch
+                first_number += block.n_rows
+                unfinished = block.unfinished_row
+                if unfinished and (not next_lines or len(unfinished) > MAX_ROW_LENGTH):
+                    raise ValueError(
+                        f"{self.path}, row {first_number}: a quote is never closed. "
+                        "Close it, or remove it."
+                    )
+                lines = unfinished + next_lines
 
-    def _blocks(self) -> Iterator[tuple[list[Rows], int, int, bool]]:
-        """Yield each block's rows, the first's number, how many are whole, and if it is last."""
-        text, first = self._top, 1
-        while text:
-            # The added line is an empty last row, unless the block ends inside quotes.
-            groups = split(text + "\n", self._header.delimiter, len(self.names))
-            last = max(groups, key=lambda rows: rows.positions.max(initial=-1))
-            n_open = sum(column[-1].as_py().count("\n") for column in last.columns)
-            count, more = int(last.positions[-1]), self._block()
-            yield groups, first, count, not more
-            first, unfinished = first + count, "\n".join(text.split("\n")[-n_open:] * bool(n_open))
-            if unfinished and (not more or len(unfinished) > MAX_ROW_LENGTH):
-                raise ValueError(f"{self.path}, row {first}: a quote is never closed.")
-            text = unfinished + more
+    def _read_lines(self) -> str:
+        """Read a block of whole lines. At the end of the file it is empty."""
+        lines = self._text.read(MAX_ROW_LENGTH) + self._text.readline(MAX_ROW_LENGTH + 1)
+        lines = re.sub("\r(?!\n)", "\n", lines)
+        # Only the last line can be too long, since the others fit in the first read.
+        last_line_start = lines.rfind("\n", 0, -1) + 1
+        if len(lines) - last_line_start > MAX_ROW_LENGTH + 1:
+            raise TableError(
+                f"has a row longer than the limit of {MAX_ROW_LENGTH:,} characters. "
+                "Save such a table as Parquet."
+            )
+        if lines and not lines.endswith("\n"):
+            lines += "\n"
+        return lines
 
-    def _headers(self, column: Callable[[int], Any], is_faulty: Array) -> Array:
-        """Mark the copies of the header, each with any title just above it."""
-        is_copy = np.full(len(is_faulty), self._has_words)
-        for place, name in enumerate(self.names):
-            if name.strip() and is_copy.any():
-                is_copy &= np.asarray(
-                    pc.equal(pc.utf8_trim(column(place), " \ufeff"), name.strip())
-                )
-        return is_copy | (np.append(is_copy[1:], False)[: len(is_copy)] & is_faulty)
+    def _batch(self, block: _Block, columns: list[int], is_last: bool) -> Batch:
+        """Pick a block's rows of data, and note those that do not fit the header."""
+        is_blank, misfit_widths = block.inspect(self._min_width, len(self.names))
+        numbers = block.first_number + np.arange(block.n_rows)
+        is_below_header = numbers > self._layout.n_rows_before_data
+        self.note_skipped("as empty", numbers[is_below_header & is_blank].tolist())
+        rows = np.flatnonzero(is_below_header & ~is_blank)
 
-    def _ends_in_totals(self, column: Callable[[int], Any]) -> bool:
+        is_skipped = self._are_repeated_headers(block, rows)
+        # Where several tables were joined, a short row just above a header is its title.
+        is_skipped[:-1] |= is_skipped[1:] & (misfit_widths[rows[:-1]] > 0)
+        self.note_skipped("as a repeated header or title", numbers[rows[is_skipped]].tolist())
+        if is_last and len(rows) and self._ends_in_totals(block, rows):
+            self.note_skipped("as totals", [int(numbers[rows[-1]])])
+            is_skipped[-1] = True
+        rows = rows[~is_skipped]
+
+        faults = {}
+        for position in np.flatnonzero(misfit_widths[rows]).tolist():
+            n_cells = counted(misfit_widths[rows[position]], "cell")
+            faults[position] = f"it has {n_cells}, but the table has {self._min_width} columns"
+        cells = [block.cells(column, rows) for column in columns]
+        return Batch(cells, numbers[rows], faults, 1 if is_last else self._progress())
+
+    def _are_repeated_headers(self, block: _Block, rows: Array) -> Array:
+        is_header = np.full(len(rows), self._header_has_letters)
+        for column, name in enumerate(self.names):
+            if not is_header.any():
+                break
+            if name.strip():
+                cells = pc.utf8_trim(block.cells(column, rows), " " + _BYTE_ORDER_MARK)
+                is_header &= np.asarray(pc.equal(cells, name.strip()))
+        return is_header
+
+    def _ends_in_totals(self, block: _Block, rows: Array) -> bool:
         """Say whether the last row starts with such a word, and no other row does."""
-        columns = map(column, range(len(self.names)))
-        cells = next((each for each in columns if each[-1].as_py().strip()), column(0))
+        columns = (block.cells(column, rows) for column in range(len(self.names)))
+        cells = next((each for each in columns if each[-1].as_py().strip()), block.cells(0, rows))
         is_alone = pc.index(cells, cells[-1]).as_py() == len(cells) - 1 > 0
         return is_alone and bool(_TOTAL.fullmatch(folded(cells[-1].as_py())))
 
-    def _batch(
-        self, groups: list[Rows], first: int, count: int, is_last: bool, wanted: list[int]
-    ) -> Batch:
-        """Put rows of all lengths in order, and note those that do not fit the header."""
-        width, faults = len(self.names), {}
-        fewest = max(column for column, name in enumerate(self.names) if name.strip()) + 1
-        is_kept = np.zeros(count + 1, bool)
-        for positions, cells in groups:
-            is_kept[positions] = are_filled(cells, len(positions))
-            is_faulty = are_filled(cells[width:], len(positions)) | (len(cells) < fewest)
-            fault = f"it has {len(cells)} cell(s), but the header has {fewest}"
-            faults.update(dict.fromkeys((first + positions[is_faulty]).tolist(), fault))
-        numbers = first + np.arange(count + 1)
-        is_data = (numbers > self._header.n_rows) & (numbers < first + count)
-        self.skip("as empty", numbers[is_data & ~is_kept].tolist())
-        numbers = numbers[is_data & is_kept]
-        order = np.argsort(np.concatenate([rows.positions for rows in groups]))[numbers - first]
+    def _progress(self) -> float:
+        if not self._file_size:
+            return 0
+        # The file is read ahead, so its end is reached before the last batch.
+        return min(self._file.tell() / self._file_size, 0.999)
 
-        def column(c: int) -> Any:
-            parts = [row[c] if c < len(row) else pa.repeat("", len(row[0])) for _, row in groups]
-            return pa.concat_arrays(parts).take(order)
 
-        is_faulty = np.isin(numbers, list(faults))
-        is_extra = self._headers(column, is_faulty)
-        self.skip("as a repeated header or title", numbers[is_extra].tolist())
-        if is_last and len(numbers) and self._ends_in_totals(column):
-            self.skip("as totals", [int(numbers[-1])])
-            is_extra[-1] = True
-        numbers, order, is_faulty = numbers[~is_extra], order[~is_extra], is_faulty[~is_extra]
-        found = {place: faults[numbers[place]] for place in np.flatnonzero(is_faulty).tolist()}
-        done = 1 if is_last else self._size and 0.999 * self._file.tell() / self._size
-        return Batch(list(map(column, wanted)), numbers, found, done)
+def _size(file: BinaryIO) -> int:
+    """Give the size of a file, or 0 for a pipe."""
+    if not file.seekable():
+        return 0
+    start = file.tell()
+    size = file.seek(0, os.SEEK_END)
+    file.seek(start)
+    return size
 
-    def batches(self, columns: list[int]) -> Iterator[Batch]:
-        """Yield the rows in order, without the empty ones."""
-        with self._reading():
-            batches = (self._batch(*block, columns) for block in self._blocks())
-            yield from (batch for batch in batches if batch.rows.size)
+
+@contextmanager
+def _explaining_errors(path: str, encoding: str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError as error:
+        raise ValueError(
+            f"{path} is not {encoding} text. Pass --encoding, such as cp1252 or utf-16."
+        ) from error
+    except (EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(
+            f"Cannot read {path}: {error}. Check that it is whole, and that its extension is right."
+        ) from error
+    except TableError as error:
+        raise ValueError(f"{path} {error}") from None

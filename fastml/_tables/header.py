@@ -1,4 +1,10 @@
-"""Finds the delimiter of a text table, its first row, and whether that row is a header."""
+"""Works out the layout of a text table from its first lines.
+
+The layout is the delimiter, the row at which the table starts, and whether that row is a header.
+The best evidence is a row with names that the command expects, such as the target's or those of
+the model's features. Without one, the widest split wins, and the first row is compared with the
+rows below it. Where that settles nothing, the file is refused with the flag that does.
+"""
 
 import re
 from collections import Counter
@@ -8,169 +14,285 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .cells import SPACES, split
-from .numbers import any_numbers
-from .source import Options, TableError, folded
+from ..kernels._runtime import Array
+from .messages import TableError
+from .numbers import parse_with_either_mark
+from .source import Options, folded
+from .splitting import SPACES, split_rows
 
-_MAX_ROWS_ABOVE = 100
-_SHORT_HEADER = (
-    "has one cell more in each row than in its header.\nIf the first column has no name, call it "
-    "0, as in --drop 0 or --target 0. Otherwise add the missing name."
-)
-_SAMPLE = re.compile(r"(?:.*\n){0,1000}")
+_SAMPLE_LINES = re.compile(r"(?:.*\n){0,1000}")
+_MAX_TITLE_ROWS = 100
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\r?\n')
+_FRACTION = re.compile(r"-?\d*[.,]\d+")
+_NUMBER_WITH_COMMA = re.compile(r"[-+]?[\d.]+,\d+")
 
 
-class Header(NamedTuple):
-    """The top of a table."""
+class Layout(NamedTuple):
+    """How a text table is laid out."""
 
     delimiter: str
     names: list[str]
-    is_named: bool  # or else the first row is data, and the columns are numbered
-    n_rows: int  # above the data
-    above: list[int]  # the numbers of the rows before the first
+    has_header: bool
+    n_rows_before_data: int  # the titles, the blank rows among them, and any header
+    title_rows: list[int]  # numbered from 1
+
+
+class _Sample:
+    """The first rows of a file, as one delimiter splits them."""
+
+    def __init__(self, text: str, delimiter: str) -> None:
+        self.delimiter = delimiter
+        rows = {}
+        for group in split_rows(text, delimiter, 1):
+            cells = zip(*(column.to_pylist() for column in group.columns), strict=True)
+            rows.update(zip(group.positions.tolist(), cells, strict=True))
+        # The rows that are not blank, by their position in the file.
+        self.rows = {row: list(rows[row]) for row in sorted(rows) if "".join(rows[row]).strip()}
+
+        widths = Counter(len(cells) for cells in self.rows.values())
+        self.width = max(widths, key=lambda width: (widths[width], width), default=0)
+        self.regularity = widths[self.width] / max(len(self.rows), 1)  # the share of that width
+
+    def possible_starts(self) -> list[int]:
+        """List the rows at which the table might start."""
+        return [
+            row
+            for row, cells in self.rows.items()
+            if row < _MAX_TITLE_ROWS and not cells[0].startswith("sep=")
+        ]
+
+    def n_filled(self, row: int) -> int:
+        return sum(1 for cell in self.rows[row] if cell.strip())
+
+    def below(self, row: int) -> list[list[str]]:
+        return [cells for other, cells in self.rows.items() if other > row]
+
+    def is_title(self, row: int, fullest_row: int) -> bool:
+        """Say whether a row is mostly empty, and starts with words that no later row has."""
+        if 2 * self.n_filled(row) > self.n_filled(fullest_row):
+            return False
+        first_cell = next(cell for cell in self.rows[row] if cell.strip())
+        if not _words([first_cell]):
+            return False
+        return all(first_cell not in cells for cells in self.below(row))
+
+    def as_header(self, row: int) -> list[str]:
+        """Give a row's cells as names. R writes no name above the row names, so one is added."""
+        names = self.rows[row]
+        below = self.below(row)
+        is_one_short = all(len(cells) == len(names) + 1 for cells in below)
+        if is_one_short and any(cells[-1].strip() for cells in below):
+            return ["", *names]
+        return list(names)
+
+
+class _Start(NamedTuple):
+    """One way to split the file, and a row at which the table might start."""
+
+    sample: _Sample
+    row: int
+
+    @property
+    def cells(self) -> list[str]:
+        return self.sample.rows[self.row]
+
+    @property
+    def n_filled(self) -> int:
+        return self.sample.n_filled(self.row)
+
+
+def find_layout(
+    text: str, expected: Sequence[str], model_names: Sequence[str], options: Options
+) -> Layout:
+    """Find the layout of `text`, which is the start of a file.
+
+    `expected` holds every name that the header may have, and `model_names` those of them that a
+    fitted model has as its features.
+    """
+    samples = _candidate_samples(_SAMPLE_LINES.findall(text)[0], options)
+    starts = [_Start(sample, row) for sample in samples for row in sample.possible_starts()]
+    if not starts:
+        raise TableError("is empty.")
+    start, has_header = _choose_start(starts, expected, set(model_names), options)
+    sample, row = start
+
+    if has_header:
+        names = sample.as_header(row)
+        if len(names) > len(start.cells) and "0" not in expected:
+            _check_row_names(sample.below(row), text, is_for_model=bool(model_names))
+        names = _name_unnamed_columns(names, sample.below(row))
+        n_rows_before_data = row + 1
+    else:
+        names = _number_columns(sample.width, [start.cells, *sample.below(row)])
+        n_rows_before_data = row
+    title_rows = [other + 1 for other in sample.rows if other < row]
+    return Layout(sample.delimiter, names, has_header, n_rows_before_data, title_rows)
 
 
 def _words(cells: Sequence[str]) -> set[str]:
-    """Give the cells that are neither numbers nor missing."""
-    values = any_numbers(pa.array(cells, pa.string()))
+    """Give the cells that are neither numbers nor missing, folded for comparison."""
+    values = parse_with_either_mark(pa.array(cells, pa.string()))
     return {folded(cell) for cell, value in zip(cells, values, strict=True) if np.isinf(value)}
 
 
-class _Top:
-    """The filled rows at the top, by position, as one delimiter splits them."""
+def _candidate_samples(text: str, options: Options) -> list[_Sample]:
+    """Split the text with each delimiter that may be meant."""
+    stated = options.delimiter
+    if not stated and (hint := _EXCEL_HINT.match(text)):
+        stated = hint[1]
+    usual = options.usual.get("delimiter")
+    if not stated and usual and _Sample(text, usual).width > 1:
+        stated = usual
+    if stated == " ":
+        # Either the columns are aligned with spaces, or two spaces enclose an empty cell.
+        both = [_Sample(text, SPACES), _Sample(text, " ")]
+        return [max(both, key=lambda sample: sample.regularity)]
+    if stated:
+        return [_Sample(text, stated)]
 
-    def __init__(self, text: str, delimiter: str) -> None:
-        rows: dict[int, tuple[str, ...]] = {}
-        for positions, columns in split(text, delimiter, 1):
-            cells = zip(*(column.to_pylist() for column in columns), strict=True)
-            rows.update(zip(positions.tolist(), cells, strict=True))
-        self.rows = {p: list(rows[p]) for p in sorted(rows) if "".join(rows[p]).strip()}
-        self.firsts = [
-            p for p in self.rows if p < _MAX_ROWS_ABOVE and self.rows[p][0][:4] != "sep="
-        ]
-        lengths = Counter(map(len, self.rows.values()))
-        self.width = max(lengths, key=lambda n: (lengths[n], n), default=0)
-        self.delimiter, self.evenness = delimiter, lengths[self.width] / max(len(self.rows), 1)
-
-    def n_filled(self, place: int) -> int:
-        return sum(bool(cell.strip()) for cell in self.rows[place])
-
-    def below(self, place: int) -> list[list[str]]:
-        return [row for p, row in self.rows.items() if p > place]
-
-    def is_title(self, place: int, fullest: int) -> bool:
-        """Say whether a mostly empty row starts with text that is in no other."""
-        start = next(cell for cell in self.rows[place] if cell.strip())
-        is_sparse = 2 * self.n_filled(place) <= self.n_filled(fullest)
-        return (
-            is_sparse
-            and bool(_words([start]))
-            and all(start not in row for row in self.below(place))
-        )
-
-    def headings(self, place: int) -> list[str]:
-        """Give a header's cells. R writes none for the row names that start the other rows."""
-        cells, below = self.rows[place], self.below(place)
-        is_short = all(len(row) == len(cells) + 1 for row in below)
-        return [""] * (is_short and any(row[-1].strip() for row in below)) + cells
-
-    def has_row_names(self, place: int) -> bool:
-        below = self.below(place)
-        names = {row[0] for row in below if not re.fullmatch(r"-?\d*[.,]\d+", row[0])}
-        return len(names) == len(below)
-
-    def is_header(self, place: int, expected: set[str], known: set[str]) -> bool | None:
-        """Compare a row with those below it. None means that it cannot be told."""
-        first = [cell.strip() for cell in self.headings(place)]
-        others = [
-            (row + [""] * len(first))[: len(first)] for p, row in self.rows.items() if p != place
-        ]
-        cells = np.array([first, *others], object)
-        values = any_numbers(pa.array(cells.ravel(), pa.string())).reshape(cells.shape)
-        own, rest = values[0], values[1:]
-        is_number, is_text = np.isfinite(own), np.isinf(own)
-        # A word is foreign above numbers, and new if it is foreign or does not come again.
-        is_foreign = is_text & (np.isfinite(rest).sum(axis=0) > np.isinf(rest).sum(axis=0))
-        recurs = np.array([column[0] in map(str.strip, column[1:]) for column in cells.T], bool)
-        is_new = is_foreign | (is_text & ~recurs)
-        if not expected.isdisjoint(map(folded, cells[0, is_new])):
-            return True
-        if not is_number.any():
-            if is_foreign.any() or (is_new.any() and not expected.isdisjoint(map(folded, first))):
-                return True
-            return False if 2 * is_new.sum() < max(is_text.sum(), 1) else bool(expected) or None
-        # Numbers can be names only if they count the columns, or if the model knows them.
-        numbers = cells[0, is_number].tolist()
-        is_count = numbers == list(map(str, range(len(numbers))))  # as pandas names columns
-        if not (is_count or known.issuperset(numbers)) or (is_text & ~is_new).any():
-            return None if is_foreign.any() else False
-        own, rest = own[is_number], rest[:, is_number]
-        is_within = (rest <= own).any(axis=0) & (rest >= own).any(axis=0)
-        is_alike = is_within.all() and ((own % 1).any() or not (rest[np.isfinite(rest)] % 1).any())
-        return True if is_foreign.any() or not (is_alike or len(numbers) < 3) else None
+    by_spaces = _Sample(text, SPACES)
+    may_be_comma = not _has_only_decimal_commas(by_spaces, options)
+    delimiters = ",;\t|" if may_be_comma else ";\t|"
+    samples = [_Sample(text, delimiter) for delimiter in delimiters if delimiter in text]
+    if all(sample.width < 2 for sample in samples):  # there is one column, or spaces part them
+        if may_be_comma:
+            samples.append(_Sample(text, ","))
+        if by_spaces.regularity >= 0.5:
+            samples.append(by_spaces)
+    return samples
 
 
-def _tops(text: str, options: Options) -> list[_Top]:
-    """Split the text in each way that may be meant."""
-    stated = re.match(r'"?sep=(.)"?\r?\n', text)  # Excel's hint
-    chosen, usual = options.delimiter or (stated and stated[1]), options.usual.get("delimiter")
-    chosen = chosen or (usual and _Top(text, usual).width > 1 and usual)
-    if chosen == " ":  # single spaces with empty cells between them, or aligned columns
-        return [max(_Top(text, SPACES), _Top(text, " "), key=lambda top: top.evenness)]
-    if chosen:
-        return [_Top(text, chosen)]
-    spaced = _Top(text, SPACES)
-    commas = [cell for row in spaced.rows.values() for cell in row if "," in cell]
-    are_marks = spaced.width > 1 and (options.decimal == "," or len(commas) > len(spaced.rows))
-    are_marks &= all(re.fullmatch(r"[-+]?[\d.]+,\d+", cell) for cell in commas)
-    tops = [_Top(text, mark) for mark in ",;\t|"[are_marks:] if mark in text]
-    if all(top.width < 2 for top in tops):
-        tops += [_Top(text, ",")] * (not are_marks) + [spaced] * (spaced.evenness >= 0.5)
-    return tops
+def _has_only_decimal_commas(by_spaces: _Sample, options: Options) -> bool:
+    """Recognize rows such as ``5,4 3,7 setosa``, whose commas are not delimiters."""
+    if by_spaces.width < 2:
+        return False
+    with_comma = [cell for cells in by_spaces.rows.values() for cell in cells if "," in cell]
+    if options.decimal != "," and len(with_comma) <= len(by_spaces.rows):
+        return False
+    return all(_NUMBER_WITH_COMMA.fullmatch(cell) for cell in with_comma)
 
 
-def find_header(
-    text: str, expected: Sequence[str], known: Sequence[str], options: Options
-) -> Header:
-    """Go by the `expected` names, which settle more than counting cells. `known` are a model's."""
-    tops = _tops(_SAMPLE.findall(text)[0], options)
-    wanted = set() if options.header is False else _words(expected)
+def _choose_start(
+    starts: list[_Start], expected: Sequence[str], model_names: set[str], options: Options
+) -> tuple[_Start, bool]:
+    """Choose the table's first row, and say whether it is a header."""
+    expected_words = set() if options.header is False else _words(expected)
 
-    def merit(start: tuple[_Top, int]) -> tuple[int, int]:
-        top, place = start
-        return len(wanted.intersection(map(folded, top.rows[place]))), top.n_filled(place)
+    def n_expected(start: _Start) -> int:
+        return len(expected_words.intersection(map(folded, start.cells)))
 
-    if not (starts := [(top, place) for top in tops for place in top.firsts]):
-        raise TableError("is empty.")
-    top, place = best = max(starts, key=merit)
-    is_named = merit(best)[0] > 0 and top.is_header(place, wanted, set(known))
-    if not is_named:
-        # A cell that holds a semicolon or tab was split at a decimal comma.
-        whole = [(t, p) for t, p in starts if not re.search("[;\t]", "".join(t.rows[p]))]
-        top, fullest = max(whole or starts, key=lambda s: (s[0].width, s[0].n_filled(s[1])))
-        place = next(p for p in top.firsts if not top.is_title(p, fullest))
-        is_named = (
-            top.is_header(place, wanted, set(known)) if options.header is None else options.header
-        )
-    if is_named is None and (is_named := options.usual.get("header")) is None:
+    start = max(starts, key=lambda start: (n_expected(start), start.n_filled))
+    if n_expected(start) and _is_header(start, expected_words, model_names):
+        return start, True
+
+    start = _first_row_of_widest_split(starts)
+    has_header = options.header
+    if has_header is None:
+        has_header = _is_header(start, expected_words, model_names)
+    if has_header is None:
+        has_header = options.usual.get("header")
+    if has_header is None:
         raise TableError(
-            f"may have a header or data in row {place + 1}. Pass --header or --no-header."
+            f"starts at row {start.row + 1}, which could be a header or data. "
+            "Pass --header or --no-header."
         )
-    names = top.headings(place) if is_named else [""] * top.width
-    if is_named and len(names) > len(top.rows[place]) and "0" not in expected:
-        is_quoted = f'\n"{top.below(place)[0][0]}"' in text  # as R writes row names
-        if not (top.has_row_names(place) and (is_quoted or not known)):
-            raise TableError(_SHORT_HEADER)
-    rows = top.below(place - (not is_named))
-    for column, name in enumerate(names):  # one with cells but no name is known by its number
-        is_index = is_named and column == 0
-        if not (name.strip() or is_index) and any(
-            "".join(row[column : column + 1]).strip() for row in rows
-        ):
+    return start, has_header
+
+
+def _first_row_of_widest_split(starts: list[_Start]) -> _Start:
+    # If a semicolon or a tab is left inside a cell, the row was split at its decimal commas.
+    plausible = [start for start in starts if not re.search("[;\t]", "".join(start.cells))]
+    sample, fullest_row = max(
+        plausible or starts, key=lambda start: (start.sample.width, start.n_filled)
+    )
+    rows = (row for row in sample.possible_starts() if not sample.is_title(row, fullest_row))
+    return _Start(sample, next(rows))
+
+
+def _is_header(start: _Start, expected_words: set[str], model_names: set[str]) -> bool | None:
+    """Compare a row with the sample's other rows. None means that it cannot be told."""
+    names = [cell.strip() for cell in start.sample.as_header(start.row)]
+    padding = [""] * len(names)
+    other_rows = [
+        (cells + padding)[: len(names)]
+        for row, cells in start.sample.rows.items()
+        if row != start.row
+    ]
+    grid = np.array([names, *other_rows], object)
+    values = parse_with_either_mark(pa.array(grid.ravel(), pa.string())).reshape(grid.shape)
+    other_values = values[1:]
+    is_number = np.isfinite(values[0])
+    is_word = np.isinf(values[0])
+
+    # A word looks like a name if it stands above numbers, or if its column does not repeat it.
+    holds_numbers = np.isfinite(other_values).sum(axis=0) > np.isinf(other_values).sum(axis=0)
+    is_repeated = np.array([column[0] in map(str.strip, column[1:]) for column in grid.T], bool)
+    is_name_like = is_word & (holds_numbers | ~is_repeated)
+    has_word_above_numbers = (is_word & holds_numbers).any()
+
+    if expected_words.intersection(map(folded, grid[0, is_name_like])):
+        return True
+
+    if not is_number.any():
+        if has_word_above_numbers:
+            return True
+        if is_name_like.any() and expected_words.intersection(map(folded, names)):
+            return True
+        if 2 * is_name_like.sum() < max(is_word.sum(), 1):
+            return False
+        return True if expected_words else None
+
+    # Numbers can be names only if they count the columns as pandas does, or the model has them.
+    numbers = grid[0, is_number].tolist()
+    count_the_columns = numbers == [str(column) for column in range(len(numbers))]
+    could_be_names = count_the_columns or model_names.issuperset(numbers)
+    if not could_be_names or (is_word & ~is_name_like).any():
+        return None if has_word_above_numbers else False
+    if has_word_above_numbers:
+        return True
+    if len(numbers) < 3 or _resemble(values[0, is_number], other_values[:, is_number]):
+        return None
+    return True
+
+
+def _resemble(row: Array, other_rows: Array) -> bool:
+    """Say whether a row of numbers could be one of the others, by its range and its fractions."""
+    is_in_range = (other_rows <= row).any(axis=0) & (other_rows >= row).any(axis=0)
+    has_fractions = (row % 1).any()
+    others_have_fractions = (other_rows[np.isfinite(other_rows)] % 1).any()
+    return bool(is_in_range.all() and (has_fractions or not others_have_fractions))
+
+
+def _check_row_names(rows: list[list[str]], text: str, is_for_model: bool) -> None:
+    """Refuse a header that is one cell short, unless the rows start with R's row names.
+
+    Otherwise the missing name might be the last, and every column would be shifted.
+    """
+    row_names = {cells[0] for cells in rows if not _FRACTION.fullmatch(cells[0])}
+    are_quoted = f'\n"{rows[0][0]}"' in text
+    # A file to predict may have so few rows that they all differ by chance.
+    if len(row_names) == len(rows) and (are_quoted or not is_for_model):
+        return
+    raise TableError(
+        "has one cell more in each row than in its header.\nIf the first column has no name, call "
+        "it 0, as in --drop 0 or --target 0. Otherwise add the missing name."
+    )
+
+
+def _has_content(rows: list[list[str]], column: int) -> bool:
+    return any(column < len(cells) and cells[column].strip() for cells in rows)
+
+
+def _name_unnamed_columns(names: list[str], rows: list[list[str]]) -> list[str]:
+    """Name a column by its position if it has cells but no name. The first is a row index."""
+    names = list(names)
+    for column in range(1, len(names)):
+        if not names[column].strip() and _has_content(rows, column):
             names[column] = str(column)
-    if not is_named:
-        names = [
-            str(column) for column in range(max(c for c, name in enumerate(names) if name) + 1)
-        ]
-    above = [p + 1 for p in top.rows if p < place]
-    return Header(top.delimiter, names, is_named, place + is_named, above)
+    return names
+
+
+def _number_columns(width: int, rows: list[list[str]]) -> list[str]:
+    """Name all columns by position, except the empty ones that trailing delimiters make."""
+    last = max(column for column in range(width) if _has_content(rows, column))
+    return [str(column) for column in range(last + 1)]

@@ -1,4 +1,4 @@
-"""Turns a column into class labels that come back as they were typed."""
+"""Reads a target column as class labels, which predictions give back as they were typed."""
 
 import re
 from collections import Counter
@@ -9,83 +9,105 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..kernels._runtime import Array
-from .numbers import any_numbers, is_text, plain_integers, trimmed, without
-from .source import folded, listed, warn
+from .arrays import Cells, integers_if_lossless, is_text, trimmed
+from .messages import listed, warn
+from .numbers import null_markers, parse_with_either_mark
+from .source import folded
+
+_CODE = re.compile(r"0\d|-?\d{16}")  # digits that a float would not keep: 007, or very many
+_MIN_CONTINUOUS_VALUES = 21
 
 
-def _values(labels: Any) -> tuple[Array, bool]:
-    """Read labels as numbers, and say whether all are that, or missing."""
-    values = any_numbers(labels.cast(pa.string()))
-    return values, bool(np.isfinite(values).any() and not np.isinf(values).any())
+def _values(labels: Cells) -> Array:
+    return parse_with_either_mark(labels.cast(pa.string()))
 
 
-def present(column: Any, markers: list[str], classes: list[Any]) -> Any:
-    """Give null for each missing label. Among words, NA may be Namibia, and - a class."""
-    labels, known = trimmed(column), list(map(str, classes))
-    if known or len(without(markers, labels.unique()).drop_null()) > 1:
-        labels = without([each for each in markers if each not in known], labels)
+def _are_numbers(values: Array) -> bool:
+    """Say whether parsed labels include a number, and no word."""
+    return bool(np.isfinite(values).any() and not np.isinf(values).any())
+
+
+def read_labels(cells: Cells, markers: list[str], classes: list[Any]) -> Cells:
+    """Trim the labels, and turn missing ones into null. `classes` are a fitted model's, if any."""
+    labels = trimmed(cells)
+    class_names = [str(label) for label in classes]
+    # "--na -" is meant for the features if it would leave only one of the classes + and -.
+    if class_names or len(null_markers(labels.unique(), markers).drop_null()) > 1:
+        labels = null_markers(labels, [marker for marker in markers if marker not in class_names])
+
+    # Among numbers, NA and the like are missing. Among words, NA may be Namibia.
     distinct = labels.unique().drop_null()
-    values, are_numbers = _values(pa.array(known or distinct))
-    is_marker = np.isnan(_values(distinct)[0] if known else values) & are_numbers
-    return pc.if_else(pc.is_in(labels, distinct.filter(is_marker)), None, labels)
+    if not _are_numbers(_values(pa.array(class_names or distinct))):
+        return labels
+    missing = distinct.filter(np.isnan(_values(distinct)))
+    return pc.if_else(pc.is_in(labels, missing), None, labels)
 
 
-def _spelled_as(labels: Any, spellings: list[str]) -> Array:
-    """Give each label the first spelling of its number: 1.0 and true are 1, but 007 is not 7."""
-
-    def keys(texts: list[str]) -> list[Any]:
-        values = any_numbers(pa.array(texts, pa.string())).tolist()
-        are_codes = (re.match(r"0\d|-?\d{16}", text) for text in texts)
-        triples = zip(texts, values, are_codes, strict=True)
-        return [text if is_code or not np.isfinite(v) else v for text, v, is_code in triples]
-
-    coded = labels.cast(pa.string()).dictionary_encode()
-    texts = coded.dictionary.to_pylist()
-    first = dict(zip(keys(spellings)[::-1], spellings[::-1], strict=True))
-    spelled = [first.get(key, text) for key, text in zip(keys(texts), texts, strict=True)]
-    return np.array(spelled, object)[coded.indices.to_numpy()]
+def n_continuous_values(labels: Cells) -> int:
+    """Count the different labels if they look like a regression target. Otherwise give 0."""
+    values = _values(labels.drop_null().unique())
+    n_fractions = np.count_nonzero(values[np.isfinite(values)] % 1)
+    are_numeric = _are_numbers(values) or 2 * n_fractions > len(values)
+    are_many = len(values) >= _MIN_CONTINUOUS_VALUES and len(values) ** 2 > len(labels)
+    return len(values) if are_numeric and are_many else 0
 
 
-def to_classes(labels: Any) -> Array:
-    """Give labels to train on. Text stays text, unless it is all plain integers."""
-    values, are_numbers = _values(labels.unique())
+def training_labels(labels: Cells) -> Array:
+    """Give the labels to fit on. Text stays text, unless all of it is plain integers."""
+    values = _values(labels.unique())
     if pa.types.is_floating(labels.type) and (values % 1).any():
-        labels = labels.cast(pa.string())
+        labels = labels.cast(pa.string())  # a classifier refuses fractions
     if is_text(labels):
-        if are_numbers:
-            labels = pa.array(_spelled_as(labels, sorted(labels.unique().to_pylist(), key=len)))
-        likeness = {
-            name: folded(name).strip(" .,;:!'\"") or name for name in labels.unique().to_pylist()
-        }
-        counts = Counter(likeness.values())
-        if alike := sorted(name for name, like in likeness.items() if counts[like] > 1):
-            warn(f"these count as different classes: {listed(alike)}.")
-    return np.asarray(plain_integers(labels))
+        if _are_numbers(values):
+            shortest_first = sorted(labels.unique().to_pylist(), key=len)
+            labels = pa.array(_respell(labels, shortest_first))
+        _warn_of_near_duplicates(labels.unique().to_pylist())
+    return np.asarray(integers_if_lossless(labels))
 
 
-def n_amounts(labels: Any) -> int:
-    """Count the different labels, if they are numbers and too many to be classes."""
-    distinct = labels.drop_null().unique()
-    values, are_numbers = _values(distinct)
-    are_fractions = bool(2 * np.count_nonzero(values[np.isfinite(values)] % 1) > len(values))
-    return len(values) * (
-        (are_numbers or are_fractions) and len(values) > max(20, len(labels) ** 0.5)
-    )
-
-
-def as_known(labels: Any, classes: Array) -> Array:
-    """Give labels as text, spelled as the model's classes are."""
-    known = pa.array(classes)
-    if pa.types.is_temporal(known.type):
-        labels = labels.cast(known.type)
-    names = dict(
-        zip(
-            pc.utf8_trim_whitespace(known.cast(pa.string())).to_pylist(),
-            map(str, classes),
-            strict=True,
+def _warn_of_near_duplicates(classes: list[str]) -> None:
+    stems = {name: folded(name).strip(" .,;:!'\"") or name for name in classes}
+    counts = Counter(stems.values())
+    similar = sorted(name for name in classes if counts[stems[name]] > 1)
+    if similar:
+        warn(
+            f"the target's labels {listed(similar)} count as different classes. "
+            "If some mean the same, spell them alike."
         )
-    )
+
+
+def as_model_spells(labels: Cells, classes: Array) -> Array:
+    """Give each label as the text of the model's class that it stands for, if there is one."""
+    class_cells = pa.array(classes)
+    if pa.types.is_temporal(class_cells.type):
+        labels = labels.cast(class_cells.type)
+    # Arrow and Python print some values differently, such as booleans and dates.
+    arrow_texts = pc.utf8_trim_whitespace(class_cells.cast(pa.string())).to_pylist()
+    python_text = dict(zip(arrow_texts, map(str, classes), strict=True))
+
     texts = labels.cast(pa.string())
-    is_exact = np.asarray(pc.is_in(texts, pa.array(names, pa.string())))
-    spelled = np.where(is_exact, np.asarray(texts), _spelled_as(texts, list(names)))
-    return np.array([names.get(text, text) for text in spelled], object)
+    is_exact = np.asarray(pc.is_in(texts, pa.array(arrow_texts, pa.string())))
+    respelled = np.where(is_exact, np.asarray(texts), _respell(texts, list(python_text)))
+    return np.array([python_text.get(text, text) for text in respelled], object)
+
+
+def _respell(labels: Cells, spellings: list[str]) -> Array:
+    """Replace each label by the first spelling of the same number: 1.0 is 1, but 007 is not 7."""
+    preferred: dict[str | float, str] = {}
+    for meaning, spelling in zip(_meanings(spellings), spellings, strict=True):
+        preferred.setdefault(meaning, spelling)
+    encoded = labels.dictionary_encode()
+    texts = encoded.dictionary.to_pylist()
+    respelled = [
+        preferred.get(meaning, text) for meaning, text in zip(_meanings(texts), texts, strict=True)
+    ]
+    return np.array(respelled, object)[encoded.indices.to_numpy()]
+
+
+def _meanings(texts: list[str]) -> list[str | float]:
+    """Give the value of each text that is a number, and any other text as it is."""
+    values = parse_with_either_mark(pa.array(texts, pa.string())).tolist()
+    return [
+        value if np.isfinite(value) and not _CODE.match(text) else text
+        for text, value in zip(texts, values, strict=True)
+    ]

@@ -1,4 +1,4 @@
-"""Opens a table by its file's extension."""
+"""Opens a table with the source that suits its file's extension."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .._host.extras import needs_extra
-from .binary import NpySource, ParquetSource
 from .delimited import DECOMPRESSORS, DelimitedSource
-from .source import Options, Source, listed, warn
+from .messages import listed, warn
+from .npy import NpySource
+from .parquet import ParquetSource
+from .source import Options, Source
 
-_TEXT = ".csv", ".tsv", ".txt", ".data", ".dat"
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".dat")
 
 
 def _first_sheet(path: str, mark: str) -> io.BytesIO:
@@ -31,31 +33,35 @@ def _first_sheet(path: str, mark: str) -> io.BytesIO:
 
 @contextmanager
 def open_table(
-    path: str, expected: Sequence[str], known: Sequence[str], options: Options
+    path: str, expected: Sequence[str], model_names: Sequence[str], options: Options
 ) -> Iterator[Source]:
-    """Open a file, in whose header, if it is text, the `expected` names are looked for."""
+    """Open a file or a Parquet folder.
+
+    `expected` and `model_names` help to find the header of a text table: see `find_layout`.
+    """
+    if Path(path).is_dir():
+        yield ParquetSource(path, options)
+        return
+
     name = Path(path.lower())
     compression = name.suffix if name.suffix in DECOMPRESSORS else ""
-    kind = name.with_suffix("").suffix if compression else name.suffix
-    if Path(path).is_dir():
-        yield ParquetSource(path)
-        return
-    with open(path, "rb") as file:
+    inner_suffix = Path(name.name.removesuffix(compression)).suffix
+    with open(path, "rb") as file:  # so that every format reports an absent file alike
         if name.suffix in (".parquet", ".pq"):
-            yield ParquetSource(path)
+            yield ParquetSource(path, options)
         elif name.suffix == ".npy":
-            yield NpySource(path)
+            yield NpySource(path, options)
         elif name.suffix in (".xlsx", ".xlsm"):
             text = _first_sheet(path, mark := options.decimal or ".")
             options = options._replace(encoding="utf-8", delimiter="\t")
-            source = DelimitedSource(path, text, "", expected, known, options)
-            source.marks, source.hint = mark, ""
+            source = DelimitedSource(path, text, "", expected, model_names, options)
+            source.decimal_marks, source.advice = mark, ""
             yield source
-        elif kind in _TEXT or options.delimiter or options.usual.get("delimiter"):
-            yield DelimitedSource(path, file, compression, expected, known, options)
+        elif inner_suffix in _TEXT_SUFFIXES or options.delimiter or options.usual.get("delimiter"):
+            yield DelimitedSource(path, file, compression, expected, model_names, options)
         else:
             raise ValueError(
                 f"Cannot tell the format of {path}. Its name must end in .parquet, .npy, .xlsx or, "
-                f"perhaps compressed, {', '.join(_TEXT)}.\nSave any other workbook as .xlsx. For "
-                "other text, pass --delimiter."
+                f"perhaps compressed, {', '.join(_TEXT_SUFFIXES)}.\nSave any other workbook as "
+                ".xlsx. For other text, pass --delimiter."
             )

@@ -1,175 +1,267 @@
-"""Turns columns of cells into the rows that a model takes, and says where that fails."""
+"""Turns batches of cells into the rows that a model takes, and says which cells are bad."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from .._host.extras import needs_extra
 from ..kernels._runtime import Array
-from .columns import CATEGORIES, DEGREES, NUMBERS, Column
-from .labels import present
-from .numbers import NumberReader, any_numbers, decoded, trimmed, without
-from .source import Batch, Source, flag, quoted, warn, way_out
+from .arrays import Cells, decoded, trimmed
+from .columns import CATEGORIES, DEGREES, NUMBERS, Column, drop_or_encode
+from .decimal_mark import NumberReader
+from .labels import read_labels
+from .messages import counted, flag, location, quoted, warn
+from .numbers import null_markers, parse_with_either_mark
+from .source import Batch, Source
+from .totals import ColumnSums
 
-with needs_extra("tables"):
-    import pandas as pd
+# The states of a cell.
+_GOOD = 0
+_MISSING = 1
+_INVALID = 2  # it is not a finite number
+_UNSEEN = 3  # it is a category that the model does not know
+_N_STATES = 4
 
-GOOD, MISSING, WRONG, UNSEEN = range(4)  # what a cell may be
-_MAX_SUMMED = 8  # columns that are watched for a row of totals
-_MAX_MARKERS = 3
+_WHOLE_ROW = -1  # in place of a column's position, for a fault such as a row that is too short
+_MAX_SUGGESTED_MARKERS = 3
 
 
 class Rows(NamedTuple):
-    """The good rows of a batch."""
+    """A batch, ready for a model."""
 
-    X: Any  # a matrix or, with any text, a data frame whose columns are numbered
-    y: Any  # numbers, or an Arrow array of labels
-    is_bad: Array  # for all the rows, as are
-    others: list[Any]  # the batch's further columns
-
-
-def frame(X: Any, names: Any = None) -> Any:
-    """Give rows as a data frame, from which an estimator takes columns by name."""
-    if isinstance(X, dict):  # pandas would turn None into NaN
-        X = {place: pd.Series(column, dtype=column.dtype) for place, column in X.items()}
-    table = pd.DataFrame(X)
-    return table if names is None else table.set_axis(names, axis=1)
+    X: Any  # the good rows: a matrix or, with any text, a data frame with numbered columns
+    y: Any  # their targets: floats, an Arrow array of labels, or None
+    is_bad: Array  # for every row
+    extra_columns: list[Cells]  # for every row
 
 
-def _text(cell: Any) -> str:
-    return str(cell.as_py()).strip() if cell.is_valid else ""
-
-
-def _texts(cells: Any, column: Column) -> Array:
-    """Give the categories, spelled as the model knows them."""
-    coded = pc.fill_null(decoded(cells).cast(pa.string()), "").dictionary_encode()
-    known = [each for each in column.categories or () if isinstance(each, str)]
-    spelling = {each.strip(): each for each in known} | {each: each for each in known}
-    texts = coded.dictionary.to_pylist()
-    values = np.array([spelling.get(t, spelling.get(t.strip(), t.strip())) for t in texts], object)
-    # NA may be Namibia, unless the model knows no such category.
-    is_marker = np.isnan(any_numbers(coded.dictionary)) if known else values == ""
-    values[is_marker & [value not in spelling for value in values]] = column.gap
-    return values[coded.indices.to_numpy()]
-
-
-def _states(values: Array, column: Column) -> Array:
-    """Say what each of some numbers or categories is."""
-    states = pd.isna(values) * np.int8(MISSING)
-    if column.categories is not None:
-        is_gap = (states == MISSING) & column.takes_missing
-        states[~is_gap & ~pd.Series(values, dtype=values.dtype).isin(column.categories)] = UNSEEN
-    return states if values.dtype == object else np.where(np.isinf(values), WRONG, states)
+def as_frame(X: Any, names: Any = None) -> Any:
+    """Make a data frame of a matrix, a data frame or a dict of columns."""
+    if isinstance(X, dict):  # without the dtypes, pandas would turn None into NaN
+        X = {key: pd.Series(values, dtype=values.dtype) for key, values in X.items()}
+    frame = pd.DataFrame(X)
+    return frame if names is None else frame.set_axis(names, axis=1)
 
 
 class Reader:
-    """Reads the first columns of each batch as `features`, and the next as any `target`.
+    """Converts the batches of one source, and keeps count of what was wrong with them.
 
-    It keeps the first fault of each column, with a way out if it `advises`.
+    A batch's columns must be the features, then the target if there is one, then any extra
+    columns, which pass through unchanged. With `is_fitting`, faults name the flags of ``fit``.
     """
 
     def __init__(
-        self, source: Source, features: list[Column], target: Column | None, advises: bool = False
+        self,
+        source: Source,
+        features: list[Column],
+        target: Column | None,
+        is_fitting: bool = False,
     ) -> None:
-        self._source, self._features, self._target = source, features, target
-        self._columns, self._advises = features + ([target] if target else []), advises
-        self._refuses = np.array(
-            [[False, not c.takes_missing, True, not c.takes_unseen] for c in self._columns]
-        )
-        self.numbers, self.faults = NumberReader(source), dict[int, str]()
-        self.n_rows = self.n_bad = 0
-        self._counts, self._unseen = np.zeros((4, len(self._columns)), int), dict[int, str]()
-        self._sums: Any = 0.0
+        self._source = source
+        self._features = features
+        self._target = target
+        self._columns = [*features, target] if target else features
+        self._is_fitting = is_fitting
+        self._sums = ColumnSums()
+        self._state_counts = np.zeros((len(self._columns), _N_STATES), int)
+        self._first_unseen: dict[int, str] = {}  # by column
 
-    def _ends_in_totals(self, numbers: Array) -> bool:
-        """Say whether the last row holds the sums of most columns, whatever it is called."""
-        self._sums += numbers.sum(axis=1, dtype=float, where=np.isfinite(numbers))
-        last, is_long = numbers[:, -1], self.n_rows + numbers.shape[1] > 5
-        is_new = np.isfinite(last) & ((numbers == last[:, np.newaxis]).sum(axis=1) == 1)
-        n_sums = np.count_nonzero(is_new & np.isclose(2 * last, self._sums, 1e-3, 0))
-        return bool(is_long and n_sums >= max(2, np.isfinite(last).sum() / 2))
-
-    def _convert(self, batch: Batch) -> tuple[Any, Any, Array]:
-        """Give X, y and the state of each cell, but for any row of totals."""
-        features, target, markers = self._features, self._target, self._source.options.na
-        cells, n_rows = [without(markers, each) for each in batch.columns], len(batch.rows)
-        numeric = [place for place, each in enumerate(features) if each.role != CATEGORIES]
-        numbers = self.numbers.read([(cells[p], features[p]) for p in numeric], n_rows)
-        states, y, summed = np.zeros((len(cells), n_rows), np.int8), None, numbers[:_MAX_SUMMED]
-        if not np.isfinite(numbers).all():
-            states[numeric] = _states(numbers, Column())
-        if target and target.role == NUMBERS:
-            y = self.numbers.read([(cells[-1], target)], n_rows)[0]
-            states[-1], summed = _states(y, target), np.vstack([summed, y])
-        elif target:
-            y = present(batch.columns[-1], markers, target.categories or [])
-            states[-1] = y.is_null()
-        if self._ends_in_totals(summed) and batch.done == 1:
-            self._source.skip("as totals", [int(batch.rows[n_rows := n_rows - 1])])
-        numbers[[features[place].role == DEGREES for place in numeric]] *= np.pi / 180
-        values = dict(zip(numeric, numbers, strict=True))
-        for place, column in enumerate(features):
-            if column.role == CATEGORIES or column.categories is not None:
-                values[place] = values[place] if place in values else _texts(cells[place], column)
-                states[place] = _states(values[place], column)
-        X = numbers.T if len(numeric) == len(values) else frame(dict(sorted(values.items())))
-        return X[:n_rows], y if y is None else y[:n_rows], states[:, :n_rows]
+        self.numbers = NumberReader(source)
+        self.first_faults: dict[int, str] = {}  # a message for each column that had a bad cell
+        self.n_rows = 0
+        self.n_bad_rows = 0
 
     def read(self, batch: Batch) -> Rows:
-        """Convert a batch, and note what is wrong with it."""
-        own, others = batch.columns[: len(self._columns)], batch.columns[len(self._columns) :]
-        X, y, states = self._convert(batch := batch._replace(columns=own))
-        is_bad = np.isin(np.arange(len(X)), list(batch.faults))
-        for row in np.flatnonzero(is_bad)[:1]:
-            where = f"{self._source.path}, row {batch.rows[row]}"
-            self.faults.setdefault(-1, f"{where}: {batch.faults[row]}.")
-        states[:, is_bad] = GOOD
-        for place in np.flatnonzero(states.any(axis=1)).tolist():
-            self._counts[:, place] += np.bincount(states[place], minlength=4)
-            is_refused = self._refuses[place, states[place]]
-            is_bad |= is_refused
-            if is_refused.any() and place not in self.faults:
-                self.faults[place] = self._fault(batch, place, states[place] * is_refused)
-            for row in np.flatnonzero(states[place] == UNSEEN)[:1]:
-                self._unseen.setdefault(place, _text(own[place][row]))
-        self.n_rows, self.n_bad = self.n_rows + len(X), self.n_bad + int(is_bad.sum())
+        """Convert a batch, and leave its bad rows out of X and y."""
+        X, y, states = self._convert(batch)
+        is_bad = self._find_bad_rows(batch, states)
+        self.n_rows += len(is_bad)
+        self.n_bad_rows += int(is_bad.sum())
         if is_bad.any():
-            X, y = X[~is_bad], y if y is None else y.take(np.flatnonzero(~is_bad))
-        return Rows(X, y, is_bad, [each[: len(is_bad)] for each in others])
+            X = X[~is_bad]
+            if y is not None:
+                y = y.take(np.flatnonzero(~is_bad))
+        extra_columns = [cells[: len(is_bad)] for cells in batch.columns[len(self._columns) :]]
+        return Rows(X, y, is_bad, extra_columns)
 
-    def _fault(self, batch: Batch, place: int, states: Array) -> str:
-        column, cells, row = self._columns[place], batch.columns[place], states.argmax()
-        text, filling = _text(cells[row]), " --missing median" * (not column.takes_missing)
-        if states[row] == WRONG:
-            complaint = self.numbers.complaint(text, column.unit, batch.columns)
-            odd = trimmed(cells.take(np.flatnonzero(states == WRONG)).cast(pa.string())).unique()
-            problem, advice = f"{quoted(text)} {complaint}", way_out(column.name)
-            if len(odd) <= _MAX_MARKERS and "decimal mark" not in complaint:
-                markers = " ".join(flag("na", each) for each in odd.to_pylist())
-                advice += f" For gaps, pass {markers}{filling}."
-        elif states[row] == MISSING:
-            what = "label" if column.role == CATEGORIES and column is self._target else "value"
-            problem = f"the {what} is missing ({quoted(text)})." if text else "the cell is empty."
-            advice = f"To fill such gaps, pass{filling}."
-        else:
+    def _convert(self, batch: Batch) -> tuple[Any, Any, Array]:
+        """Give X, y and each column's states, all without any row of totals."""
+        markers = self._source.options.na
+        features = self._features
+        target = self._target
+        cells = [null_markers(each, markers) for each in batch.columns[: len(self._columns)]]
+        n_rows = len(batch.row_numbers)
+        states = np.zeros((len(cells), n_rows), np.int8)
+
+        numeric = [place for place, column in enumerate(features) if column.role != CATEGORIES]
+        numbers = self.numbers.read([(cells[place], features[place]) for place in numeric], n_rows)
+        if not np.isfinite(numbers).all():
+            states[numeric] = _number_states(numbers)
+
+        y = None
+        target_numbers = None
+        if target and target.role == NUMBERS:
+            y = target_numbers = self.numbers.read([(cells[-1], target)], n_rows)[0]
+            states[-1] = _number_states(y)
+        elif target:
+            y = read_labels(batch.columns[len(features)], markers, target.categories or [])
+            states[-1] = np.where(y.is_null(), _MISSING, _GOOD)
+
+        if self._sums.ends_in_totals(numbers, target_numbers) and batch.is_last:
+            self._source.note_skipped("as totals", [int(batch.row_numbers[-1])])
+            n_rows -= 1
+
+        is_degrees = [features[place].role == DEGREES for place in numeric]
+        numbers[is_degrees] *= np.pi / 180
+        values = dict(zip(numeric, numbers, strict=True))
+        for place, column in enumerate(features):
+            if column.role == CATEGORIES:
+                values[place] = _read_categories(cells[place], column)
+            if column.role == CATEGORIES or column.categories is not None:
+                states[place] = _category_states(values[place], column)
+
+        X = numbers.T if len(numeric) == len(features) else as_frame(dict(sorted(values.items())))
+        if y is not None:
+            y = y[:n_rows]
+        return X[:n_rows], y, states[:, :n_rows]
+
+    def _find_bad_rows(self, batch: Batch, states: Array) -> Array:
+        """Mark the rows that the model cannot take, and record the first fault of each column."""
+        is_bad = np.isin(np.arange(states.shape[1]), list(batch.row_faults))
+        if is_bad.any() and _WHOLE_ROW not in self.first_faults:
+            row = int(is_bad.argmax())
+            self.first_faults[_WHOLE_ROW] = (
+                f"{self._source.path}, row {batch.row_numbers[row]}: {batch.row_faults[row]}."
+            )
+        states[:, is_bad] = _GOOD  # such a row's cells may be in the wrong columns
+
+        for place in np.flatnonzero(states.any(axis=1)).tolist():
+            self._state_counts[place] += np.bincount(states[place], minlength=_N_STATES)
+            is_refused = _are_refused(states[place], self._columns[place])
+            is_bad |= is_refused
+            if is_refused.any() and place not in self.first_faults:
+                refused_states = np.where(is_refused, states[place], _GOOD)
+                self.first_faults[place] = self._describe_fault(batch, place, refused_states)
+            unseen_rows = np.flatnonzero(states[place] == _UNSEEN)
+            if len(unseen_rows):
+                self._first_unseen.setdefault(place, _text(batch.columns[place][unseen_rows[0]]))
+        return is_bad
+
+    def _describe_fault(self, batch: Batch, place: int, states: Array) -> str:
+        """Describe one bad cell of a column. The gravest state has the highest number."""
+        column = self._columns[place]
+        cells = batch.columns[place]
+        row = states.argmax()
+        text = _text(cells[row])
+        is_target = column is self._target
+        advice = ""
+        if states[row] == _UNSEEN:
             problem = f"{quoted(text)} is not among the categories that the model knows."
-        where = f"{self._source.path}, row {batch.rows[row]}, column {quoted(column.name)}"
-        is_advised = self._advises and column is not self._target and "--decimal" not in problem
-        return f"{where}: {problem}" + (f" {advice}" if is_advised else "")
+        elif states[row] == _MISSING:
+            what = "label" if is_target and column.role == CATEGORIES else "value"
+            problem = f"the {what} is missing ({quoted(text)})." if text else "the cell is empty."
+            advice = "To fill in missing values, pass --missing median."
+        else:
+            own_columns = batch.columns[: len(self._columns)]
+            problem = f"{quoted(text)} {self.numbers.complaint(text, column.unit, own_columns)}"
+            if "--decimal" not in problem:
+                advice = drop_or_encode(column.name)
+            if "decimal mark" not in problem:
+                advice += _suggest_markers(cells.filter(states == _INVALID), column)
 
-    def check_columns(self, stops: bool) -> None:
-        """Report unseen categories. A column with nothing that the model knows is an error."""
+        message = f"{location(self._source.path, batch.row_numbers[row], column.name)}: {problem}"
+        if advice and self._is_fitting and not is_target:
+            message += f" {advice}"
+        return message
+
+    def check_columns(self, is_strict: bool) -> None:
+        """Warn of unseen categories, and of columns in which the model can use no cell.
+
+        If `is_strict`, such a column is an error, unless it is only empty and had missing cells in
+        training too.
+        """
         for place, column in enumerate(self._features):
-            where, (_, n_missing, _, n_unseen) = quoted(column.name), self._counts[:, place]
+            where = f"{self._source.path}, column {quoted(column.name)}"
+            n_missing = self._state_counts[place, _MISSING]
+            n_unseen = self._state_counts[place, _UNSEEN]
             if n_unseen and column.takes_unseen:
                 warn(
-                    f"column {where} has {n_unseen:,} cell(s) of a category that the model never "
-                    f"saw, such as {quoted(self._unseen[place])}."
+                    f"{where}: the model never saw the category of {counted(n_unseen, 'cell')}, "
+                    f"such as {quoted(self._first_unseen[place])}. Check the spelling, or fit "
+                    "again on rows that have it."
                 )
-            if n_missing + n_unseen == self.n_rows > 1:
-                fault = f"column {where} is wholly {'empty or unseen' if n_unseen else 'empty'}"
-                if stops and (n_unseen or not column.has_gaps):
-                    raise ValueError(f"{self._source.path}: {fault}, unlike in training.")
-                warn(f"{fault}.")
+            if self.n_rows < 2 or n_missing + n_unseen < self.n_rows:
+                continue
+            state = "empty or an unseen category" if n_unseen else "empty"
+            fault = f"{where}: every cell is {state}. Check that it is the right column."
+            if is_strict and (n_unseen or not column.has_gaps):
+                raise ValueError(f"{fault}\nTo go on in spite of that, pass --on-bad-row.")
+            warn(fault)
+
+
+def _text(cell: Any) -> str:
+    """Show an Arrow scalar as the user typed it."""
+    return str(cell.as_py()).strip() if cell.is_valid else ""
+
+
+def _read_categories(cells: Cells, column: Column) -> Array:
+    """Give the cells as text, spelled as the model's categories are."""
+    known = [category for category in column.categories or () if isinstance(category, str)]
+    # A model that was fitted in Python may have categories with spaces around them.
+    spelling = {category.strip(): category for category in known}
+    spelling |= {category: category for category in known}
+
+    encoded = decoded(cells).cast(pa.string()).fill_null("").dictionary_encode()
+    # NA is missing only if the model has no such category. In training it may be Namibia.
+    is_marker = np.isnan(parse_with_either_mark(encoded.dictionary))
+    categories = np.empty(len(encoded.dictionary), object)
+    for code, text in enumerate(encoded.dictionary.to_pylist()):
+        if text not in spelling:
+            text = text.strip()
+        if text in spelling:
+            categories[code] = spelling[text]
+        elif not text or (known and is_marker[code]):
+            categories[code] = column.missing_category
+        else:
+            categories[code] = text
+    return categories[encoded.indices.to_numpy()]
+
+
+def _number_states(values: Array) -> Array:
+    states = np.zeros(values.shape, np.int8)
+    states[np.isnan(values)] = _MISSING
+    states[np.isinf(values)] = _INVALID
+    return states
+
+
+def _category_states(values: Array, column: Column) -> Array:
+    """Give the states of categories, which are text or else numbers that the model encodes."""
+    is_missing = pd.isna(values)
+    states = np.where(is_missing, _MISSING, _GOOD)
+    if column.categories is not None:
+        is_known = pd.Series(values, dtype=values.dtype).isin(column.categories).to_numpy()
+        states[~(is_known | (is_missing & column.takes_missing))] = _UNSEEN
+    if values.dtype != object:
+        states[np.isinf(values)] = _INVALID
+    return states
+
+
+def _are_refused(states: Array, column: Column) -> Array:
+    is_refused = states == _INVALID
+    if not column.takes_missing:
+        is_refused |= states == _MISSING
+    if not column.takes_unseen:
+        is_refused |= states == _UNSEEN
+    return is_refused
+
+
+def _suggest_markers(invalid_cells: Cells, column: Column) -> str:
+    """Offer --na if a column's invalid cells have only a few spellings."""
+    texts = trimmed(invalid_cells.cast(pa.string())).unique().to_pylist()
+    if len(texts) > _MAX_SUGGESTED_MARKERS:
+        return ""
+    flags = [flag("na", text) for text in texts]
+    if not column.takes_missing:
+        flags.append("--missing median")
+    return f" If such cells are missing values, pass {' '.join(flags)}."

@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,127 +12,146 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from .._host.atomic import replacing
-from ..kernels._runtime import Array
-from .numbers import decoded, is_numeric
-from .source import warn
+from .arrays import Cells, decoded, is_numeric
+from .messages import counted, warn
 
-Write = Callable[[list[Any]], None]
+Write = Callable[[list[Cells]], None]  # takes the columns of a batch
 
 _NEEDS_QUOTES = '[,;"\t\r\n]'
 _FORMULA = r"^(\s*[-+=@]|\t|\r([^\n]|$))"
-_HARMLESS = r"^ *[-+]((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?)? *$"  # a sign, or a signed number
+_SIGN_OR_SIGNED_NUMBER = r"^ *[-+]((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?)? *$"
 
 
-def _as_cells(column: Any) -> tuple[Any, int]:
-    """Give a column's CSV, and count the cells that a spreadsheet would have run as formulas."""
-    column = decoded(column)
-    if isinstance(column.type, pa.BaseExtensionType) or pa.types.is_nested(column.type):
-        column = pa.array([c if c is None else str(c) for c in column.to_pylist()], pa.string())
-    text, matches = pc.fill_null(column.cast(pa.string()), ""), pc.match_substring_regex
-    if is_numeric(column.type):
-        return text, 0
-    coded = text.dictionary_encode()
-    text = coded.dictionary
-    # A leading apostrophe is how a spreadsheet itself marks a cell as text.
-    is_formula = pc.and_not(matches(text, _FORMULA), matches(text, _HARMLESS))
-    text = pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
-    in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-    text = pc.if_else(matches(text, _NEEDS_QUOTES), in_quotes, text)
-    return text.take(coded.indices), is_formula.take(coded.indices).true_count
+class NpyLayout(NamedTuple):
+    """An npy file has one dtype, so it holds only the last columns of each batch."""
+
+    dtype: np.dtype[Any]
+    n_columns: int | None  # None makes a vector of the last column
+
+
+def output_format(path: str | None) -> str:
+    """Give the extension that decides how results are written. Standard output takes CSV."""
+    if path is None:
+        return ".csv"
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".csv", ".parquet", ".npy"):
+        raise ValueError(
+            f"Cannot tell the format of {path}. Its name must end in .csv, .parquet or .npy."
+        )
+    return suffix
 
 
 @contextmanager
-def _csv(file: BinaryIO, names: list[str]) -> Iterator[Write]:
-    """Arrow's own writer quotes all text or none."""
-    waiting, n_guarded = [[pa.array([name]) for name in names]], 0
+def open_sink(path: str | None, names: list[str], npy_layout: NpyLayout) -> Iterator[Write]:
+    """Open a file, or standard output, for batches of the named columns."""
+    suffix = output_format(path)
+    output: AbstractContextManager[BinaryIO]
+    output = nullcontext(sys.stdout.buffer) if path is None else replacing(path)
+    with output as file:
+        if suffix == ".csv":
+            sink = _csv_sink(file, names)
+        elif suffix == ".parquet":
+            sink = _parquet_sink(file, names)
+        else:
+            sink = _npy_sink(file, npy_layout)
+        with sink as write:
+            yield write
 
-    def write(columns: list[Any]) -> None:
-        nonlocal n_guarded
-        waiting.append(columns)  # the header is held back, so that a bad first batch prints nothing
-        while waiting:
-            cells, counts = zip(*map(_as_cells, waiting.pop(0)), strict=True)
-            lines, n_guarded = pc.binary_join_element_wise(*cells, ","), n_guarded + sum(counts)
-            lines = pc.if_else(pc.equal(lines, ""), '""', lines)  # readers skip an empty line
-            text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0]
-            file.writelines([text.as_buffer(), b"\n"])
+
+@contextmanager
+def _csv_sink(file: BinaryIO, names: list[str]) -> Iterator[Write]:
+    """Write CSV with quotes only where they are needed. Arrow's writer quotes all text or none."""
+    has_header = False
+    n_formulas = 0
+
+    def write_lines(columns: list[Cells]) -> None:
+        nonlocal n_formulas
+        texts = []
+        for cells in columns:
+            text, n_escaped = _csv_cells(cells)
+            texts.append(text)
+            n_formulas += n_escaped
+        lines = pc.binary_join_element_wise(*texts, ",")
+        lines = pc.if_else(pc.equal(lines, ""), '""', lines)  # readers would skip an empty line
+        as_one_list = pa.ListArray.from_arrays([0, len(lines)], lines)
+        file.write(pc.binary_join(as_one_list, "\n")[0].as_buffer())
+        file.write(b"\n")
+
+    def write(columns: list[Cells]) -> None:
+        nonlocal has_header
+        if not has_header:  # it waits, so that nothing is printed if the first batch is bad
+            write_lines([pa.array([name]) for name in names])
+            has_header = True
+        write_lines(columns)
 
     yield write
     file.flush()
-    if n_guarded:
-        warn(f"{n_guarded:,} cell(s) got a leading apostrophe, lest a spreadsheet run them.")
+    if n_formulas:
+        warn(
+            f"{counted(n_formulas, 'cell')} of the output started with =, +, - or @, and got a "
+            "leading apostrophe so that a spreadsheet reads text and not a formula. To keep the "
+            "text as it is, write Parquet."
+        )
+
+
+def _csv_cells(cells: Cells) -> tuple[Cells, int]:
+    """Give a column as CSV text, and count the cells that a spreadsheet would run as formulas."""
+    cells = decoded(cells)
+    if isinstance(cells.type, pa.BaseExtensionType) or pa.types.is_nested(cells.type):
+        texts = [None if value is None else str(value) for value in cells.to_pylist()]
+        cells = pa.array(texts, pa.string())
+    text = cells.cast(pa.string()).fill_null("")
+    if is_numeric(cells.type):
+        return text, 0
+
+    encoded = text.dictionary_encode()  # labels repeat, so each is escaped only once
+    distinct = encoded.dictionary
+    is_formula = pc.and_not(
+        pc.match_substring_regex(distinct, _FORMULA),
+        pc.match_substring_regex(distinct, _SIGN_OR_SIGNED_NUMBER),
+    )
+    # A leading apostrophe is how a spreadsheet itself marks a cell as text.
+    distinct = pc.if_else(is_formula, pc.binary_join_element_wise("'", distinct, ""), distinct)
+    in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(distinct, '"', '""'), '"', "")
+    distinct = pc.if_else(pc.match_substring_regex(distinct, _NEEDS_QUOTES), in_quotes, distinct)
+    return distinct.take(encoded.indices), is_formula.take(encoded.indices).true_count
 
 
 @contextmanager
-def _parquet(file: BinaryIO, names: list[str]) -> Iterator[Write]:
+def _parquet_sink(file: BinaryIO, names: list[str]) -> Iterator[Write]:
     with ExitStack() as stack:
-        writers: list[Any] = []
+        writer: Any = None
 
-        def write(columns: list[Any]) -> None:
-            batch = pa.record_batch(list(map(decoded, columns)), names)
-            if not writers:
-                writers.append(stack.enter_context(pq.ParquetWriter(file, batch.schema)))
-            writers[0].write_batch(batch.cast(writers[0].schema))
+        def write(columns: list[Cells]) -> None:
+            nonlocal writer
+            batch = pa.record_batch([decoded(cells) for cells in columns], names)
+            if writer is None:  # the first batch gives the schema
+                writer = stack.enter_context(pq.ParquetWriter(file, batch.schema))
+            writer.write_batch(batch.cast(writer.schema))
 
         yield write
 
 
 @contextmanager
-def _npy(file: BinaryIO, dtype: np.dtype[Any], width: int | None) -> Iterator[Write]:
+def _npy_sink(file: BinaryIO, layout: NpyLayout) -> Iterator[Write]:
     n_rows = 0
 
     def write_header() -> None:
-        shape = (n_rows,) if width is None else (n_rows, width)
-        header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+        shape = (n_rows,) if layout.n_columns is None else (n_rows, layout.n_columns)
+        header = {"descr": layout.dtype.str, "fortran_order": False, "shape": shape}
         file.seek(0)
-        np.lib.format.write_array_header_1_0(file, header)  # padded, so that the count can grow
+        # NumPy pads the header, so that it keeps its length when the count of rows grows.
+        np.lib.format.write_array_header_1_0(file, header)
 
-    def write(columns: list[Any]) -> None:
+    def write(columns: list[Cells]) -> None:
         nonlocal n_rows
-        filled = (
-            pc.fill_null(c.cast(pa.string()), "") if dtype.kind == "U" else c
-            for c in columns[-(width or 1) :]
-        )
-        arrays = [column.to_numpy(zero_copy_only=False) for column in filled]
-        file.write(np.column_stack(arrays).astype(dtype).tobytes())
-        n_rows += len(arrays[0])
+        columns = columns[-(layout.n_columns or 1) :]
+        if layout.dtype.kind == "U":
+            columns = [cells.cast(pa.string()).fill_null("") for cells in columns]
+        matrix = np.column_stack([cells.to_numpy(zero_copy_only=False) for cells in columns])
+        file.write(matrix.astype(layout.dtype).tobytes())
+        n_rows += len(matrix)
 
     write_header()
     yield write
     write_header()
-
-
-def output_kind(path: str | None) -> str:
-    """Give the extension that decides how results are written."""
-    kind = ".csv" if path is None else Path(path).suffix.lower()
-    if kind not in (".csv", ".parquet", ".npy"):
-        raise ValueError(
-            f"Cannot tell the format of {path}. Its name must end in .csv, .parquet or .npy."
-        )
-    return kind
-
-
-@contextmanager
-def open_sink(
-    path: str | None, names: list[str], npy_dtype: np.dtype[Any], npy_width: int | None
-) -> Iterator[Write]:
-    """Open a file, or standard output, for batches of named columns.
-
-    An npy file holds one type, and so only the last `npy_width` columns, or the last alone.
-    """
-    kind = output_kind(path)
-    with nullcontext(sys.stdout.buffer) if path is None else replacing(path) as file:
-        if kind == ".npy":
-            sink = _npy(file, npy_dtype, npy_width)
-        else:
-            sink = (_csv if kind == ".csv" else _parquet)(file, names)
-        with sink as write:
-            yield write
-
-
-def column_with_gaps(values: Array, gaps: Array, every: Array) -> Any:
-    """Give an Arrow column that is null at `gaps`, and takes `values` in turn elsewhere.
-
-    Its type suits `every` value: Arrow would give each batch of decimals a precision of its own.
-    """
-    column = pa.array(values, pa.infer_type(every) if every.dtype == object else None)
-    return column.take(pa.array(np.cumsum(~gaps) - 1, mask=gaps)) if gaps.any() else column

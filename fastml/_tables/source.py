@@ -1,26 +1,28 @@
-"""A table that is read in batches, and whose columns are matched by name."""
+"""The base class of the file formats: a table that is read in batches, with named columns."""
 
-import shlex
 import unicodedata
-import warnings
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..kernels._runtime import Array
+from .arrays import Cells
+from .messages import MAX_LISTED, listed, quoted
 
 MAX_COLUMNS = 20_000
-_MAX_LISTED = 6
-_UNNAMED = " With no header, columns are named by position. If it has one, pass --header."
+TOO_WIDE = (
+    f"has more than the limit of {MAX_COLUMNS:,} columns. Use fastml from Python for so wide "
+    "a table."
+)
 
-
-class TableError(Exception):
-    """Holds the rest of a sentence that starts with the name of a file or a column."""
+_MAX_BATCH_CELLS = 1 << 21
+_MAX_BATCH_ROWS = 1 << 17
 
 
 class Options(NamedTuple):
-    """What the user has said about a file."""
+    """What is known about a file before it is opened. None leaves a choice to its contents."""
 
     encoding: str
     delimiter: str | None
@@ -31,105 +33,118 @@ class Options(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Some rows of the columns that were asked for."""
+    """Consecutive rows of the columns that were asked for."""
 
-    columns: list[Any]  # Arrow arrays
-    rows: Array  # the number by which a message names each row
-    faults: dict[int, str]  # by position: what is wrong with a row as a whole
-    done: float  # the share of the file that has been read, which is 1 only at its end
+    columns: list[Cells]
+    row_numbers: Array  # by which messages name the rows
+    row_faults: dict[int, str]  # what is wrong with a row as a whole, by its position in the batch
+    progress: float  # the share of the file that has been read, which is 1 only in the last batch
 
-
-def warn(message: str) -> None:
-    """Have something said on standard error, once the command has succeeded."""
-    warnings.warn(message, stacklevel=1)
-
-
-def flag(name: str, value: str) -> str:
-    """Spell a flag as a shell takes it."""
-    return f"--{name}={shlex.quote(value)}"
+    @property
+    def is_last(self) -> bool:
+        """Whether this batch ends the table."""
+        return self.progress == 1
 
 
-def way_out(name: str) -> str:
-    """Name the flags that take any column."""
-    return f"Pass {flag('drop', name)} or {flag('categories', name)}."
+@dataclass
+class SkippedRows:
+    """The rows that were skipped for one reason."""
+
+    count: int = 0
+    first_numbers: list[int] = field(default_factory=list)
 
 
 def folded(name: str) -> str:
-    """Give a name without its case and surrounding spaces."""
+    """Normalize a name for a comparison that ignores case and surrounding spaces."""
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
-def quoted(text: str) -> str:
-    """Show a user's text briefly, and on one line."""
-    return repr(text if len(text) <= 40 else text[:37] + "...")
-
-
-def listed(names: Sequence[Any], count: int = 0, most: int = _MAX_LISTED) -> str:
-    """Show the first few of some names or numbers, of which there may be a larger `count`."""
-    shown = [quoted(name) if isinstance(name, str) else str(name) for name in names[:most]]
-    n_more = max(count, len(names)) - len(shown)
-    return ", ".join(shown) + (f" and {n_more:,} more" if n_more else "")
+def rows_per_batch(n_columns: int) -> int:
+    """Choose the size of the batches of a binary file, so that their memory is bounded."""
+    return max(1, min(_MAX_BATCH_ROWS, _MAX_BATCH_CELLS // n_columns))
 
 
 class Source(ABC):
-    """An open file."""
+    """An open table. Its columns are addressed by their positions in `names`."""
 
-    marks = "."  # what the decimal mark in its text may be
-    hint = ""  # for a message about a missing column
-    options: Options
+    decimal_marks = "."  # those that its text may have, the likelier first
+    advice = ""  # what to try when its columns are not the expected ones
 
-    def __init__(self, path: str, names: list[str], is_named: bool = True) -> None:
+    def __init__(
+        self, path: str, names: list[str], options: Options, has_header: bool = True
+    ) -> None:
         if len(names) > MAX_COLUMNS:
-            raise ValueError(f"{path} has more than the limit of {MAX_COLUMNS:,} columns.")
-        self.path, self.names, self.is_named = path, names, is_named
-        self.members: dict[int, range] = {}  # for a column of lists, those that hold its items
-        self.skipped: dict[str, tuple[int, list[int]]] = {}  # by reason: how many, and the first
-
-    def skip(self, reason: str, rows: list[int]) -> None:
-        """Remember rows that are not passed on, for the report."""
-        if rows:
-            count, first = self.skipped.get(reason, (0, []))
-            self.skipped[reason] = count + len(rows), (first + rows)[:_MAX_LISTED]
-
-    def columns_but(self, others: Collection[int]) -> list[int]:
-        """Give the other named columns, with each column of lists spread out."""
-        items = {item for members in self.members.values() for item in members}
-        named = [c for c, name in enumerate(self.names) if name.strip() and c not in items]
-        spread = (each for c in named if c not in others for each in self.members.get(c, [c]))
-        return [column for column in spread if column not in others]
+            raise ValueError(f"{path} {TOO_WIDE}")
+        self.path = path
+        self.names = names
+        self.options = options
+        self.has_header = has_header  # without one, the names are "0", "1" and so on
+        # Each item of a column of lists is offered as a further column. These are their positions.
+        self.list_items: dict[int, range] = {}
+        self.skipped: dict[str, SkippedRows] = {}  # by reason
 
     @abstractmethod
     def batches(self, columns: list[int]) -> Iterator[Batch]:
-        """Yield the rows in order."""
+        """Yield the given columns of all the rows, in order. No batch is empty."""
+
+    def note_skipped(self, reason: str, row_numbers: list[int]) -> None:
+        """Remember rows that are not data, so that the command can report them."""
+        if row_numbers:
+            skipped = self.skipped.setdefault(reason, SkippedRows())
+            skipped.count += len(row_numbers)
+            skipped.first_numbers = (skipped.first_numbers + row_numbers)[:MAX_LISTED]
+
+    def columns_except(self, excluded: Collection[int]) -> list[int]:
+        """List the other columns that have a name. A column of lists is replaced by its items."""
+        items = {item for positions in self.list_items.values() for item in positions}
+        columns: list[int] = []
+        for column, name in enumerate(self.names):
+            if name.strip() and column not in items and column not in excluded:
+                columns.extend(self.list_items.get(column, [column]))
+        return [column for column in columns if column not in excluded]
 
     def find(self, wanted: Sequence[str]) -> list[int]:
-        """Give each name's column: the one spelled just so, or else the only one like it."""
-        alike = defaultdict(list)
+        """Find the column for each name. Case and spaces matter only if two columns would match."""
+        by_folded_name = defaultdict(list)
         for column, name in enumerate(self.names):
-            alike[folded(name)].append(column)
-        if not self.names[0].strip():
-            alike.setdefault("0", [0])
-        if missing := [name for name in wanted if folded(name) not in alike]:
-            raise ValueError(
-                f"{self.path} has no column {listed(missing)}.\nIt has "
-                f"{listed(self.names)}.{self.hint if self.is_named else _UNNAMED}"
-            )
-        found = []
-        for name in wanted:
-            near = alike[folded(name)]
-            same = [column for column in near if self.names[column].strip() == name.strip()]
-            matches = same or near
-            if len(matches) > 1:
-                matches = [column for column in matches if self.names[column] == name] or matches
-            if len(matches) > 1:
-                rivals = listed([self.names[column] for column in matches])
-                raise ValueError(
-                    f"{self.path} has several columns for {quoted(name)}: {rivals}. Rename one."
-                )
-            found.append(matches[0])
-        if len(set(found)) < len(set(wanted)):
-            shared = [
-                name for name, column in zip(wanted, found, strict=True) if found.count(column) > 1
+            by_folded_name[folded(name)].append(column)
+        if not self.names[0].strip():  # flags can call a row index "0"
+            by_folded_name.setdefault("0", [0])
+
+        absent = [name for name in wanted if folded(name) not in by_folded_name]
+        if absent:
+            raise ValueError(self._describe_absent(absent))
+        columns = [self._closest(name, by_folded_name[folded(name)]) for name in wanted]
+
+        uses = Counter(columns)
+        if len(uses) < len(set(wanted)):
+            rivals = [
+                name for name, column in zip(wanted, columns, strict=True) if uses[column] > 1
             ]
-            raise ValueError(f"{self.path} has only one column for {listed(shared)}.")
-        return found
+            raise ValueError(
+                f"{self.path} has only one column for the names {listed(rivals)}. "
+                "Each needs a column of its own."
+            )
+        return columns
+
+    def _closest(self, name: str, candidates: list[int]) -> int:
+        """Choose among columns whose names differ from `name` only in case and spaces."""
+        same_case = [each for each in candidates if self.names[each].strip() == name.strip()]
+        identical = [each for each in candidates if self.names[each] == name]
+        matches = identical or same_case or candidates
+        if len(matches) > 1:
+            names = listed([self.names[column] for column in matches])
+            raise ValueError(
+                f"{self.path} has several columns for {quoted(name)}: {names}. Rename all but one."
+            )
+        return matches[0]
+
+    def _describe_absent(self, absent: list[str]) -> str:
+        sentences = [f"Its columns are {listed(self.names)}."]
+        if not self.has_header:
+            sentences.append(
+                "No header was found, so they are named by position. If it has one, pass --header."
+            )
+        if self.advice:
+            sentences.append(self.advice)
+        return f"{self.path} has no column {listed(absent)}.\n{' '.join(sentences)}"

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import fastml
-from fastml._cli.scoring import ClassScores
+from fastml._cli.scores import ClassificationScores
 from tests.datasets import adult_as_text
 
 KNN = fastml.KNeighborsClassifier
@@ -123,7 +123,7 @@ def test_unseen_categories_are_counted(cli, frame):
     Path("in.csv").write_text("size,colour,rooms\n1,pink,1\n1,NA,1\n1, red ,1\n1,7,1\n")
     outcome = cli("predict m in.csv")
     assert len(outcome.out.split()) == 5
-    assert re.search("'colour' has 2 cell.* never saw, such as 'pink'", outcome.err)
+    assert re.search("'colour': the model never saw .* 2 cells, such as 'pink'", outcome.err)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_unseen_categories_are_counted(cli, frame):
     [
         (["1", "2", "x3", "4"], "row 4, column 'x': 'x3' is not a finite number"),
         ([f"name {i}" for i in range(30)], "Pass --drop=x"),
-        ([f"{i}.5 {'kg' if i % 3 else 'lb'}" for i in range(30)], "mixes amounts in 'lb', 'kg'"),
+        ([f"{i}.5 {'kg' if i % 3 else 'lb'}" for i in range(30)], "mixes numbers in 'lb', 'kg'"),
         (["1", "?"], "--missing median"),
     ],
 )
@@ -203,10 +203,13 @@ def test_scores_of_classes(cli, frame):
 
 def test_the_auc_of_a_long_file_is_nearly_exact(rng):
     y = rng.integers(2, size=400_000)
-    shares, scores = 1 / (1 + np.exp(rng.normal(size=y.size) - y)), ClassScores(np.arange(2))
+    shares, scores = (
+        1 / (1 + np.exp(rng.normal(size=y.size) - y)),
+        ClassificationScores(np.arange(2)),
+    )
     for rows in np.split(np.arange(y.size), 4):
         scores.add(y[rows], y[rows], 1 - shares[rows], shares[rows])
-    area = figures("\n".join(scores.lines()), "AUC")[0][0]
+    area = figures(scores.report(), "AUC")[0][0]
     assert area == pytest.approx(metrics.roc_auc_score(y, shares), abs=1e-4)
 
 

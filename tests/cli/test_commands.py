@@ -100,7 +100,7 @@ def test_labels_come_back_as_typed_and_never_as_formulas(cli):
         typed[:-4] + ["'" + label for label in typed[-4:]],
         cli("predict m t.csv --keep =y"),
     )
-    assert "9 cell(s) got a leading apostrophe" in outcome.err
+    assert "9 cells of the output started with =" in outcome.err
     rows = list(csv.reader(io.StringIO(outcome.out)))
     assert rows == [["'=y", "prediction"], *([label] * 2 for label in guarded)]
     cli("predict m t.csv -o o.parquet")

@@ -203,7 +203,7 @@ def test_spellings_of_one_number_are_one_class(cli):
     write(x=range(4), y=["0", "0.0", "1", "1.0"])
     assert "Classes (2): '0', '1'" in cli(FIT + " -k 1").out
     write(x=range(4), y=["low", "low.", "high", "high"])
-    assert "different classes: 'low', 'low.'" in cli(FIT + " -k 1").err
+    assert "'low', 'low.' count as different classes" in cli(FIT + " -k 1").err
 
 
 def test_a_header_one_cell_short(cli):
@@ -225,8 +225,8 @@ def test_a_column_with_nothing_known_is_an_error(column, cell, cli):
     write(**table)
     cli("fit t.csv --target y --model adaboost -o m")
     write("in.csv", **table.assign(**{column: cell}))
-    assert cli("predict m in.csv", fails=f"column '{column}' is wholly empty").out == ""
-    assert "wholly empty" in cli("predict m in.csv --on-bad-row null").err
+    assert cli("predict m in.csv", fails=f"column '{column}': every cell is", n_faults=2).out == ""
+    assert "every cell is empty" in cli("predict m in.csv --on-bad-row null").err
 
 
 def test_degrees(cli):

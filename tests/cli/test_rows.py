@@ -53,7 +53,7 @@ def test_columns_that_pandas_numbered(header, predict):
     body = FEATURES if header[0] == "0" else "".join(f"9,{r}\n" for r in FEATURES.split())
     labels, remarks = predict(f"{header}\n{body}")
     assert labels == LABELS
-    assert "as the header: 1" in remarks
+    assert "as the header: row 1" in remarks
 
 
 @pytest.mark.parametrize("text", ["1.5,oops,3\n" + FEATURES, "0,1,2\n2,1,0\n0,2,2\n"])
@@ -83,7 +83,12 @@ def test_headers_that_look_like_cells(header, cli):
 def test_what_is_skipped_is_reported(predict):
     labels, remarks = predict("Survey\n,p,q,r,note\n0,1,2,3,x\n,,,,\n\n1,1,2,3,y\n")
     assert len(labels) == 2
-    for phrase in ("above the table: 1.", "as empty: 4, 5.", "does not take: 'note'", "position 0"):
+    for phrase in (
+        "above the table: row 1.",
+        "as empty: rows 4, 5.",
+        "does not take: 'note'",
+        "position 0",
+    ):
         assert phrase in remarks
 
 
@@ -189,7 +194,7 @@ def test_a_parquet_folder_of_embeddings(cli, rng):
         str(model.predict(X)[23]),
     ]
     pq.write_table(pa.table({"e": [X[0], X[1, :3]]}), "ragged.parquet")
-    cli("predict m ragged.parquet", fails="row 2: 'e' has 3 item(s), not 5")
+    cli("predict m ragged.parquet", fails="row 2: 'e' has 3 items, but the first list has 5")
     pq.write_table(pa.table({"id": [0]}), "t/y=1/other.parquet")
     cli("predict m t --drop id y", fails="other.parquet has no column 'e'")
 

@@ -1,0 +1,248 @@
+"""Reads a whole table into memory for ``fit`` and ``bias-variance``, and prints how it was read."""
+
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from .._tables.arrays import Cells, decoded, trimmed
+from .._tables.columns import (
+    CATEGORIES,
+    DEGREES,
+    DROPPED,
+    FEATURE_ROLES,
+    GROUP,
+    NUMBERS,
+    TARGET,
+    Column,
+    decide_column,
+)
+from .._tables.labels import n_continuous_values, training_labels
+from .._tables.messages import TableError, flag, listed, quoted
+from .._tables.numbers import null_markers
+from .._tables.reader import Reader, Rows, as_frame
+from .._tables.source import Batch, Source
+from .._validation import group_codes
+from ..kernels._runtime import Array, check_fits
+from .files import (
+    FLAGS,
+    open_data,
+    read_batches,
+    refuse_faults,
+    warn_of_bad_rows,
+    warn_of_unused_columns,
+)
+
+_MAX_NAMES_SHOWN = 40
+_BYTES_PER_CELL = 32  # roughly: its text, and the copies of its value
+_REFUSED = "refused"  # the role of a column that stops the command
+
+
+class TrainingSet(NamedTuple):
+    """A table to learn from."""
+
+    X: Any  # a data frame, or a matrix if the table has neither a header nor categories
+    y: Array
+    groups: Array | None
+    features: list[Column]
+    reading: dict[str, Any]  # what the model stores about the table
+
+
+def read_training_set(arguments: Namespace, takes_missing: bool) -> TrainingSet:
+    """Read the command's table, or raise an error that names every column that is not safe."""
+    group_names = [arguments.group] if arguments.group else []
+    names = [arguments.target, *group_names, *arguments.numbers, *arguments.categories]
+    with open_data(arguments, names, [], {}) as source:
+        table = _Table(source, arguments, group_names)
+        table.decide_columns()
+        rows, reader = table.convert(takes_missing)
+    warn_of_bad_rows(reader, "were left out")
+
+    is_classification = table.target.role == CATEGORIES
+    y = training_labels(rows.y) if is_classification else rows.y
+    groups = None
+    if arguments.group:
+        groups = _number_groups(rows.extra_columns[0].filter(~rows.is_bad))
+    columns = list(table.columns.values())
+    features = [column for column in columns if column.role in FEATURE_ROLES]
+
+    print(f"Read {len(y):,} rows of {source.path}, to predict {quoted(table.target.name)}.")
+    _print_columns(columns)
+    if is_classification:
+        classes = [str(label) for label in np.unique(y)]
+        print(f"Classes ({len(classes)}): {listed(classes)}")
+
+    X = rows.X
+    if arguments.metric == "haversine":
+        X = _in_radians(X, features)
+    if source.has_header:
+        X = as_frame(X, [column.name for column in features])
+    reading = {key: getattr(arguments, key) for key in FLAGS} | {"mark": reader.numbers.shown}
+    reading["columns"] = [column.to_stored() for column in columns]
+    return TrainingSet(X, y, groups, features, reading)
+
+
+class _Table:
+    """The cells of a training table, and what each column is. Columns go by their positions."""
+
+    def __init__(self, source: Source, arguments: Namespace, group_names: list[str]) -> None:
+        self._source = source
+        self._arguments = arguments
+        self._target_position, *self._group_positions = source.find(
+            [arguments.target, *group_names]
+        )
+        self._stated_roles = _stated_roles(source, arguments, group_names)
+        self._faults: list[str] = []  # of whole columns
+
+        left_out = {self._target_position}
+        left_out.update(p for p, role in self._stated_roles.items() if role not in FEATURE_ROLES)
+        self._candidates = source.columns_except(left_out)  # those that may be features
+        self.columns: dict[int, Column] = {}
+        for position in sorted({*self._candidates, *left_out}):
+            name = source.names[position].strip() or str(position)
+            self.columns[position] = Column(name, self._stated_roles.get(position, NUMBERS))
+        self.target = self.columns[self._target_position]
+
+        source.find([self.columns[p].name for p in self._candidates])  # refuses repeated names
+        wanted = [*self._candidates, self._target_position, *self._group_positions]
+        warn_of_unused_columns(source, [*wanted, *self._stated_roles])
+        self._all_rows = _read_whole(source, wanted)
+        self._cells = dict(zip(wanted, self._all_rows.columns, strict=True))
+
+    def decide_columns(self) -> None:
+        """Decide what each column holds. Faults are collected, to be reported together."""
+        is_well_formed = np.ones(len(self._all_rows.row_numbers), bool)
+        is_well_formed[list(self._all_rows.row_faults)] = False
+        for position in (*self._candidates, self._target_position):
+            name = self.columns[position].name
+            stated_role = self._stated_roles.get(position)
+            cells = null_markers(self._cells[position].filter(is_well_formed), self._arguments.na)
+            try:
+                if position == self._target_position:
+                    column = _decide_target(name, cells, stated_role, self._arguments.model)
+                else:
+                    column = decide_column(name, cells, stated_role)
+            except TableError as error:
+                self._faults.append(f"{self._source.path}, column {quoted(name)}: {error}")
+                column = Column(name, _REFUSED)
+            self.columns[position] = column
+        self.target = self.columns[self._target_position]
+        self.columns[self._target_position] = replace(self.target, role=TARGET)
+
+    def convert(self, takes_missing: bool) -> tuple[Rows, Reader]:
+        """Convert the cells, or raise an error with all the faults that were found."""
+        source = self._source
+        positions = [p for p, column in self.columns.items() if column.role in FEATURE_ROLES]
+        if not positions:
+            refuse_faults(self._faults, {}, "")
+            raise ValueError(f"{source.path} has no column left to be a feature. {source.advice}")
+        features = [self.columns[position] for position in positions]
+        for column in features:
+            column.takes_missing = takes_missing or column.role == CATEGORIES
+
+        reader = Reader(source, features, self.target, is_fitting=True)
+        positions += [self._target_position, *self._group_positions]
+        batch = self._all_rows._replace(columns=[self._cells[position] for position in positions])
+        try:
+            rows = reader.read(batch)
+        except ValueError as error:
+            raise ValueError("\n".join([*self._faults, str(error)])) from error
+
+        if self._arguments.on_bad_row == "error":
+            advice = "To leave such rows out, pass --on-bad-row skip."
+            refuse_faults(self._faults, reader.first_faults, advice)
+        if rows.is_bad.all():
+            self._faults += ["Every row is bad.", *reader.first_faults.values()]
+        refuse_faults(self._faults, {}, "")
+        return rows, reader
+
+
+def _stated_roles(source: Source, arguments: Namespace, group_names: list[str]) -> dict[int, str]:
+    """Give the role of each column that a flag names. A list's items share its role."""
+    names_by_role = {
+        NUMBERS: arguments.numbers,
+        CATEGORIES: arguments.categories,
+        DROPPED: arguments.drop,
+        GROUP: group_names,
+    }
+    named = {}
+    for role, names in names_by_role.items():
+        named.update(dict.fromkeys(source.find(names), role))
+    roles = {}
+    for position, role in named.items():
+        roles[position] = role
+        roles.update(dict.fromkeys(source.list_items.get(position, ()), role))
+    return roles
+
+
+def _read_whole(source: Source, columns: list[int]) -> Batch:
+    """Read some columns of the whole table, as one batch."""
+    chunks: list[list[Cells]] = [[] for _ in columns]
+    row_numbers = []
+    row_faults = {}
+    n_rows = 0
+    for batch in read_batches(source, columns):
+        for column_chunks, cells in zip(chunks, batch.columns, strict=True):
+            column_chunks.append(decoded(cells))
+        row_numbers.append(batch.row_numbers)
+        row_faults.update({n_rows + row: fault for row, fault in batch.row_faults.items()})
+        n_rows += len(batch.row_numbers)
+        check_fits(_BYTES_PER_CELL * n_rows * len(columns), f"Training on {source.path}")
+
+    whole_columns = []
+    for column_chunks in chunks:
+        whole_columns.append(pa.concat_arrays(column_chunks))
+        column_chunks.clear()  # so that the table is never in memory twice
+    return batch._replace(
+        columns=whole_columns, row_numbers=np.concatenate(row_numbers), row_faults=row_faults
+    )
+
+
+def _decide_target(name: str, cells: Cells, stated_role: str | None, model: str) -> Column:
+    if model.endswith("regressor"):
+        return decide_column(name, cells, NUMBERS)
+    if stated_role != CATEGORIES and (count := n_continuous_values(trimmed(cells))):
+        raise TableError(
+            f"it holds {count:,} different numbers, which are too many for classes. Use --model "
+            f"{model}-regressor or, if they are classes, pass {flag('categories', name)}."
+        )
+    return Column(name, CATEGORIES)
+
+
+def _number_groups(keys: Cells) -> Array | None:
+    """Number the rows' groups from 0. A row with no key is a group of its own."""
+    codes = np.asarray(trimmed(keys).dictionary_encode().indices.fill_null(-1))
+    own_codes = -1 - np.arange(len(codes))
+    return group_codes(np.where(codes < 0, own_codes, codes), len(codes))
+
+
+def _print_columns(columns: list[Column]) -> None:
+    names_by_role: dict[str, list[str]] = {NUMBERS: [], CATEGORIES: []}
+    for column in columns:
+        name = f"{column.name} in {column.unit}" if column.unit else column.name
+        names_by_role.setdefault(column.role, []).append(name)
+    for role, names in names_by_role.items():
+        if role == TARGET or not names:
+            continue
+        if role == NUMBERS:
+            heading = f"Numbers ({len(names)})"
+        elif role == CATEGORIES:
+            heading = f"Categories ({len(names)}, one-hot)"
+        else:
+            heading = f"Left out, as {role}"
+        print(f"{heading}: {listed(names, limit=_MAX_NAMES_SHOWN)}")
+
+
+def _in_radians(X: Any, features: list[Column]) -> Any:
+    """Take latitudes and longitudes as degrees, unless all could be radians."""
+    if X.shape[1] != 2 or not isinstance(X, np.ndarray):
+        raise ValueError("--metric haversine takes two columns of numbers: latitude and longitude.")
+    is_in_degrees = (np.abs(X) > [np.pi / 2, 2 * np.pi]).any()
+    print(f"Latitude and longitude are taken as {'degrees' if is_in_degrees else 'radians'}.")
+    if not is_in_degrees:
+        return X
+    for column in features:
+        column.role = DEGREES
+    return X * (np.pi / 180)
