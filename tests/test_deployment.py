@@ -10,7 +10,7 @@ import sklearn
 from threadpoolctl import threadpool_limits
 
 import fastml
-from fastml.kernels._runtime import cache, check_fits, host, jit, on_threads, thread_count
+from fastml.kernels._runtime import cache, check_fits, jit, limits, on_threads, thread_count
 from tests.processes import run, run_code
 
 pytestmark = pytest.mark.slow
@@ -22,7 +22,7 @@ def folders(tmp_path, monkeypatch):
     pair = [tmp_path / "image", tmp_path / "own"]
     for folder in pair:
         folder.mkdir()
-    monkeypatch.setattr(cache, "_folders", lambda: (pair, pair[1]))
+    monkeypatch.setattr(cache, "_folders", lambda: cache._Folders(pair, pair[1]))
     return pair
 
 
@@ -80,7 +80,7 @@ def test_a_full_disk(folders, monkeypatch):
 def test_threadpool_limits():
     with threadpool_limits(1, "blas"):
         assert thread_count(None) > 1
-    if host._openmp() and host._cores()[1] > 1:
+    if limits._openmp_libraries() and limits._cores().visible > 1:
         with threadpool_limits(1):
             assert thread_count(None) == thread_count(2) == 1
 
@@ -99,11 +99,11 @@ def test_openmps_variable_is_obeyed_and_left_as_it_was(stated):
 
 
 def test_a_containers_cores(monkeypatch):
-    monkeypatch.setattr(host, "_cores", lambda: (2, 64))
-    monkeypatch.setattr(host, "_openmp", list)
+    monkeypatch.setattr(limits, "_cores", lambda: limits._Cores(allowed=2, visible=64))
+    monkeypatch.setattr(limits, "_openmp_libraries", list)
     for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
         monkeypatch.delenv(name, raising=False)
-    assert host.thread_limit(64) == 2
+    assert thread_count(None) == 2
 
 
 @pytest.mark.skipif(not hasattr(os, "sysconf"), reason="memory is not measured here")
@@ -116,10 +116,10 @@ def test_a_containers_memory(own, file, tmp_path, monkeypatch, request):
     (tmp_path / file).write_text("400000000\n")
     (tmp_path / "memory.max").write_text("max\n")
     (tmp_path / "own").write_text(f"3:cpu:/\n{own}\n")
-    monkeypatch.setattr(host, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(host, "_OWN_CGROUPS", tmp_path / "own")
-    host.memory_size.cache_clear()
-    request.addfinalizer(host.memory_size.cache_clear)
+    monkeypatch.setattr(limits, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(limits, "_OWN_CGROUPS", tmp_path / "own")
+    limits.memory_size.cache_clear()
+    request.addfinalizer(limits.memory_size.cache_clear)
     with pytest.raises(MemoryError, match=r"has 0\.4 GB"):
         check_fits(5 * 10**8, "This")
 
@@ -129,7 +129,7 @@ def test_working_memory_bounds_the_chunks_and_changes_no_answer(rng):
     model = fastml.KNeighborsRegressor().fit(X, X[:, 0])
     expected = model.predict(X)
     with sklearn.config_context(working_memory=0.25):
-        assert host.chunk_bytes() < 2**18
+        assert limits.chunk_bytes() < 2**18
         assert (model.predict(X) == expected).all()
 
 

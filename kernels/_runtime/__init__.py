@@ -1,15 +1,25 @@
-"""What all kernels stand on.
+"""The support code that every kernel uses.
 
-- `arrays`: checks and allocates, so that kernels only see what they can handle.
-- `sparse`: the same for sparse matrices.
-- `compiling`: the one decorator that compiles. `cache` keeps the code.
-- `internals`: all that is private to Numba.
-- `host`: the limits on threads and memory.
-- `threads`: runs a serial kernel on many threads.
-- `team`, `atomics`: let one worker lead the others through many steps.
-- `sorting`: sorts and selects inside a kernel.
-- `cpu`: what the CPU can do.
-- `vectors`: SIMD, which kernels import from the modules there.
+Checking input
+    `arrays` and `sparse` check, convert and allocate arrays, since kernels check no bounds.
+
+Compiling
+    `compiling` has `jit`, the one decorator that compiles, and `cache` keeps the machine code.
+    `routines` calls compiled functions by address, and `references` passes them large arguments.
+    `internals` holds every use of Numba's private names.
+
+Running on many threads, from the top down
+    `team` lets one worker lead the others through many short steps. It is one parallel kernel.
+    `parallel` starts the workers of a kernel, from the one ``prange`` loop or on plain threads.
+    `layers` decides which of those two is safe, and `threads` keeps the plain threads.
+
+Living in someone else's process
+    `limits` says how many threads and how much memory may be used, `pacing` keeps calls short
+    enough for Ctrl-C, and `forks` has locks that survive a fork.
+
+Inside a kernel
+    `vectors` has SIMD operations, `cpu` says which the CPU has, `sorting` sorts and selects, and
+    `atomics` updates shared counters. Kernels import from `vectors`, `sorting` and `team` directly.
 """
 
 from .arrays import (
@@ -25,24 +35,19 @@ from .arrays import (
     ceil_div,
     check_finite,
     check_fits,
+    is_sparse,
     lossless_float,
     plain,
 )
 from .cache import cache_folder
-from .compiling import Routines, boolean, jit, signed, unsigned
+from .compiling import boolean, jit, signed, unsigned
 from .cpu import VECTOR_BITS
-from .host import CHUNK_BYTES, Lock, Once, chunk_bytes, memory_size
+from .forks import Lock, Once
 from .internals import event
-from .sparse import as_csr, dense, is_sparse, like, stacked
-from .threads import (
-    Parallel,
-    claim,
-    compile_starter,
-    in_chunks,
-    on_threads,
-    one_thread,
-    paced,
-    thread_count,
-    threading_layer,
-    worth_waking,
-)
+from .layers import threading_layer
+from .limits import CHUNK_BYTES, chunk_bytes, memory_size, one_thread, thread_count, worth_waking
+from .pacing import paced
+from .parallel import Parallel, claim, compile_starter
+from .routines import Routines
+from .sparse import as_csr, dense, like, stacked
+from .threads import in_chunks, on_threads

@@ -7,18 +7,23 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .host import CHUNK_BYTES, memory_size
+from .limits import CHUNK_BYTES, memory_size
 
 Array: TypeAlias = NDArray[Any]
 
 MAX_ROWS = 2**31 - 1  # row numbers are stored in 31 bits
 _CACHE_LINE = 64
-_CELLS_PER_CHECK = 1 << 18
+_CELLS_PER_CHECK = 1 << 18  # keeps a check's temporary mask small
+
+
+def is_sparse(values: Any) -> bool:
+    """Say whether `values` is a SciPy sparse matrix or array, without importing SciPy."""
+    return hasattr(values, "tocsr")
 
 
 def as_real(values: ArrayLike, name: str, ndim: int) -> Array:
     """View `values` as a dense array of real numbers, without copying an array."""
-    if hasattr(values, "tocsr"):
+    if is_sparse(values):
         raise TypeError(f"{name} is sparse, but only dense input is supported: use .toarray().")
     array = np.asarray(values)
     if array.dtype.kind == "O":
@@ -45,28 +50,44 @@ def as_matrix(values: ArrayLike, name: str, *, allow_nan: bool = False) -> Array
     return matrix
 
 
+def first_non_finite(values: Array, allow_nan: bool) -> int | None:
+    """Return the flat index of the first infinity, or NaN unless that is allowed, or else None."""
+    is_fine = ~np.isinf(values) if allow_nan else np.isfinite(values)
+    if is_fine.all():
+        return None
+    return int(is_fine.argmin())
+
+
+def non_finite_error(name: str, value: float, row: int, column: int) -> ValueError:
+    """Make the error for a cell that is NaN or infinite."""
+    found = "NaN" if np.isnan(value) else "infinity"
+    return ValueError(f"Input {name} contains {found} at row {row}, column {column}.")
+
+
 def check_finite(matrix: Array, name: str, *, allow_nan: bool = False, first_row: int = 0) -> None:
-    """Refuse infinity and NaN, naming the first such cell. `as_csr` has seen to a sparse matrix."""
-    if matrix.dtype.kind != "f" or hasattr(matrix, "tocsr"):
+    """Refuse infinity and NaN, naming the first such cell. Rows are numbered from `first_row`.
+
+    A sparse matrix passes, since `as_csr` has checked it.
+    """
+    if matrix.dtype.kind != "f" or is_sparse(matrix):
         return
-    step = max(1, _CELLS_PER_CHECK // matrix.shape[1])
-    for start in range(0, len(matrix), step):
-        block = matrix[start : start + step]
-        if block.itemsize > 8:
+    rows_per_block = max(1, _CELLS_PER_CHECK // matrix.shape[1])
+    for start in range(0, len(matrix), rows_per_block):
+        block = matrix[start : start + rows_per_block]
+        if block.itemsize > 8:  # a finite long double can be infinite in float64
             with np.errstate(over="ignore"):
                 block = block.astype(np.float64)
-        fine = ~np.isinf(block) if allow_nan else np.isfinite(block)
-        if not fine.all():
-            row, column = np.argwhere(~fine)[0]
-            what = "NaN" if np.isnan(block[row, column]) else "infinity"
-            row += first_row + start
-            raise ValueError(f"Input {name} contains {what} at row {row}, column {column}.")
+        position = first_non_finite(block, allow_nan)
+        if position is not None:
+            row, column = divmod(position, matrix.shape[1])
+            raise non_finite_error(name, block[row, column], first_row + start + row, column)
 
 
 def as_indices(values: ArrayLike, name: str, ndim: int, stop: int) -> Array:
     """Convert to integers that are known to lie in ``range(stop)``."""
     array = as_real(values, name, ndim)
-    if array.dtype.kind == "f" or (array.size and not 0 <= array.min() <= array.max() < stop):
+    is_in_range = array.size == 0 or (array.min() >= 0 and array.max() < stop)
+    if array.dtype.kind == "f" or not is_in_range:
         raise ValueError(f"{name} must hold integers from 0 to {stop - 1}.")
     return plain(array, np.int64)
 
@@ -87,7 +108,10 @@ def lossless_float(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
 
 
 def plain(array: Array, dtype: DTypeLike) -> Array:
-    """Give the one layout that kernels are compiled for, copying only if need be."""
+    """Return a C-contiguous, aligned and writable array, copying only if need be.
+
+    Numba would compile a kernel anew for each other layout.
+    """
     result = np.ascontiguousarray(array, dtype)
     return result if result.flags.behaved else result.copy()
 
@@ -105,17 +129,18 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Allocate an array that starts on a cache line, so that no vector load straddles two."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     check_fits(n_bytes, "A packed copy of the rows")
-    raw = np.empty(n_bytes + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw.data)) % _CACHE_LINE)
+    buffer = np.empty(n_bytes + _CACHE_LINE, np.uint8)
+    address = addressof(c_char.from_buffer(buffer.data))  # quicker than buffer.ctypes.data
+    return np.ndarray(shape, dtype, buffer, offset=-address % _CACHE_LINE)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Do as `aligned_empty`, and fill the array with zeros."""
+    """Allocate an array of zeros that starts on a cache line."""
     array = aligned_empty(shape, dtype)
     array.fill(0)
     return array
 
 
 def ceil_div(total: int, size: int) -> int:
-    """Count the groups of `size` that `total` items fill."""
+    """Divide, rounding up."""
     return -(-total // size)

@@ -1,4 +1,8 @@
-"""Lets the workers of one kernel share counters, which are items of an int64 array."""
+"""Atomic operations on the int64 fields of a record that several workers share.
+
+A field is named by a constant string, as in ``fetch_add(counters, "n_done", 1)``. Whatever a
+worker wrote before it changed a field is visible to any worker that then reads the change.
+"""
 
 import sys
 from typing import Any
@@ -10,59 +14,61 @@ from numba.extending import intrinsic
 from .compiling import jit
 from .internals import cgutils
 
-_YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
-_SPINS = 2048  # before a waiting worker gives up its core
+_YIELD_FUNCTION = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+_TRIES_BEFORE_YIELDING = 2048
 
 
-def _item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, values[0])
-    return builder.gep(array.data, [values[1]])
+def field_pointer(builder: Any, record_type: Any, record: Any, name: str) -> Any:
+    """Emit the address of an int64 field of a record."""
+    return cgutils.get_record_member(builder, record, record_type.offset(name), ir.IntType(64))
 
 
-@intrinsic
-def fetch_add(typing: Any, array: Any, at: Any, value: Any) -> Any:
-    """Add to an item, and give what it held before."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        item = _item(context, builder, signature, values)
-        return builder.atomic_rmw("add", item, values[2], "acq_rel")
-
-    return types.int64(array, types.int64, types.int64), generate
-
-
-@intrinsic
-def compare_and_swap(typing: Any, array: Any, at: Any, old: Any, new: Any) -> Any:
-    """Replace an item if it is still `old`, and say whether it was."""
+@intrinsic(prefer_literal=True)
+def atomic_load(typing: Any, record: Any, name: Any) -> Any:
+    """Read a field that another worker may change."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        item = _item(context, builder, signature, values)
-        return builder.extract_value(builder.cmpxchg(item, *values[2:], "acq_rel", "acquire"), 1)
+        field = field_pointer(builder, record, values[0], name.literal_value)
+        return builder.load_atomic(field, "acquire", align=8)
 
-    return types.boolean(array, types.int64, types.int64, types.int64), generate
+    return types.int64(record, name), generate
 
 
-@intrinsic
-def peek(typing: Any, array: Any, at: Any) -> Any:
-    """Read an item that another worker may change."""
+@intrinsic(prefer_literal=True)
+def fetch_add(typing: Any, record: Any, name: Any, amount: Any) -> Any:
+    """Add to a field, and return what it held before."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load_atomic(_item(context, builder, signature, values), "acquire", 8)
+        field = field_pointer(builder, record, values[0], name.literal_value)
+        return builder.atomic_rmw("add", field, values[2], "acq_rel")
 
-    return types.int64(array, types.int64), generate
+    return types.int64(record, name, types.int64), generate
+
+
+@intrinsic(prefer_literal=True)
+def compare_and_swap(typing: Any, record: Any, name: Any, old: Any, new: Any) -> Any:
+    """Set a field to `new` if it still holds `old`, and say whether it did."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        field = field_pointer(builder, record, values[0], name.literal_value)
+        previous_and_success = builder.cmpxchg(field, values[2], values[3], "acq_rel", "acquire")
+        return builder.extract_value(previous_and_success, 1)
+
+    return types.boolean(record, name, types.int64, types.int64), generate
 
 
 @intrinsic
 def _yield_core(typing: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(ir.IntType(32), [])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, _YIELD), [])
+        function_type = ir.FunctionType(ir.IntType(32), [])
+        function = cgutils.get_or_insert_function(builder.module, function_type, _YIELD_FUNCTION)
+        builder.call(function, [])
 
     return types.none(), generate
 
 
 @jit(inline=True)
-def wait(n_tries: int) -> int:
-    """Count a try. After many, let another thread run: it may be the one that is waited for."""
-    if n_tries >= _SPINS:
+def back_off(n_failed_tries: int) -> None:
+    """After many failed tries, give up the core: the awaited thread may need it."""
+    if n_failed_tries >= _TRIES_BEFORE_YIELDING:
         _yield_core()
-    return n_tries + 1

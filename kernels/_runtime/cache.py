@@ -1,8 +1,8 @@
-"""Keeps compiled code between processes. A fault here only ever costs time.
+"""Keeps machine code on disk between processes. A fault here only costs the time to compile.
 
-Numba's own cache reads only from a folder that it can write, trusts what it finds, and has an index
-that two processes can cross. Here each entry is one file, named by its key, checked by its hash and
-put in place whole.
+This replaces Numba's own cache, which reads only from a folder that it can write, trusts what it
+finds there, and has an index that two processes can corrupt. Here each entry is one file. It is
+named after its key, starts with a checksum of the rest, and is put in place by one rename.
 """
 
 import hashlib
@@ -12,12 +12,18 @@ import uuid
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from numba import config
 
 from .internals import AppDirs
 
-_HASH_BYTES = 32
+_CHECKSUM_BYTES = 32
+
+
+class _Folders(NamedTuple):
+    readable: list[Path]  # in the order in which they are searched
+    writable: Path | None
 
 
 def _is_writable(folder: Path) -> bool:
@@ -29,48 +35,55 @@ def _is_writable(folder: Path) -> bool:
 
 
 @cache
-def _folders() -> tuple[list[Path], Path | None]:
-    """Give the folders to read, and the last of them if it can be written."""
-    options = [
-        *([Path(config.CACHE_DIR, "fastml")] if config.CACHE_DIR else []),
-        Path(__file__).resolve().parents[1] / "__pycache__",
-        Path(AppDirs("numba", False).user_cache_dir, "fastml"),
-    ]
-    for count, folder in enumerate(options, 1):
+def _folders() -> _Folders:
+    """Choose the first writable folder. Those before it are read too, as in a read-only image."""
+    package_folder = Path(__file__).resolve().parents[1] / "__pycache__"
+    user_folder = Path(AppDirs("numba", appauthor=False).user_cache_dir, "fastml")
+    candidates = [package_folder, user_folder]
+    if config.CACHE_DIR:
+        candidates.insert(0, Path(config.CACHE_DIR, "fastml"))
+    for position, folder in enumerate(candidates):
         if _is_writable(folder):
-            return options[:count], folder
-    return options, None
+            return _Folders(readable=candidates[: position + 1], writable=folder)
+    return _Folders(readable=candidates, writable=None)
 
 
 def cache_folder() -> str | None:
-    """Give the folder to which compiled kernels are written, if any is writable."""
-    folder = _folders()[1]
+    """Return the folder to which compiled kernels are written, or None if none is writable."""
+    folder = _folders().writable
     return None if folder is None else str(folder)
 
 
+def _checksum(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()
+
+
 def _file_name(name: str, key: str) -> str:
+    short_name = name.rpartition(".")[2]
     digest = hashlib.sha256(f"{name} {key}".encode()).hexdigest()
-    return f"{name.rpartition('.')[2]}-{digest[:20]}.code"
+    return f"{short_name}-{digest[:20]}.code"
 
 
 def read(name: str, key: str) -> bytes:
-    """Give the first whole entry under a name and a key, or raise KeyError."""
-    for folder in _folders()[0]:
+    """Return the first undamaged entry for a function's name and a key, or raise KeyError."""
+    for folder in _folders().readable:
         with suppress(OSError):
-            content = (folder / _file_name(name, key)).read_bytes()
-            if content[:_HASH_BYTES] == hashlib.sha256(content[_HASH_BYTES:]).digest():
-                return content[_HASH_BYTES:]
+            stored = (folder / _file_name(name, key)).read_bytes()
+            content = stored[_CHECKSUM_BYTES:]
+            if stored[:_CHECKSUM_BYTES] == _checksum(content):
+                return content
     raise KeyError(name)
 
 
 def write(name: str, key: str, content: bytes) -> None:
-    """Keep an entry, if there is a place and room for it."""
-    if (folder := _folders()[1]) is None:
+    """Store an entry, if a folder is writable and has room for it."""
+    folder = _folders().writable
+    if folder is None:
         return
     draft = folder / f"{uuid.uuid4().hex}.partial"
     with suppress(OSError):
         try:
-            draft.write_bytes(hashlib.sha256(content).digest() + content)
+            draft.write_bytes(_checksum(content) + content)
             os.replace(draft, folder / _file_name(name, key))
         finally:
             draft.unlink(missing_ok=True)

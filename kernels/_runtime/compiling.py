@@ -1,8 +1,7 @@
-"""The one decorator that compiles kernels, and so owns Numba's options."""
+"""`jit`, the one decorator that compiles kernels, and so the one place for Numba's options."""
 
 import functools
 import hashlib
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,114 +10,114 @@ from typing import Any, TypeVar, cast
 import llvmlite
 import numba
 import numpy as np
-from numba.extending import intrinsic
 
 from . import cache
 from .cpu import FORCED_TWIN, VECTOR_BITS
-from .internals import Compiler, HelperCompiler, global_compiler_lock, keep_code_in
+from .forks import register_at_fork
+from .internals import Compiler, HelperCompiler, global_compiler_lock, replace_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-unsigned: Any = np.uint64  # as an index, it needs no check for counting from the end
-signed: Any = np.int64  # also keeps Numba from compiling a callee anew for a constant
-boolean: Any = np.bool_  # likewise
+# Casts for use in kernels. Numba compiles a callee anew for each constant that it is passed, and
+# `signed(0)` or `boolean(True)` prevents that. An `unsigned` index cannot count from the end of an
+# array, which saves a check.
+unsigned: Any = np.uint64
+signed: Any = np.int64
+boolean: Any = np.bool_
 
-_ROOT = Path(__file__).parents[1]
-_source = functools.cache(Path.read_bytes)
+_KERNELS_FOLDER = Path(__file__).parents[1]
+_read_source = functools.cache(Path.read_bytes)
+
+# A fork waits for any thread that is compiling. Otherwise the child could never take this lock.
+register_at_fork(
+    before=global_compiler_lock.acquire,
+    after_in_parent=global_compiler_lock.release,
+    after_in_child=global_compiler_lock.release,
+)
+
+
+def _source_files(module: str) -> list[Path]:
+    """List the files whose code can end up in a module's kernels."""
+    subpackage = _KERNELS_FOLDER / module.removeprefix("fastml.kernels.").partition(".")[0]
+    if not subpackage.is_dir():
+        return sorted(_KERNELS_FOLDER.rglob("*.py"))
+    # A subpackage's kernels call only each other and the runtime.
+    runtime = _KERNELS_FOLDER / "_runtime"
+    return sorted({*subpackage.rglob("*.py"), *runtime.rglob("*.py")})
 
 
 @functools.cache
 def _fingerprint(module: str) -> str:
-    """Hash what shapes a module's compiled code, besides the CPU and the types of the arguments.
-
-    A subpackage's kernels call only each other and the runtime.
-    """
-    versions = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__
-    settings = *versions, numba.config.BOUNDSCHECK, int(numba.config.OPT), VECTOR_BITS, FORCED_TWIN
-    own = _ROOT / module.removeprefix("fastml.kernels.").partition(".")[0]
-    folders = {own, _ROOT / "_runtime"} if own.is_dir() else {_ROOT}
+    """Hash all that shapes a module's machine code, except the CPU and the arguments' types."""
+    settings = (
+        sys.implementation.cache_tag,
+        numba.__version__,
+        llvmlite.__version__,
+        np.__version__,
+        numba.config.BOUNDSCHECK,
+        int(numba.config.OPT),
+        VECTOR_BITS,
+        FORCED_TWIN,
+    )
     digest = hashlib.sha256(repr(settings).encode())
-    for source in sorted(source for folder in folders for source in folder.rglob("*.py")):
-        digest.update(_source(source))
+    for file in _source_files(module):
+        digest.update(_read_source(file))
     return digest.hexdigest()[:10]
 
 
-if hasattr(os, "register_at_fork"):  # a child would wait for ever on another thread's compiling
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
-
-
-def _check_enabled() -> None:
+def check_jit_is_enabled() -> None:
+    """Refuse to go on if Numba's compiler is disabled, since intrinsics have no Python form."""
     if numba.config.DISABLE_JIT:
         raise RuntimeError("fastml's kernels only run compiled. Unset NUMBA_DISABLE_JIT.")
+
+
+def _refusing_calls(function: Function) -> Function:
+    @functools.wraps(function)
+    def refuse(*args: Any, **kwargs: Any) -> None:
+        check_jit_is_enabled()
+
+    return cast(Function, refuse)
 
 
 def jit(
     *, inline: bool = False, internal: bool = False, allocates: bool = False, **options: Any
 ) -> Callable[[Function], Function]:
-    """Compile a function without the GIL, and cache it wherever a folder is writable.
+    """Compile a function when it is first called, to run without the GIL, and cache its code.
 
-    Unless a kernel `allocates`, it is built without Numba's runtime: passing and slicing arrays
-    then costs no atomic reference counts. `inline` forces inlining in LLVM, which folds constant
-    arguments at a fraction of the compile time of Numba's own inliner. An `inline` or
-    `internal` function can be called from other kernels only, and compiles faster for it.
+    Parameters
+    ----------
+    inline : bool, default=False
+        Have LLVM inline it, which folds constant arguments. That compiles much faster than
+        Numba's own inlining. It implies `internal`.
+    internal : bool, default=False
+        Only other kernels call it. It then compiles faster, and is cached as part of them.
+    allocates : bool, default=False
+        It creates arrays. Other kernels are built without Numba's memory manager, so that passing
+        and slicing arrays costs them no atomic reference counts.
+    **options
+        Further options for `numba.njit`.
     """
+    is_helper = inline or internal
+    all_options = {
+        "pipeline_class": HelperCompiler if is_helper else Compiler,
+        "nogil": True,
+        "error_model": "numpy",  # a division by zero does not raise
+        "no_cfunc_wrapper": True,
+        "no_cpython_wrapper": is_helper,
+        "forceinline": inline,
+        "_nrt": allocates,
+        **options,
+    }
 
     def compile_lazily(function: Function) -> Function:
         if numba.config.DISABLE_JIT:
-            return cast(Function, functools.wraps(function)(lambda *_, **__: _check_enabled()))
+            return _refusing_calls(function)
         # The name is in the cache's keys, and in the symbols that users' cached code links to.
+        # With the fingerprint in it, neither can find outdated code.
         function.__qualname__ += f"_{_fingerprint(function.__module__)}"
-        is_helper = inline or internal
-        dispatcher = numba.njit(
-            pipeline_class=HelperCompiler if is_helper else Compiler,
-            nogil=True,
-            error_model="numpy",
-            no_cfunc_wrapper=True,
-            _nrt=allocates,
-            **{"forceinline": inline, "no_cpython_wrapper": is_helper, **options},
-        )(function)
+        dispatcher = numba.njit(**all_options)(function)
         if not is_helper:
-            keep_code_in(cache, dispatcher)
+            replace_cache(dispatcher, store=cache)
         return cast(Function, dispatcher)
 
     return compile_lazily
-
-
-class Routines:
-    """Functions of one signature, which kernels call by address: ``call(address, *args)``.
-
-    Each is compiled only once it is needed, and then only once for all the kernels that call it.
-    """
-
-    def __init__(self, result: Any, *arguments: Any) -> None:
-        self._signature, self._addresses = result(*arguments), dict[Any, int]()
-
-        def call(typing: Any, address: Any, *given: Any) -> Any:
-            def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-                kind = context.call_conv.get_function_type(result, arguments)
-                callee = builder.inttoptr(values[0], kind.as_pointer())
-                items = [builder.extract_value(values[1], i) for i in range(len(arguments))]
-                return context.call_conv.call_function(builder, callee, result, arguments, items)[1]
-
-            return result(numba.int64, numba.types.StarArgTuple.from_types(arguments)), generate
-
-        self.call = intrinsic(call)
-
-    def address_of(self, routine: Any, *arguments: Any) -> int:
-        """Compile a function from `jit`, or load it. The address holds only in this process.
-
-        It may take other types of `arguments` that are passed alike.
-        """
-        if routine not in self._addresses:
-            _check_enabled()
-            signature = self._signature.return_type(*arguments or self._signature.args)
-            with global_compiler_lock:
-                routine.compile(signature)
-                compiled = routine.overloads[signature.args]
-                name = compiled.fndesc.llvm_func_name
-                self._addresses[routine] = compiled.library.get_pointer_to_function(name)
-        return self._addresses[routine]

@@ -1,4 +1,4 @@
-"""What the CPU that Numba compiles for can do."""
+"""Finds the vector width and the instructions of the CPU that Numba compiles for."""
 
 import os
 
@@ -7,6 +7,7 @@ from numba import config
 
 from .internals import get_host_cpu_features
 
+# A function that LLVM compiles to Arm's sdot instruction, if the CPU has that.
 _SUM_OF_SQUARES = """
 declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
 define i32 @sum_of_squares(<16 x i8> %bytes) {
@@ -20,7 +21,7 @@ _IS_ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))  # even 
 
 
 def has_sdot(triple: str, name: str, features: str) -> bool:
-    """See whether LLVM uses Arm's dot product, which a CPU's name implies but its list omits."""
+    """Say whether an Arm CPU has sdot. Its name can imply that where its features omit it."""
     machine = binding.Target.from_triple(triple).create_target_machine(name, features)
     return "sdot" in machine.emit_assembly(binding.parse_assembly(_SUM_OF_SQUARES))
 
@@ -37,16 +38,23 @@ def _features() -> set[str]:
     return features
 
 
-def _register_bits() -> int:
-    native = 512 if "avx512f" in FEATURES else 256 if "avx" in FEATURES else 128
-    bits = os.environ.get("FASTML_VECTOR_BITS", str(native))
+def _native_vector_bits() -> int:
+    if "avx512f" in FEATURES:
+        return 512
+    if "avx" in FEATURES:
+        return 256
+    return 128
+
+
+def _vector_bits() -> int:
+    bits = os.environ.get("FASTML_VECTOR_BITS", str(_native_vector_bits()))
     if bits not in ("128", "256", "512"):
         raise ValueError(f"FASTML_VECTOR_BITS must be 128, 256 or 512, got {bits!r}.")
     return int(bits)
 
 
 FEATURES = _features()
-VECTOR_BITS = _register_bits()
+VECTOR_BITS = _vector_bits()
 HAS_HALF_FLOATS = _IS_ARM or "f16c" in FEATURES
-# For tests: the name of an arithmetic in `byte_ops`, to run through its portable twin.
+# For tests: one of `byte_ops.ARITHMETICS`, to be run by portable code in place of its instruction.
 FORCED_TWIN = os.environ.get("_FASTML_TWIN")

@@ -1,6 +1,6 @@
 """Every name of Numba's beyond its public and extension interfaces, and what is built on them.
 
-An upgrade of Numba has only this module to check.
+Check this module before raising the upper bound on Numba in pyproject.toml.
 """
 
 import gc
@@ -30,19 +30,25 @@ __all__ = [
     "HelperCompiler",
     "RefType",
     "cgutils",
+    "compiled_address",
     "event",
     "get_host_cpu_features",
+    "get_thread_mask",
     "global_compiler_lock",
     "iternext_impl",
-    "keep_code_in",
     "load_openmp",
+    "replace_cache",
+    "running_layer",
+    "set_thread_mask",
     "stack_array",
-    "thread_mask",
 ]
 
 
+# Compiling faster
+
+
 class _HelperLibrary(JITCodeLibrary):
-    """Code that is only ever linked into kernels, and is optimised there.
+    """Holds code that is only ever linked into kernels, and leaves it to be optimised there.
 
     Numba would optimise and assemble it alone, and again within each helper that calls it.
     """
@@ -51,48 +57,55 @@ class _HelperLibrary(JITCodeLibrary):
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
+        # Have Numba make and keep its copy for linking now, while the functions are still whole.
+        # It only does that for a library that is marked as finalized.
         self._finalized = True
-        self._get_module_for_linking()  # which keeps a copy
+        self._get_module_for_linking()
         self._finalized = False
+        # LLVM generates no machine code for functions with this linkage.
         for function in self._final_module.functions:
             if not function.is_declaration:
                 function.linkage = "available_externally"
 
 
 @contextmanager
-def _without_repeats(typing: Any) -> Iterator[None]:
-    """Type each operator once for each set of arguments, and collect no garbage meanwhile.
+def _faster_typing(typing: Any) -> Iterator[None]:
+    """Type each operator only once for each set of argument types, and pause garbage collection.
 
-    Together those take a quarter of the time. The compiler's lock keeps other threads out.
+    Together these save a quarter of the compile time. The compiler's lock keeps other threads out.
     """
-    if "resolve_function_type" in vars(typing):  # within a caller's compiling
+    if "resolve_function_type" in vars(typing):  # a caller is being compiled, and has done this
         yield
         return
-    resolve, known, collects = typing.resolve_function_type, {}, gc.isenabled()
+    resolve = typing.resolve_function_type
+    resolved = {}
 
-    def remembering(function: Any, args: Any, kws: Any) -> Any:
-        if kws or not isinstance(getattr(function, "typing_key", function), BuiltinFunctionType):
+    def resolve_once(function: Any, args: Any, kws: Any) -> Any:
+        is_builtin = isinstance(getattr(function, "typing_key", function), BuiltinFunctionType)
+        if kws or not is_builtin:
             return resolve(function, args, kws)
-        if (key := (function, *args)) not in known:
-            known[key] = resolve(function, args, kws)
-        return known[key]
+        key = (function, *args)
+        if key not in resolved:
+            resolved[key] = resolve(function, args, kws)
+        return resolved[key]
 
+    was_collecting = gc.isenabled()
     try:
-        typing.resolve_function_type = remembering
+        typing.resolve_function_type = resolve_once
         gc.disable()
         yield
     finally:
         vars(typing).pop("resolve_function_type", None)
-        if collects:
+        if was_collecting:
             gc.enable()
 
 
 class Compiler(NumbaCompiler):
-    """Compiles a kernel."""
+    """Compiles a kernel that Python calls."""
 
     def compile_extra(self, function: Any) -> Any:
-        """Compile without repeating work."""
-        with _without_repeats(self.state.typingctx):
+        """Compile as Numba does, with faster typing."""
+        with _faster_typing(self.state.typingctx):
             return super().compile_extra(function)
 
 
@@ -100,61 +113,93 @@ class HelperCompiler(Compiler):
     """Compiles a function that only kernels call."""
 
     def compile_extra(self, function: Any) -> Any:
-        """Compile into a helper's library."""
+        """Compile into a library that is not optimised alone."""
         self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)
 
 
-class _Cache(NullCache):
-    def __init__(self, name: str, store: Any) -> None:
-        self._name, self._store = name, store
+# Caching
 
-    def _key(self, signature: Any, codegen: Any) -> tuple[str, str]:
-        return self._name, repr((str(signature), codegen.magic_tuple()))
+
+class _Cache(NullCache):
+    """Adapts a store, which can `read` and `write` bytes, to Numba's interface for a cache."""
+
+    def __init__(self, name: str, store: Any) -> None:
+        self._name = name
+        self._store = store
+
+    def _key(self, signature: Any, codegen: Any) -> str:
+        cpu = codegen.magic_tuple()
+        return repr((str(signature), cpu))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        with suppress(Exception):  # whatever is wrong with an entry, compiling mends it
-            stored, payload = pickle.loads(
-                self._store.read(*self._key(signature, context.codegen()))
-            )
-            if stored == signature:
+        with suppress(Exception):  # whatever is wrong with an entry, compiling replaces it
+            content = self._store.read(self._name, self._key(signature, context.codegen()))
+            stored_signature, payload = pickle.loads(content)
+            if stored_signature == signature:
                 return CompileResult._rebuild(context, *payload)
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        if not result.library.has_dynamic_globals:
-            content = serialize.dumps((signature, result._reduce()))
-            self._store.write(*self._key(signature, result.codegen), content)
+        if result.library.has_dynamic_globals:  # addresses that hold only in this process
+            return
+        content = serialize.dumps((signature, result._reduce()))
+        self._store.write(self._name, self._key(signature, result.codegen), content)
 
 
-def keep_code_in(store: Any, dispatcher: Any) -> None:
-    """Have a dispatcher `read` and `write` its machine code through a store."""
+def replace_cache(dispatcher: Any, store: Any) -> None:
+    """Have a compiled function `read` and `write` its machine code through a store."""
     dispatcher._cache = _Cache(dispatcher.py_func.__qualname__, store)
 
 
-def stack_array(context: Any, builder: Any, kind: Any, size: int) -> Any:
-    """Emit a vector whose items lie on the stack."""
-    array, item = context.make_array(kind)(context, builder), context.get_data_type(kind.dtype)
-    data, step = cgutils.alloca_once(builder, item, size=size), context.get_abi_sizeof(item)
-    shape, strides = [cgutils.intp_t(size)], [cgutils.intp_t(step)]
+# Generating and calling code
+
+
+def compiled_address(dispatcher: Any, signature: Any) -> int:
+    """Compile a function for a signature, or load it, and return its machine code's address."""
+    with global_compiler_lock:
+        dispatcher.compile(signature)
+        compiled = dispatcher.overloads[signature.args]
+        return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+def stack_array(context: Any, builder: Any, array_type: Any, size: int) -> Any:
+    """Emit a 1D array whose items lie on the stack."""
+    item_type = context.get_data_type(array_type.dtype)
+    item_bytes = context.get_abi_sizeof(item_type)
+    array = context.make_array(array_type)(context, builder)
     context.populate_array(
-        array, data=data, shape=shape, strides=strides, itemsize=step, meminfo=None
+        array,
+        data=cgutils.alloca_once(builder, item_type, size=size),
+        shape=[cgutils.intp_t(size)],
+        strides=[cgutils.intp_t(item_bytes)],
+        itemsize=item_bytes,
+        meminfo=None,
     )
     return array._getvalue()
 
 
-def thread_mask(n_threads: int = 0) -> int:
-    """Give this thread's limit in the running layer, after setting any new one.
+# The threading layer. Numba's public functions for the thread mask take a lock that is shared
+# with forked children, and that stays locked if a child is killed while it holds it.
 
-    The public functions take a lock that forks share, and that a killed child never releases.
-    """
-    if n_threads:
-        parallel._set_num_threads(n_threads)
+
+def running_layer() -> str | None:
+    """Name Numba's threading layer, or return None if none has been started."""
+    return parallel._threading_layer
+
+
+def get_thread_mask() -> int:
+    """Return how many threads of the running layer this thread may use."""
     return int(parallel._get_num_threads())
 
 
+def set_thread_mask(n_threads: int) -> None:
+    """Set how many threads of the running layer this thread may use."""
+    parallel._set_num_threads(n_threads)
+
+
 def load_openmp() -> None:
-    """Load the library that Numba would use, which starts no thread, so that it can be limited."""
+    """Load the OpenMP library that Numba would use, if there is one. This starts no thread."""
     with suppress(ImportError):
         from numba.np.ufunc import omppool  # noqa: F401

@@ -1,180 +1,177 @@
-"""Lets one worker of a kernel lead: it runs plain serial code, and shares out steps as it goes.
+"""Lets one worker of a parallel kernel lead the others through many short steps.
 
-A *step* is a kernel ``step(state, worker, task)``. Its state is a named tuple behind one pointer,
-a `Reference`, and it is called by address, so a step is compiled only if it is needed. The leader
-waits only for tasks that others have begun, so a thread that never starts delays nobody.
+Growing a tree takes thousands of parallel steps of a few microseconds each, which is less than it
+costs to start threads from Python. So `lead` makes one call of one `Parallel` kernel. Its first
+worker, the *leader*, runs the algorithm as serial code, and calls `run` to share out a step. The
+other workers spin until a step is posted, and then take its tasks.
+
+A *step* is a compiled function ``step(state, worker, task)``. The state is a named tuple, which
+the step receives as a `Reference`. Steps are called by address: see `routines`.
+
+The leader takes tasks too, and waits only for those that others have begun. So a thread that
+starts late, or never, delays nobody.
 """
 
-import hashlib
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba import float64, int64, types
-from numba.extending import (
-    infer_getattr,
-    intrinsic,
-    lower_cast,
-    lower_getattr_generic,
-    models,
-    register_model,
-)
 
 from .arrays import Array
-from .atomics import compare_and_swap, fetch_add, peek, wait
-from .compiling import Routines, jit, signed
-from .internals import AttributeTemplate, Conversion, cgutils
-from .threads import Parallel, claim, on_threads
+from .atomics import atomic_load, back_off, compare_and_swap, fetch_add
+from .compiling import jit, signed
+from .parallel import Parallel, claim
+from .references import Reference, as_address, refer_to
+from .routines import Routines
+from .threads import on_threads
 
-_WORD = ir.IntType(64)
-# The counters, on cache lines of their own. The first three only ever rise.
-_TAKEN, _DONE, _POSTED, _FIRST, _STEP, _STATE, _ENDED, _STOPPED = 0, 16, 32, 33, 34, 35, 36, 48
+_LEADER = 0
 
+# Tasks are numbered on through all the steps, so the three counts only ever rise. Fields that
+# different workers write are 128 bytes apart, to keep them off each other's cache lines.
+_COUNTERS = np.dtype(
+    {
+        "n_taken": (np.int64, 0),  # tasks that a worker has begun
+        "n_done": (np.int64, 128),  # tasks that have ended
+        "n_posted": (np.int64, 256),  # tasks that the leader has offered
+        "first_task": (np.int64, 264),  # the number of the current step's first task
+        "step": (np.int64, 272),  # the address of the current step
+        "state": (np.int64, 280),  # the address of its state
+        "has_ended": (np.int64, 288),  # set once the leader has returned
+        "is_stopped": (np.int64, 384),  # set by Ctrl-C
+        "padding": (np.int64, 504),
+    },
+    align=True,
+)
 
-class Reference(types.Type):
-    """Numba's type for the address of a named tuple, whose fields read as its own do."""
+_STEPS = Routines(types.none, int64, int64, int64)
+_STEPS_WITH_RESULT = Routines(float64, int64, int64, int64)
+# In compiled code, these call a step on the calling thread: (address, state, worker, task).
+call = _STEPS.call
+evaluate = _STEPS_WITH_RESULT.call
 
-    def __init__(self, target: Any) -> None:
-        self.target, digest = target, hashlib.sha256(str(target).encode()).hexdigest()
-        super().__init__(f"Reference({target.instance_class.__name__}_{digest[:6]})")
-
-    def field(self, name: str) -> Any:
-        """Give a field's type. A tuple within is referred to as well."""
-        kind = self.target[self.target.fields.index(name)]
-        return Reference(kind) if isinstance(kind, types.BaseNamedTuple) else kind
-
-    def can_convert_to(self, typing: Any, other: Any) -> Any:
-        """Pass as a word."""
-        return Conversion.safe if other == int64 else None
-
-
-register_model(Reference)(lambda manager, kind: models.PrimitiveModel(manager, kind, _WORD))
-lower_cast(Reference, int64)(lambda context, builder, source, target, value: value)
-
-
-@infer_getattr
-class _Fields(AttributeTemplate):
-    key = Reference
-
-    def generic_resolve(self, reference: Reference, name: str) -> Any:
-        return reference.field(name) if name in reference.target.fields else None
-
-
-@lower_getattr_generic(Reference)
-def _field(context: Any, builder: Any, reference: Reference, address: Any, name: str) -> Any:
-    whole = builder.inttoptr(address, context.get_value_type(reference.target).as_pointer())
-    field = cgutils.gep_inbounds(builder, whole, 0, reference.target.fields.index(name))
-    if isinstance(reference.field(name), Reference):
-        return builder.ptrtoint(field, _WORD)
-    value = builder.load(field)
-    value.set_metadata("invariant.load", builder.module.add_metadata([]))
-    return value
-
-
-@intrinsic
-def _refer_to(typing: Any, state: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ptrtoint(cgutils.alloca_once_value(builder, values[0]), _WORD)
-
-    return Reference(state)(state), generate
-
-
-@intrinsic
-def _word(typing: Any, value: Any) -> Any:
-    return int64(int64), lambda context, builder, signature, values: values[0]
-
-
-_STEPS, _FORMULAS = (Routines(result, int64, int64, int64) for result in (types.none, float64))
-call, evaluate = _STEPS.call, _FORMULAS.call
-_references: dict[type, Reference] = {}
-
-
-def address_of(step: Callable[..., Any], state: Any, *, evaluates: bool = False) -> int:
-    """Compile a step for states like this one, to `call`, to `run` or to `evaluate`."""
-    if type(state) not in _references:
-        _references[type(state)] = Reference(numba.typeof(state))
-    routines = _FORMULAS if evaluates else _STEPS
-    return routines.address_of(step, _references[type(state)], int64, int64)
+_reference_types: dict[type, Reference] = {}  # by the class of the state, since typeof is slow
 
 
 class Team(NamedTuple):
     """The workers of one kernel."""
 
-    counters: Array
+    counters: Array  # one record, which all of them share
     size: int
 
 
 def team_of(n_workers: int) -> Team:
     """Allocate a team."""
-    return Team(np.zeros(64, np.int64), n_workers)
+    return Team(np.zeros(1, _COUNTERS), n_workers)
+
+
+def address_of(step: Callable[..., Any], state: Any, *, evaluates: bool = False) -> int:
+    """Compile a step for states of this class, and return its address for `run` or `call`.
+
+    A step that `evaluates` returns a float64, and is called with `evaluate`.
+    """
+    if type(state) not in _reference_types:
+        _reference_types[type(state)] = Reference(numba.typeof(state))
+    routines = _STEPS_WITH_RESULT if evaluates else _STEPS
+    return routines.address_of(step, _reference_types[type(state)], int64, int64)
+
+
+def lead(team: Team, step: Callable[..., Any], state: Any, number: int, is_long: bool) -> None:
+    """Call ``step(state, 0, number)`` as the leader, with the rest of the team standing by.
+
+    If the call `is_long`, Ctrl-C stops the team, and the leader must poll `is_stopped`.
+    """
+    team.counters["has_ended"] = 0
+    address = address_of(step, state)
+
+    def work() -> None:
+        _work_in_team(team.size, team.size, team, address, state, number)
+
+    if is_long and threading.current_thread() is threading.main_thread():
+        _run_interruptibly(work, team)
+    else:
+        work()
+
+
+def _run_interruptibly(work: Callable[[], None], team: Team) -> None:
+    """Do the work on another thread, since the main thread sees Ctrl-C only outside kernels."""
+    has_ended = threading.Event()
+
+    def wait_or_work(thread: int) -> None:
+        try:
+            if thread == 0:
+                has_ended.wait()
+            else:
+                work()
+        except BaseException:
+            team.counters["is_stopped"] = 1
+            raise
+        finally:
+            has_ended.set()
+
+    on_threads(wait_or_work, 2)
 
 
 @jit(inline=True)
 def is_stopped(team: Team) -> bool:
-    """Say whether Ctrl-C has come. From then on no task is run."""
-    return peek(team.counters, _STOPPED) != 0
-
-
-@jit(internal=True)
-def _try_a_task(counters: Array, worker: int) -> bool:
-    task = peek(counters, _TAKEN)
-    if task >= peek(counters, _POSTED):
-        return False
-    if compare_and_swap(counters, _TAKEN, task, task + 1):
-        if not peek(counters, _STOPPED):
-            call(counters[_STEP], counters[_STATE], worker, task - counters[_FIRST])
-        fetch_add(counters, _DONE, 1)
-    return True
+    """Say whether the team was stopped. From then on `run` skips its tasks."""
+    return atomic_load(team.counters[0], "is_stopped") != 0
 
 
 @jit(internal=True)
 def run(team: Team, step: int, state: Any, n_tasks: int) -> None:
-    """As the leader, have the team do each task of a step."""
-    counters, n_tries = team.counters, 0
+    """As the leader, have the team call a step for each of `n_tasks` tasks, and wait for them."""
     if team.size == 1 or n_tasks <= 1:
         for task in range(n_tasks):
             if not is_stopped(team):
-                call(step, state, 0, task)
+                call(step, state, _LEADER, task)
         return
-    counters[_STEP], counters[_STATE], counters[_FIRST] = step, _word(state), counters[_POSTED]
-    end = fetch_add(counters, _POSTED, n_tasks) + n_tasks
-    while peek(counters, _DONE) < end:
-        n_tries = 0 if _try_a_task(counters, signed(0)) else wait(n_tries)
+
+    counters = team.counters[0]
+    counters.step = step
+    counters.state = as_address(state)
+    counters.first_task = counters.n_posted
+    # Raising this count is what shows the step to the others.
+    end = fetch_add(counters, "n_posted", n_tasks) + n_tasks
+    n_failed_tries = 0
+    while atomic_load(counters, "n_done") < end:
+        if _try_a_task(counters, signed(_LEADER)):
+            n_failed_tries = 0
+        else:
+            back_off(n_failed_tries)
+            n_failed_tries += 1
+
+
+@jit(internal=True)
+def _try_a_task(counters: Any, worker: int) -> bool:
+    """Do the next task, unless another worker is quicker. Say whether there was one."""
+    task = atomic_load(counters, "n_taken")
+    if task >= atomic_load(counters, "n_posted"):
+        return False
+    if compare_and_swap(counters, "n_taken", task, task + 1):
+        # The leader changes these fields only after every task of the step is done.
+        if not atomic_load(counters, "is_stopped"):
+            call(counters.step, counters.state, worker, task - counters.first_task)
+        fetch_add(counters, "n_done", 1)
+    return True
 
 
 @Parallel
 @jit(internal=True)
-def _take_part(_: int, queue: Array, team: Team, step: int, state: Any, number: int) -> None:
+def _work_in_team(_: int, queue: Array, team: Team, step: int, state: Any, number: int) -> None:
+    counters = team.counters[0]
+    # The queue hands out the roles, so whichever thread starts first is the leader.
     for worker in claim(queue):
-        if worker == 0:
-            call(step, _refer_to(state), 0, number)
-            fetch_add(team.counters, _ENDED, 1)
-        n_tries = 0
-        while not peek(team.counters, _ENDED):
-            n_tries = 0 if _try_a_task(team.counters, worker) else wait(n_tries)
-
-
-def lead(team: Team, step: Callable[..., Any], state: Any, number: int, is_long: bool) -> None:
-    """Call ``step(state, 0, number)`` as the leader of a team.
-
-    Python answers Ctrl-C only between kernels, so a long one runs beside the caller, which waits.
-    """
-    team.counters[_ENDED], ended = 0, threading.Event()
-    job = team.size, team.size, team, address_of(step, state), state, number
-
-    def wait_or_work(thread: int) -> None:
-        try:
-            _take_part(*job) if thread else ended.wait()
-        except BaseException:
-            team.counters[_STOPPED] = 1
-            raise
-        finally:
-            ended.set()
-
-    if is_long and threading.current_thread() is threading.main_thread():
-        on_threads(wait_or_work, 2)
-    else:
-        _take_part(*job)
+        if worker == _LEADER:
+            call(step, refer_to(state), _LEADER, number)
+            fetch_add(counters, "has_ended", 1)
+        n_failed_tries = 0
+        while not atomic_load(counters, "has_ended"):
+            if _try_a_task(counters, worker):
+                n_failed_tries = 0
+            else:
+                back_off(n_failed_tries)
+                n_failed_tries += 1

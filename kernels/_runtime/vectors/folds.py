@@ -1,4 +1,8 @@
-"""Reduces vectors, always by halves, so that a sum is the same on every CPU."""
+"""Reduces the lanes of a vector to their sum, minimum or maximum.
+
+A *fold* combines the lower half of a vector with the upper half, again and again. That order is
+fixed, so a sum of floats is the same on every CPU.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,17 +18,22 @@ _I32 = ir.IntType(32)
 
 
 def _add(builder: Any, a: Any, b: Any) -> Any:
-    return builder.add(a, b) if isinstance(a.type.element, ir.IntType) else builder.fadd(a, b)
+    if isinstance(a.type.element, ir.IntType):
+        return builder.add(a, b)
+    return builder.fadd(a, b)
 
 
-def _fold(builder: Any, value: Any, combine: Callable[..., Any], lanes: int) -> Any:
-    while value.type.count > lanes:
-        half = value.type.count // 2
-        value = combine(builder, *(shuffle(builder, value, range(i, i + half)) for i in (0, half)))
-    return value
+def _fold(builder: Any, vector: Any, combine: Callable[..., Any], lanes: int) -> Any:
+    """Fold a vector until so many lanes are left."""
+    while vector.type.count > lanes:
+        half = vector.type.count // 2
+        lower = shuffle(builder, vector, range(half))
+        upper = shuffle(builder, vector, range(half, 2 * half))
+        vector = combine(builder, lower, upper)
+    return vector
 
 
-def _folding(combine: Callable[..., Any]) -> Any:
+def _fold_to_scalar(combine: Callable[..., Any]) -> Any:
     def fold(typing: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             return builder.extract_element(_fold(builder, values[0], combine, 1), _I32(0))
@@ -34,14 +43,14 @@ def _folding(combine: Callable[..., Any]) -> Any:
     return intrinsic(fold)
 
 
-fold_max = _folding(emit_larger)
-fold_min = _folding(emit_smaller)
-fold_sum = _folding(_add)
+fold_max = _fold_to_scalar(emit_larger)
+fold_min = _fold_to_scalar(emit_smaller)
+fold_sum = _fold_to_scalar(_add)
 
 
 @intrinsic
 def fold_pairs(typing: Any, vector: Any) -> Any:
-    """Sum the first two of every four lanes, and apart from them the other two."""
+    """Return two sums: of the first two lanes in each group of four, and of the last two."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         fours = _fold(builder, values[0], _add, 4)
@@ -54,7 +63,7 @@ def fold_pairs(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def fold_to_eight(typing: Any, vector: Any) -> Any:
-    """Give the `fold_sum` of eight interleaved vectors as one."""
+    """Sum eight interleaved vectors, each as `fold_sum` would, into the lanes of one."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _fold(builder, values[0], _add, 8)

@@ -15,14 +15,16 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from ..internals import cgutils
 
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_I32 = ir.IntType(32)
+_I64 = ir.IntType(64)
 
 
 class Vector(types.Type):
     """Numba's type for `lanes` numbers of one `dtype`."""
 
     def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
+        self.dtype = dtype
+        self.lanes = lanes
         super().__init__(f"Vector({dtype} x {lanes})")
 
 
@@ -34,7 +36,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def shuffle(builder: Any, value: Any, lanes: Any, other: Any = None) -> Any:
-    """Emit a vector of the given lanes of `value`, and of `other` after it."""
+    """Emit a vector of the given lanes. Those of `other` are numbered after those of `value`."""
     mask = ir.Constant(ir.VectorType(_I32, len(lanes)), list(lanes))
     return builder.shuffle_vector(value, value if other is None else other, mask)
 
@@ -59,7 +61,8 @@ def call_llvm(builder: Any, name: str, *values: Any) -> Any:
     return builder.call(function, values)
 
 
-def _pointer(context: Any, builder: Any, array: Any, value: Any, offset: Any) -> Any:
+def _item_pointer(context: Any, builder: Any, array: Any, value: Any, offset: Any) -> Any:
+    """Emit the address of an item of a 1D array with any stride."""
     view = context.make_array(array)(context, builder, value)
     if context.enable_boundscheck:
         cgutils.do_boundscheck(context, builder, offset, view.nitems)
@@ -67,19 +70,29 @@ def _pointer(context: Any, builder: Any, array: Any, value: Any, offset: Any) ->
     return cgutils.pointer_add(builder, view.data, builder.mul(offset, stride))
 
 
-def _recast(context: Any, builder: Any, array: Any, value: Any, offset: Any, kind: Any) -> Any:
-    """Point to a vector or a number, `offset` of its items into an array of any dtype."""
+def _pointer_as(context: Any, builder: Any, array: Any, value: Any, offset: Any, like: Any) -> Any:
+    """Emit a pointer to the type `like`, a vector or a number, into an array of any dtype.
+
+    The `offset` counts items of that type's dtype, not of the array's.
+    """
     if array.layout != "C":
-        raise TypeError("Only a C-contiguous array can be read as another type.")
+        raise TypeError(f"Only a C-contiguous array can be read as another type, but got {array}.")
     view = context.make_array(array)(context, builder, value)
-    item, lanes = (kind.dtype, kind.lanes) if isinstance(kind, Vector) else (kind, 1)
+    if isinstance(like, Vector):
+        item = like.dtype
+        lanes = like.lanes
+    else:
+        item = like
+        lanes = 1
     if context.enable_boundscheck:
-        n_items = builder.udiv(builder.mul(view.nitems, view.itemsize), _I64(item.bitwidth // 8))
-        for end in (offset, builder.add(offset, _I64(lanes - 1))):
-            cgutils.do_boundscheck(context, builder, end, n_items)
+        n_bytes = builder.mul(view.nitems, view.itemsize)
+        n_items = builder.udiv(n_bytes, _I64(item.bitwidth // 8))
+        last = builder.add(offset, _I64(lanes - 1))
+        cgutils.do_boundscheck(context, builder, offset, n_items)
+        cgutils.do_boundscheck(context, builder, last, n_items)
     items = builder.bitcast(view.data, context.get_value_type(item).as_pointer())
     start = builder.gep(items, [offset], inbounds=True)
-    return builder.bitcast(start, context.get_value_type(kind).as_pointer())
+    return builder.bitcast(start, context.get_value_type(like).as_pointer())
 
 
 @intrinsic(prefer_literal=True)
@@ -92,10 +105,11 @@ def load(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         value, offset, _ = values
         if array.layout == "C":
-            return builder.load(_recast(context, builder, array, value, offset, vector), align=1)
+            pointer = _pointer_as(context, builder, array, value, offset, vector)
+            return builder.load(pointer, align=1)
         result = context.get_value_type(vector)(ir.Undefined)
         for lane in range(vector.lanes):
-            item = _pointer(context, builder, array, value, builder.add(offset, _I64(lane)))
+            item = _item_pointer(context, builder, array, value, builder.add(offset, _I64(lane)))
             result = builder.insert_element(result, builder.load(item, align=1), _I32(lane))
         return result
 
@@ -107,7 +121,8 @@ def load_like(typing: Any, array: Any, offset: Any, like: Any) -> Any:
     """Read a C-contiguous array as if it held the type of `like`, a vector or a number."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_recast(context, builder, array, values[0], values[1], like), align=1)
+        pointer = _pointer_as(context, builder, array, values[0], values[1], like)
+        return builder.load(pointer, align=1)
 
     return like(array, types.int64, like), generate
 
@@ -117,9 +132,8 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector into a C-contiguous array, as if that held the vector's type."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(
-            values[2], _recast(context, builder, array, values[0], values[1], vector), align=1
-        )
+        pointer = _pointer_as(context, builder, array, values[0], values[1], vector)
+        builder.store(values[2], pointer, align=1)
 
     return types.none(array, types.int64, vector), generate
 
@@ -140,12 +154,16 @@ def splat(typing: Any, value: Any, like: Any) -> Any:
     return vector(value, like), generate
 
 
-def _operands(context: Any, builder: Any, signature: Any, values: Any, count: int = 3) -> list[Any]:
-    vector, pairs = signature.args[0], zip(values[:count], signature.args, strict=False)
-    return [_broadcast(context, builder, value, source, vector) for value, source in pairs]
+def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """Broadcast any scalars among the values to the type of the first, which is a vector."""
+    vector = signature.args[0]
+    typed_values = zip(values, signature.args, strict=False)
+    return [_broadcast(context, builder, value, source, vector) for value, source in typed_values]
 
 
 def _define_operator(function: Any, instruction: str) -> None:
+    """Let vectors use an operator. LLVM's instruction for floats has an "f" before its name."""
+
     @type_callable(function)
     def infer(typing: Any) -> Any:
         return lambda left, right: left if isinstance(left, Vector) else None
@@ -157,8 +175,9 @@ def _define_operator(function: Any, instruction: str) -> None:
         return getattr(builder, prefix + instruction)(*operands)
 
 
-for _function in (operator.add, operator.sub, operator.mul):
-    _define_operator(_function, _function.__name__)
+_define_operator(operator.add, "add")
+_define_operator(operator.sub, "sub")
+_define_operator(operator.mul, "mul")
 _define_operator(operator.truediv, "div")
 
 
@@ -194,16 +213,22 @@ def emit_larger(builder: Any, a: Any, b: Any) -> Any:
 
 def emit_smaller(builder: Any, a: Any, b: Any) -> Any:
     """Emit the smaller of each two lanes. Integers count as unsigned."""
-    is_key = isinstance(a.type.element, ir.IntType)
-    compare = builder.icmp_unsigned if is_key else builder.fcmp_ordered
-    return builder.select(compare("<", a, b), a, b)
+    if isinstance(a.type.element, ir.IntType):
+        return builder.select(builder.icmp_unsigned("<", a, b), a, b)
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
 def _exceeds(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a.type(1.0), a.type(0.0))
 
 
+def _count_common_bits(builder: Any, a: Any, b: Any) -> Any:
+    return call_llvm(builder, "ctpop", builder.and_(a, b))
+
+
 def _lanewise(combine: Callable[..., Any]) -> Any:
+    """Make an intrinsic that combines a vector with another vector or a scalar, lane by lane."""
+
     def lanewise(typing: Any, a: Any, b: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             return combine(builder, *_operands(context, builder, signature, values))
@@ -216,37 +241,42 @@ def _lanewise(combine: Callable[..., Any]) -> Any:
 exceeds = _lanewise(_exceeds)  # 1 where the first is greater, and 0 elsewhere
 maximum = _lanewise(emit_larger)
 minimum = _lanewise(emit_smaller)
-common_bits = _lanewise(lambda builder, a, b: call_llvm(builder, "ctpop", builder.and_(a, b)))
+common_bits = _lanewise(_count_common_bits)
 
 
-def _choosing(compare: Callable[..., Any]) -> Any:
-    def choose(typing: Any, values: Any, limit: Any, chosen: Any, other: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-            holds = compare(builder, *_operands(context, builder, signature, operands, 2))
-            return builder.select(holds, *operands[2:])
+def _where(compare: Callable[..., Any]) -> Any:
+    def where(typing: Any, vector: Any, limit: Any, if_true: Any, if_false: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            condition = compare(builder, *_operands(context, builder, signature, values[:2]))
+            return builder.select(condition, values[2], values[3])
 
-        return chosen(values, limit, chosen, other), generate
+        return if_true(vector, limit, if_true, if_false), generate
 
-    return intrinsic(choose)
+    return intrinsic(where)
 
 
-# Each compares lanes with a limit, and picks from the third argument where that holds.
-where_above = _choosing(lambda builder, a, b: builder.fcmp_ordered(">", a, b))
-where_at_most = _choosing(lambda builder, a, b: builder.fcmp_ordered("<=", a, b))
-where_equal = _choosing(lambda builder, a, b: builder.icmp_signed("==", a, b))
+# As in NumPy: where_above(vector, limit, a, b) is np.where(vector > limit, a, b).
+where_above = _where(lambda builder, a, b: builder.fcmp_ordered(">", a, b))
+where_at_most = _where(lambda builder, a, b: builder.fcmp_ordered("<=", a, b))
+where_equal = _where(lambda builder, a, b: builder.icmp_signed("==", a, b))
 
 
 @intrinsic
 def transposed(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Take four vectors of four lanes as the rows of a matrix, and give its columns."""
+    """Take four vectors of four lanes as the rows of a matrix, and return its columns."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        top, bottom = (
-            [shuffle(builder, values[i], [j, j + 4, j + 2, j + 6], values[i + 1]) for j in (0, 1)]
-            for i in (0, 2)
-        )
-        halves = [0, 1, 4, 5], [2, 3, 6, 7]
-        columns = [shuffle(builder, top[j], half, bottom[j]) for half in halves for j in (0, 1)]
+        # With rows a to d, and a0 for the first lane of a:
+        ab_even = shuffle(builder, values[0], [0, 4, 2, 6], values[1])  # a0 b0 a2 b2
+        ab_odd = shuffle(builder, values[0], [1, 5, 3, 7], values[1])  # a1 b1 a3 b3
+        cd_even = shuffle(builder, values[2], [0, 4, 2, 6], values[3])
+        cd_odd = shuffle(builder, values[2], [1, 5, 3, 7], values[3])
+        columns = [
+            shuffle(builder, ab_even, [0, 1, 4, 5], cd_even),
+            shuffle(builder, ab_odd, [0, 1, 4, 5], cd_odd),
+            shuffle(builder, ab_even, [2, 3, 6, 7], cd_even),
+            shuffle(builder, ab_odd, [2, 3, 6, 7], cd_odd),
+        ]
         return context.make_tuple(builder, signature.return_type, columns)
 
     return types.UniTuple(a, 4)(a, a, a, a), generate
@@ -265,8 +295,12 @@ def stretch(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def square_root(typing: Any, vector: Any) -> Any:
-    """Give each lane's root, correctly rounded."""
-    return vector(vector), lambda _, builder, __, values: call_llvm(builder, "sqrt", *values)
+    """Return each lane's square root, correctly rounded."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return call_llvm(builder, "sqrt", *values)
+
+    return vector(vector), generate
 
 
 @intrinsic
@@ -281,7 +315,7 @@ def slide(typing: Any, vector: Any, following: Any) -> Any:
 
 @intrinsic
 def at_most(typing: Any, vector: Any, limit: Any) -> Any:
-    """Give a bit mask of the lanes that are at most `limit`."""
+    """Return a bit mask of the lanes that are at most `limit`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes = builder.fcmp_ordered("<=", *_operands(context, builder, signature, values))
@@ -292,7 +326,7 @@ def at_most(typing: Any, vector: Any, limit: Any) -> Any:
 
 @intrinsic
 def lowest_bit(typing: Any, mask: Any) -> Any:
-    """Give the position of the lowest set bit of a mask that is not zero."""
+    """Return the position of the lowest set bit of a mask that is not zero."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.cttz(values[0], cgutils.true_bit)
@@ -300,29 +334,37 @@ def lowest_bit(typing: Any, mask: Any) -> Any:
     return types.int64(types.int64), generate
 
 
+def _convert_integers(builder: Any, value: Any, source: Any, target: Any, result_type: Any) -> Any:
+    if isinstance(target, types.Integer):
+        if target.bitwidth <= source.bitwidth:
+            return builder.trunc(value, result_type)
+        widen = builder.sext if source.signed else builder.zext
+        return widen(value, result_type)
+    if source.bitwidth == 64 and target == types.float32:
+        # Before AVX-512, only 32-bit lanes convert to floats in one instruction.
+        value = builder.trunc(value, ir.VectorType(_I32, value.type.count))
+    to_float = builder.sitofp if source.signed else builder.uitofp
+    return to_float(value, result_type)
+
+
+def _convert_floats(builder: Any, value: Any, source: Any, target: Any, result_type: Any) -> Any:
+    if isinstance(target, types.Integer):
+        return builder.fptosi(value, result_type)
+    if target.bitwidth > source.bitwidth:
+        return builder.fpext(value, result_type)
+    if target.bitwidth < source.bitwidth:
+        return builder.fptrunc(value, result_type)
+    return value
+
+
 @intrinsic
 def convert(typing: Any, vector: Any, dtype: Any) -> Any:
     """Convert each lane's value. Between float32 and integers, values must fit 31 bits."""
-    source, result = vector.dtype, Vector(dtype.instance_type, vector.lanes)
+    result = Vector(dtype.instance_type, vector.lanes)
+    emit = _convert_integers if isinstance(vector.dtype, types.Integer) else _convert_floats
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        target = context.get_value_type(result)
-        if isinstance(source, types.Integer):
-            value = values[0]
-            if isinstance(result.dtype, types.Integer):
-                is_wider = result.dtype.bitwidth > source.bitwidth
-                widen = builder.sext if source.signed else builder.zext
-                return (widen if is_wider else builder.trunc)(value, target)
-            if source.bitwidth == 64 and result.dtype == types.float32:
-                # Before AVX-512, only 32-bit lanes convert to floats in one instruction.
-                value = builder.trunc(value, ir.VectorType(_I32, vector.lanes))
-            return (builder.sitofp if source.signed else builder.uitofp)(value, target)
-        if isinstance(result.dtype, types.Integer):
-            return builder.fptosi(values[0], target)
-        if source == result.dtype:
-            return values[0]
-        resize = builder.fpext if source.bitwidth < result.dtype.bitwidth else builder.fptrunc
-        return resize(values[0], target)
+        return emit(builder, values[0], vector.dtype, result.dtype, context.get_value_type(result))
 
     return result(vector, dtype), generate
 
@@ -330,12 +372,17 @@ def convert(typing: Any, vector: Any, dtype: Any) -> Any:
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Ask for the cache line of an item that will be read soon. It may lie beyond the array."""
+    if array.layout != "C":
+        return None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(array)(context, builder, values[0]).data
         address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-        instruction = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(instruction, [address, _I32(0), _I32(3), _I32(1)])
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        for_reading = _I32(0)
+        into_every_cache_level = _I32(3)
+        as_data = _I32(1)
+        builder.call(function, [address, for_reading, into_every_cache_level, as_data])
 
-    return (types.none(array, types.int64), generate) if array.layout == "C" else None
+    return types.none(array, types.int64), generate
