@@ -5,12 +5,13 @@ import sys
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sklearn
 from threadpoolctl import threadpool_limits
 
 import fastml
-from fastml.kernels._runtime import cache, check_fits, jit, limits, on_threads, thread_count
+from fastml.kernels._runtime import Parallel, cache, check_fits, jit, limits, on_threads, thread_count
 from tests.processes import run, run_code
 
 pytestmark = pytest.mark.slow
@@ -66,6 +67,20 @@ def test_entries_cannot_cross(folders):
     first, second = folders[1].iterdir()
     second.write_bytes(first.read_bytes())
     assert n_compiled(1, 0.5) == 1
+
+
+def test_kernels_of_one_name_in_two_modules_keep_their_own_code(folders):
+    def kernels_in(module, factor):
+        names = {"__name__": f"fastml.kernels._runtime.{module}"}
+        exec(f"def scaled(value): return {factor} * value", names)
+        exec(f"def fill(worker, queue, out): out[0] = {factor}", names)
+        return jit()(names["scaled"]), Parallel(jit(internal=True)(names["fill"]))
+
+    for module, factor in [("one.losses", 2), ("other.losses", 3)]:
+        scaled, fill = kernels_in(module, factor)
+        out = np.zeros(1)
+        fill(1, 1, out)
+        assert (scaled(1), out[0]) == (factor, factor)
 
 
 def test_a_full_disk(folders, monkeypatch):

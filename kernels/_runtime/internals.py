@@ -150,7 +150,8 @@ class _Cache(NullCache):
 
 def replace_cache(dispatcher: Any, store: Any) -> None:
     """Have a compiled function `read` and `write` its machine code through a store."""
-    dispatcher._cache = _Cache(dispatcher.py_func.__qualname__, store)
+    function = dispatcher.py_func
+    dispatcher._cache = _Cache(f"{function.__module__}.{function.__qualname__}", store)
 
 
 # Generating and calling code

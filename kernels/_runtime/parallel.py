@@ -50,8 +50,8 @@ class Parallel:
         # Numba cannot cache a function that gets a kernel as an argument or through a closure.
         # So each kernel gets a copy of `_launch`, which finds it under the global name `_kernel`.
         launch = FunctionType(_launch.__code__, {**globals(), "_kernel": kernel})
-        module = kernel.__module__.rpartition(".")[2]
-        launch.__qualname__ = f"launch_{module}_{kernel.__qualname__}"
+        launch.__module__ = kernel.__module__  # with the name, this keeps cache entries apart
+        launch.__qualname__ = f"launch_{kernel.__qualname__}"
         self._launch: Any = jit()(launch)
 
     def __call__(self, n_tasks: int, n_workers: int, *args: Any) -> None:
