@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from types import BuiltinFunctionType
 from typing import Any
 
-from numba.core import cgutils, event, serialize
+from numba.core import callconv, cgutils, event, serialize
 from numba.core.caching import NullCache
 from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
 from numba.core.compiler import Compiler as NumbaCompiler
@@ -37,6 +37,7 @@ __all__ = [
     "global_compiler_lock",
     "iternext_impl",
     "load_openmp",
+    "raise_again",
     "replace_cache",
     "running_layer",
     "set_thread_mask",
@@ -163,6 +164,13 @@ def compiled_address(dispatcher: Any, signature: Any) -> int:
         dispatcher.compile(signature)
         compiled = dispatcher.overloads[signature.args]
         return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+def raise_again(context: Any, builder: Any, error_address: Any) -> None:
+    """Emit the raising of an error that was caught, given its status's `excinfoptr` as an int64."""
+    error = builder.inttoptr(error_address, callconv.excinfo_ptr_t)
+    status = context.call_conv._get_return_status(builder, callconv.RETCODE_USEREXC, error)
+    context.call_conv.return_status_propagate(builder, status)
 
 
 def stack_array(context: Any, builder: Any, array_type: Any, size: int) -> Any:

@@ -45,6 +45,8 @@ def threading_layer() -> str:
     """Name what would run the workers of a call from this thread: "tbb", "omp" or "threads"."""
     if _may_be_forked or os.environ.get("FASTML_THREADING") == PLAIN_THREADS:
         return PLAIN_THREADS
+    if numba.config.BOUNDSCHECK:  # an IndexError could not get out of the prange loop
+        return PLAIN_THREADS
     layer = running_layer() or _start_layer()
     if layer == "workqueue":
         return PLAIN_THREADS

@@ -103,7 +103,8 @@ def _make_thunk(typing: Any, function: Any, arguments: Any) -> Any:
     """Return the address of a *thunk*: a wrapper that hides the types of a function's arguments.
 
     ``thunk(number, address)`` reads a tuple like `arguments` from the address, and calls
-    ``function(number, *arguments)``.
+    ``function(number, *arguments)``. It cannot pass an error on, so builds that check bounds
+    never use the loop.
     """
     call_signature = typing.resolve_function_type(function, (types.int64, *arguments), {})
 

@@ -27,7 +27,10 @@ class Routines:
         def call(typing: Any, address: Any, *given: Any) -> Any:
             def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
                 items = cgutils.unpack_tuple(builder, values[1], len(arguments))
-                _, value = self.emit_call(context, builder, values[0], items)
+                status, value = self.emit_call(context, builder, values[0], items)
+                if context.enable_boundscheck:  # otherwise no kernel raises
+                    with cgutils.if_unlikely(builder, status.is_error):
+                        context.call_conv.return_status_propagate(builder, status)
                 return value
 
             return result(types.int64, types.StarArgTuple.from_types(arguments)), generate

@@ -10,6 +10,9 @@ the step receives as a `Reference`. Steps are called by address: see `routines`.
 
 The leader takes tasks too, and waits only for those that others have begun. So a thread that
 starts late, or never, delays nobody.
+
+Where bounds are checked, a step can raise an IndexError. That stops the team as Ctrl-C does, and
+the error is raised from `lead` once every worker has left the step.
 """
 
 import threading
@@ -19,10 +22,12 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 from numba import float64, int64, types
+from numba.extending import intrinsic
 
 from .arrays import Array
-from .atomics import atomic_load, back_off, compare_and_swap, fetch_add
+from .atomics import atomic_load, back_off, compare_and_swap, fetch_add, field_pointer
 from .compiling import jit, signed
+from .internals import cgutils, raise_again
 from .parallel import Parallel, claim
 from .references import Reference, as_address, refer_to
 from .routines import Routines
@@ -41,7 +46,8 @@ _COUNTERS = np.dtype(
         "step": (np.int64, 272),  # the address of the current step
         "state": (np.int64, 280),  # the address of its state
         "has_ended": (np.int64, 288),  # set once the leader has returned
-        "is_stopped": (np.int64, 384),  # set by Ctrl-C
+        "is_stopped": (np.int64, 384),  # set by Ctrl-C, or by an error
+        "error": (np.int64, 392),  # the address of Numba's description of the first error
         "padding": (np.int64, 504),
     },
     align=True,
@@ -145,6 +151,45 @@ def run(team: Team, step: int, state: Any, n_tasks: int) -> None:
             n_failed_tries += 1
 
 
+@intrinsic
+def _call_or_stop(typing: Any, counters: Any, step: Any, state: Any, worker: Any, task: Any) -> Any:
+    """Call a step. If bounds are checked and it raises, keep the error and stop the team.
+
+    A worker that left at once would leave the others waiting for it, or, if it is the leader,
+    reading a state that was on its stack.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        record, address, *arguments = values
+        status, _ = _STEPS.emit_call(context, builder, address, arguments)
+        if not context.enable_boundscheck:
+            return
+        with cgutils.if_unlikely(builder, status.is_error):
+            zero = context.get_constant(int64, 0)
+            one = context.get_constant(int64, 1)
+            error = builder.ptrtoint(status.excinfoptr, zero.type)
+            first_error = field_pointer(builder, counters, record, "error")
+            builder.cmpxchg(first_error, zero, error, "acq_rel", "acquire")
+            stop_flag = field_pointer(builder, counters, record, "is_stopped")
+            builder.store_atomic(one, stop_flag, "release", align=8)
+
+    return types.none(counters, int64, int64, int64, int64), generate
+
+
+@intrinsic
+def _raise_any_error(typing: Any, counters: Any) -> Any:
+    """Raise the error that `_call_or_stop` has kept, if there is one."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if not context.enable_boundscheck:
+            return
+        error = builder.load(field_pointer(builder, counters, values[0], "error"))
+        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, error)):
+            raise_again(context, builder, error)
+
+    return types.none(counters), generate
+
+
 @jit(internal=True)
 def _try_a_task(counters: Any, worker: int) -> bool:
     """Do the next task, unless another worker is quicker. Say whether there was one."""
@@ -154,7 +199,8 @@ def _try_a_task(counters: Any, worker: int) -> bool:
     if compare_and_swap(counters, "n_taken", task, task + 1):
         # The leader changes these fields only after every task of the step is done.
         if not atomic_load(counters, "is_stopped"):
-            call(counters.step, counters.state, worker, task - counters.first_task)
+            task_in_step = task - counters.first_task
+            _call_or_stop(counters, counters.step, counters.state, worker, task_in_step)
         fetch_add(counters, "n_done", 1)
     return True
 
@@ -166,8 +212,9 @@ def _work_in_team(_: int, queue: Array, team: Team, step: int, state: Any, numbe
     # The queue hands out the roles, so whichever thread starts first is the leader.
     for worker in claim(queue):
         if worker == _LEADER:
-            call(step, refer_to(state), _LEADER, number)
+            _call_or_stop(counters, step, refer_to(state), _LEADER, number)
             fetch_add(counters, "has_ended", 1)
+            _raise_any_error(counters)
         n_failed_tries = 0
         while not atomic_load(counters, "has_ended"):
             if _try_a_task(counters, worker):
