@@ -11,7 +11,15 @@ import sklearn
 from threadpoolctl import threadpool_limits
 
 import fastml
-from fastml.kernels._runtime import Parallel, cache, check_fits, jit, limits, on_threads, thread_count
+from fastml.kernels._runtime import (
+    Parallel,
+    cache,
+    check_fits,
+    jit,
+    limits,
+    on_threads,
+    thread_count,
+)
 from tests.processes import run, run_code
 
 pytestmark = pytest.mark.slow
@@ -76,7 +84,7 @@ def test_kernels_of_one_name_in_two_modules_keep_their_own_code(folders):
         exec(f"def fill(worker, queue, out): out[0] = {factor}", names)
         return jit()(names["scaled"]), Parallel(jit(internal=True)(names["fill"]))
 
-    for module, factor in [("one.losses", 2), ("other.losses", 3)]:
+    for module, factor in [("arrays", 2), ("sparse", 3)]:
         scaled, fill = kernels_in(module, factor)
         out = np.zeros(1)
         fill(1, 1, out)

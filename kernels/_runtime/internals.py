@@ -29,6 +29,7 @@ __all__ = [
     "Conversion",
     "HelperCompiler",
     "RefType",
+    "can_use_tbb",
     "cgutils",
     "compiled_address",
     "event",
@@ -206,6 +207,16 @@ def get_thread_mask() -> int:
 def set_thread_mask(n_threads: int) -> None:
     """Set how many threads of the running layer this thread may use."""
     parallel._set_num_threads(n_threads)
+
+
+def can_use_tbb() -> bool:
+    """Say whether Numba finds a TBB library that it can use. This starts no thread."""
+    try:
+        parallel._check_tbb_version_compatible()
+        from numba.np.ufunc import tbbpool  # noqa: F401
+    except ImportError:
+        return False
+    return True
 
 
 def load_openmp() -> None:
