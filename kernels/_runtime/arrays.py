@@ -61,7 +61,10 @@ def first_non_finite(values: Array, allow_nan: bool) -> int | None:
 def non_finite_error(name: str, value: float, row: int, column: int) -> ValueError:
     """Make the error for a cell that is NaN or infinite."""
     found = "NaN" if np.isnan(value) else "infinity"
-    return ValueError(f"Input {name} contains {found} at row {row}, column {column}.")
+    return ValueError(
+        f"Input {name} contains {found} at row {row}, column {column}. "
+        "Replace that value, or drop the row."
+    )
 
 
 def check_finite(matrix: Array, name: str, *, allow_nan: bool = False, first_row: int = 0) -> None:
@@ -86,9 +89,11 @@ def check_finite(matrix: Array, name: str, *, allow_nan: bool = False, first_row
 def as_indices(values: ArrayLike, name: str, ndim: int, stop: int) -> Array:
     """Convert to integers that are known to lie in ``range(stop)``."""
     array = as_real(values, name, ndim)
-    is_in_range = array.size == 0 or (array.min() >= 0 and array.max() < stop)
-    if array.dtype.kind == "f" or not is_in_range:
-        raise ValueError(f"{name} must hold integers from 0 to {stop - 1}.")
+    if array.dtype.kind == "f":
+        raise ValueError(f"{name} must hold integers from 0 to {stop - 1}, got {array.dtype}.")
+    if array.size and (array.min() < 0 or array.max() >= stop):
+        outside = array[(array < 0) | (array >= stop)]
+        raise ValueError(f"{name} must hold integers from 0 to {stop - 1}, got {outside[0]}.")
     return plain(array, np.int64)
 
 
@@ -97,8 +102,12 @@ def as_weights(values: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:
     weights = plain(as_real(values, name, len(shape)), np.float64)
     if weights.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, got {weights.shape}.")
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise ValueError(f"{name} must be finite and not negative.")
+    is_valid = np.isfinite(weights) & (weights >= 0)
+    if not is_valid.all():
+        index = np.argwhere(~is_valid)[0].tolist()
+        raise ValueError(
+            f"{name} must be finite and not negative, got {weights[tuple(index)]} at index {index}."
+        )
     return weights
 
 

@@ -16,7 +16,7 @@ def _checked_copy(values: Any, name: str) -> Any:
             matrix.check_format(full_check=True)
             # SciPy overlooks this if the matrix stores no value.
             if (np.diff(matrix.indptr) < 0).any():
-                raise ValueError("indptr must not fall")
+                raise ValueError("indptr must be a non-decreasing sequence")
     except ValueError as error:
         raise ValueError(f"{name} is a malformed sparse matrix: {error}.") from error
     return matrix
