@@ -35,21 +35,25 @@ from .threads import on_threads
 
 _LEADER = 0
 
-# Tasks are numbered on through all the steps, so the three counts only ever rise. Fields that
-# different workers write are 128 bytes apart, to keep them off each other's cache lines.
+# Tasks are numbered on through all the steps, so the three counts only ever rise. The padding
+# keeps fields that different workers write on different cache lines.
+_PADDING = np.dtype((np.int64, 15))
 _COUNTERS = np.dtype(
-    {
-        "n_taken": (np.int64, 0),  # tasks that a worker has begun
-        "n_done": (np.int64, 128),  # tasks that have ended
-        "n_posted": (np.int64, 256),  # tasks that the leader has offered
-        "first_task": (np.int64, 264),  # the number of the current step's first task
-        "step": (np.int64, 272),  # the address of the current step
-        "state": (np.int64, 280),  # the address of its state
-        "has_ended": (np.int64, 288),  # set once the leader has returned
-        "is_stopped": (np.int64, 384),  # set by Ctrl-C, or by an error
-        "error": (np.int64, 392),  # the address of Numba's description of the first error
-        "padding": (np.int64, 504),
-    },
+    [
+        ("n_taken", np.int64),  # tasks that a worker has begun
+        ("padding_1", _PADDING),
+        ("n_done", np.int64),  # tasks that have ended
+        ("padding_2", _PADDING),
+        ("n_posted", np.int64),  # tasks that the leader has offered
+        ("first_task", np.int64),  # the number of the current step's first task
+        ("step", np.int64),  # the address of the current step
+        ("state", np.int64),  # the address of its state
+        ("has_ended", np.int64),  # set once the leader has returned
+        ("padding_3", _PADDING),
+        ("is_stopped", np.int64),  # set by Ctrl-C, or by an error
+        ("error", np.int64),  # the address of Numba's description of the first error
+        ("padding_4", _PADDING),
+    ],
     align=True,
 )
 
