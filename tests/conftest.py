@@ -14,7 +14,7 @@ from fastml.kernels._runtime import internals
 
 @pytest.fixture(scope="session", autouse=True)
 def untraced_compiling():
-    """Under coverage's tracer, Numba's compiler takes half as long again."""
+    """Pause coverage's tracer while Numba compiles, which it would slow by half."""
     compile_extra = internals.Compiler.compile_extra
 
     def untraced(*arguments):
@@ -37,7 +37,7 @@ def rng():
 
 @pytest.fixture(autouse=True)
 def no_stated_thread_limit(monkeypatch):
-    """Starting a Dask cluster sets one, for the whole process."""
+    """Starting a Dask cluster sets OMP_NUM_THREADS for the whole process, so undo that."""
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
 

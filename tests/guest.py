@@ -1,6 +1,10 @@
-"""What a host program might do around fastml. Run as ``python -m tests.guest SCENARIO``."""
+"""What a host program might do around fastml.
+
+``python -m tests.guest SCENARIO...`` runs the named functions, and prints the threading layer.
+"""
 
 import multiprocessing
+import os
 import signal
 import sys
 import threading
@@ -83,14 +87,27 @@ def _hosts_own_sum(values):
     return values.sum()
 
 
-def _hosts_own_work(_):
-    return _hosts_own_sum(np.ones(1000))
+def _fork_and_run_the_hosts_own_loop():
+    child = os.fork()
+    if child == 0:
+        signal.alarm(300)
+        os._exit(0 if _hosts_own_sum(np.ones(1000)) == 1000 and searches_right() else 1)
+    assert os.waitpid(child, 0)[1] == 0
 
 
-def threads_only():
+def fork_then_own_loop():
     assert searches_right()
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert pool.map_async(_hosts_own_work, [0]).get(300) == [1000]
+    boost()
+    _fork_and_run_the_hosts_own_loop()
+    assert searches_right()
+
+
+def fork_beside_a_thread_that_has_searched():
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(searches_right).result()
+        assert searches_right()
+        assert pool.submit(searches_right).result()
+        _fork_and_run_the_hosts_own_loop()
 
 
 def right_answers():
@@ -125,6 +142,14 @@ def long_fit():
     _until_interrupted(boost, lambda: fastml.AdaBoostClassifier(n_estimators=10**7).fit(rows, y))
 
 
+def start_the_layer():
+    """Start Numba's threading layer, as a host with parallel code of its own would have."""
+    start_method = multiprocessing.get_start_method(allow_none=True)
+    numba.get_num_threads()
+    multiprocessing.set_start_method(start_method, force=True)
+
+
 if __name__ == "__main__":
-    globals()[sys.argv[1]]()
+    for scenario in sys.argv[1:]:
+        globals()[scenario]()
     print(threading_layer())

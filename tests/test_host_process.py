@@ -1,11 +1,13 @@
 """fastml as a guest in someone else's process, each case in a process of its own."""
 
 import importlib
+import platform
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from typing import NamedTuple
 
 import pytest
 
@@ -15,50 +17,90 @@ from tests.processes import ROOT, environment, run, run_code
 
 pytestmark = pytest.mark.slow
 
-_OTHER_WIDTH = "256" if VECTOR_BITS == 512 else "512"
-_ARITHMETIC = (
-    "small_integers or summation or byte_distance or extremes "
-    "or (hard_data and float32 and not offset)"
-)
-_EVERY_KERNEL = (
-    "test_stumps or stump_scores or vote or scipy or boundary or heaps or split_the_rows "
-    "or extremes or segments or (hard_data and float32 and not offset)"
-)
-
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="concerns GNU OpenMP")
+HAS_TBB = sys.platform == "linux" and platform.machine() == "x86_64"  # as in pyproject.toml
+DEFAULT_LAYER = "tbb" if HAS_TBB else "threads"  # on Linux
 
 
-@pytest.fixture(params=["omp", "workqueue"])
-def layer(request):
+class Host(NamedTuple):
+    """A host program's set-up, and what fastml should run its kernels on there."""
+
+    setting: str  # of NUMBA_THREADING_LAYER
+    first_steps: list[str]  # scenarios in tests/guest.py
+    expected_layer: str
+
+
+HOSTS = {
+    "tbb": Host("tbb", [], "tbb"),
+    "omp": Host("omp", ["start_the_layer"], "omp"),
+    "workqueue": Host("workqueue", ["start_the_layer"], "threads"),
+}
+
+
+@pytest.fixture(params=HOSTS)
+def host(request):
+    if request.param == "tbb" and not HAS_TBB:
+        pytest.skip("fastml installs TBB only on x86-64 Linux")
     if request.param == "omp":
         try:
             importlib.import_module("numba.np.ufunc.omppool")
         except ImportError:
             pytest.skip("this machine has no OpenMP")
-    return request.param
+    return HOSTS[request.param]
 
 
 @pytest.mark.parametrize(
     "scenario", ["threads", pytest.param("fork", marks=posix_only), "grid_search"]
 )
-def test_concurrency(scenario, layer):
-    used = run("-m", "tests.guest", scenario, NUMBA_THREADING_LAYER=layer)
-    assert used.strip() == {"omp": "omp", "workqueue": "threads"}[layer]
+def test_concurrency(scenario, host):
+    used = run("-m", "tests.guest", *host.first_steps, scenario, NUMBA_THREADING_LAYER=host.setting)
+    assert used == f"{host.expected_layer}\n"
 
 
-@posix_only
-def test_the_threads_switch_leaves_the_hosts_forked_kernels_alone(layer):
-    used = run(
-        "-m", "tests.guest", "threads_only", NUMBA_THREADING_LAYER=layer, FASTML_THREADING="threads"
-    )
-    assert used.strip() == "threads"
+@linux_only
+@pytest.mark.parametrize(
+    ("scenario", "variables", "expected_layer"),
+    [
+        ("fork_then_own_loop", {}, DEFAULT_LAYER),
+        ("fork_beside_a_thread_that_has_searched", {}, DEFAULT_LAYER),
+        ("fork_then_own_loop", {"NUMBA_THREADING_LAYER": "omp"}, "threads"),
+        ("fork_then_own_loop", {"FASTML_THREADING": "threads"}, "threads"),
+    ],
+    ids=["by default", "beside a thread", "with OpenMP chosen", "on plain threads"],
+)
+def test_a_forked_child_can_run_its_own_parallel_loop(scenario, variables, expected_layer):
+    # If TBB cannot shut down for the fork, it says so on standard output.
+    assert run("-m", "tests.guest", scenario, **variables) == f"{expected_layer}\n"
+
+
+@linux_only
+@pytest.mark.parametrize(
+    "set_up",
+    [
+        "sys.modules['numba.np.ufunc.tbbpool'] = None",  # as on a machine with no TBB
+        "numba.config.THREADING_LAYER_PRIORITY = ['omp', 'tbb', 'workqueue']",
+    ],
+)
+def test_no_layer_is_started_where_numba_would_choose_openmp(set_up):
+    code = f"""
+        import sys, numba, numpy as np
+        {set_up}
+        from fastml.kernels import minkowski_distances
+        print(minkowski_distances(np.eye(300), p=1, n_jobs=2).sum())
+        try:
+            numba.threading_layer()
+        except ValueError:
+            print("not started")
+    """
+    assert run_code(code) == "179400.0\nnot started\n"
 
 
 @posix_only
 @pytest.mark.parametrize("scenario", ["long_search", "far_queries_in_a_tree", "long_fit"])
-def test_ctrl_c_is_answered_within_a_second(scenario, layer):
-    command = [sys.executable, "-m", "tests.guest", scenario]
-    env = environment(NUMBA_THREADING_LAYER=layer)
+def test_ctrl_c_is_answered_within_a_second(scenario, host):
+    command = [sys.executable, "-m", "tests.guest", *host.first_steps, scenario]
+    env = environment(NUMBA_THREADING_LAYER=host.setting)
     with subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True) as child:
         try:
             assert child.stdout.readline() == "ready\n"
@@ -71,8 +113,8 @@ def test_ctrl_c_is_answered_within_a_second(scenario, layer):
             child.kill()
 
 
-def test_no_writable_cache_folder(layer, tmp_path):
-    """Files stand where the folders would go, which stops even root."""
+def test_no_writable_cache_folder(tmp_path):
+    """Each folder's name is taken by a file, so that not even root can write there."""
     shutil.copytree(
         ROOT / "fastml", tmp_path / "fastml", ignore=shutil.ignore_patterns("__pycache__")
     )
@@ -85,37 +127,50 @@ def test_no_writable_cache_folder(layer, tmp_path):
         print(_runtime.cache_folder(), minkowski_distances(np.eye(200), p=1).sum())
     """
     variables = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)
-    assert (
-        run_code(code, cwd=tmp_path, NUMBA_THREADING_LAYER=layer, **variables) == "None 79600.0\n"
-    )
+    assert run_code(code, cwd=tmp_path, **variables) == "None 79600.0\n"
 
 
-def test_a_generic_cpu(layer):
-    run("-m", "tests.guest", "right_answers", NUMBA_CPU_NAME="generic", NUMBA_THREADING_LAYER=layer)
+def test_a_generic_cpu():
+    run("-m", "tests.guest", "right_answers", NUMBA_CPU_NAME="generic")
+
+
+# Words in the names of tests. "hard_data" is narrowed below, since it has very many cases.
+ARITHMETIC_TESTS = ["small_integers", "summation", "byte_distance", "extremes", "hard_data"]
+TESTS_OF_EVERY_KERNEL = [
+    *("vote", "scipy", "boundary", "heaps", "split_the_rows", "extremes", "segments", "hard_data"),
+    *("test_stumps", "stump_scores", "test_every_booster"),
+]
 
 
 @pytest.mark.parametrize(
-    ("variables", "selection"),
+    ("variables", "words"),
     [
-        # An exception inside prange would be lost, so the bounds are checked on plain threads.
+        ({"NUMBA_BOUNDSCHECK": "1", "_FASTML_TWIN": "vnni"}, TESTS_OF_EVERY_KERNEL),
+        # A generic CPU has no instruction for byte products, so it runs the portable form of sdot.
+        ({"NUMBA_CPU_NAME": "generic"}, [*ARITHMETIC_TESTS, "half_float"]),
         (
-            {"NUMBA_BOUNDSCHECK": "1", "FASTML_THREADING": "threads", "_FASTML_TWIN": "vnni"},
-            _EVERY_KERNEL,
-        ),
-        ({"NUMBA_CPU_NAME": "generic"}, f"{_ARITHMETIC} or half_float"),  # with sdot's twin
-        (
-            {"FASTML_VECTOR_BITS": _OTHER_WIDTH, "_FASTML_TWIN": "pairs"},
-            f"{_ARITHMETIC} or split_the_rows",
+            {"FASTML_VECTOR_BITS": "256" if VECTOR_BITS == 512 else "512", "_FASTML_TWIN": "pairs"},
+            [*ARITHMETIC_TESTS, "split_the_rows"],
         ),
     ],
     ids=["bounds checked", "generic CPU", "another width"],
 )
-def test_the_kernels_compiled_another_way(variables, selection):
-    folders = ["tests/kernels"] + ["tests/boosting/test_stumps.py"] * (
-        "NUMBA_BOUNDSCHECK" in variables
-    )
-    options = "-qx", "-p", "no:cacheprovider", "-m", "", "-k", selection
-    assert " passed" in run("-m", "pytest", *options, *folders, **variables)
+def test_the_kernels_compiled_another_way(variables, words):
+    paths = ["tests/kernels"]
+    if "NUMBA_BOUNDSCHECK" in variables:
+        paths += ["tests/boosting/test_stumps.py", "tests/test_every_booster.py"]
+    selection = f"({' or '.join(words)}) and (not hard_data or float32 and not offset)"
+    options = ["-qx", "-rp", "-p", "no:cacheprovider", "-m", "", "-k", selection]
+    report = run("-m", "pytest", *options, *paths, **variables)
+    matching_no_test = [word for word in words if word not in report]
+    assert matching_no_test == []
+
+
+def test_an_index_error_in_code_called_by_address_reaches_the_caller(tmp_path):
+    # The cache's keys do not cover the source of tests, so these kernels get an empty cache.
+    raised = run("-m", "tests.out_of_bounds", NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(tmp_path))
+    in_a_team = ["first_task", "last_task", "team_of_one", "leader", "long_call"]
+    assert raised.split() == ["routine", "worker", *in_a_team]
 
 
 def test_importing_the_kernels_starts_nothing():

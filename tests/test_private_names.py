@@ -47,5 +47,4 @@ def test_numba_compiles_runs_in_parallel_and_loads_from_our_cache(tmp_path):
             print(minkowski_distances(np.eye(300), p=1).sum(), bool(compiled.buffer))
     """
     outputs = [run_code(code, NUMBA_CACHE_DIR=str(tmp_path)).split() for _ in range(2)]
-    assert outputs[0][0] == outputs[1][0] == "179400.0"
-    assert outputs[1][1] == "False"
+    assert outputs == [["179400.0", "True"], ["179400.0", "False"]]

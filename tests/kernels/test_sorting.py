@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastml.kernels._runtime.sorting import sort
+from fastml.kernels._runtime.sorting import select, sort
 
 KEYS = {
     "random": lambda rng, n: rng.normal(size=n),
@@ -19,10 +19,29 @@ def sort_pairs(keys, payloads):
     sort(keys, payloads)
 
 
+@numba.njit
+def select_pair(keys, payloads, rank):
+    select(keys, payloads, rank)
+
+
+@pytest.mark.parametrize("kind", KEYS)
+def test_selecting_puts_the_earlier_pairs_before_the_chosen_one(kind, rng):
+    for n in (*range(1, 40), 1000):
+        keys = KEYS[kind](rng, n)
+        payloads = rng.permutation(n)
+        rank = rng.integers(n)
+        expected = sorted(zip(keys, payloads, strict=True))
+        select_pair(keys, payloads, rank)
+        found = list(zip(keys, payloads, strict=True))
+        assert found[rank] == expected[rank]
+        assert sorted(found[:rank]) == expected[:rank]
+
+
 @pytest.mark.parametrize("kind", KEYS)
 def test_pairs_are_sorted_by_key_and_then_by_payload(kind, rng):
     for n in (*range(140), 5000):
-        keys, payloads = KEYS[kind](rng, n), rng.permutation(n)
+        keys = KEYS[kind](rng, n)
+        payloads = rng.permutation(n)
         order = np.lexsort([payloads, keys])
         expected = keys[order], payloads[order]
         sort_pairs(keys, payloads)
