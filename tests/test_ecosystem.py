@@ -1,10 +1,13 @@
 """Our estimators among scikit-learn's checks, tests and meta-estimators."""
 
 import re
+import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from sklearn import ensemble, neighbors
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.cluster import DBSCAN
@@ -19,7 +22,7 @@ from sklearn.utils.estimator_checks import (
 
 import fastml
 from fastml.augment import AugmentedClassifier, AugmentedRegressor, GaussianNoise
-from tests.processes import run
+from tests.processes import ROOT, run
 
 ESTIMATORS = [
     *(
@@ -127,3 +130,18 @@ def test_bagging_through_weights_of_which_many_are_zero():
     X, y = make_classification(900, n_informative=5, class_sep=2, random_state=0)
     bagged = ensemble.BaggingClassifier(fastml.KNeighborsClassifier(1), random_state=0)
     assert bagged.fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.9
+
+
+def test_the_umap_recipe_puts_each_row_first_among_its_copies(monkeypatch, rng):
+    """Run the manual's lines, and check what they hand to UMAP."""
+    umap = Mock()
+    monkeypatch.setitem(sys.modules, "umap", umap)
+    X = rng.normal(size=(500, 4))
+    X = np.vstack([X, X[:100]])
+    page = (ROOT / "docs/recipes.md").read_text("utf-8")
+    exec(re.search("```python(.*?)```", page, re.DOTALL)[1], {"fastml": fastml, "X": X})
+
+    indices, distances = umap.UMAP.call_args.kwargs["precomputed_knn"]
+    assert_array_equal(indices[:, 0], np.arange(600))
+    assert_allclose(distances, np.sort(cdist(X, X))[:, :15])
+    assert_allclose(distances, np.take_along_axis(cdist(X, X), indices, axis=1))
