@@ -1,4 +1,4 @@
-"""Inputs on which a default once gave a wrong answer, or a score that had leaked."""
+"""Inputs on which careless defaults would give a wrong answer, or a score that leaks."""
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,8 @@ def test_k_is_chosen_under_the_class_weights():
 @pytest.mark.parametrize("sizes", [[5] * 40, [100, 70, *[3] * 10]])
 def test_leave_one_out_leaves_out_the_whole_group(sizes, rng):
     groups = rng.permutation(np.repeat([f"g{i}" for i in range(len(sizes))], sizes))
-    rows, y = rng.normal(size=(200, 3)), rng.normal(size=200)
+    rows = rng.normal(size=(200, 3))
+    y = rng.normal(size=200)
     order = np.argsort(np.where(groups == groups[:, None], np.inf, cdist(rows, rows)))
     search = KNeighborsRegressorCV([1, 7], scoring="neg_mean_squared_error").fit(rows, y, groups)
     expected = [-np.mean((y[order[:, :k]].mean(axis=1) - y) ** 2) for k in (1, 7)]
@@ -50,7 +51,7 @@ def test_leave_one_out_leaves_out_the_whole_group(sizes, rng):
 
 
 @pytest.mark.parametrize(
-    ("inner", "claim"),
+    ("inner", "inner_score"),
     [
         (KNeighborsRegressorCV(), lambda m: m.best_score_),
         (KNeighborsRegressorCV(cv=3), lambda m: m.best_score_),
@@ -67,10 +68,10 @@ def test_leave_one_out_leaves_out_the_whole_group(sizes, rng):
         (AdaBoostRegressor(max_depth=12, n_iter_no_change=5), lambda m: m.validation_score_[-1]),
     ],
 )
-def test_a_row_and_its_copies_stay_on_one_side(inner, claim):
+def test_a_row_and_its_copies_stay_on_one_side(inner, inner_score):
     X, y = load_diabetes(return_X_y=True)
     model = AugmentedRegressor(inner, GaussianNoise(0.05), random_state=0)
-    assert claim(model.fit(scale(X)[:300], y[:300]).estimator_) < 0.6
+    assert inner_score(model.fit(scale(X)[:300], y[:300]).estimator_) < 0.6
     assert model.score(scale(X)[300:], y[300:]) > 0
 
 
@@ -81,7 +82,7 @@ def test_a_validation_that_cannot_be_told_the_groups_is_refused():
 
 
 @pytest.mark.parametrize("groups", [[1, 2], [np.nan] * 120, [None, "a"] * 60])
-def test_bad_groups(groups):
+def test_bad_groups_are_refused(groups):
     with pytest.raises(ValueError, match=r"^groups "):
         KNeighborsClassifierCV().fit(X, Y, groups)
 
@@ -108,7 +109,8 @@ def test_weights_under_array_api_dispatch():
 @pytest.mark.parametrize("units", [[1, 1, 1], [1e3, 1, 1e-1]])
 def test_mahalanobis_with_a_column_of_totals(units, rng):
     rows = rng.normal(size=(300, 3)) * units
-    rows, queries = np.c_[rows, rows.sum(axis=1)], rng.normal(size=(20, 4))
+    rows = np.c_[rows, rows.sum(axis=1)]
+    queries = rng.normal(size=(20, 4))
     V = np.cov(rows.T)
     search = NearestNeighbors(metric="mahalanobis", metric_params={"V": V}).fit(rows)
     truth = cdist(queries, rows, "mahalanobis", VI=np.linalg.pinv(V, 1e-13))
@@ -125,6 +127,7 @@ def test_haversine_refuses_degrees_and_swapped_columns(point):
             call([point])
 
 
+@pytest.mark.filterwarnings("ignore:.* are copies of another row")
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_sparse_dummies_and_integers_held_as_objects(kind):
     table = pd.DataFrame(X.round()).astype(str).add_prefix("c")

@@ -28,7 +28,8 @@ from fastml import (
 )
 from fastml._host.extras import needs_extra
 
-X, y = np.arange(40.0).reshape(10, 4), np.arange(10) % 2
+X = np.arange(40.0).reshape(10, 4)
+y = np.arange(10) % 2
 KNN = KNeighborsRegressor(1)
 
 
@@ -126,12 +127,21 @@ def test_a_fitted_model_or_tree_stands_for_its_rows():
         assert_array_equal(indices[:, 0], range(10))
 
 
-def test_corners_of_boosting():
-    assert AdaBoostClassifier()
+def test_an_unfitted_booster_is_true_although_it_has_no_length():
+    assert bool(AdaBoostClassifier()) is True
+
+
+def test_the_margins_of_a_single_class_are_one():
     assert_array_equal(AdaBoostClassifier().fit(X, [7] * 10).margins(X, [7] * 10), 1)
+
+
+def test_boosting_a_foreign_tree_gives_its_importances():
     one_column = np.eye(4)[0] * X
     trees = AdaBoostClassifier(DecisionTreeClassifier(max_depth=1)).fit(one_column, X[:, 0] > 9)
     assert_array_equal(trees.feature_importances_, [1, 0, 0, 0])
+
+
+def test_a_boosted_regressor_predicts_the_same_in_chunks():
     model = fastml.AdaBoostRegressor(KNeighborsRegressor(2), random_state=0).fit(X, X[:, 0])
     whole = model.predict(X)
     with sklearn.config_context(working_memory=0.01):

@@ -1,3 +1,5 @@
+"""The estimators that choose k, p and the weights by cross-validation."""
+
 from functools import partial
 
 import numpy as np
@@ -21,10 +23,12 @@ from fastml import (
 )
 from tests import naive
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* are copies of another row")
+
 GRID = {"n_neighbors": [7, 1, 4], "p": [1, 2], "weights": ["uniform", "distance"]}
 
 
-def on_other_rows(model, X, y):
+def score_on_other_rows(model, X, y):
     return model.score(X + 1, y) + model.n_neighbors
 
 
@@ -36,25 +40,23 @@ def on_other_rows(model, X, y):
         (True, KFold(3), "accuracy"),
         (True, 3, "f1_macro"),
         (True, 3, "neg_log_loss"),
-        (True, 3, on_other_rows),
+        (True, 3, score_on_other_rows),
         (False, 3, None),
         (False, None, "neg_mean_squared_error"),
     ],
 )
 def test_agreement_with_grid_search(classifies, cv, scoring, rng):
     X = rng.integers(4, size=(45, 3))
-    y = (
-        np.array(list("abc"))[np.sort(X.sum(axis=1) % 3)]
-        if classifies
-        else X[:, 0] + rng.normal(size=45)
-    )
-    kinds = (
-        (KNeighborsClassifierCV, KNeighborsClassifier)
-        if classifies
-        else (KNeighborsRegressorCV, KNeighborsRegressor)
-    )
-    ours = kinds[0](**GRID, cv=cv, scoring=scoring).fit(X, y)
-    theirs = GridSearchCV(kinds[1](), GRID, cv=cv or LeaveOneOut(), scoring=scoring).fit(X, y)
+    if classifies:
+        y = np.array(list("abc"))[np.sort(X.sum(axis=1) % 3)]
+        ours = KNeighborsClassifierCV(**GRID, cv=cv, scoring=scoring)
+        model = KNeighborsClassifier()
+    else:
+        y = X[:, 0] + rng.normal(size=45)
+        ours = KNeighborsRegressorCV(**GRID, cv=cv, scoring=scoring)
+        model = KNeighborsRegressor()
+    ours.fit(X, y)
+    theirs = GridSearchCV(model, GRID, cv=cv or LeaveOneOut(), scoring=scoring).fit(X, y)
     assert ours.cv_results_["params"] == theirs.cv_results_["params"]
     assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
     assert ours.best_params_ == theirs.best_params_
@@ -67,7 +69,9 @@ def test_agreement_with_grid_search(classifies, cv, scoring, rng):
 
 
 def test_groups_reach_the_splitter(rng):
-    X, y, groups = rng.normal(size=(30, 2)), rng.normal(size=(30, 2)), np.arange(30) % 5
+    X = rng.normal(size=(30, 2))
+    y = rng.normal(size=(30, 2))
+    groups = np.arange(30) % 5
     ours = KNeighborsRegressorCV([1, 3], cv=GroupKFold(3)).fit(X, y, groups)
     theirs = GridSearchCV(KNeighborsRegressor(), {"n_neighbors": [1, 3]}, cv=GroupKFold(3)).fit(
         X, y, groups=groups
@@ -83,26 +87,27 @@ def test_groups_reach_the_splitter(rng):
         ({"p": [0]}, "'p'"),
     ],
 )
-def test_bad_grids(params, message):
+def test_a_bad_grid_is_refused(params, message):
     with pytest.raises(ValueError, match=message):
         KNeighborsClassifierCV(**params).fit(np.eye(4), [0, 1, 0, 1])
 
 
-def on_a_copy(model, X, y):
+def score_on_a_copy(model, X, y):
     return model.score(X.copy(), y)
 
 
-def on_a_list(model, X, y):
+def score_on_a_list(model, X, y):
     return model.score(X.tolist(), y)
 
 
-def by_deeper_lists(model, X, y):
+def score_by_deeper_lists(model, X, y):
     return np.mean(y[model.kneighbors(X, 3)[1][:, 0]] == y)
 
 
-@pytest.mark.parametrize("scoring", [on_a_copy, on_a_list, by_deeper_lists])
+@pytest.mark.parametrize("scoring", [score_on_a_copy, score_on_a_list, score_by_deeper_lists])
 def test_no_row_finds_itself_whatever_object_holds_it(scoring, rng):
-    X, y = rng.normal(size=(400, 3)), rng.integers(2, size=400)
+    X = rng.normal(size=(400, 3))
+    y = rng.integers(2, size=400)
     distances = naive.minkowski(X, X) + np.diag(np.full(400, np.inf))
     expected = np.mean(y[distances.argmin(axis=1)] == y)
     assert KNeighborsClassifierCV([1], scoring=scoring).fit(X, y).best_score_ == expected < 0.6
@@ -117,14 +122,17 @@ def test_no_row_finds_itself_whatever_object_holds_it(scoring, rng):
     ],
     ids=["subset", "reordered", "rounded"],
 )
-def test_leave_one_out_refuses_rows_that_it_cannot_place(scoring, rng):
-    X, y = rng.normal(size=(40, 3)), rng.integers(2, size=40)
+def test_leave_one_out_refuses_a_scorer_that_changes_the_rows(scoring, rng):
+    X = rng.normal(size=(40, 3))
+    y = rng.integers(2, size=40)
     with pytest.raises(ValueError, match="which training row to leave out"):
         KNeighborsClassifierCV([1], scoring=scoring).fit(X, y)
 
 
 def test_groups_are_routed_to_a_splitter_that_asks(rng):
-    X, y, groups = rng.normal(size=(60, 2)), rng.normal(size=60), np.arange(60) % 6
+    X = rng.normal(size=(60, 2))
+    y = rng.normal(size=60)
+    groups = np.arange(60) % 6
     ours = KNeighborsRegressorCV([1, 3], cv=GroupKFold(2))
     theirs = GridSearchCV(KNeighborsRegressor(), {"n_neighbors": [1, 3]}, cv=GroupKFold(2))
     with sklearn.config_context(enable_metadata_routing=True):

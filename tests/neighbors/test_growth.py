@@ -28,12 +28,14 @@ def test_a_grown_model_answers_as_a_refit(metric, first, rng):
         "metric": metric,
         "metric_params": {"V": np.cov(X.T)} if metric == "mahalanobis" else None,
     }
-    grown, pieces = NearestNeighbors(**params), np.split(X, CUTS)
+    grown = NearestNeighbors(**params)
+    pieces = np.split(X, CUTS)
     for piece, form in zip(
         pieces, [first, np.uint8, np.int8, sparse.coo_array, *[np.array] * 4], strict=True
     ):
         grown.partial_fit(form(piece))
-    whole, allowed = NearestNeighbors(**params).fit(X), np.arange(505) > 410
+    whole = NearestNeighbors(**params).fit(X)
+    allowed = np.arange(505) > 410
     assert grown.n_samples_fit_ == 505
     for model in pickle.loads(pickle.dumps(grown)), grown:
         for queries, mask in (X[::5], None), (X[::5], allowed), (None, allowed):
@@ -58,8 +60,11 @@ def test_a_grown_model_answers_as_a_refit(metric, first, rng):
     ids=str,
 )
 def test_targets_classes_and_weights_grow_too(model, n_outputs, rng):
-    X, y = rng.normal(size=(505, 2)), rng.integers(1, 4, size=(505, *n_outputs))
-    y[450], weights, grown = 0, np.where(np.arange(505) // 20 == 20, 3.0, 1), clone(model)
+    X = rng.normal(size=(505, 2))
+    y = rng.integers(1, 4, size=(505, *n_outputs))
+    y[450] = 0
+    weights = np.where(np.arange(505) // 20 == 20, 3.0, 1)
+    grown = clone(model)
     for rows in np.split(np.arange(505), CUTS):
         grown.partial_fit(
             X[rows], y[rows], sample_weight=None if weights[rows].max() == 1 else weights[rows]
@@ -88,8 +93,10 @@ def test_a_refused_batch_changes_nothing(X, y, weights, message):
     assert model.partial_fit([[9]], ["a"]).predict([[1], [6], [9]]).tolist() == ["b", "d", "a"]
 
 
-def test_adding_copies_each_row_a_few_times_and_never_the_large_part(rng, monkeypatch):
-    grown, sizes, part = Index(rng.random((50_000, 2))), [], snapshot.Segment
+def test_adding_rows_copies_each_a_few_times_and_never_the_large_segment(rng, monkeypatch):
+    grown = Index(rng.random((50_000, 2)))
+    sizes = []
+    part = snapshot.Segment
     monkeypatch.setattr(
         snapshot, "Segment", lambda rows, *rest: sizes.append(len(rows)) or part(rows, *rest)
     )
@@ -113,8 +120,9 @@ def test_every_screen_keeps_to_the_allowed_rows(kind, p, rng):
         )
 
 
-def test_masks_that_change_or_will_not_do():
-    rows, mask = Index(np.arange(5)[:, None]), np.array([False, True, False, True, True])
+def test_a_mask_is_read_on_each_call_and_a_bad_one_is_refused():
+    rows = Index(np.arange(5)[:, None])
+    mask = np.array([False, True, False, True, True])
     assert rows.kneighbors([[0]], 2, allowed=mask).indices.tolist() == [[1, 3]]
     mask[1] = False
     assert rows.kneighbors([[0]], 2, allowed=mask).indices.tolist() == [[3, 4]]

@@ -18,7 +18,7 @@ from tests import naive
 from tests.datasets import HARD
 from tests.screens import DIRECT, search
 
-TAME = [
+KINDS_THAT_SCIPY_HANDLES = [
     "normal",
     "integers",
     "offset",
@@ -52,9 +52,10 @@ def check_screens(metric, data, truth, fewest=2, **tolerance):
 
 
 @pytest.mark.parametrize("name", ["sqeuclidean", "seuclidean", "mahalanobis", "correlation"])
-@pytest.mark.parametrize("kind", TAME)
+@pytest.mark.parametrize("kind", KINDS_THAT_SCIPY_HANDLES)
 def test_every_screen_agrees_with_scipy(name, kind, rng):
-    data, params = HARD[kind](rng, 700, 35), params_for(name, rng, 35)
+    data = HARD[kind](rng, 700, 35)
+    params = params_for(name, rng, 35)
     atol = (1e-6 if kind == "offset" else 1e-12) * (name == "correlation")  # SciPy's own error
     check_screens(
         build_metric(name, params, 35),
@@ -74,7 +75,7 @@ def test_haversine_near_poles_and_the_date_line(centre, spread, rng):
     check_screens(build_metric("haversine", {}, 2), points, truth, 1 + (spread > 1e-8), atol=1e-14)
 
 
-def test_corners():
+def test_a_constant_row_under_correlation_and_a_singular_inverse_covariance():
     model = NearestNeighbors(n_neighbors=2, metric="correlation").fit(
         [[0.1] * 3, [1e308, -1e308, 0]]
     )
@@ -104,10 +105,8 @@ def test_other_metrics_are_scikit_learns(metric, rng):
         if hasattr(metric, "pairwise")
         else pairwise_distances(X[:60], X[30:], metric=metric)
     )
-    model, allowed = (
-        NearestNeighbors(metric=metric).fit(X[30:80]).partial_fit(X[80:]),
-        np.arange(60) % 2 > 0,
-    )
+    model = NearestNeighbors(metric=metric).fit(X[30:80]).partial_fit(X[80:])
+    allowed = np.arange(60) % 2 > 0
     assert_array_equal(model.prepare().kneighbors(X[:60]), naive.nearest(truth, 5))
     assert_array_equal(
         model.kneighbors(X[:60], allowed=allowed),
@@ -120,16 +119,15 @@ def test_other_metrics_are_scikit_learns(metric, rng):
 
 @pytest.mark.parametrize("as_graph", [False, True])
 def test_precomputed_distances_give_the_rows_own_answers(as_graph, rng):
-    X, y = rng.integers(4, size=(200, 3)), rng.integers(3, size=200)
+    X = rng.integers(4, size=(200, 3))
+    y = rng.integers(3, size=200)
     given = (
         fastml.kneighbors_graph(X, 30, mode="distance", include_self=True)
         if as_graph
         else cdist(X, X)
     )
-    ours, plain = (
-        KNeighborsClassifier(metric="precomputed").fit(given, y),
-        KNeighborsClassifier().fit(X, y),
-    )
+    ours = KNeighborsClassifier(metric="precomputed").fit(given, y)
+    plain = KNeighborsClassifier().fit(X, y)
     assert_array_equal(ours.kneighbors(given), plain.kneighbors(X))
     assert_array_equal(ours.predict_proba(None), plain.predict_proba(None))
     with pytest.raises(ValueError, match="cannot be added"):
@@ -147,8 +145,9 @@ def test_metrics_that_need_dense_rows_take_sparse_ones(metric, query_form, rng):
 
 
 @pytest.mark.parametrize("metric", ["precomputed", "correlation", "canberra"])
-def test_cross_validation_takes_them(metric, rng):
-    X, y = rng.normal(size=(90, 5)), rng.integers(2, size=90)
+def test_cross_validation_under_other_metrics(metric, rng):
+    X = rng.normal(size=(90, 5))
+    y = rng.integers(2, size=90)
     X = cdist(X, X) if metric == "precomputed" else X
     ours = fastml.KNeighborsClassifierCV([1, 5], cv=3, metric=metric).fit(X, y)
     theirs = GridSearchCV(
@@ -169,13 +168,13 @@ def test_cross_validation_takes_them(metric, rng):
         ("cosine", {"V": 1}, "takes only"),
     ],
 )
-def test_refusals(metric, params, message):
+def test_bad_metric_arguments_are_refused(metric, params, message):
     with pytest.raises(ValueError, match=message):
         NearestNeighbors(metric=metric, metric_params=params).fit(np.ones((4, 3)))
 
 
 @pytest.mark.parametrize("include_self", [True, False, "auto"])
-def test_the_graph_functions(include_self, rng):
+def test_the_graph_functions_match_scikit_learn(include_self, rng):
     X = rng.normal(size=(60, 3))
     for name, size in ("kneighbors_graph", 4), ("radius_neighbors_graph", 0.9):
         expected = getattr(neighbors, name)(X, size, include_self=include_self, p=1).toarray()

@@ -1,3 +1,5 @@
+"""Searches by k and by radius, and the kinds of input that they take."""
+
 import pickle
 
 import numpy as np
@@ -67,7 +69,8 @@ def test_cosine_of_zero_and_parallel_rows():
 
 @pytest.mark.parametrize("p", [1, 2, 2.5])
 def test_threads_batches_algorithms_and_k_change_no_bit(p, rng):
-    rows, queries = rng.normal(size=(5000, 6)).round(1), rng.normal(size=(700, 6)).round(1)
+    rows = rng.normal(size=(5000, 6)).round(1)
+    queries = rng.normal(size=(700, 6)).round(1)
     expected = NearestNeighbors(p=p, algorithm="brute", n_jobs=1).fit(rows).kneighbors(queries, 20)
     for algorithm in ALGORITHMS:
         for n_jobs in (2, 3, None):
@@ -176,10 +179,13 @@ def test_column_names_are_checked(frame):
 
 
 def test_the_model_keeps_its_own_copies(rng):
-    rows, w = rng.normal(size=(30, 3)), np.ones(3)
-    search, queries = NearestNeighbors(metric_params={"w": w}).fit(rows), rows.copy()
+    rows = rng.normal(size=(30, 3))
+    w = np.ones(3)
+    search = NearestNeighbors(metric_params={"w": w}).fit(rows)
+    queries = rows.copy()
     before = search.kneighbors(queries)
-    rows[:], w[:] = 0, 5
+    rows[:] = 0
+    w[:] = 5
     assert_array_equal(search.kneighbors(queries), before)
     assert_array_equal(pickle.loads(pickle.dumps(search)).kneighbors(queries), before)
 

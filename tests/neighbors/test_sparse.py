@@ -43,7 +43,9 @@ def inverted(monkeypatch):
 @pytest.mark.parametrize("kind", sorted(HARD.keys() - {"quarters"}))
 def test_the_inverted_index_on_hard_data(kind, rng):
     data = HARD[kind](rng, 330, 43) * (rng.random((330, 43)) < rng.random((330, 1)) / 4)
-    rows, queries, allowed = data[:300], data[290:], rng.random(300) < 0.5
+    rows = data[:300]
+    queries = data[290:]
+    allowed = rng.random(300) < 0.5
     for params in METRICS:
         ours, plain = (NearestNeighbors(**params).fit(X) for X in (sparse.csr_array(rows), rows))
         expected = plain.kneighbors(queries, 70)
@@ -61,11 +63,10 @@ def test_the_inverted_index_on_hard_data(kind, rng):
 def test_narrow_rows_are_searched_dense_a_block_at_a_time(block, rng, monkeypatch):
     monkeypatch.setattr(segment, "_BLOCK_BYTES", block)
     monkeypatch.setattr(costs, "inverted", lambda *_: 1e12)
-    rows, allowed = (
-        rng.normal(size=(900, 20)) * (rng.random((900, 20)) < 0.3),
-        np.arange(900) % 3 > 0,
-    )
-    ours, plain = Index(sparse.coo_matrix(rows)), Index(rows)
+    rows = rng.normal(size=(900, 20)) * (rng.random((900, 20)) < 0.3)
+    allowed = np.arange(900) % 3 > 0
+    ours = Index(sparse.coo_matrix(rows))
+    plain = Index(rows)
     for mask in (None, allowed):
         assert_same(ours.kneighbors(None, 4, allowed=mask), plain.kneighbors(None, 4, allowed=mask))
         assert_same(
@@ -127,7 +128,8 @@ def test_text_from_pipeline_to_file(tmp_path, rng):
     pipeline = make_pipeline(TfidfVectorizer(), KNeighborsClassifier(metric="cosine")).fit(
         texts, topics
     )
-    X, model = pipeline[0].transform(texts), pipeline[1]
+    X = pipeline[0].transform(texts)
+    model = pipeline[1]
     assert pipeline.score(texts, topics) > 0.95
     fastml.save(model, tmp_path / "model")
     for twin in fastml.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):

@@ -1,3 +1,5 @@
+"""Classification and regression by the k nearest rows."""
+
 import datetime
 
 import numpy as np
@@ -19,7 +21,8 @@ from tests.datasets import real
 @pytest.mark.parametrize("weights", ["uniform", "distance", None, lambda d: np.exp(-d / d.mean())])
 @pytest.mark.parametrize("shape", [(), (3,)])
 def test_predictions_match_scikit_learn(weights, shape, rng):
-    X, y = rng.normal(size=(300, 4)), rng.integers(4, size=(300, *shape))
+    X = rng.normal(size=(300, 4))
+    y = rng.integers(4, size=(300, *shape))
     for queries in (rng.normal(size=(2500, 4)), None):
         ours, theirs = (
             k(6, weights=weights).fit(X, y)
@@ -130,7 +133,9 @@ def test_fashion_mnist_reference_accuracies(p, expected):
 @pytest.mark.parametrize("result", [[[3.0, 1.0]], [3.0, 1.0], [[1.5e308, 0.5e308]]], ids=str)
 def test_a_weights_function_is_broadcast(result):
     params = {"n_neighbors": 2, "weights": lambda distances: np.array(result)}
-    X, y, queries = [[0], [1]], [0, 4], [[0.1], [0.9], [2]]
+    X = [[0], [1]]
+    y = [0, 4]
+    queries = [[0.1], [0.9], [2]]
     assert_allclose(KNeighborsRegressor(**params).fit(X, y).predict(queries), [1, 3, 3])
     shares = KNeighborsClassifier(**params).fit(X, y).predict_proba(queries)
     assert_allclose(shares[:, 1], [0.25, 0.75, 0.75])
@@ -152,7 +157,8 @@ def test_a_mean_neither_overflows_nor_underflows(weights, gap, targets, mean):
 
 
 def test_inner_product_takes_the_largest_products():
-    X, y = [[1, 0], [5, 0], [0, 2], [5, 0]], [10, 20, 30, 40]
+    X = [[1, 0], [5, 0], [0, 2], [5, 0]]
+    y = [10, 20, 30, 40]
     model = KNeighborsRegressor(2, metric="inner_product").fit(X, y)
     assert_array_equal(model.kneighbors([[2, 1]], 4), [[[-10, -10, -2, -2]], [[1, 3, 0, 2]]])
     assert model.predict([[2, 1]]) == 30
@@ -161,7 +167,9 @@ def test_inner_product_takes_the_largest_products():
 
 
 def test_inner_product_refuses_distance_weights():
-    X, y, params = np.eye(6), np.arange(6) % 2, {"metric": "inner_product"}
+    X = np.eye(6)
+    y = np.arange(6) % 2
+    params = {"metric": "inner_product"}
     for call in (
         lambda: KNeighborsClassifier(weights="distance", **params).fit(X, y),
         lambda: KNeighborsRegressor(**params).fit(X, y).set_params(weights="distance").predict(X),

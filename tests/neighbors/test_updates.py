@@ -24,7 +24,8 @@ from tests.datasets import HARD
 @pytest.mark.parametrize(("kind", "width"), [("normal", 2), ("duplicates", 9), ("low rank", 130)])
 def test_a_prepared_index_under_any_mask(kind, width, share, rng):
     rows = HARD[kind](rng, 9000, width)
-    index, allowed = Index(rows).prepare(), rng.random(9000) < share
+    index = Index(rows).prepare()
+    allowed = rng.random(9000) < share
     for queries in rows[:1] * 1.01, rows[:200] * 1.01:
         distances = np.where(allowed, fastml.minkowski_distances(queries, rows), np.inf)
         assert_array_equal(
@@ -44,11 +45,11 @@ def test_a_prepared_index_under_any_mask(kind, width, share, rng):
     ids=str,
 )
 def test_removed_or_disallowed_rows_are_as_if_never_fitted(model, form, rng, tmp_path):
-    X, y, queries = rng.normal(size=(300, 3)), rng.integers(3, size=300), rng.normal(size=(50, 3))
-    kept, method = (
-        rng.random(300) < 0.3 * (1 + y),
-        "predict_proba" if "Class" in str(model) else "predict",
-    )
+    X = rng.normal(size=(300, 3))
+    y = rng.integers(3, size=300)
+    queries = rng.normal(size=(50, 3))
+    kept = rng.random(300) < 0.3 * (1 + y)
+    method = "predict_proba" if "Class" in str(model) else "predict"
     expected = getattr(clone(model).fit(X[kept], y[kept]), method)(queries)
     model = clone(model).fit(form(X), y)
     assert_allclose(getattr(model, method)(queries, allowed=kept), expected)
@@ -57,7 +58,7 @@ def test_removed_or_disallowed_rows_are_as_if_never_fitted(model, form, rng, tmp
         assert_allclose(getattr(each, method)(queries), expected)
 
 
-def test_a_removal_outlasts_merges_and_keeps_the_numbers():
+def test_removed_rows_stay_removed_when_rows_are_added():
     index = Index(np.arange(4)[:, None]).remove([0, 2]).add([[0.1], [2.1]]).remove(4).remove([])
     for each in index, pickle.loads(pickle.dumps(index)):
         assert each.kneighbors([[0]], 3).indices.tolist() == [[1, 5, 3]]
@@ -72,13 +73,17 @@ def test_a_removal_outlasts_merges_and_keeps_the_numbers():
 def test_searches_while_other_threads_add(rng):
     X = rng.random((3000, 2))
     model = KNeighborsRegressor(1).fit(X[:500], X[:500, 0])
-    adders = [
-        threading.Thread(target=lambda rows=rows: [model.partial_fit(r, r[:, 0]) for r in rows])
-        for rows in X[500:].reshape(2, -1, 5, 2)
-    ]
+
+    def add(batches):
+        for batch in batches:
+            model.partial_fit(batch, batch[:, 0])
+
+    adders = [threading.Thread(target=add, args=[half]) for half in X[500:].reshape(2, -1, 5, 2)]
     for adder in adders:
         adder.start()
-    while any(adder.is_alive() for adder in adders):
+    is_adding = True
+    while is_adding:
+        is_adding = any(adder.is_alive() for adder in adders)
         indices = model.kneighbors(None, 1)[1]
         assert indices.max() < len(indices)
         assert_array_equal(model.predict(X[:500]), X[:500, 0])
@@ -87,7 +92,7 @@ def test_searches_while_other_threads_add(rng):
 
 
 def interrupted_at(line, action):
-    """Raise KeyboardInterrupt at a given line of fastml's; say whether there were so many."""
+    """Raise KeyboardInterrupt at the n-th line that fastml runs. Say whether it ran that many."""
 
     def tracer(frame, event, _):
         nonlocal line
@@ -110,7 +115,8 @@ def interrupted_at(line, action):
 
 @pytest.mark.no_cover
 def test_ctrl_c_at_any_line_leaves_the_model_of_before_or_after():
-    model, line = KNeighborsClassifier(1).fit([[0], [1]], [0, 1], [1, 1]), 1
+    model = KNeighborsClassifier(1).fit([[0], [1]], [0, 1], [1, 1])
+    line = 1
 
     def update():
         n = model.n_samples_fit_
@@ -123,7 +129,7 @@ def test_ctrl_c_at_any_line_leaves_the_model_of_before_or_after():
     assert line > 100
 
 
-def test_a_class_that_class_weight_lacks_is_refused_whole():
+def test_a_batch_with_a_class_that_class_weight_lacks_changes_nothing():
     model = KNeighborsClassifier(1, class_weight={"a": 1, "b": 2, "z": 3}).fit(
         [[0], [1]], ["a", "b"]
     )
@@ -168,8 +174,9 @@ def test_rows_that_may_be_large_are_copied_a_block_at_a_time(form, rng, tmp_path
 
 
 @pytest.mark.parametrize("p", [1, 2, 3])
-def test_weights_at_the_ends_of_float64(p, rng):
-    w, rows = [1e-300, 1e300], rng.random((40, 2)) * 10.0 ** (np.array([300, -300]) / p)
+def test_feature_weights_at_the_ends_of_float64(p, rng):
+    w = [1e-300, 1e300]
+    rows = rng.random((40, 2)) * 10.0 ** (np.array([300, -300]) / p)
     found = NearestNeighbors(p=p, metric_params={"w": w}).fit(rows).kneighbors([[0, 0]], 40)
     exact = [
         float(sum(Decimal(a) * Decimal(b) ** p for a, b in zip(w, row, strict=True)))

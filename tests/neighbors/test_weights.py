@@ -1,4 +1,4 @@
-"""Votes within a radius, and votes that rows and classes scale."""
+"""Votes within a radius, and the effect of sample_weight and class_weight on a vote."""
 
 import numpy as np
 import pytest
@@ -13,11 +13,10 @@ from tests import naive
 @pytest.mark.parametrize("weights", ["uniform", "distance", lambda d: 1 / (1 + d)])
 @pytest.mark.parametrize("n_outputs", [(), (2,)])
 def test_the_radius_estimators_match_scikit_learn(weights, n_outputs, rng):
-    X, y = rng.normal(size=(300, 2)), rng.integers(3, size=(300, *n_outputs))
-    queries, params = (
-        np.vstack([X[:9], 2 * rng.normal(size=(99, 2))]),
-        {"radius": 0.4, "weights": weights},
-    )
+    X = rng.normal(size=(300, 2))
+    y = rng.integers(3, size=(300, *n_outputs))
+    queries = np.vstack([X[:9], 2 * rng.normal(size=(99, 2))])
+    params = {"radius": 0.4, "weights": weights}
     ours, theirs = (
         m.RadiusNeighborsClassifier(**params, outlier_label="most_frequent").fit(X, y)
         for m in (fastml, neighbors)
@@ -46,14 +45,17 @@ def test_an_outlier_label_must_fit_the_classes(label, message):
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
 @pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3, 2: 0.5}])
 @pytest.mark.parametrize("scale", [1, 1e307, 1e-310])
-def test_rows_and_classes_scale_the_votes(weights, class_weight, scale, rng):
-    X, queries, y = rng.normal(size=(200, 3)), rng.normal(size=(50, 3)), rng.integers(3, size=200)
-    given = rng.integers(1, 9, size=200).astype(float)
-    factors = {"None": np.ones(3), "balanced": 1 / np.bincount(y, given)}.get(
-        str(class_weight), np.array([3, 1, 0.5])
-    )
+def test_sample_and_class_weights_scale_the_votes(weights, class_weight, scale, rng):
+    X = rng.normal(size=(200, 3))
+    queries = rng.normal(size=(50, 3))
+    y = rng.integers(3, size=200)
+    sample_weight = rng.integers(1, 9, size=200).astype(float)
+    if class_weight == "balanced":
+        factors = 1 / np.bincount(y, sample_weight)
+    else:
+        factors = [(class_weight or {}).get(label, 1) for label in range(3)]
     distances = naive.minkowski(queries, X)
-    votes = given / (distances if weights == "distance" else 1)
+    votes = sample_weight / (distances if weights == "distance" else 1)
     for name, size, is_near in (
         ("KNeighbors", 7, distances <= np.sort(distances)[:, 6:7]),
         ("RadiusNeighbors", 2.5, distances <= 2.5),
@@ -63,22 +65,29 @@ def test_rows_and_classes_scale_the_votes(weights, class_weight, scale, rng):
         )
         tallies = (votes * is_near) @ np.eye(3)[y] * factors
         assert_allclose(
-            model.fit(X, y, scale * given).predict_proba(queries),
+            model.fit(X, y, scale * sample_weight).predict_proba(queries),
             tallies / tallies.sum(axis=1, keepdims=True),
         )
-        model = getattr(fastml, f"{name}Regressor")(size, weights=weights).fit(X, y, scale * given)
+        model = getattr(fastml, f"{name}Regressor")(size, weights=weights).fit(
+            X, y, scale * sample_weight
+        )
         assert_allclose(
             model.predict(queries), (votes * is_near) @ y / (votes * is_near).sum(axis=1)
         )
 
 
 def test_where_no_neighbour_has_weight_the_nearest_that_have_some_decide():
-    X, y, given = np.arange(6)[:, None], np.arange(6), [0, 0, 0, 1, 3, 1]
-    model = KNeighborsRegressor(2).fit(X, y, given)
+    X = np.arange(6)[:, None]
+    y = np.arange(6)
+    sample_weight = [0, 0, 0, 1, 3, 1]
+    model = KNeighborsRegressor(2).fit(X, y, sample_weight)
     assert_array_equal(model.predict([[0], [2.6], [9]]), [3.75, 3, 4.25])
     assert_array_equal(model.predict(None), [3.75, 3.75, 3, 4, 4, 3.75])
     assert (
-        KNeighborsClassifier(1, weights="distance").fit(X, y, given).predict_proba([[0]])[0, 3] == 1
+        KNeighborsClassifier(1, weights="distance")
+        .fit(X, y, sample_weight)
+        .predict_proba([[0]])[0, 3]
+        == 1
     )
 
 
@@ -86,7 +95,7 @@ def test_where_no_neighbour_has_weight_the_nearest_that_have_some_decide():
     ("class_weight", "message"),
     [([{0: 1}] * 2, "an entry for each output"), ({1: 0}, "no row a usable")],
 )
-def test_class_weights_that_will_not_do(class_weight, message):
+def test_unusable_class_weights_are_refused(class_weight, message):
     with pytest.raises(ValueError, match=message):
         KNeighborsClassifier(class_weight=class_weight).fit([[0], [1]], [0, 1], [0, 1])
 
