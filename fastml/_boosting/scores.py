@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import log_expit, log_softmax
 
 from .._base import Classifier, require
 from .._sklearn import StrOptions
 from .._validation import checked_weights, class_factors, encode_labels, label_codes
+from ..kernels._boosting import LOGIT
 from ..kernels._runtime import Array, as_indices, check_fits, thread_count
 from .base import Boosting
 from .dataset import Dataset
@@ -154,11 +154,9 @@ class ScoredClassifier(Classifier, Boosting):
 
     def _to_log_proba(self, scores: Array) -> Array:
         with np.errstate(under="ignore"):
-            logits = scores / self.temperature_
-            if self._n_trained_classes == 2:
-                log_proba = log_expit(np.hstack([-logits, logits]))
-            else:
-                log_proba = log_softmax(logits, axis=1)
+            log_proba = LOGIT.inverse(scores / self.temperature_)
+        if self._n_trained_classes == 1:  # whose one score is not the log-odds of two classes
+            log_proba = np.zeros_like(scores)
         return self._with_untrained_classes(log_proba, untrained=-np.inf)
 
     def _to_proba(self, scores: Array) -> Array:

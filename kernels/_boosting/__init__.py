@@ -1,12 +1,18 @@
-"""Boosted trees: sort once, then grow a tree for each round's statistics, and predict.
+"""Boosted trees: sort the features once, grow a tree in each round, and predict.
 
-- `presort`: sorts each feature once, and cuts it into bins.
+- `binning`: sorts each feature once, and cuts it into bins.
 - `learner`: takes statistics for each row, and grows the exact tree for them.
-- `objectives`: turn targets into statistics, and trees into votes.
-- `forest`, `stump`: the trees as they are stored, and one stump as users read it.
-- `predict`: adds up their votes, or takes their median.
+- `losses`: the losses of gradient boosting, one in each file.
+- `boosters`: the boosting loops, which turn targets into statistics and set the trees' leaves.
+- `forest` and `stump`: the trees as they are stored, and one stump as users read it.
+- `predict`: adds up the trees' values, or takes their weighted median.
 """
 
+from .binning.training_rows import Training, presort, select_rows
+from .boosters.adaboost import AdaBooster, discrete_vote
+from .boosters.adaboost_r2 import LeastSquares, Resampler
+from .boosters.adaboost_weights import initial_weights, resume, reweight
+from .boosters.gradient import GradientBooster, Settings
 from .forest import (
     LEAF,
     Forest,
@@ -17,13 +23,13 @@ from .forest import (
     left_children,
     levels_of,
     some_trees,
+    tree_of_each_leaf,
 )
-from .learner.driver import Limits
-from .objectives.adaboost import AdaBooster, discrete_vote, initial_weights, resume, reweight
-from .objectives.gradient import GradientBooster, Settings
-from .objectives.least_squares import LeastSquares, Resampler
+from .learner.records import Limits
+from .losses import loss_names, make_loss
+from .losses.interface import Loss
+from .losses.links import LOGIT
 from .predict.ensemble import Ensemble, MedianEnsemble, on_common_grid
 from .predict.median import running_medians
 from .predict.tables import rounded_down
-from .presort import Training, presort, select_rows
 from .stump import Stump, StumpSplit, as_stumps

@@ -1,4 +1,4 @@
-"""Built-in trees, as they are stored."""
+"""The built-in trees, as they are stored."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,55 +7,81 @@ import numpy as np
 
 from .._runtime import Array
 
-LEAF = -1
+LEAF = -1  # the feature of a node that is a leaf
 
 
 class Forest(NamedTuple):
     """Trees one after another, each level by level and from left to right.
 
-    That order fixes their shape: in one tree, the children of the i-th split, counted from 0, are
-    the nodes 2 i + 1 and 2 i + 2. So no stored number can point outside a tree, or form a loop.
+    That order fixes their shape: within one tree, the children of the i-th split, counted from 0,
+    are the nodes 2 i + 1 and 2 i + 2. No child is stored, so no stored number can point outside a
+    tree, or form a loop.
     """
 
     feature: Array  # (n_nodes,) or LEAF
-    threshold: Array  # (n_nodes,) a value that does not exceed it goes left
+    threshold: Array  # (n_nodes,) a value that is at most this goes left
     missing_left: Array  # (n_nodes,)
-    output: Array  # (n_leaves, n_outputs) a class's number, votes, or a mean
-    n_rows: Array  # (n_leaves,) of those in training
-    tally: Array  # (n_leaves, width) their weights; for regression, their weight and squared error
+    output: Array  # (n_leaves, n_outputs) a class's number, real votes, a mean, or a step
+    n_rows: Array  # (n_leaves,) the training rows that reached each leaf
+    # (n_leaves, any) of those rows: each class's weight, or their weight and their squared error.
+    tally: Array
 
 
 def bounds_of(feature: Array) -> Array:
-    """Give the node at which each tree starts, and the one after the last whole tree."""
-    surplus = np.maximum.accumulate(np.append(0, np.where(feature == LEAF, 1, -1).cumsum()))
-    return surplus.searchsorted(np.arange(surplus[-1] + 1))
+    """Give the node at which each tree starts, and the one after the last complete tree.
+
+    A tree ends as soon as it has one more leaf than it has splits.
+    """
+    leaves_less_splits = np.append(0, np.where(feature == LEAF, 1, -1).cumsum())
+    n_complete = np.maximum.accumulate(leaves_less_splits)
+    return n_complete.searchsorted(np.arange(n_complete[-1] + 1))
 
 
 def leaves_before(bounds: Array) -> Array:
-    """Give the leaf at which each tree starts: each has one more than it has splits."""
+    """Give the leaf at which each tree starts, and the number of leaves."""
     return (bounds + np.arange(len(bounds))) // 2
 
 
+def tree_of_each_leaf(forest: Forest) -> Array:
+    """Give the number of the tree that each leaf belongs to."""
+    leaves_per_tree = np.diff(leaves_before(bounds_of(forest.feature)))
+    return np.repeat(np.arange(len(leaves_per_tree)), leaves_per_tree)
+
+
 def left_children(feature: Array, bounds: Array) -> Array:
-    """Give the left child of each split, and each leaf itself."""
-    is_split, trees = feature != LEAF, np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
-    return np.where(is_split, 2 * np.cumsum(is_split) - 1 + trees, np.arange(len(feature)))
+    """Give the left child of each split, and for each leaf the leaf itself."""
+    is_split = feature != LEAF
+    tree_of_node = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+    # Every earlier split has added two nodes, and every earlier tree a root.
+    children = 2 * np.cumsum(is_split) - 1 + tree_of_node
+    return np.where(is_split, children, np.arange(len(feature)))
 
 
 def levels_of(feature: Array, bounds: Array) -> list[Array]:
     """List the splits at each depth, in all the trees together."""
-    levels, nodes, left = [], bounds[:-1], left_children(feature, bounds)
-    while (nodes := nodes[feature[nodes] != LEAF]).size:
-        levels.append(nodes)
-        nodes = (left[nodes, np.newaxis] + [0, 1]).ravel()
-    return levels
+    left = left_children(feature, bounds)
+    levels = []
+    nodes = bounds[:-1]
+    while True:
+        splits = nodes[feature[nodes] != LEAF]
+        if splits.size == 0:
+            return levels
+        levels.append(splits)
+        nodes = np.column_stack([left[splits], left[splits] + 1]).ravel()
 
 
 def some_trees(forest: Forest, bounds: Array, start: int, stop: int) -> Forest:
-    """Give consecutive trees."""
+    """Give a range of the trees."""
     nodes = slice(bounds[start], bounds[stop])
-    leaves = slice((nodes.start + start) // 2, (nodes.stop + stop) // 2)
-    return Forest(*(array[nodes] for array in forest[:3]), *(array[leaves] for array in forest[3:]))
+    leaves = slice((nodes.start + start) // 2, (nodes.stop + stop) // 2)  # as in `leaves_before`
+    return Forest(
+        feature=forest.feature[nodes],
+        threshold=forest.threshold[nodes],
+        missing_left=forest.missing_left[nodes],
+        output=forest.output[leaves],
+        n_rows=forest.n_rows[leaves],
+        tally=forest.tally[leaves],
+    )
 
 
 def joined(forests: Sequence[Forest]) -> Forest:
@@ -64,15 +90,17 @@ def joined(forests: Sequence[Forest]) -> Forest:
 
 
 def from_stumps(feature: Array, threshold: Array, missing_left: Array, sides: Array) -> Forest:
-    """Make a forest of stumps whose `sides` are shaped (n_stumps, 2, ...), with no tallies."""
+    """Make a forest of stumps whose outputs are `sides`, shaped (n_stumps, 2, ...), left first."""
 
-    def with_leaves(splits: Array, filler: object) -> Array:
-        return np.column_stack([splits, np.full((len(splits), 2), filler)]).ravel()
+    def with_two_leaves(of_roots: Array, of_leaves: object) -> Array:
+        return np.column_stack([of_roots, np.full((len(of_roots), 2), of_leaves)]).ravel()
 
-    outputs = sides.reshape(2 * len(sides), -1).astype(np.float64)
-    nodes = (
-        with_leaves(feature, LEAF),
-        with_leaves(threshold, 0.0),
-        with_leaves(missing_left, False),
+    n_leaves = 2 * len(sides)
+    return Forest(
+        feature=with_two_leaves(feature, LEAF),
+        threshold=with_two_leaves(threshold, 0.0),
+        missing_left=with_two_leaves(missing_left, False),
+        output=sides.reshape(n_leaves, -1).astype(np.float64),
+        n_rows=np.zeros(n_leaves, np.int64),
+        tally=np.zeros((n_leaves, 0)),
     )
-    return Forest(*nodes, outputs, np.zeros(len(outputs), np.int64), np.zeros((len(outputs), 0)))

@@ -17,7 +17,7 @@ class Stump:
     ----------
     feature : int
     threshold : float
-        Infinite if the stump parts only the missing values from the rest.
+        Infinite if the stump separates only the missing values from the rest.
     left, right : label, float or ndarray of shape (n_classes,)
         A class label for the discrete algorithm. For the real one, a vote: for the second of two
         classes, or for each of more.
@@ -42,20 +42,21 @@ class Stump:
         -------
         ndarray of shape (n_rows,) or (n_rows, n_classes)
         """
-        rows = (as_csr if is_sparse(X) else as_matrix)(X, "X", allow_nan=True)
+        convert = as_csr if is_sparse(X) else as_matrix
+        rows = convert(X, "X", allow_nan=True)
         if not 0 <= self.feature < rows.shape[1]:
-            raise ValueError(f"The stump reads column {self.feature}, but X has {rows.shape[1]}.")
+            raise ValueError(
+                f"The stump reads column {self.feature}, but X has {rows.shape[1]} columns."
+            )
         values = dense(rows[:, [self.feature]])[:, 0].astype(np.float64)
-        sides = values > self.threshold if self.missing_left else ~(values <= self.threshold)
-        return np.array([self.left, self.right])[sides.view(np.uint8)]
+        goes_right = np.where(np.isnan(values), not self.missing_left, values > self.threshold)
+        return np.array([self.left, self.right])[goes_right.view(np.uint8)]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Stump) and all(
-            np.array_equal(getattr(self, name), getattr(other, name)) for name in _FIELDS
+            np.array_equal(getattr(self, field.name), getattr(other, field.name))
+            for field in fields(self)
         )
-
-
-_FIELDS = [field.name for field in fields(Stump)]
 
 
 class StumpSplit(NamedTuple):
@@ -77,21 +78,34 @@ class StumpSplit(NamedTuple):
     error: float
 
 
+def _leaf_answers(forest: Forest, classes: Array | None) -> Any:
+    """Give what each leaf answers, and one more answer for a side that no row reaches."""
+    outputs = np.vstack([forest.output, np.zeros(forest.output.shape[1])])
+    if outputs.shape[1] > 1:
+        return outputs
+    answers = outputs[:, 0]
+    if classes is not None:
+        answers = classes[answers.astype(np.int64)]
+    if answers.dtype.kind in "mM":  # `tolist` would turn some dates into integers
+        return answers
+    return answers.tolist()
+
+
 def as_stumps(forest: Forest, classes: Array | None) -> list[Stump]:
-    """Give trees of depth 1 one by one, with labels on their sides, or with no `classes` votes."""
-    outputs = forest.output[:, 0] if forest.output.shape[1] == 1 else forest.output
-    outputs = np.concatenate(
-        [outputs, np.zeros_like(outputs[:1])]
-    )  # for a side that no row reaches
-    sides: Any = outputs if classes is None else classes[outputs.astype(np.int64)]
-    sides = sides.tolist() if sides.ndim == 1 and sides.dtype.kind not in "mM" else sides
+    """Give trees of depth 1 as stumps. Their sides are labels, or without `classes` votes."""
+    answers = _leaf_answers(forest, classes)
     bounds = bounds_of(forest.feature)
-    splits = (column[bounds[:-1]].tolist() for column in forest[:3])
-    return [
-        Stump(0, np.inf, sides[leaf], sides[-1], True)
-        if feature == LEAF
-        else Stump(feature, threshold, sides[leaf], sides[leaf + 1], missing_left)
-        for feature, threshold, missing_left, leaf in zip(
-            *splits, leaves_before(bounds), strict=False
-        )
-    ]
+    stumps = []
+    for root, leaf in zip(bounds[:-1], leaves_before(bounds)[:-1], strict=True):
+        if forest.feature[root] == LEAF:  # a tree with no split sends every row left
+            stump = Stump(0, np.inf, answers[leaf], answers[-1], missing_left=True)
+        else:
+            stump = Stump(
+                feature=int(forest.feature[root]),
+                threshold=float(forest.threshold[root]),
+                left=answers[leaf],
+                right=answers[leaf + 1],
+                missing_left=bool(forest.missing_left[root]),
+            )
+        stumps.append(stump)
+    return stumps

@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier, export_text, plot_tree
 
 from fastml import AdaBoostClassifier, AdaBoostRegressor
 from fastml.kernels._boosting import Resampler
-from fastml.kernels._boosting.learner import driver
+from fastml.kernels._boosting.learner import setup
 from tests import naive
 from tests.boosting.test_stumps import awkward_table
 
@@ -180,9 +180,9 @@ def answers(model, X):
 def test_threads_and_pauses_change_no_bit(case, monkeypatch):
     model, X, y = case
     alone = answers(model.set_params(n_jobs=1).fit(X, y), X), model.feature_importances_
-    monkeypatch.setattr(driver, "worth_waking", lambda *_: 5)  # more workers than may ever start
-    monkeypatch.setattr(driver, "_LOGGED_CELLS", 0)
-    monkeypatch.setattr(driver, "CHUNK_BYTES", 3000)
+    monkeypatch.setattr(setup, "worth_waking", lambda *_: 5)  # more workers than may ever start
+    monkeypatch.setattr(setup, "_BUFFERED_CELLS", 0)
+    monkeypatch.setattr(setup, "CHUNK_BYTES", 3000)
     assert_array_equal(answers(model.set_params(n_jobs=2).fit(X, y), X), alone[0])
     assert_array_equal(model.feature_importances_, alone[1])
 

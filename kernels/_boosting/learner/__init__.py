@@ -1,11 +1,23 @@
-"""Takes statistics for each row, and grows the tree whose every split is the exact best.
+"""Grows one tree from statistics of each row. Every split is the best of all thresholds.
 
-- `job`: all that the workers share.
-- `gains`: what a split costs, and a bound for the splits inside a bin.
-- `histogram`: adds up a node's statistics, bin by bin.
-- `scan`: prices every threshold among some rows.
-- `search`: screens the features by their histograms, and scans the bins that can still win.
+The learner knows no loss. A booster writes each row's statistics, calls `grow_tree`, and sets the
+values of the leaves. Read the modules in this order:
+
+- `statistics`: what each row adds to a node's sums.
+- `records`: the nodes, their splits, and everything else that the threads share.
+- `grower`: the loop that grows a tree.
+- `histogram`: adds up a node's statistics in each bin.
+- `criteria`: what a split costs, and the proof that a bin's corners bound the splits inside it.
+- `splitter`: chooses a node's split from the best of each feature.
+- `sorted_thresholds`: finds the best threshold of one feature. This is the stump search.
+- `split_costs`: evaluates many thresholds at once, for that search.
 - `partition`: sends a node's rows to its children.
-- `grower`: the algorithm, which shares those steps out.
-- `driver`: allocates for it, and collects its trees.
+- `tree_buffer`: writes finished trees down, and turns them into a `Forest`.
+
+These have no effect on the tree, only on the time and memory that it takes:
+
+- `scheduling`: shares each step of the grower among the threads.
+- `node_queue`: decides which nodes are searched next, and lends them histograms.
+- `workspace`: each thread's private buffers.
+- `setup`: allocates a learner, and runs a booster's rounds on it.
 """

@@ -1,4 +1,15 @@
-"""Adds up the statistics of a node's rows in each bin. A bin's channels lie side by side."""
+"""Adds up the statistics of a node's rows in each bin.
+
+A histogram is a flat array of *cells*: the cell of a bin's channel is at
+``bin * n_channels + channel``. Dense rows are added a block at a time, in three passes:
+
+1. *Gather* the block's statistics, leaving out the rows that add nothing.
+2. *Locate* the cells that each row adds to, from its bin codes.
+3. *Add* the statistics to those cells, one group of features at a time, so that the cells that
+   are being written stay in the fastest cache.
+
+Gathering and adding have a variant for each layout of the statistics.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -7,190 +18,257 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import Array, jit, signed, unsigned
+from ..._runtime.team import call
 from ..._runtime.vectors.simd import convert, load, prefetch, store
-from ..presort import GROUP, ROW
-from .job import Job, Statistics, unpacked
+from ..binning.table import FEATURES_PER_GROUP, ROW_BITS, BinnedTable
+from ..specialize import specialized
+from .records import NONE, ROOT, ZERO, Learner
+from .statistics import (
+    CHANNELS_PER_VECTOR,
+    COUNT,
+    RowStatistics,
+    add_row,
+    add_sums,
+    add_vector,
+    clear,
+    unpack_class_weight,
+)
+from .workspace import GROUPS_PER_PASS, ROWS_PER_GATHER
 
-BLOCK = 1024  # rows, which are gathered once for several passes
-STRIP = 16  # groups of features, likewise
-_AHEAD = 16  # rows that are asked for before they are needed
-
-
-@jit(inline=True)
-def clear(values: Array) -> None:
-    """Fill a vector with zeros."""
-    for i in range(values.size):
-        values[i] = 0
-
-
-@jit(inline=True)
-def add_to(sums: Array, values: Array, sign: int) -> None:
-    """Add the start of one vector to another, or with a `sign` of -1 subtract it."""
-    for i in range(sums.size):
-        sums[i] += values[i] if sign > 0 else -values[i]
+FillKernel = Callable[[Learner, int, int], None]
+_CODES_AHEAD = 16  # rows whose bin codes are prefetched before they are needed
+_STATISTICS_AHEAD = 4
 
 
 @jit(inline=True)
-def add_row(cells: Array, at: int, statistics: Statistics, row: int) -> None:
-    """Add one row to the channels that start at a cell."""
-    dense, width = statistics.dense, statistics.dense.shape[1]
-    for c in range(0, width, 4):
-        store(cells, at + c, load(cells, at + c, 4) + load(dense, row * width + c, 4))
-    if statistics.single.size:
-        value, label = unpacked(statistics.single[unsigned(row)], statistics.shift)
-        cells[unsigned(at + width) + label] += value
+def _cells_of_task(learner: Learner, task: Any) -> slice:
+    """Give the cells of a task's range of features."""
+    first_bin = learner.table.first_bins[FEATURES_PER_GROUP * task.first_group]
+    stop_bin = learner.table.first_bins[FEATURES_PER_GROUP * task.stop_group]
+    n_channels = learner.statistics.n_channels
+    return slice(first_bin * n_channels, stop_bin * n_channels)
 
 
 @jit(inline=True)
-def _fetch_row(statistics: Statistics, row: int) -> None:
-    for c in range(0, statistics.dense.shape[1], 8):
-        prefetch(statistics.dense, row * statistics.dense.shape[1] + c)
-    prefetch(statistics.single, row)
+def complete_histogram(learner: Learner, worker: int, task_number: int) -> None:
+    """Finish a task's features in its node's histogram, and in that of a derived sibling."""
+    task = learner.tasks.histogram[task_number]
+    node = learner.queue.batch[task.position]
+    pool = learner.histograms
+    histogram = pool.of_node[node]
+    span = _cells_of_task(learner, task)
+    cells = pool.slots[histogram.slot, span]
+    if histogram.n_parts == 0:
+        call(learner.kernels.fill_histogram, learner, worker, task_number)
+    for part in range(1, histogram.n_parts):
+        add_sums(cells, pool.slots[histogram.second_part_slot + part - 1, span])
+    if node == ROOT and pool.kept_root.size:  # the cells hold only the changes since the last tree
+        kept = pool.kept_root[span]
+        for i in range(cells.size):
+            kept[i] += cells[i]
+            cells[i] = kept[i]
+    if histogram.derived_sibling != NONE:
+        sibling_cells = pool.slots[pool.of_node[histogram.derived_sibling].slot, span]
+        for i in range(cells.size):
+            sibling_cells[i] -= cells[i]
 
 
 @jit(inline=True)
-def _gather_singles(job: Job, number: int, rows: Array, listed: Array, block: Array) -> int:
-    """List the rows that add something, each with its class above 32 bits; count them."""
-    statistics, count = job.statistics, unsigned(0)
-    is_update = number == 0 and statistics.changes.size > 0
+def _start_task(learner: Learner, task: Any) -> tuple[Array, Array]:
+    """Give a task's rows, and the histogram to add them to, with the task's features cleared."""
+    node = learner.queue.batch[task.position]
+    histogram = learner.histograms.of_node[node]
+    slot = histogram.slot
+    if task.part > 0:
+        slot = histogram.second_part_slot + task.part - 1
+    cells = learner.histograms.slots[slot]
+    clear(cells[_cells_of_task(learner, task)])
+
+    record = learner.tree.nodes[node]
+    n_rows = record.stop - record.start
+    n_parts = max(histogram.n_parts, 1)
+    start = record.start + n_rows * task.part // n_parts
+    stop = record.start + n_rows * (task.part + 1) // n_parts
+    return learner.partition.sample_indices[start:stop], cells
+
+
+# Each gather lists rows in `listed` and their statistics in `gathered`, and counts them. It writes
+# every row, and advances only past those that add something, which avoids a branch.
+
+
+@jit(inline=True)
+def _gather_class_weights(
+    statistics: RowStatistics, is_root: bool, rows: Array, listed: Array, gathered: Array
+) -> int:
+    adds_changes = is_root and statistics.weight_changes.size > 0
+    count = unsigned(0)
     for i in range(rows.size):
-        value, label = unpacked(statistics.single[rows[i]], statistics.shift)
-        value = statistics.changes[rows[i]] if is_update else value
-        listed[count], block[count] = signed(label) << 32 | rows[i], value
-        count += unsigned(value != 0)
+        row = rows[i]
+        weight, label = unpack_class_weight(statistics.class_weights[row], statistics.weight_bits)
+        if adds_changes:
+            weight = statistics.weight_changes[row]
+        listed[count] = label << 32 | row
+        gathered[count] = weight
+        count += unsigned(weight != 0)
     return signed(count)
 
 
 @jit(inline=True)
-def _gather_fours(job: Job, number: int, rows: Array, listed: Array, block: Array) -> int:
-    dense, count = job.statistics.dense, 0
+def _gather_gradients(
+    statistics: RowStatistics, is_root: bool, rows: Array, listed: Array, gathered: Array
+) -> int:
+    count = 0
     for i in range(rows.size):
-        listed[unsigned(count)] = rows[i]
-        store(block, 4 * count, load(dense, 4 * signed(rows[i]), 4))
-        count += dense[rows[i], 3] != 0
+        row = rows[i]
+        values = load(statistics.dense, CHANNELS_PER_VECTOR * signed(row), CHANNELS_PER_VECTOR)
+        listed[unsigned(count)] = row
+        store(gathered, CHANNELS_PER_VECTOR * count, values)
+        count += statistics.dense[row, COUNT] != 0
     return count
 
 
 @jit(inline=True)
-def _gather_any(job: Job, number: int, rows: Array, listed: Array, block: Array) -> int:
+def _gather_row_numbers(
+    statistics: RowStatistics, is_root: bool, rows: Array, listed: Array, gathered: Array
+) -> int:
+    """Rows of any width are not copied. `_add_whole_rows` reads them where they are."""
     for i in range(rows.size):
-        listed[i] = block[i] = rows[i]
+        listed[i] = rows[i]
+        gathered[i] = rows[i]
     return rows.size
 
 
 @jit(inline=True)
-def _locate(job: Job, listed: Array, first: int, last: int, out: Array) -> None:
-    """Turn the rows' codes into a run of cells for each group."""
-    codes, n_channels = job.table.codes, job.statistics.n_channels
+def _locate(learner: Learner, listed: Array, first_group: int, stop_group: int, out: Array) -> None:
+    """Write a row of `out` for each group: the cells of each listed row's features, in turn."""
+    codes = learner.table.bin_codes
+    codes_per_row = codes.shape[1]
+    first_code = FEATURES_PER_GROUP * first_group
+    last_code = FEATURES_PER_GROUP * stop_group - 1
+    n_channels = learner.statistics.n_channels
     for i in range(listed.size):
-        ahead = (listed[unsigned(min(i + _AHEAD, listed.size - 1))] & ROW) * codes.shape[1]
-        prefetch(codes, ahead + GROUP * first)
-        prefetch(codes, ahead + GROUP * (first + last) // 2)
-        prefetch(codes, ahead + GROUP * last - 1)
-        at, label = (listed[i] & ROW) * codes.shape[1], listed[i] >> 32
-        for group in range(first, last):
-            bins = convert(load(codes, at + GROUP * group, GROUP), np.uint32)
-            store(out, (group - first) * out.shape[1] + GROUP * i, bins * n_channels + label)
+        coming_row = listed[unsigned(min(i + _CODES_AHEAD, listed.size - 1))] & ROW_BITS
+        # A pass reads at most 128 bytes of a row, which lie on up to three cache lines.
+        prefetch(codes, coming_row * codes_per_row + first_code)
+        prefetch(codes, coming_row * codes_per_row + (first_code + last_code) // 2)
+        prefetch(codes, coming_row * codes_per_row + last_code)
+        row_start = (listed[i] & ROW_BITS) * codes_per_row
+        label = listed[i] >> 32
+        for group in range(first_group, stop_group):
+            bins = load(codes, row_start + FEATURES_PER_GROUP * group, FEATURES_PER_GROUP)
+            cells = convert(bins, np.uint32) * n_channels + label
+            store(out, (group - first_group) * out.shape[1] + FEATURES_PER_GROUP * i, cells)
 
 
 @jit(inline=True)
-def _four_places(places: Array, row: int) -> tuple[int, int, int, int]:
-    """Read all four first, since a read that follows a store would wait for its address."""
-    at, one = unsigned(GROUP * row), unsigned(1)
-    return places[at], places[at + one], places[at + one + one], places[at + unsigned(3)]
+def _cells_of_row(located: Array, i: int) -> tuple[int, int, int, int]:
+    """Read a row's four cells together, since a read after a store would wait for its address."""
+    at = unsigned(FEATURES_PER_GROUP * i)
+    return (
+        located[at],
+        located[at + unsigned(1)],
+        located[at + unsigned(2)],
+        located[at + unsigned(3)],
+    )
 
 
 @jit(inline=True)
-def _add_singles(job: Job, block: Array, places: Array, cells: Array) -> None:
-    for i in range(unsigned(len(places) // GROUP)):
-        value = block[i]
-        for at in _four_places(places, i):
-            cells[at] += value
+def _add_class_weights(
+    statistics: RowStatistics, gathered: Array, located: Array, cells: Array
+) -> None:
+    for i in range(located.size // FEATURES_PER_GROUP):
+        weight = gathered[i]
+        for cell in _cells_of_row(located, i):
+            cells[cell] += weight
 
 
 @jit(inline=True)
-def _add_fours(job: Job, block: Array, places: Array, cells: Array) -> None:
-    for i in range(len(places) // GROUP):
-        values = load(block, 4 * i, 4)
-        for at in _four_places(places, i):
-            store(cells, at, load(cells, at, 4) + values)
+def _add_gradients(
+    statistics: RowStatistics, gathered: Array, located: Array, cells: Array
+) -> None:
+    for i in range(located.size // FEATURES_PER_GROUP):
+        values = load(gathered, CHANNELS_PER_VECTOR * i, CHANNELS_PER_VECTOR)
+        for cell in _cells_of_row(located, i):
+            add_vector(cells, signed(cell), values)
 
 
 @jit(inline=True)
-def _add_any(job: Job, block: Array, places: Array, cells: Array) -> None:
-    statistics, n_rows = job.statistics, len(places) // GROUP
-    dense, width = statistics.dense, statistics.dense.shape[1]
+def _add_whole_rows(statistics: RowStatistics, rows: Array, located: Array, cells: Array) -> None:
+    """Do as `add_row`, but read each row's statistics once for all four features."""
+    n_rows = located.size // FEATURES_PER_GROUP
+    width = statistics.dense_width
     for i in range(n_rows):
-        _fetch_row(statistics, block[min(i + 4, n_rows - 1)])
-        four, row = _four_places(places, i), block[i]
-        for c in range(0, width, 4):
-            values = load(dense, row * width + c, 4)
-            for at in four:
-                store(cells, at + c, load(cells, at + c, 4) + values)
-        value, label = unpacked(statistics.single[unsigned(row)], statistics.shift)
-        for at in four:
-            cells[unsigned(at + width) + label] += value
+        coming_row = rows[min(i + _STATISTICS_AHEAD, n_rows - 1)]
+        for channel in range(0, width, 8):  # channels on one cache line
+            prefetch(statistics.dense, coming_row * width + channel)
+        prefetch(statistics.class_weights, coming_row)
+        row = rows[i]
+        row_cells = _cells_of_row(located, i)
+        for channel in range(0, width, CHANNELS_PER_VECTOR):
+            values = load(statistics.dense, row * width + channel, CHANNELS_PER_VECTOR)
+            for cell in row_cells:
+                add_vector(cells, cell + channel, values)
+        word = statistics.class_weights[unsigned(row)]
+        weight, label = unpack_class_weight(word, statistics.weight_bits)
+        for cell in row_cells:
+            cells[unsigned(cell + width + label)] += weight
 
 
 @cache
-def _filling(gather: Any, add: Any) -> Callable[[Job, int, int], None]:
-    def fill(job: Job, worker: int, number: int) -> None:
-        """Fill a task's part of a node's histogram, for its groups of features."""
-        task, (rows, cells), scratch = job.tasks[number], _part(job, number), job.scratch
-        first_bins, n_channels = job.table.first_bins, job.statistics.n_channels
-        listed, block = scratch.lineup[worker], scratch.block[worker]
-        places = scratch.places[worker]
-        for top in range(0, rows.size, BLOCK):
-            count = gather(job, task.node, rows[top : top + BLOCK], listed, block)
-            for first in range(task.first, task.last, STRIP):
-                last = min(first + STRIP, task.last)
-                _locate(job, listed[:count], first, last, places)
-                for group in range(first, last):
-                    start = first_bins[GROUP * group] * n_channels
-                    add(job, block, places[group - first, : GROUP * count], cells[start:])
+def _dense_fill_kernel(gather: Any, add: Any) -> FillKernel:
+    @specialized(f"fill{add.__name__}")
+    def fill(learner: Learner, worker: int, task_number: int) -> None:
+        """Fill the histogram of a task's rows, for its range of features."""
+        task = learner.tasks.histogram[task_number]
+        rows, cells = _start_task(learner, task)
+        is_root = learner.queue.batch[task.position] == ROOT
+        statistics = learner.statistics
+        listed = learner.workspace.gather.rows[worker]
+        gathered = learner.workspace.gather.statistics[worker]
+        located = learner.workspace.gather.cells[worker]
+        for start in range(0, rows.size, ROWS_PER_GATHER):
+            block = rows[start : start + ROWS_PER_GATHER]
+            n_listed = gather(statistics, is_root, block, listed, gathered)
+            for first_group in range(task.first_group, task.stop_group, GROUPS_PER_PASS):
+                stop_group = min(first_group + GROUPS_PER_PASS, task.stop_group)
+                _locate(learner, listed[:n_listed], first_group, stop_group, located)
+                for group in range(first_group, stop_group):
+                    first_bin = learner.table.first_bins[FEATURES_PER_GROUP * group]
+                    group_cells = cells[first_bin * statistics.n_channels :]
+                    group_located = located[group - first_group, : FEATURES_PER_GROUP * n_listed]
+                    add(statistics, gathered, group_located, group_cells)
 
-    fill.__qualname__ = f"fill{add.__name__}"
-    return jit()(fill)
-
-
-@jit(inline=True)
-def _part(job: Job, number: int) -> tuple[Array, Array]:
-    """Give a task's rows, and its histogram with the cells of its features cleared."""
-    task = job.tasks[number]
-    node, first_bins = job.nodes[task.node], job.table.first_bins
-    n_channels = job.statistics.n_channels
-    cells = job.histograms[node.first_part + task.part - 1 if task.part else node.histogram]
-    first, last = first_bins[GROUP * task.first], first_bins[GROUP * task.last]
-    clear(cells[first * n_channels : last * n_channels])
-    size, n_parts = node.stop - node.start, max(node.n_parts, 1)
-    rows = job.members[0, node.start :]
-    return rows[size * task.part // n_parts : size * (task.part + 1) // n_parts], cells
+    return fill
 
 
 @jit()
-def _fill_sparse(job: Job, worker: int, number: int) -> None:
-    """Do as for dense rows, for all features. Each one's zeros are what its other bins leave."""
-    table, statistics, (rows, cells) = job.table, job.statistics, _part(job, number)
-    n_channels, total = statistics.n_channels, job.scratch.sums[worker, 2]
-    clear(total)
+def _fill_sparse(learner: Learner, worker: int, task_number: int) -> None:
+    """Add a task's stored cells. Each feature's zeros get what its other bins leave of the sums."""
+    rows, cells = _start_task(learner, learner.tasks.histogram[task_number])
+    table = learner.table
+    sparse = table.sparse
+    statistics = learner.statistics
+    n_channels = statistics.n_channels
+    sums = learner.workspace.sums.running[worker]
+    clear(sums)
     for row in rows:
-        add_row(total, signed(0), statistics, signed(row))
-        for b in table.cell_bins[table.row_starts[row] : table.row_starts[row + 1]]:
-            add_row(cells, signed(b) * n_channels, statistics, signed(row))
+        add_row(sums, ZERO, statistics, signed(row))
+        for bin_number in sparse.bins[sparse.row_starts[row] : sparse.row_starts[row + 1]]:
+            add_row(cells, signed(bin_number) * n_channels, statistics, signed(row))
     for feature in range(table.n_features):
-        for c in range(n_channels):
-            rest = total[c]
-            for b in range(table.first_bins[feature], table.first_bins[feature + 1]):
-                rest -= cells[unsigned(b * n_channels + c)]
-            cells[table.zero_bins[feature] * n_channels + c] = rest
+        for channel in range(n_channels):
+            rest = sums[channel]
+            for other_bin in range(table.first_bins[feature], table.first_bins[feature + 1]):
+                rest -= cells[unsigned(other_bin * n_channels + channel)]
+            cells[sparse.zero_bins[feature] * n_channels + channel] = rest
 
 
-def filling(statistics: Statistics, is_sparse: bool) -> Callable[[Job, int, int], None]:
+def fill_kernel(table: BinnedTable, statistics: RowStatistics) -> FillKernel:
     """Choose the kernel that fills histograms."""
-    if is_sparse:
+    if table.is_sparse:
         return _fill_sparse
-    if statistics.dense.shape[1] == 0:
-        return _filling(_gather_singles, _add_singles)
-    if statistics.single.size:
-        return _filling(_gather_any, _add_any)
-    return _filling(_gather_fours, _add_fours)
+    if statistics.dense_width == 0:
+        return _dense_fill_kernel(_gather_class_weights, _add_class_weights)
+    if statistics.class_weights.size == 0:
+        return _dense_fill_kernel(_gather_gradients, _add_gradients)
+    return _dense_fill_kernel(_gather_row_numbers, _add_whole_rows)

@@ -1,69 +1,175 @@
-"""Sends a node's rows to its children, a block at a time, and keeps each side in rising order.
+"""Sends a node's rows to its children, and keeps each side in rising order.
 
-members   3 5 6 | 8 9      ->      5 9 | 3 6 8
-          two blocks               left  right
+Blocks of rows are split apart in buffers, in parallel. Once the size of every block's sides is
+known, the sides are copied back, again in parallel::
+
+    sample_indices   3 5 6 | 8 9      ->      5 9 | 3 6 8
+                     two blocks               left  right
 """
 
-from ..._runtime import jit, signed, unsigned
-from ..presort import ROW, Table
-from .job import Job
+from ..._runtime import Array, jit, signed, unsigned
+from ..._runtime.vectors.simd import load, store
+from ..binning.table import ROW_BITS, BinnedTable, first_rank, missing_rank
+from .records import ROOT, Learner, row_block
+from .statistics import CHANNELS_PER_VECTOR, unpack_class_weight
+
+_ABOVE_ALL_RANKS = ROW_BITS
+
+
+@jit()
+def add_to_root(learner: Learner, worker: int, block: int) -> None:
+    """Put a block of rows into the root, and add them to this thread's running sums."""
+    rows = row_block(learner, block)
+    sample_indices = learner.partition.sample_indices[rows]
+    node_of_row = learner.partition.node_of_row[rows]
+    for i in range(sample_indices.size):
+        sample_indices[i] = rows.start + i
+        node_of_row[i] = ROOT
+
+    statistics = learner.statistics
+    sums = learner.workspace.sums.running[worker]
+    width = statistics.dense_width
+    for channel in range(0, width, CHANNELS_PER_VECTOR):
+        total = load(sums, channel, CHANNELS_PER_VECTOR)
+        for row in range(rows.start, rows.stop):
+            total = total + load(statistics.dense, row * width + channel, CHANNELS_PER_VECTOR)
+        store(sums, channel, total)
+
+    words = statistics.class_weights[rows]
+    if statistics.n_channels == 2:
+        # Two classes are summed in registers, so that no addition waits for the last one's store.
+        both = 0
+        second = 0
+        for i in range(words.size):
+            weight, label = unpack_class_weight(words[i], statistics.weight_bits)
+            both += weight
+            second += weight * (label != 0)
+        sums[0] += both - second
+        sums[1] += second
+    else:
+        for i in range(words.size):
+            weight, label = unpack_class_weight(words[i], statistics.weight_bits)
+            sums[unsigned(width + label)] += weight
 
 
 @jit(inline=True)
-def _sparse_rank(table: Table, row: int, feature: int) -> int:
-    low, high, first = table.row_starts[row], table.row_starts[row + 1], table.first_bins[feature]
-    end = high
+def _sparse_rank(table: BinnedTable, row: int, feature: int) -> int:
+    """Find a cell's rank by bisection. A row's cells are sorted by feature, and so by bin."""
+    cells = table.sparse
+    row_stop = cells.row_starts[row + 1]
+    low = cells.row_starts[row]
+    high = row_stop
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if table.cell_bins[middle] < first else (low, middle)
-    if low < end and table.cell_bins[low] < table.first_bins[feature + 1]:
+        if cells.bins[middle] < table.first_bins[feature]:
+            low = middle + 1
+        else:
+            high = middle
+    if low < row_stop and cells.bins[low] < table.first_bins[feature + 1]:
         return signed(table.ranks[low])
-    return table.starts[table.zero_bins[feature]] - table.starts[first]
+    return first_rank(table, feature, cells.zero_bins[feature])
 
 
 @jit(inline=True)
-def n_present(table: Table, feature: int) -> int:
-    """Give the rank of a feature's missing values."""
-    return table.starts[table.first_bins[feature + 1] - 1] - table.starts[table.first_bins[feature]]
-
-
-@jit()
-def partition(job: Job, worker: int, number: int) -> None:
-    """Give a block's rows their new owners, note the ranks around the cut, and part them aside."""
-    table, task, owners = job.table, job.tasks[number], job.owners
-    node, span = job.nodes[task.node], slice(task.first, task.last)
-    rows, left, right = job.members[0, span], job.members[1, span], job.members[2, span]
-    cut, child, missing = node.cut, node.child, n_present(table, node.feature)
-    if table.row_starts.size:
+def _gather_ranks(table: BinnedTable, feature: int, rows: Array, ranks: Array) -> None:
+    if table.is_sparse:
         for i in range(rows.size):
-            right[i] = _sparse_rank(table, signed(rows[i]), node.feature)
+            ranks[i] = _sparse_rank(table, signed(rows[i]), feature)
     else:
-        ranks = table.ranks[node.feature * table.n_rows :]
+        feature_ranks = table.ranks[feature * table.n_rows :]
         for i in range(rows.size):
-            right[i] = ranks[rows[i]]
-    also_left, n_right, low, high, highest = missing if node.nan_left else ROW, 0, 0, missing, 0
-    for i in range(rows.size):  # apart from the loops around it, this one vectorises
-        rank = signed(right[i])
-        low, high = max(low, 0 if rank > cut else rank), min(high, rank if rank > cut else ROW)
-        right[i] = is_right = (rank > cut) & (rank < also_left)
-        highest, n_right = max(highest, rank), n_right + is_right
-    task.n_left, task.low, task.high, task.highest = rows.size - n_right, low, high, highest
-    to_left = to_right = unsigned(0)
-    for i in range(rows.size):
-        row, side = rows[i], unsigned(right[i])
-        owners[row] = child + signed(side)
-        left[to_left] = right[to_right] = row
-        to_left, to_right = to_left + (unsigned(1) - side), to_right + side
+            ranks[i] = feature_ranks[rows[i]]
 
 
 @jit()
-def move(job: Job, worker: int, number: int) -> None:
-    """Copy a block's two sides into the children's stretches."""
-    task, members = job.tasks[number], job.members
-    for side, start, count in (
-        (1, task.to_left, task.n_left),
-        (2, task.to_right, task.last - task.first - task.n_left),
-    ):
-        source, target = members[side, task.first :], members[0, start:]
-        for i in range(count):
-            target[i] = source[i]
+def partition_block(learner: Learner, worker: int, task_number: int) -> None:
+    """Split a block of a node's rows into the two buffers, and note the ranks around the cut.
+
+    The three passes are separate loops, because only so does the second one vectorise. The buffer
+    of the right side first holds each row's rank, and then whether the row goes right.
+    """
+    task = learner.tasks.partition[task_number]
+    split = learner.tree.splits[task.node]
+    partition = learner.partition
+    rows = partition.sample_indices[task.start : task.stop]
+    left_rows = partition.left_rows[task.start :]
+    right_rows = partition.right_rows[task.start :]
+
+    ranks = right_rows
+    _gather_ranks(learner.table, split.feature, rows, ranks)
+
+    cut = split.cut
+    missing = missing_rank(learner.table, split.feature)
+    left_again_from = missing if split.missing_left else _ABOVE_ALL_RANKS
+    goes_right = right_rows
+    rank_below = 0
+    rank_above = missing
+    highest_rank = 0
+    for i in range(rows.size):
+        rank = signed(ranks[i])
+        rank_below = max(rank_below, 0 if rank > cut else rank)
+        rank_above = min(rank_above, rank if rank > cut else _ABOVE_ALL_RANKS)
+        highest_rank = max(highest_rank, rank)
+        goes_right[i] = (rank > cut) & (rank < left_again_from)
+    task.rank_below = rank_below
+    task.rank_above = rank_above
+    task.saw_missing = highest_rank >= missing
+
+    left_child = learner.tree.nodes[task.node].left_child
+    node_of_row = partition.node_of_row
+    n_left = unsigned(0)
+    n_right = unsigned(0)
+    for i in range(rows.size):
+        # A row is written to both sides, and only its own advances. A branch would be mispredicted.
+        row = rows[i]
+        side = unsigned(goes_right[i])
+        node_of_row[row] = left_child + signed(side)
+        left_rows[n_left] = row
+        right_rows[n_right] = row
+        n_left += unsigned(1) - side
+        n_right += side
+    task.n_left = n_left
+
+
+@jit(inline=True)
+def place_blocks(learner: Learner, blocks: Array) -> None:
+    """Combine the partitioned blocks of one node: give each its targets, and the children rows."""
+    node = learner.tree.nodes[blocks[0].node]
+    split = learner.tree.splits[blocks[0].node]
+    split.rank_below = 0
+    split.rank_above = _ABOVE_ALL_RANKS
+    split.saw_missing = False
+    middle = node.start
+    for block in blocks:
+        block.left_target = middle
+        middle += block.n_left
+        split.rank_below = max(split.rank_below, block.rank_below)
+        split.rank_above = min(split.rank_above, block.rank_above)
+        split.saw_missing |= block.saw_missing
+    for block in blocks:
+        n_right_before = block.start - block.left_target
+        block.right_target = middle + n_right_before
+
+    left = learner.tree.nodes[node.left_child]
+    left.start = node.start
+    left.stop = middle
+    right = learner.tree.nodes[node.left_child + 1]
+    right.start = middle
+    right.stop = node.stop
+
+
+@jit(inline=True)
+def _copy(source: Array, target: Array, n_rows: int) -> None:
+    for i in range(n_rows):
+        target[i] = source[i]
+
+
+@jit()
+def move_block(learner: Learner, worker: int, task_number: int) -> None:
+    """Copy a block's two sides from the buffers to their places among the children's rows."""
+    task = learner.tasks.partition[task_number]
+    partition = learner.partition
+    n_right = task.stop - task.start - task.n_left
+    sample_indices = partition.sample_indices
+    _copy(partition.left_rows[task.start :], sample_indices[task.left_target :], task.n_left)
+    _copy(partition.right_rows[task.start :], sample_indices[task.right_target :], n_right)

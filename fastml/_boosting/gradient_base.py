@@ -1,0 +1,204 @@
+"""What the two gradient-boosting estimators share: fitting, scoring and the stored state.
+
+Everything that depends on the loss is in `kernels/_boosting/losses`.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._base import require
+from .._sklearn import Interval, StrOptions
+from ..kernels._boosting import (
+    Ensemble,
+    Forest,
+    GradientBooster,
+    Limits,
+    Loss,
+    Settings,
+    on_common_grid,
+    presort,
+    tree_of_each_leaf,
+)
+from ..kernels._runtime import Array, thread_count
+from .anatomy import regression_nodes
+from .base import Boosting
+from .dataset import Dataset
+from .importances import importances_by_gain
+from .rounds import Rounds
+from .trees import checked_forest, min_leaf_rows
+from .views import as_value_tree
+
+_ROWS_PER_LEAF = 20
+
+
+class GradientBoosting(Boosting):
+    """Scores that start from a constant. Each round adds one tree to each of them."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Boosting._parameter_constraints,
+        "min_samples_leaf": [*Boosting._parameter_constraints["min_samples_leaf"], None],
+        "l2_regularization": [Interval(Real, 0, None, closed="left")],
+        "subsample": [Interval(Real, 0, 1, closed="right")],
+        "max_features": [
+            Interval(Integral, 1, None, closed="left"),
+            Interval(Real, 0, 1, closed="right"),
+            StrOptions({"sqrt", "log2"}),
+            None,
+        ],
+    }
+    _round_attributes = ("train_score_",)
+    _learned = (*Boosting._learned, "baseline_", "train_score_")
+    baseline_: Array
+
+    @abstractmethod
+    def _make_loss(self) -> Loss:
+        """Give the loss that the parameters name."""
+
+    @abstractmethod
+    def _with_numeric_targets(self, dataset: Dataset) -> Dataset:
+        """Give the rows that a loss can score, with their targets as numbers."""
+
+    @abstractmethod
+    def _score_of_loss(self, loss: Any, baseline_loss: float) -> Any:
+        """Turn mean losses into the scores that `train_score_` and `validation_score_` report."""
+
+    @abstractmethod
+    def _n_scores(self) -> int:
+        """Count the scores, each of which gets one tree in a round."""
+
+    # Fitting
+
+    def _limits(self, n_rows: int) -> Limits:
+        min_samples_leaf = self.min_samples_leaf
+        if min_samples_leaf is None:
+            min_samples_leaf = min(_ROWS_PER_LEAF, max(n_rows // 20, 1))
+        return Limits(self.max_depth, min_leaf_rows(min_samples_leaf, n_rows), self._max_features())
+
+    def _max_features(self) -> int | None:
+        """Count the features that each node draws."""
+        if self.max_features is None:
+            return None
+        if isinstance(self.max_features, Integral):
+            return int(self.max_features)
+        if self.max_features == "sqrt":
+            count = math.sqrt(self.n_features_in_)
+        elif self.max_features == "log2":
+            count = math.log2(self.n_features_in_)
+        else:
+            count = self.max_features * self.n_features_in_
+        return max(int(count), 1)
+
+    def _start_booster(self, training: Dataset) -> GradientBooster:
+        """Set up a booster that goes on from the rounds of a warm start, if there are any."""
+        loss = self._make_loss()
+        y = self._with_numeric_targets(training).y
+        loss.check_targets(y)
+        if not self.__sklearn_is_fitted__():
+            self.baseline_ = loss.starting_scores(y, training.weights)
+        settings = Settings(
+            learning_rate=float(self.learning_rate),
+            l2_regularization=float(self.l2_regularization),
+            subsample=float(self.subsample),
+            seed=self._seed(),
+        )
+        n_threads = thread_count(self.n_jobs)
+        binned = presort(training.X, 2, n_threads)
+        limits = self._limits(len(y))
+        booster = GradientBooster(
+            binned, y, training.weights, loss, self.baseline_, settings, limits, n_threads
+        )
+        for earlier in self._fitted_rounds():
+            # The values are not put on a common grid, so that they round as they did in the fit.
+            forest = earlier.learners
+            trees = self._ensemble_of(forest, forest.output / booster.unit)
+            booster.resume(trees.votes_of(training.X, slice(None), n_threads).T, earlier.n_rounds)
+        return booster
+
+    def _fit(self, training: Dataset, validation: Dataset | None) -> None:
+        booster = self._start_booster(training)
+
+        def fit_rounds(n_rounds: int) -> Iterator[Rounds]:
+            for forest, losses in booster.rounds(n_rounds):
+                scores = self._score_of_loss(losses, booster.baseline_loss)
+                yield Rounds(forest, scores[:, np.newaxis])
+
+        self._boost(fit_rounds, validation)
+        worst_loss = 2 * booster.baseline_loss + 1e-9
+        if not self.train_score_[-1] >= self._score_of_loss(worst_loss, booster.baseline_loss):
+            raise ValueError(
+                "The training loss diverged. Lower learning_rate, or raise l2_regularization."
+            )
+
+    def _staged_validation(self, batches: Iterable[Rounds], validation: Dataset) -> Iterator[float]:
+        validation = self._with_numeric_targets(validation)
+        if len(validation.y) == 0:
+            yield from (0.0 for batch in batches for _ in range(batch.n_rounds))
+            return
+        loss = self._make_loss()
+        loss.check_targets(validation.y)
+        targets = loss.link.standardize(validation.y, self.baseline_)
+        weights = validation.weights / validation.weights.max()
+
+        def mean_loss(scores: Array) -> float:
+            with np.errstate(all="ignore"):  # a diverging fit is reported once it has ended
+                added = scores / targets.unit - self.baseline_ / targets.unit
+                return loss.held_out_loss(targets.y, added + targets.offsets, weights)
+
+        baseline_loss = mean_loss(np.tile(self.baseline_, (len(weights), 1)))
+        for scores in self._staged_scores(batches, validation.X):
+            yield self._score_of_loss(mean_loss(scores), baseline_loss)
+
+    # The fitted state
+
+    def _ensemble_of(self, forest: Forest, leaf_values: Array) -> Ensemble:
+        n_scores = len(self.baseline_)
+        return Ensemble(forest, leaf_values, tree_of_each_leaf(forest) % n_scores, n_scores)
+
+    def _rebuild(self) -> None:
+        forest = checked_forest(self._learners, self.n_features_in_, 1, 2)
+        n_scores = self._n_scores()
+        is_complete = self.baseline_.shape == (n_scores,) and np.isfinite(self.baseline_).all()
+        require(is_complete, "its baseline is incomplete")
+        n_rounds, n_extra_trees = divmod(self._n_learners(), n_scores)
+        self._set_n_rounds(n_rounds)
+        require(n_extra_trees == 0, "its last round is incomplete")
+        self._ensemble = self._ensemble_of(forest, on_common_grid(forest, forest.output))
+
+    def _sklearn_tree(self, tree: Forest) -> Any:
+        return as_value_tree(tree, regression_nodes(tree), self)
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The same trees as `trees_`."""
+        return self.trees_
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each feature's share of the loss that the splits removed."""
+        forest: Any = self._forest
+        largest = np.abs(forest.output).max() or 1  # dividing by it keeps the squares finite
+        forest = forest._replace(output=forest.output / largest)
+        tree_weights = np.ones(self._n_learners())
+        return importances_by_gain(forest, regression_nodes, tree_weights, self.n_features_in_)
+
+    # Predicting
+
+    def _scores_by_chunk(self, rows: Any) -> Iterator[tuple[slice, Array]]:
+        for chunk, scores in self._ensemble.stream(rows, thread_count(self.n_jobs)):
+            scores += self.baseline_
+            yield chunk, scores
+
+    def _staged_scores(self, batches: Iterable[Rounds], rows: Any) -> Iterator[Array]:
+        n_threads = thread_count(self.n_jobs)
+        n_scores = len(self.baseline_)
+        scores = self.baseline_
+        for batch in batches:
+            trees = self._ensemble_of(batch.learners, batch.learners.output)
+            for first in range(0, len(trees), n_scores):
+                scores = scores + trees.votes_of(rows, slice(first, first + n_scores), n_threads)
+                yield scores

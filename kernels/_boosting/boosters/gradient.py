@@ -1,0 +1,334 @@
+"""Gradient boosting by Newton steps, for any loss in `losses`.
+
+A model has one score for a target or for two classes, and otherwise one for each class. A round
+grows one tree for each score, on the gradients and hessians from the start of the round.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._runtime import Array, ceil_div, check_fits, jit
+from ..._runtime.team import address_of, call, evaluate, is_stopped, lead, run
+from ..binning.training_rows import Training
+from ..forest import Forest
+from ..learner.criteria import NEWTON
+from ..learner.records import ROWS_PER_BLOCK, Learner, Limits, n_row_blocks, row_block
+from ..learner.setup import TreeShape, make_learner, run_rounds
+from ..learner.statistics import (
+    COUNT,
+    HESSIAN,
+    NEGATIVE_GRADIENT,
+    POSITIVE_GRADIENT,
+    allocate_gradient_statistics,
+    round_to_whole,
+)
+from ..learner.tree_buffer import can_start_round, last_leaves
+from ..losses.interface import Loss, LossData
+from ..random_numbers import derived_seed, uniform
+
+_DIVERGED = 1e100  # a loss or a step of this size means that boosting has diverged
+_CHANNEL_TOTAL = 2.0**51  # what the gradients' sizes, and the hessians, are scaled to add up to
+
+_BLOCK_SUMS = np.dtype([("gradient_size", "f8"), ("hessian", "f8"), ("loss", "f8")])
+_CURRENT_TREE = np.dtype(
+    [
+        ("round", "i8"),
+        ("score", "i8"),  # which of the scores the tree adds to
+        ("round_seed", "i8"),
+        ("gradient_scale", "f8"),  # from a weighted gradient to the learner's whole numbers
+        ("hessian_scale", "f8"),
+    ]
+)
+
+
+class Settings(NamedTuple):
+    """The parameters of the boosting loop."""
+
+    learning_rate: float
+    l2_regularization: float  # in the units of the weights
+    subsample: float
+    seed: int
+
+
+class _Kernels(NamedTuple):
+    """Addresses. The first three are a loss's `LossKernels`, or 0 where it has none."""
+
+    gradients: int = 0
+    leaf_value: int = 0
+    start_round: int = 0
+    evaluate_block: int = 0
+    write_statistics: int = 0
+    search_leaf_value: int = 0
+    add_tree_to_scores: int = 0
+
+
+class _Booster(NamedTuple):
+    learner: Learner
+    data: LossData
+    settings: Settings
+    max_step: float  # of a leaf, with the learning rate
+    kernels: _Kernels
+    tree: Array  # one _CURRENT_TREE
+    block_sums: Array  # (blocks of rows, scores) _BLOCK_SUMS, all weighted
+    round_losses: Array  # the weighted sum of the losses after each round in the buffer
+
+
+@jit()
+def _fit_rounds(booster: _Booster, worker: int, n_rounds: int) -> None:
+    """Fit up to so many rounds. The gradients are up to date before and after."""
+    learner = booster.learner
+    team = learner.tasks.team
+    counts = learner.buffer.counts[0]
+    tree = booster.tree[0]
+    n_scores = len(booster.data.scores)
+    while counts.n_rounds < n_rounds and can_start_round(learner, n_scores):
+        if not _total_loss(booster) < _DIVERGED:
+            return
+        tree.round_seed = booster.settings.seed + (tree.round << 32)
+        for score in range(n_scores):
+            tree.score = score
+            _choose_scales(booster)
+            run(team, booster.kernels.write_statistics, booster, n_row_blocks(learner))
+            call(learner.kernels.grow_tree, learner, 0, derived_seed(tree.round_seed, score))
+            if is_stopped(team):
+                return
+            _set_newton_steps(booster)
+            if booster.kernels.leaf_value:
+                n_leaves = learner.tree.counts[0].n_leaves
+                run(team, booster.kernels.search_leaf_value, booster, n_leaves)
+            run(team, booster.kernels.add_tree_to_scores, booster, n_row_blocks(learner))
+        _update_gradients(booster)
+        booster.round_losses[counts.n_rounds] = _total_loss(booster)
+        counts.n_rounds += 1
+        tree.round += 1
+
+
+@jit(internal=True)
+def _update_gradients(booster: _Booster) -> None:
+    """Have the loss compute every row's gradients, hessians and loss from the current scores."""
+    learner = booster.learner
+    if booster.kernels.start_round:
+        call(booster.kernels.start_round, booster.data, 0, learner.table.n_rows)
+    run(learner.tasks.team, booster.kernels.evaluate_block, booster, n_row_blocks(learner))
+
+
+@jit()
+def _prepare_first_round(booster: _Booster, worker: int, _: int) -> None:
+    _update_gradients(booster)
+
+
+@jit(fastmath={"reassoc"})  # which lets the sums vectorise
+def _evaluate_block(booster: _Booster, worker: int, block: int) -> None:
+    """Call the loss on a block of rows, and add up what it wrote."""
+    data = booster.data
+    rows = row_block(booster.learner, block)
+    call(booster.kernels.gradients, data, rows.start, rows.stop)
+    weights = data.weights[rows]
+    losses = data.losses[rows]
+    loss = 0.0
+    for i in range(weights.size):
+        loss += weights[i] * losses[i]
+    for score in range(len(data.scores)):
+        gradients = data.gradients[score, rows]
+        hessians = data.hessians[score, rows]
+        gradient_size = 0.0
+        hessian = 0.0
+        for i in range(weights.size):
+            gradient_size += weights[i] * abs(gradients[i])
+            hessian += weights[i] * hessians[i]
+        sums = booster.block_sums[block, score]
+        sums.gradient_size = gradient_size
+        sums.hessian = hessian
+        sums.loss = loss
+
+
+@jit(internal=True)
+def _total_loss(booster: _Booster) -> float:
+    loss = 0.0
+    for block in range(len(booster.block_sums)):
+        loss += booster.block_sums[block, 0].loss
+    return loss
+
+
+@jit(inline=True)
+def _choose_scales(booster: _Booster) -> None:
+    """Choose the units in which the current tree's statistics are whole numbers."""
+    tree = booster.tree[0]
+    gradient_size = 0.0
+    hessian = 0.0
+    for block in range(len(booster.block_sums)):
+        gradient_size += booster.block_sums[block, tree.score].gradient_size
+        hessian += booster.block_sums[block, tree.score].hessian
+    tree.gradient_scale = _CHANNEL_TOTAL / max(gradient_size, 1e-250)
+    tree.hessian_scale = _CHANNEL_TOTAL / max(hessian, 1e-250)
+    l2_regularization = booster.settings.l2_regularization * tree.hessian_scale
+    booster.learner.rules.l2_regularization[0] = min(l2_regularization, 1e50)
+
+
+@jit()
+def _write_statistics(booster: _Booster, worker: int, block: int) -> None:
+    """Give the learner a block's statistics. A row outside the subsample still finds its leaf."""
+    rows = row_block(booster.learner, block)
+    tree = booster.tree[0]
+    gradients = booster.data.gradients[tree.score, rows]
+    hessians = booster.data.hessians[tree.score, rows]
+    weights = booster.data.weights[rows]
+    statistics = booster.learner.statistics.dense[rows]
+    # These are read once, since the compiler cannot know that the loop leaves the record alone.
+    seed = tree.round_seed
+    gradient_scale = tree.gradient_scale
+    hessian_scale = tree.hessian_scale
+    subsample = booster.settings.subsample
+    for i in range(weights.size):
+        # Multiplying by a condition avoids a branch.
+        count = subsample == 1 or uniform(seed, rows.start + i) < subsample
+        size = round_to_whole(weights[i] * abs(gradients[i]) * gradient_scale) * count
+        statistics[i, POSITIVE_GRADIENT] = size * (gradients[i] > 0)
+        statistics[i, NEGATIVE_GRADIENT] = size * (gradients[i] < 0)
+        # One unit more keeps every hessian above zero.
+        statistics[i, HESSIAN] = (
+            round_to_whole(weights[i] * hessians[i] * hessian_scale) + 1
+        ) * count
+        statistics[i, COUNT] = count
+
+
+@jit(inline=True)
+def _set_newton_steps(booster: _Booster) -> None:
+    """Give each leaf the Newton step -G / (H + λ), times the learning rate."""
+    learner = booster.learner
+    tree = booster.tree[0]
+    settings = booster.settings
+    first_leaf = last_leaves(learner).start
+    for i in range(learner.tree.counts[0].n_leaves):
+        sums = learner.tree.sums[learner.tree.leaves[i]]
+        descent = sums[NEGATIVE_GRADIENT] - sums[POSITIVE_GRADIENT]
+        hessian = sums[HESSIAN] / tree.hessian_scale
+        step = settings.learning_rate * descent / tree.gradient_scale
+        step /= hessian + settings.l2_regularization + 1e-300
+        leaf = first_leaf + i
+        learner.buffer.leaf_values[leaf, 0] = min(max(step, -booster.max_step), booster.max_step)
+        learner.buffer.leaf_sizes[leaf] = sums[COUNT]
+        # A regression leaf stores its weight and its squared error. Here those are H and nothing.
+        learner.buffer.leaf_statistics[leaf, 0] = hessian
+        learner.buffer.leaf_statistics[leaf, 1] = 0.0
+
+
+@jit()
+def _search_leaf_value(booster: _Booster, worker: int, leaf: int) -> None:
+    """Replace a leaf's Newton step by the value that the loss finds from the leaf's residuals."""
+    learner = booster.learner
+    data = booster.data
+    node = learner.tree.nodes[learner.tree.leaves[leaf]]
+    scores = data.scores[booster.tree[0].score]
+    stop = node.start  # the leaves use separate parts of the buffers, as their rows do
+    for row in learner.partition.sample_indices[node.start : node.stop]:
+        if learner.statistics.dense[row, COUNT]:
+            data.residuals[stop] = data.y[row] - scores[row]
+            data.residual_weights[stop] = data.weights[row]
+            stop += 1
+    if stop > node.start:
+        value = evaluate(booster.kernels.leaf_value, data, node.start, stop)
+        step = min(max(booster.settings.learning_rate * value, -_DIVERGED), _DIVERGED)
+        learner.buffer.leaf_values[last_leaves(learner).start + leaf, 0] = step
+
+
+@jit()
+def _add_tree_to_scores(booster: _Booster, worker: int, block: int) -> None:
+    learner = booster.learner
+    rows = row_block(learner, block)
+    scores = booster.data.scores[booster.tree[0].score, rows]
+    node_of_row = learner.partition.node_of_row[rows]
+    leaf_of_node = learner.tree.leaf_of_node
+    leaf_values = learner.buffer.leaf_values[last_leaves(learner)]
+    for i in range(scores.size):
+        scores[i] += leaf_values[leaf_of_node[node_of_row[i]], 0]
+
+
+def _compile(booster: _Booster, loss: Loss) -> _Kernels:
+    of_loss = loss.kernels(len(booster.data.scores))
+    kernels = _Kernels(
+        gradients=address_of(of_loss.gradients, booster.data),
+        evaluate_block=address_of(_evaluate_block, booster),
+        write_statistics=address_of(_write_statistics, booster),
+        add_tree_to_scores=address_of(_add_tree_to_scores, booster),
+    )
+    if of_loss.start_round is not None:
+        kernels = kernels._replace(start_round=address_of(of_loss.start_round, booster.data))
+    if of_loss.leaf_value is not None:
+        kernels = kernels._replace(
+            leaf_value=address_of(of_loss.leaf_value, booster.data, evaluates=True),
+            search_leaf_value=address_of(_search_leaf_value, booster),
+        )
+    return kernels
+
+
+class GradientBooster:
+    """Boosts trees on a loss, from the scores `baseline`. No row's weight may be zero."""
+
+    def __init__(
+        self,
+        training: Training,
+        y: Array,
+        weights: Array,
+        loss: Loss,
+        baseline: Array,
+        settings: Settings,
+        limits: Limits,
+        n_threads: int,
+    ) -> None:
+        n_rows = training.table.n_rows
+        n_scores = len(baseline)
+        check_fits(24 * n_rows * n_scores, "A score for each row and class")
+        statistics = allocate_gradient_statistics(n_rows)
+        shape = TreeShape(n_values=1, n_statistics=2, trees_per_round=n_scores)
+        learner = make_learner(training.table, statistics, NEWTON, limits, shape, n_threads)
+        targets = loss.link.standardize(y, baseline)
+        heaviest = float(weights.max())  # dividing by it keeps sums of weights from overflowing
+        data = LossData(
+            y=np.array(targets.y, np.float64),
+            weights=weights / heaviest,
+            offsets=np.array(targets.offsets, np.float64),
+            scores=np.zeros((n_scores, n_rows)),
+            gradients=np.empty((n_scores, n_rows)),
+            hessians=np.empty((n_scores, n_rows)),
+            losses=np.empty(n_rows),
+            parameters=np.array(loss.parameters(y, weights), np.float64),
+            residuals=np.empty(n_rows),
+            residual_weights=np.empty(n_rows),
+        )
+        booster = _Booster(
+            learner=learner,
+            data=data,
+            settings=settings._replace(l2_regularization=settings.l2_regularization / heaviest),
+            max_step=min(loss.max_newton_step * max(settings.learning_rate, 1.0), _DIVERGED),
+            kernels=_Kernels(),
+            tree=np.zeros(1, _CURRENT_TREE),
+            block_sums=np.empty((ceil_div(n_rows, ROWS_PER_BLOCK), n_scores), _BLOCK_SUMS),
+            round_losses=np.empty(len(learner.buffer.leaf_sizes)),
+        )
+        self._booster = booster._replace(kernels=_compile(booster, loss))
+        self._training = training
+        self._total_weight = data.weights.sum()
+        self.unit = targets.unit
+        self.baseline_loss = self.resume(data.scores, 0)
+
+    def resume(self, scores: Array, n_earlier: int) -> float:
+        """Go on from what earlier rounds added to the scores, in `unit`. Give the mean loss."""
+        booster = self._booster
+        booster.data.scores[:] = scores
+        booster.tree["round"] = n_earlier
+        lead(booster.learner.tasks.team, _prepare_first_round, booster, 0, is_long=False)
+        return float(booster.block_sums["loss"][:, 0].sum() / self._total_weight)
+
+    def rounds(self, n_rounds: int) -> Iterator[tuple[Forest, Array]]:
+        """Yield trees with the mean loss after each round. They end early if the loss diverges."""
+        booster = self._booster
+        n_scores = len(booster.data.scores)
+        parts = run_rounds(
+            self._training, booster.learner, _fit_rounds, booster, n_rounds, n_scores
+        )
+        for forest, n_fitted in parts:
+            losses = booster.round_losses[:n_fitted] / self._total_weight
+            yield forest._replace(output=forest.output * self.unit), losses

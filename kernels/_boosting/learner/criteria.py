@@ -1,0 +1,165 @@
+"""What a split costs, and a lower bound on the cost of all the splits inside a bin.
+
+The cost of a split is the training loss that its two sides leave, so lower is better. The node's
+sums are fixed, which makes the cost a function of the sums on the left alone.
+
+Why a bin's corners bound its splits
+------------------------------------
+Take one bin of a feature. Let `low` be the sums of the node's rows that sort before the bin, and
+`high` those sums plus the bin's own.
+
+1. *The left sums lie in a box.* A threshold inside the bin sends left the rows before the bin and
+   some of the bin's rows. No statistic is negative, so in every channel ``low <= left <= high``.
+2. *The cost is concave in the left sums.* Fix a prediction for each side. The loss is then a sum
+   over rows, and so is linear in the left sums. The cost is the minimum of that over all
+   predictions, and a minimum of linear functions is concave.
+3. *A concave function on a box is lowest at a corner.* Every point of a box is a weighted mean of
+   its corners. By concavity the cost there is at least the same weighted mean of the corners'
+   costs, and so at least the lowest of them.
+
+So no threshold inside the bin costs less than the cheapest corner, and the search can skip a bin
+whose cheapest corner is already worse than a split that it has found. If missing values go left,
+their sums are added to both `low` and `high`, and the same argument holds.
+
+A box has 2 ** channels corners. The criteria below keep that number small in three ways:
+
+- The cost of gradient boosting depends on two sums, the gradient and the hessian: four corners.
+- Some costs are a sum over pairs of channels. Each pair is bounded at its own four corners, and
+  the sum of those minima is at most the minimum of the sum.
+- With many classes, a weaker bound takes their place. No row's loss is negative, so taking rows
+  away from a side never raises its cost. Leaving the bin's rows out of both sides is a bound.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+from ..._runtime import Array, jit
+from ..._runtime.vectors.simd import load, minimum, splat, store
+from ..specialize import specialized
+from .records import Learner
+from .statistics import HESSIAN, NEGATIVE_GRADIENT, POSITIVE_GRADIENT
+from .workspace import LANES
+
+TOLERANCE = 1e-9  # as a share of a node's weight: two weights that differ by less are tied
+TINY = 1e-30  # keeps an empty side from dividing by zero
+
+Vector = Any  # of LANES numbers, one for each of that many consecutive thresholds
+
+
+class SplitSums(NamedTuple):
+    """What a criterion reads, for one feature of one node."""
+
+    left: Array  # (channels, columns): column b holds the sums of everything before bin b
+    node: Array  # (channels,)
+    active_channels: Array
+    l2_regularization: float
+
+
+class Criterion(NamedTuple):
+    """A rule that says which split is best."""
+
+    name: str
+    # The costs of the splits whose left sums start at a column.
+    cost: Callable[[SplitSums, int], Vector]
+    # The bounds of the bins that start at a column: `low` is that column, and `high` the next.
+    bound: Callable[[SplitSums, int], Vector]
+    # A kernel ``(learner, worker, node)`` that sets the last four fields of a node's record.
+    assess_node: Callable[[Learner, int, int], None]
+
+
+@cache
+def cost_kernel(criterion: Criterion, *, bounds: bool) -> Callable[[Learner, int, int], None]:
+    """Make the kernel that computes the cost after each bin, or with `bounds` each bin's bound."""
+    formula = criterion.bound if bounds else criterion.cost
+    first_column = 0 if bounds else 1
+
+    @specialized(f"{criterion.name}_{'bounds' if bounds else 'costs'}")
+    def compute(learner: Learner, worker: int, n_bins: int) -> None:
+        workspace = learner.workspace
+        sums = SplitSums(
+            workspace.costs.left_sums[worker],
+            workspace.sums.node[worker],
+            workspace.sums.active_channels[worker, : workspace.search[worker].n_active],
+            learner.rules.l2_regularization[0],
+        )
+        results = workspace.costs.criterion[worker]
+        for first_bin in range(0, n_bins, LANES):
+            store(results, first_bin, formula(sums, first_column + first_bin))
+
+    return compute
+
+
+@jit(inline=True)
+def left_sum(sums: SplitSums, channel: int, column: int) -> Vector:
+    """Give a channel's sums on the left of consecutive splits."""
+    return load(sums.left, channel * sums.left.shape[1] + column, LANES)
+
+
+@jit(inline=True)
+def right_sum(left: Vector, total: float) -> Vector:
+    """Give ``total - left``. In vector arithmetic, a scalar can only stand on the right."""
+    return -(left - total)
+
+
+# Gradient boosting.
+
+
+@jit(inline=True)
+def _newton_cost_at(sums: SplitSums, gradient: Vector, hessian: Vector) -> Vector:
+    """Give the cost of splits with so much gradient and hessian on the left.
+
+    With a and b the two sides' hessians plus λ, the cost is ``-(G_left² / a + G_right² / b)``.
+    That equals the constant ``-G² / (a + b)``, which is left out, plus the square below. Written
+    this way, no large terms cancel.
+    """
+    left = hessian + sums.l2_regularization
+    right = right_sum(hessian, sums.node[HESSIAN]) + sums.l2_regularization
+    both = sums.node[HESSIAN] + 2 * sums.l2_regularization
+    mean_gradient = (sums.node[POSITIVE_GRADIENT] - sums.node[NEGATIVE_GRADIENT]) / both
+    excess = gradient - left * mean_gradient
+    return excess * excess * -both / (left * right + TINY)
+
+
+@jit(inline=True)
+def _newton_cost(sums: SplitSums, column: int) -> Vector:
+    gradient = left_sum(sums, POSITIVE_GRADIENT, column) - left_sum(sums, NEGATIVE_GRADIENT, column)
+    return _newton_cost_at(sums, gradient, left_sum(sums, HESSIAN, column))
+
+
+@jit(inline=True)
+def _newton_bound(sums: SplitSums, low: int) -> Vector:
+    high = low + 1
+    most = left_sum(sums, POSITIVE_GRADIENT, high) - left_sum(sums, NEGATIVE_GRADIENT, low)
+    least = left_sum(sums, POSITIVE_GRADIENT, low) - left_sum(sums, NEGATIVE_GRADIENT, high)
+    bound = splat(math.inf, LANES)
+    for column in (low, high):
+        hessian = left_sum(sums, HESSIAN, column)
+        bound = minimum(bound, _newton_cost_at(sums, most, hessian))
+        bound = minimum(bound, _newton_cost_at(sums, least, hessian))
+    return bound
+
+
+@jit()
+def _assess_newton(learner: Learner, worker: int, node: int) -> None:
+    record = learner.tree.nodes[node]
+    positive = learner.tree.sums[node, POSITIVE_GRADIENT]
+    negative = learner.tree.sums[node, NEGATIVE_GRADIENT]
+    hessian = learner.tree.sums[node, HESSIAN]
+    l2 = learner.rules.l2_regularization[0]
+    record.weight = hessian
+    record.tolerance = 1e-20 * float(positive + negative) ** 2 / (hessian + l2 + TINY)
+    record.min_cost = -math.inf
+    if positive == 0 and negative == 0:
+        record.max_cost = -math.inf
+    elif positive > 0 and negative > 0 and l2 == 0:
+        record.max_cost = math.inf  # a split that gains nothing, as in XOR, may pay further down
+    else:
+        # Two leaves pay λ twice, and a split must win back the difference.
+        squared = float(positive - negative) ** 2
+        extra_penalty = squared * l2 / (hessian + l2 + TINY) / (hessian + 2 * l2 + TINY)
+        record.max_cost = -extra_penalty - record.tolerance
+
+
+NEWTON = Criterion("newton", _newton_cost, _newton_bound, _assess_newton)

@@ -1,0 +1,257 @@
+"""The stump search: finds the best threshold of one feature in one node, exactly.
+
+A node with few rows sorts them by the feature, and evaluates every threshold between them.
+
+A larger node has a histogram, which gives the cost of each threshold between two bins, and a lower
+bound for the thresholds inside each bin (`criteria` proves it). Only the bins whose bound can still
+win are searched row by row. There are usually few of them, so the exact search costs little more
+than one that knows only the bins.
+
+The caller says what it wants in the workspace's `search` record: the node, a `cost_limit` for the
+bins that are worth searching, and an `accepted_cost` at which a threshold becomes the node's split.
+"""
+
+import math
+
+from ..._runtime import Array, jit, signed, unsigned
+from ..._runtime.sorting import sort
+from ..._runtime.team import evaluate
+from ..._runtime.vectors.folds import fold_min
+from ..._runtime.vectors.simd import at_most, load, lowest_bit, minimum, splat, store
+from ..binning.table import ROW_BITS, STARTS_RUN, first_rank, missing_rank
+from .records import ROOT, ZERO, Learner, n_rows_in
+from .split_costs import evaluate_bins
+from .statistics import add_row, clear
+from .workspace import LANES, MISSING_LEFT, MISSING_RIGHT
+
+# Costs in time, where looking at one of a bin's rows costs 1.
+SORTING_COST = 16  # for each of a node's rows
+_BIN_COST = 200  # of starting on a bin
+
+
+@jit(inline=True)
+def highest_tied_cost(cost: float, tolerance: float) -> float:
+    """Give the highest cost that ties with a given one."""
+    return cost + tolerance + 1e-10 * abs(cost)
+
+
+@jit()
+def search_feature(learner: Learner, worker: int, feature: int) -> float:
+    """Give the feature's lowest cost. It is exact if it is at most the search's `cost_limit`."""
+    search = learner.workspace.search[worker]
+    search.lowest_bound = math.inf
+    if n_rows_in(learner, search.node) >= learner.histograms.min_rows:
+        edge_cost = _evaluate_edges(learner, worker, feature)
+        if search.lowest_bound > search.cost_limit and edge_cost > search.accepted_cost:
+            return edge_cost
+        if not _is_sorting_faster(learner, worker, feature):
+            return min(edge_cost, _search_bins(learner, worker, feature))
+    return _search_sorted_rows(learner, worker, _sort_node(learner, worker, feature))
+
+
+@jit(inline=True)
+def feature_bins(learner: Learner, node: int, feature: int) -> tuple[Array, int, int]:
+    """Give a feature's cells in a node's histogram, its first bin, and its number of bins.
+
+    That number leaves out the bin of missing values, which comes last.
+    """
+    first_bin = learner.table.first_bins[feature]
+    n_bins = learner.table.first_bins[feature + 1] - first_bin - 1
+    slot = learner.histograms.of_node[node].slot
+    cells = learner.histograms.slots[slot, first_bin * learner.statistics.n_channels :]
+    return cells, first_bin, n_bins
+
+
+@jit(inline=True)
+def _evaluate_edges(learner: Learner, worker: int, feature: int) -> float:
+    """Evaluate the thresholds between a feature's bins, and bound those inside them."""
+    workspace = learner.workspace
+    search = workspace.search[worker]
+    cells, first_bin, n_bins = feature_bins(learner, search.node, feature)
+    n_channels = learner.statistics.n_channels
+    search.has_missing = False
+    for channel in range(unsigned(n_channels)):
+        missing = cells[unsigned(n_bins * n_channels + channel)]
+        workspace.sums.before[worker, channel] = 0
+        workspace.sums.missing[worker, channel] = missing
+        search.has_missing |= missing != 0
+
+    is_mixed = learner.table.is_mixed[first_bin:]
+    first_mixed = 0
+    while first_mixed < n_bins and not is_mixed[first_mixed]:
+        first_mixed += 1
+    costs = workspace.costs.edge_costs[worker]
+    edge_cost = evaluate_bins(learner, worker, cells, n_bins, costs, ZERO, first_mixed < n_bins)
+
+    bounds = workspace.costs.bin_bounds[worker]
+    for i in range(unsigned(n_bins)):  # a bin of one value has no threshold inside
+        bounds[i] = bounds[i] if is_mixed[i] else math.inf
+    lowest = splat(math.inf, LANES)
+    store(bounds, n_bins, lowest)
+    for first in range(0, n_bins, LANES):
+        lowest = minimum(load(bounds, first, LANES), lowest)
+    search.lowest_bound = fold_min(lowest)
+    return edge_cost
+
+
+@jit(inline=True)
+def _is_sorting_faster(learner: Learner, worker: int, feature: int) -> bool:
+    """Say whether so many bins can still win that sorting all the node's rows costs less."""
+    search = learner.workspace.search[worker]
+    n_rows = n_rows_in(learner, search.node)
+    if learner.table.is_sparse or n_rows >= learner.workspace.sorted.keys.shape[1]:
+        return False
+    _, first_bin, n_bins = feature_bins(learner, search.node, feature)
+    starts = learner.table.bin_starts[first_bin:]
+    bounds = learner.workspace.costs.bin_bounds[worker]
+    work = 0
+    for i in range(n_bins):
+        if bounds[i] <= search.cost_limit:
+            work += starts[i + 1] - starts[i] + _BIN_COST
+    return work >= SORTING_COST * n_rows
+
+
+@jit(inline=True)
+def _search_bins(learner: Learner, worker: int, feature: int) -> float:
+    """Go through the bins from left to right, and search inside those that can still win."""
+    workspace = learner.workspace
+    search = workspace.search[worker]
+    cells, first_bin, n_bins = feature_bins(learner, search.node, feature)
+    n_channels = learner.statistics.n_channels
+    passed = workspace.sums.passed_bins[worker, :n_channels]
+    clear(passed)
+    n_passed = ZERO
+    lowest = math.inf
+    i = _next_candidate(learner, worker, ZERO, n_bins)
+    while i < n_bins:
+        if workspace.costs.bin_bounds[worker, i] <= search.cost_limit:
+            add_bins(passed, cells, n_passed, i)
+            n_passed = i
+            for channel in range(n_channels):
+                workspace.sums.before[worker, channel] = passed[channel]
+            n_rows = list_rows_of_bin(learner, worker, feature, first_bin + i)
+            cost = _search_sorted_rows(learner, worker, n_rows)
+            if cost <= search.accepted_cost:
+                return cost
+            lowest = min(lowest, cost)
+            search.cost_limit = min(search.cost_limit, cost)
+        last_rank = first_rank(learner.table, feature, first_bin + i + 1) - 1
+        if _accept(learner, worker, workspace.costs.edge_costs[worker], i, last_rank):
+            break
+        i = _next_candidate(learner, worker, i + 1, n_bins)
+    return lowest
+
+
+@jit(inline=True)
+def _next_candidate(learner: Learner, worker: int, start: int, n_bins: int) -> int:
+    """Find the next bin that is worth searching, or after which the threshold is accepted."""
+    search = learner.workspace.search[worker]
+    bounds = learner.workspace.costs.bin_bounds[worker]
+    costs = learner.workspace.costs.edge_costs[worker]
+    for first in range(start, n_bins, LANES):
+        edge_costs = load(costs, first, LANES)
+        if search.has_missing:
+            edge_costs = minimum(edge_costs, load(costs[MISSING_LEFT], first, LANES))
+        lanes = at_most(load(bounds, first, LANES), search.cost_limit)
+        lanes |= at_most(edge_costs, search.accepted_cost)
+        if lanes:
+            return first + lowest_bit(lanes)
+    return n_bins
+
+
+@jit(inline=True)
+def add_bins(sums: Array, cells: Array, start: int, stop: int) -> None:
+    """Add a range of a feature's bins to sums that have one entry for each channel."""
+    for channel in range(sums.size):
+        total = sums[channel]
+        for i in range(start, stop):
+            total += cells[unsigned(i * sums.size + channel)]
+        sums[channel] = total
+
+
+@jit(internal=True)
+def list_rows_of_bin(learner: Learner, worker: int, feature: int, bin_number: int) -> int:
+    """List the node's rows that fall into one bin, as the workspace's sorted rows. Count them."""
+    table = learner.table
+    node = learner.workspace.search[worker].node
+    node_of_row = learner.partition.node_of_row
+    keys = learner.workspace.sorted.keys[worker]
+    entries = table.sorted_rows[table.bin_starts[bin_number] : table.bin_starts[bin_number + 1]]
+    bin_rank = first_rank(table, feature, bin_number)
+    rank = bin_rank
+    count = unsigned(0)
+    for i in range(entries.size):
+        row = entries[i] & ROW_BITS
+        if entries[i] >= STARTS_RUN:
+            rank = bin_rank + i
+        # Every row is written, and only the node's own advance. A branch would be mispredicted.
+        keys[count] = rank << 32 | row
+        count += unsigned(node == ROOT or node_of_row[unsigned(row)] == node)
+    return signed(count)
+
+
+@jit(inline=True)
+def _sort_node(learner: Learner, worker: int, feature: int) -> int:
+    """Sort all the node's rows, and count those that have a value. The others are added up."""
+    workspace = learner.workspace
+    search = workspace.search[worker]
+    node = learner.tree.nodes[search.node]
+    rows = learner.partition.sample_indices[node.start : node.stop]
+    ranks = learner.table.ranks[feature * learner.table.n_rows :]
+    keys = workspace.sorted.keys[worker, : rows.size]
+    for i in range(rows.size):
+        keys[i] = signed(ranks[rows[i]]) << 32 | rows[i]
+    sort(
+        keys, workspace.sorted.cuts[worker, : rows.size]
+    )  # the keys are distinct: any payload does
+
+    missing_sums = workspace.sums.missing[worker]
+    clear(missing_sums)
+    clear(workspace.sums.before[worker])
+    missing = missing_rank(learner.table, feature)
+    n_present = rows.size
+    while n_present and keys[n_present - 1] >> 32 >= missing:
+        n_present -= 1
+        add_row(missing_sums, ZERO, learner.statistics, keys[n_present] & ROW_BITS)
+    search.has_missing = n_present < rows.size
+    return n_present
+
+
+@jit(internal=True)
+def _search_sorted_rows(learner: Learner, worker: int, n_rows: int) -> float:
+    """Give the lowest cost among the sorted rows, and accept the first threshold that qualifies."""
+    if n_rows == 0:
+        return math.inf
+    search = learner.workspace.search[worker]
+    n_thresholds = int(evaluate(learner.kernels.evaluate_sorted_rows, learner, worker, n_rows))
+    costs = learner.workspace.sorted.costs[worker]
+    lowest = math.inf
+    for side in range(1 + search.has_missing):
+        for i in range(n_thresholds):
+            if costs[side, i] < lowest:
+                lowest = costs[side, i]
+    if lowest <= search.accepted_cost:
+        for i in range(n_thresholds):
+            if _accept(learner, worker, costs, i, learner.workspace.sorted.cuts[worker, i]):
+                break
+    return lowest
+
+
+@jit(internal=True)
+def _accept(learner: Learner, worker: int, costs: Array, at: int, cut: int) -> bool:
+    """Make a threshold the node's split if it is cheap enough, and say whether it was.
+
+    Missing values go right, unless sending them left is better by more than a tie.
+    """
+    search = learner.workspace.search[worker]
+    right_cost = costs[MISSING_RIGHT, at]
+    left_cost = costs[MISSING_LEFT, at] if search.has_missing else math.inf
+    if min(left_cost, right_cost) > search.accepted_cost:
+        return False
+    split = learner.tree.splits[search.node]
+    tolerance = learner.tree.nodes[search.node].tolerance
+    split.cut = cut
+    split.missing_left = right_cost > search.accepted_cost or right_cost > highest_tied_cost(
+        left_cost, tolerance
+    )
+    return True

@@ -1,0 +1,313 @@
+"""Evaluates a run of thresholds: those between a histogram's bins, or between sorted rows.
+
+Each threshold gets a cost with the missing values on the right, and if the node has any, another
+with them on the left. A threshold that leaves too few rows on either side costs infinity.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+
+from ..._runtime import Array, boolean, jit, signed, unsigned
+from ..._runtime.team import call
+from ..._runtime.vectors.float_bits import small_to_float
+from ..._runtime.vectors.folds import fold_min
+from ..._runtime.vectors.simd import load, minimum, splat, store, transposed, where_above
+from ..binning.table import ROW_BITS
+from ..specialize import specialized
+from .class_criteria import MANY_CLASS_ERROR, MANY_CLASS_GINI
+from .criteria import TINY, Criterion, Vector, right_sum
+from .records import ZERO, Learner
+from .statistics import CHANNELS_PER_VECTOR, add_row, add_vector, clear, unpack_class_weight
+from .workspace import LANES, MISSING_LEFT, VALUES_PER_PASS
+
+SortedRowsKernel = Callable[[Learner, int, int], float]
+
+
+@jit(internal=True)
+def size_of(learner: Learner, worker: int, sums: Array) -> int:
+    """Give what `min_samples_leaf` limits: the count of rows, or without counts their weight.
+
+    Without counts that limit is 1, and every row weighs at least 1.
+    """
+    first_class = learner.statistics.dense_width
+    if learner.statistics.has_counts:
+        return sums[first_class - 1]
+    n_active = learner.workspace.search[worker].n_active
+    active = learner.workspace.sums.active_channels[worker, :n_active]
+    size = 0
+    for channel in active:
+        if channel >= first_class:
+            size += sums[channel]
+    return size
+
+
+@jit(inline=True)
+def _accumulate_channels(learner: Learner, worker: int, cells: Array, n_bins: int, at: int) -> None:
+    """Write the running sums of the four channels from `at` on, each to its row of `left_sums`.
+
+    A histogram has a bin's channels side by side, and the criteria want a channel's bins side by
+    side. So four bins at a time are added up and transposed in registers.
+    """
+    left_sums = learner.workspace.costs.left_sums[worker]
+    step = learner.statistics.n_channels
+    first = load(learner.workspace.sums.before[worker], at, CHANNELS_PER_VECTOR)
+    for column in range(0, n_bins + 1, 4):
+        cell = column * step + at
+        second = first + load(cells, cell, CHANNELS_PER_VECTOR)
+        third = second + load(cells, cell + step, CHANNELS_PER_VECTOR)
+        fourth = third + load(cells, cell + 2 * step, CHANNELS_PER_VECTOR)
+        for i, sums in enumerate(transposed(first, second, third, fourth)):
+            store(left_sums, (at + i) * left_sums.shape[1] + column, small_to_float(sums))
+        first = fourth + load(cells, cell + 3 * step, CHANNELS_PER_VECTOR)
+
+
+@jit(inline=True)
+def _accumulate(learner: Learner, worker: int, cells: Array, n_bins: int) -> None:
+    """Write the sums and the sizes before each bin, and after the last."""
+    statistics = learner.statistics
+    first_class = statistics.dense_width
+    n_active = learner.workspace.search[worker].n_active
+    active = learner.workspace.sums.active_channels[worker, :n_active]
+    for channel in range(0, first_class, CHANNELS_PER_VECTOR):
+        _accumulate_channels(learner, worker, cells, n_bins, channel)
+    next_channel = first_class
+    for channel in active:
+        if channel >= next_channel:
+            _accumulate_channels(learner, worker, cells, n_bins, channel)
+            next_channel = channel + CHANNELS_PER_VECTOR
+
+    left_sums = learner.workspace.costs.left_sums[worker]
+    left_sizes = learner.workspace.costs.left_sizes[worker]
+    n_columns = left_sums.shape[1]
+    for column in range(0, n_bins + 1, LANES):  # as in `size_of`
+        sizes = splat(0.0, LANES)
+        if statistics.has_counts:
+            sizes = load(left_sums, (first_class - 1) * n_columns + column, LANES)
+        else:
+            for channel in active:
+                if channel >= first_class:
+                    sizes = sizes + load(left_sums, channel * n_columns + column, LANES)
+        store(left_sizes, column, sizes)
+    # The lanes beyond the last bin get an empty left side, and so an infinite cost.
+    store(left_sizes, n_bins + 1, splat(0.0, LANES))
+
+
+@jit(inline=True)
+def _put_missing_values_left(learner: Learner, worker: int, n_bins: int) -> float:
+    """Add the missing values to all the left sums, and give their size."""
+    left_sums = learner.workspace.costs.left_sums[worker]
+    missing = learner.workspace.sums.missing[worker]
+    n_active = learner.workspace.search[worker].n_active
+    active = learner.workspace.sums.active_channels[worker, :n_active]
+    for channel in active:
+        for column in range(0, n_bins + 1, LANES):
+            at = channel * left_sums.shape[1] + column
+            store(left_sums, at, load(left_sums, at, LANES) + missing[channel])
+    return float(size_of(learner, worker, missing))
+
+
+@jit(inline=True)
+def _where_allowed(costs: Vector, smaller_side: Vector, moved: Vector, min_size: int) -> Vector:
+    """Make a cost infinite if a side is too small, or if no row with a value has `moved` left."""
+    slack = minimum(smaller_side - (min_size - 1), moved)
+    return where_above(slack, 0.5, costs, splat(math.inf, LANES))
+
+
+@jit(internal=True)
+def evaluate_bins(
+    learner: Learner, worker: int, cells: Array, n_bins: int, costs: Array, at: int, bounds: bool
+) -> float:
+    """Write the cost of the threshold after each bin to ``costs[side, at + bin]``.
+
+    The left sums start from the workspace's sums `before`. With `bounds`, also write each bin's
+    bound to the workspace. Return the lowest cost.
+    """
+    search = learner.workspace.search[worker]
+    left_sizes = learner.workspace.costs.left_sizes[worker]
+    criterion = learner.workspace.costs.criterion[worker]
+    bin_bounds = learner.workspace.costs.bin_bounds[worker]
+    min_size = learner.rules.min_samples_leaf
+    lowest = splat(math.inf, LANES)
+    missing_size = 0.0
+    _accumulate(learner, worker, cells, n_bins)
+    for side in range(1 + search.has_missing):
+        if side == MISSING_LEFT:
+            missing_size = _put_missing_values_left(learner, worker, n_bins)
+        shared_size = search.node_size - missing_size  # what the thresholds divide between sides
+
+        call(learner.kernels.edge_costs, learner, worker, n_bins)
+        for first in range(0, n_bins, LANES):
+            present = load(left_sizes, first + 1, LANES)
+            smaller_side = minimum(present + missing_size, right_sum(present, shared_size))
+            cost = _where_allowed(load(criterion, first, LANES), smaller_side, present, min_size)
+            store(costs, side * costs.shape[1] + at + first, cost)
+            lowest = minimum(cost, lowest)
+        if not bounds:
+            continue
+
+        call(learner.kernels.bin_bounds, learner, worker, n_bins)
+        for first in range(0, n_bins, LANES):
+            # The bound also covers the threshold after the bin. Otherwise rows whose statistics
+            # are zero could decide which of two equal cuts is found first.
+            low = load(left_sizes, first, LANES)
+            high = load(left_sizes, first + 1, LANES)
+            smaller_side = minimum(high + missing_size, right_sum(low, shared_size))
+            bound = _where_allowed(
+                load(criterion, first, LANES), smaller_side, high - low, min_size
+            )
+            if side == MISSING_LEFT:
+                bound = minimum(bound, load(bin_bounds, first, LANES))
+            store(bin_bounds, first, bound)
+    return fold_min(lowest)
+
+
+@jit(inline=True)
+def _number_values(keys: Array, start: int, bin_of_row: Array, cuts: Array) -> tuple[int, int]:
+    """Give a bin to each distinct rank from `start` on, until a pass is full.
+
+    Write each bin's rank to `cuts`. Return where the rows stop, and the number of bins.
+    """
+    stop = unsigned(start)
+    n_bins = unsigned(0)
+    while stop < unsigned(keys.size) and n_bins < unsigned(VALUES_PER_PASS):
+        rank = keys[stop] >> 32
+        cuts[n_bins] = rank
+        bin_of_row[stop] = n_bins
+        stop += unsigned(1)
+        following = keys[min(stop, unsigned(keys.size - 1))] >> 32
+        n_bins += unsigned((stop == unsigned(keys.size)) | (following != rank))  # with no branch
+    return signed(stop), signed(n_bins)
+
+
+@jit()
+def _evaluate_as_histogram(learner: Learner, worker: int, n_rows: int) -> float:
+    """Evaluate sorted rows as a histogram with a bin for each value. Count the thresholds."""
+    statistics = learner.statistics
+    n_channels = statistics.n_channels
+    width = statistics.dense_width
+    workspace = learner.workspace
+    keys = workspace.sorted.keys[worker, :n_rows]
+    cells = workspace.sorted.histogram[worker]
+    bin_of_row = workspace.sorted.bin_of_row[worker]
+    before = workspace.sums.before[worker]
+    active = workspace.sums.active_channels[worker, : workspace.search[worker].n_active]
+    start = ZERO
+    n_thresholds = ZERO
+    while start < n_rows:
+        cuts = workspace.sorted.cuts[worker, n_thresholds:]
+        stop, n_bins = _number_values(keys, start, bin_of_row, cuts)
+        clear(cells[: n_bins * n_channels])
+        # This is `add_row` turned inside out. Short loops keep many cache misses in flight.
+        for channel in range(0, width, CHANNELS_PER_VECTOR):
+            for i in range(unsigned(start), unsigned(stop)):
+                at = (keys[i] & ROW_BITS) * width + channel
+                values = load(statistics.dense, at, CHANNELS_PER_VECTOR)
+                add_vector(cells, bin_of_row[i] * n_channels + channel, values)
+        if statistics.class_weights.size:
+            for i in range(unsigned(start), unsigned(stop)):
+                word = statistics.class_weights[unsigned(keys[i] & ROW_BITS)]
+                weight, label = unpack_class_weight(word, statistics.weight_bits)
+                cells[unsigned(bin_of_row[i] * n_channels + width + label)] += weight
+        costs = workspace.sorted.costs[worker]
+        evaluate_bins(learner, worker, cells, n_bins, costs, n_thresholds, boolean(False))
+        start = stop
+        n_thresholds += n_bins
+
+        # The next pass starts from the last left sums, less the missing values that were added.
+        for channel in active:
+            last_sum = int(workspace.costs.left_sums[worker, channel, n_bins])
+            before[channel] = last_sum - workspace.sums.missing[worker, channel]
+        if statistics.has_counts:
+            before[width - 1] = int(workspace.costs.left_sizes[worker, n_bins])
+    return n_thresholds
+
+
+@cache
+def _row_by_row_kernel(by_error: bool) -> SortedRowsKernel:
+    """Make the evaluation for many classes, whose time does not grow with their number.
+
+    A row changes only the sum of its own class. The `score` of a side is its heaviest class for
+    the error, and the sum of its classes' squared weights for Gini. Either is easy to update when
+    a row is added, but not when one is taken away. So the left sides are found in a pass forwards,
+    and the right sides in a pass backwards.
+    """
+
+    @specialized(f"add_side_costs_{by_error}", internal=True)
+    def add_side_costs(learner: Learner, worker: int, n_rows: int, step: int, costs: Array) -> None:
+        """Add rows one by one to the `running` sums, and to `costs` what that side costs."""
+        statistics = learner.statistics
+        first_class = statistics.dense_width
+        keys = learner.workspace.sorted.keys[worker]
+        sums = learner.workspace.sums.running[worker]
+        n_active = learner.workspace.search[worker].n_active
+        active = learner.workspace.sums.active_channels[worker, :n_active]
+        side_weight = 0.0
+        score = 0.0
+        for channel in active:
+            class_weight = float(sums[channel])
+            side_weight += class_weight
+            if by_error:
+                score = max(score, class_weight)
+            else:
+                score += class_weight * class_weight
+
+        def side_cost(side_weight: float, score: float) -> float:
+            size = float(sums[first_class - 1]) if statistics.has_counts else side_weight
+            correct = score if by_error else score / (side_weight + TINY)
+            return side_weight - correct if size >= learner.rules.min_samples_leaf else math.inf
+
+        i = 0 if step > 0 else n_rows - 1
+        for _ in range(n_rows):
+            if step < 0:  # the right side of the threshold after a row does not hold that row
+                costs[unsigned(i)] += side_cost(side_weight, score)
+            row = keys[unsigned(i)] & ROW_BITS
+            word = statistics.class_weights[unsigned(row)]
+            weight, label = unpack_class_weight(word, statistics.weight_bits)
+            earlier = sums[unsigned(first_class + label)]
+            add_row(sums, ZERO, statistics, row)
+            side_weight += weight
+            if by_error:
+                score = max(score, earlier + weight)
+            else:
+                score += float(weight) * (2 * earlier + weight)
+            if step > 0:
+                costs[unsigned(i)] += side_cost(side_weight, score)
+            i += step
+
+    @specialized(f"evaluate_row_by_row_{by_error}")
+    def evaluate_row_by_row(learner: Learner, worker: int, n_rows: int) -> float:
+        sums = learner.workspace.sums
+        keys = learner.workspace.sorted.keys[worker]
+        cuts = learner.workspace.sorted.cuts[worker]
+        for i in range(n_rows):
+            cuts[i] = keys[i] >> 32
+        for side in range(1 + learner.workspace.search[worker].has_missing):
+            costs = learner.workspace.sorted.costs[worker, side]
+            for i in range(n_rows - 1):  # there is no threshold between equal values
+                costs[i] = math.inf if cuts[i] == cuts[i + 1] else 0.0
+            costs[n_rows - 1] = 0.0
+            for channel in range(learner.statistics.n_channels):
+                sums.running[worker, channel] = sums.before[worker, channel]
+                if side == MISSING_LEFT:
+                    sums.running[worker, channel] += sums.missing[worker, channel]
+            add_side_costs(learner, worker, n_rows, signed(1), costs)
+            for channel in range(learner.statistics.n_channels):
+                sums.running[worker, channel] *= -1
+                sums.running[worker, channel] += int(sums.node[worker, channel])
+            add_side_costs(learner, worker, n_rows, signed(-1), costs)
+        return n_rows
+
+    return evaluate_row_by_row
+
+
+def sorted_rows_kernel(criterion: Criterion) -> SortedRowsKernel:
+    """Choose the kernel ``(learner, worker, n_rows)`` that evaluates the workspace's sorted rows.
+
+    It writes their `costs` and `cuts`, and returns how many there are.
+    """
+    if criterion is MANY_CLASS_ERROR:
+        return _row_by_row_kernel(by_error=True)
+    if criterion is MANY_CLASS_GINI:
+        return _row_by_row_kernel(by_error=False)
+    return _evaluate_as_histogram

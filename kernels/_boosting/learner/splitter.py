@@ -1,0 +1,203 @@
+"""Chooses a node's split: the cheapest threshold of any feature.
+
+It takes three steps, each of which the scheduler runs as tasks.
+
+1. `screen_features` evaluates the thresholds between each feature's bins, and bounds the rest.
+2. `refine_feature` searches inside the bins of each feature whose bound can still win.
+3. `choose_split` takes the best feature, and finds its threshold.
+
+Among tied splits, the lowest feature wins, and then the lowest threshold.
+"""
+
+import math
+
+from ..._runtime import Array, jit
+from ..._runtime.team import evaluate
+from ..binning.table import FEATURES_PER_GROUP, ROW_BITS, first_rank
+from ..random_numbers import uniform
+from .histogram import complete_histogram
+from .records import NONE, ZERO, Learner, n_rows_in
+from .sorted_thresholds import add_bins, feature_bins, highest_tied_cost, list_rows_of_bin
+from .split_costs import size_of
+from .statistics import add_row, add_sums, clear
+
+_HIGHEST_LIMIT = 1e300  # finite, so that a bin with no allowed threshold is never searched
+
+
+@jit(internal=True)
+def _start_on_node(learner: Learner, worker: int, node: int) -> None:
+    """Copy a node's sums to the workspace, and list the channels that the criterion must read."""
+    statistics = learner.statistics
+    sums = learner.tree.sums[node]
+    active = learner.workspace.sums.active_channels[worker]
+    n_classes = statistics.n_channels - statistics.dense_width
+    n_active = 0
+    if n_classes == 0:
+        for channel in range(statistics.n_dense):
+            active[channel] = channel
+        n_active = statistics.n_dense
+    for label in range(n_classes):
+        channel = statistics.dense_width + label
+        if sums[channel] == 0 and n_classes > 2:  # the node has no row of this class
+            continue
+        active[n_active] = channel
+        n_active += 1
+        if label < statistics.n_dense:  # one against the rest: the class has a dense channel too
+            active[n_active] = label
+            n_active += 1
+    for channel in range(statistics.n_channels):
+        learner.workspace.sums.node[worker, channel] = sums[channel]
+    search = learner.workspace.search[worker]
+    search.node = node
+    search.n_active = n_active
+    search.node_size = size_of(learner, worker, sums)
+
+
+@jit(inline=True)
+def _search(
+    learner: Learner, worker: int, feature: int, cost_limit: float, accepted_cost: float
+) -> float:
+    """Call `sorted_thresholds.search_feature`."""
+    search = learner.workspace.search[worker]
+    search.cost_limit = cost_limit
+    search.accepted_cost = accepted_cost
+    return evaluate(learner.kernels.search_feature, learner, worker, feature)
+
+
+@jit(internal=True)
+def _screen_node(learner: Learner, worker: int, position: int, start: int, stop: int) -> None:
+    """Write the candidates' costs and bounds for a range of one node's features."""
+    node = learner.queue.batch[position]
+    record = learner.tree.nodes[node]
+    if not record.is_open:
+        return
+    _start_on_node(learner, worker, node)
+    costs = learner.candidates.costs[position]
+    bounds = learner.candidates.bounds[position]
+    n_features = learner.table.n_features
+    uses_all = learner.rules.max_features == n_features
+    n_to_draw = learner.rules.max_features
+    is_unbeatable = False
+    # Selection sampling decides on each feature in turn, so every task replays it from the first.
+    for feature in range(start if uses_all else 0, min(stop, n_features)):
+        is_drawn = uses_all or uniform(record.seed, feature) * (n_features - feature) < n_to_draw
+        if is_drawn:
+            n_to_draw -= 1
+        if feature < start:
+            continue
+        costs[feature] = math.inf
+        bounds[feature] = math.inf
+        if is_drawn and not is_unbeatable:
+            costs[feature] = _search(learner, worker, feature, -math.inf, -math.inf)
+            bounds[feature] = learner.workspace.search[worker].lowest_bound
+            is_unbeatable = costs[feature] <= record.min_cost  # a later feature could only tie
+
+
+@jit()
+def screen_features(learner: Learner, worker: int, task_number: int) -> None:
+    """Complete the histogram of a range of features and screen them, also for a derived sibling.
+
+    A node that is too small for a histogram gets its exact costs at once.
+    """
+    task = learner.tasks.histogram[task_number]
+    histogram = learner.histograms.of_node[learner.queue.batch[task.position]]
+    if histogram.slot != NONE:
+        complete_histogram(learner, worker, task_number)
+    start = FEATURES_PER_GROUP * task.first_group
+    stop = FEATURES_PER_GROUP * task.stop_group
+    _screen_node(learner, worker, task.position, start, stop)
+    if histogram.derived_sibling != NONE:
+        _screen_node(learner, worker, task.position + 1, start, stop)
+
+
+@jit(inline=True)
+def leading_feature(learner: Learner, position: int) -> int:
+    """Note a node's lowest cost so far in its split. Give the first feature that ties with it."""
+    node = learner.queue.batch[position]
+    record = learner.tree.nodes[node]
+    costs = learner.candidates.costs[position]
+    lowest = math.inf
+    for feature in range(costs.size):
+        if costs[feature] < lowest:
+            lowest = costs[feature]
+    lowest = max(lowest, record.min_cost)
+    learner.tree.splits[node].cost = lowest
+    leader = 0
+    while costs[leader] > highest_tied_cost(lowest, record.tolerance):
+        leader += 1
+    return leader
+
+
+@jit(inline=True)
+def refinement_limit(learner: Learner, node: int, precedes_leader: bool) -> float:
+    """Give the highest bound at which a feature can still displace the leading one.
+
+    A feature before the leader needs only to tie, with room for the rounding of its bound. The
+    leader itself, and any after it, must do better.
+    """
+    record = learner.tree.nodes[node]
+    best_cost = learner.tree.splits[node].cost
+    if precedes_leader:
+        limit = highest_tied_cost(best_cost, 2 * record.tolerance)
+    else:
+        limit = best_cost - record.tolerance / 1000
+    return min(limit, record.max_cost, _HIGHEST_LIMIT)
+
+
+@jit()
+def refine_feature(learner: Learner, worker: int, task_number: int) -> None:
+    """Make one feature's cost exact, by searching inside the bins that can still win."""
+    task = learner.tasks.refine[task_number]
+    _start_on_node(learner, worker, learner.queue.batch[task.position])
+    cost = _search(learner, worker, task.feature, task.cost_limit, -math.inf)
+    learner.candidates.costs[task.position, task.feature] = cost
+
+
+@jit()
+def choose_split(learner: Learner, worker: int, position: int) -> None:
+    """Find the first threshold that ties with a node's lowest cost, if that is worth a split."""
+    node = learner.queue.batch[position]
+    record = learner.tree.nodes[node]
+    if not record.is_open:
+        return
+    split = learner.tree.splits[node]
+    split.feature = leading_feature(learner, position)
+    if split.cost > record.max_cost or split.cost == math.inf:
+        return
+    _start_on_node(learner, worker, node)
+    accepted_cost = highest_tied_cost(split.cost, record.tolerance)
+    cost_limit = highest_tied_cost(accepted_cost, record.tolerance)
+    _search(learner, worker, split.feature, cost_limit, accepted_cost)
+    if split.cut != NONE:
+        _sum_left_side(learner, worker, node, learner.candidates.left_sums[position])
+
+
+@jit(inline=True)
+def _sum_left_side(learner: Learner, worker: int, node: int, sums: Array) -> None:
+    """Add up what a node's split sends left. It must directly follow the search for the split."""
+    table = learner.table
+    split = learner.tree.splits[node]
+    clear(sums)
+    n_listed = n_rows_in(learner, node)  # a small node's rows are all still listed
+    if n_listed >= learner.histograms.min_rows:
+        cells, first_bin, n_bins = feature_bins(learner, node, split.feature)
+        i = ZERO
+        while i < n_bins and _highest_rank(learner, split.feature, first_bin + i) <= split.cut:
+            i += 1
+        add_bins(sums, cells, ZERO, i)
+        n_listed = 0
+        if first_rank(table, split.feature, first_bin + i) <= split.cut:  # the cut is in this bin
+            n_listed = list_rows_of_bin(learner, worker, split.feature, first_bin + i)
+    for key in learner.workspace.sorted.keys[worker, :n_listed]:
+        if key >> 32 <= split.cut:
+            add_row(sums, ZERO, learner.statistics, key & ROW_BITS)
+    if split.missing_left:
+        add_sums(sums, learner.workspace.sums.missing[worker])
+
+
+@jit(inline=True)
+def _highest_rank(learner: Learner, feature: int, bin_number: int) -> int:
+    """Give a rank that none of a bin's rows exceeds."""
+    if learner.table.is_mixed[bin_number]:
+        return first_rank(learner.table, feature, bin_number + 1) - 1
+    return first_rank(learner.table, feature, bin_number)

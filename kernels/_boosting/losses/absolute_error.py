@@ -1,0 +1,12 @@
+"""The absolute error, whose best prediction is the median."""
+
+from .quantile import Quantile
+
+
+class AbsoluteError(Quantile):
+    """Half the size of the residual, which is the pinball loss of the median."""
+
+    name = "absolute_error"
+
+    def __init__(self, alpha: float) -> None:
+        super().__init__(alpha=0.5)

@@ -1,0 +1,56 @@
+"""Link functions, which relate a model's summed scores to what it predicts."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._runtime import Array
+
+
+class Targets(NamedTuple):
+    """Targets in the standardized form that a loss sees."""
+
+    y: Array
+    offsets: Array  # the part of the starting scores that `y` has not absorbed
+    unit: float  # a score that the loss sees as 1
+
+
+class Link(NamedTuple):
+    """A link function."""
+
+    name: str
+    is_for_classes: bool
+    inverse: Callable[[Array], Array]  # from scores shaped (n_rows, n_scores) to predictions
+    standardize: Callable[[Array, Array], Targets]  # takes the targets and the starting scores
+
+
+def _first_score(scores: Array) -> Array:
+    return scores[:, 0]
+
+
+def _centre_and_scale(y: Array, starting_scores: Array) -> Targets:
+    """Scale by a power of two, which rounds nothing. Halving first avoids an overflow."""
+    halves = y / 2 - starting_scores / 2
+    _, exponent = math.frexp(np.abs(halves).max())
+    unit = math.ldexp(1, min(max(exponent, -1000), 1000))
+    return Targets(halves / unit * 2, np.zeros(1), unit)
+
+
+def _log_probabilities(scores: Array) -> Array:
+    """Give each class a column. A single score is the log-odds of the second of two classes."""
+    with np.errstate(under="ignore"):
+        if scores.shape[1] == 1:
+            return -np.logaddexp(0, np.hstack([scores, -scores]))
+        below_highest = scores - scores.max(axis=1, keepdims=True)
+        return below_highest - np.log(np.exp(below_highest).sum(axis=1, keepdims=True))
+
+
+def _unchanged(y: Array, starting_scores: Array) -> Targets:
+    return Targets(y, starting_scores, 1.0)
+
+
+IDENTITY = Link("identity", False, _first_score, _centre_and_scale)
+# Its inverse gives the logarithms of the probabilities, which stay finite where those round to 0.
+LOGIT = Link("logit", True, _log_probabilities, _unchanged)
