@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from .._base import documented
+from .._base import documented, require
 from .._sklearn import Interval, StrOptions
 from .._validation import label_codes
-from ..kernels._boosting import Loss, loss_names, make_loss
+from ..kernels._boosting import LINKS, Loss, loss_names, make_loss
 from ..kernels._runtime import Array
 from .dataset import Dataset
 from .docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
@@ -144,9 +144,13 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
 
     Parameters
     ----------
-    loss : {"squared_error", "absolute_error", "quantile"}, default="squared_error"
+    loss : str, default="squared_error"
+        "squared_error" predicts the mean, "absolute_error" the median, and "quantile" the quantile
+        `alpha`. "huber" is a squared error that outliers do not sway. "poisson" predicts the mean
+        of counts, and "gamma" that of positive amounts; neither ever predicts below zero.
     alpha : float, default=0.9
-        The quantile, for that loss.
+        The quantile to predict. For "huber", the quantile of the residuals' sizes beyond which a
+        residual counts as an outlier.
     {parameters}
 
     Attributes
@@ -159,6 +163,8 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         "loss": [StrOptions(loss_names(classification=False))],
         "alpha": [Interval(Real, 0, 1, closed="neither")],
     }
+    _learned = (*GradientBoosting._learned, "_link")
+    _link: str  # the name of the loss's link, which a later change of `loss` must not alter
 
     def __init__(
         self,
@@ -200,6 +206,27 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
     def _make_loss(self) -> Loss:
         return make_loss(self.loss, float(self.alpha))
 
+    def _fit(self, training: Dataset, validation: Dataset | None) -> None:
+        link = self._make_loss().link.name
+        if self.__sklearn_is_fitted__() and link != self._link:
+            raise ValueError(
+                f"A warm start cannot change to loss={self.loss!r}: it has the {link} link, but "
+                f"the earlier rounds have the {self._link} link. Set warm_start=False."
+            )
+        self._link = link
+        super()._fit(training, validation)
+
+    @classmethod
+    def _upgrade(cls, learned: dict[str, Any]) -> None:
+        if "_learners" in learned:  # format 4 added it
+            learned.setdefault("_link", "identity")
+        super()._upgrade(learned)
+
+    def _rebuild(self) -> None:
+        is_known = self._link in LINKS and not LINKS[self._link].is_for_classes
+        require(is_known, "its link is unknown")
+        super()._rebuild()
+
     def _with_numeric_targets(self, dataset: Dataset) -> Dataset:
         return dataset
 
@@ -211,10 +238,10 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         return 1
 
     def _staged_predictions(self, batches: Iterable[Rounds], rows: Any) -> Iterator[Array]:
-        return map(self._make_loss().link.inverse, self._staged_scores(batches, rows))
+        return map(LINKS[self._link].inverse, self._staged_scores(batches, rows))
 
     def predict(self, X: Any) -> Array:
-        """Predict the mean, the median or the quantile.
+        """Predict the mean, the median or the quantile, as the loss says.
 
         Parameters
         ----------
@@ -225,5 +252,5 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         ndarray of shape (n_samples,)
         """
         rows = self._rows_for_predict(X)
-        inverse_link = self._make_loss().link.inverse
+        inverse_link = LINKS[self._link].inverse
         return np.concatenate([inverse_link(scores) for _, scores in self._scores_by_chunk(rows)])

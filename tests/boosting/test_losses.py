@@ -1,9 +1,12 @@
-"""Every loss that `losses/` holds, against its own plain definition. A new loss is tested here too."""
+"""Every loss in `losses/`, against its plain definition. A new loss is found and tested here."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn import ensemble
+from sklearn.datasets import make_friedman1
 
+import fastml
 from fastml import GradientBoostingClassifier, GradientBoostingRegressor
 from fastml.kernels._boosting import loss_names, make_loss
 from fastml.kernels._boosting.losses.interface import LossData
@@ -93,3 +96,78 @@ def test_an_unknown_loss_is_an_error():
         make_loss("hinge")
     with pytest.raises(ValueError, match="'loss' parameter"):
         GradientBoostingRegressor(loss="log_loss").fit([[0], [1]], [0, 1])
+
+
+FEW_ROUNDS = {"n_estimators": 8, "max_depth": 3, "min_samples_leaf": 100}
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma"])
+def test_log_link_losses_reproduce_scikit_learn(loss, rng):
+    X = rng.integers(50, size=(4000, 4)).astype(float)  # so that its bins lose no threshold
+    means = 40 * np.exp((X[:, 0] - X[:, 1]) / 50)
+    y = rng.poisson(means) if loss == "poisson" else rng.gamma(4, means / 4)
+    ours = GradientBoostingRegressor(
+        loss=loss, **FEW_ROUNDS, l2_regularization=0, max_features=None
+    )
+    theirs = ensemble.HistGradientBoostingRegressor(
+        loss=loss, max_iter=8, max_depth=3, min_samples_leaf=100, early_stopping=False
+    )
+    assert_allclose(ours.fit(X, y).predict(X), theirs.fit(X, y).predict(X), rtol=1e-5)
+    assert_allclose(list(ours.staged_predict(X))[-1], ours.predict(X))
+
+
+def test_huber_reproduces_scikit_learn():
+    X, y = make_friedman1(3000, noise=1, random_state=0)
+    X = X.astype(np.float32)
+    y[::20] += 200
+    settings = {"loss": "huber", "alpha": 0.8, **FEW_ROUNDS}
+    ours = GradientBoostingRegressor(**settings, l2_regularization=0, max_features=None).fit(X, y)
+    theirs = ensemble.GradientBoostingRegressor(**settings, random_state=0).fit(X, y)
+    assert_allclose(ours.predict(X), theirs.predict(X))
+
+
+def test_huber_learns_targets_that_are_mostly_zero(rng):
+    X = rng.random((2000, 2))
+    y = np.where(X[:, 0] > 0.95, 5.0, 0.0)
+    assert GradientBoostingRegressor(loss="huber", n_estimators=100).fit(X, y).score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma", "huber"])
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_the_unit_of_the_targets_does_not_matter(loss, scale, rng):
+    X = rng.random((300, 3))
+    y = rng.gamma(2, np.exp(X[:, 0]))
+    model = GradientBoostingRegressor(loss=loss, n_estimators=5)
+    assert_allclose(model.fit(X, y * scale).predict(X) / scale, model.fit(X, y).predict(X))
+
+
+def test_rare_large_counts_do_not_overshoot(rng):
+    X = rng.random((5000, 3))
+    y = rng.poisson(np.where(X[:, 0] > 0.99, 5000, 0.01))
+    predictions = GradientBoostingRegressor(loss="poisson", n_estimators=100).fit(X, y).predict(X)
+    assert predictions.min() > 0
+    assert predictions[X[:, 0] > 0.99].mean() == pytest.approx(5000, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("loss", "y", "message"),
+    [
+        ("poisson", [1, -2], "not negative, but y holds -2"),
+        ("poisson", [0, 0], "every training target is 0"),
+        ("gamma", [1, 0], "positive targets, but y holds 0"),
+    ],
+)
+def test_targets_outside_the_domain_are_refused(loss, y, message):
+    with pytest.raises(ValueError, match=message):
+        GradientBoostingRegressor(loss=loss).fit([[0], [1]], y)
+
+
+def test_the_link_belongs_to_the_fitted_model(rng, tmp_path):
+    X = rng.random((100, 2))
+    y = rng.poisson(3, 100)
+    model = GradientBoostingRegressor(loss="poisson", n_estimators=3, warm_start=True).fit(X, y)
+    expected = model.predict(X)
+    fastml.save(model.set_params(loss="squared_error"), tmp_path / "model")
+    assert_allclose(fastml.load(tmp_path / "model").predict(X), expected)
+    with pytest.raises(ValueError, match="cannot change to loss='squared_error'"):
+        model.fit(X, y)

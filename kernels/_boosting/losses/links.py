@@ -38,6 +38,16 @@ def _centre_and_scale(y: Array, starting_scores: Array) -> Targets:
     return Targets(halves / unit * 2, np.zeros(1), unit)
 
 
+def _exp_of_first_score(scores: Array) -> Array:
+    with np.errstate(under="ignore"):
+        return np.exp(scores[:, 0])
+
+
+def _relative_to_start(y: Array, starting_scores: Array) -> Targets:
+    """Divide by the starting prediction. A hessian is then about 1, whatever the targets' unit."""
+    return Targets(y / np.exp(starting_scores), np.zeros(1), 1.0)
+
+
 def _log_probabilities(scores: Array) -> Array:
     """Give each class a column. A single score is the log-odds of the second of two classes."""
     with np.errstate(under="ignore"):
@@ -52,5 +62,7 @@ def _unchanged(y: Array, starting_scores: Array) -> Targets:
 
 
 IDENTITY = Link("identity", False, _first_score, _centre_and_scale)
+LOG = Link("log", False, _exp_of_first_score, _relative_to_start)
 # Its inverse gives the logarithms of the probabilities, which stay finite where those round to 0.
 LOGIT = Link("logit", True, _log_probabilities, _unchanged)
+LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT)}
