@@ -19,6 +19,7 @@ from sklearn.utils._param_validation import (
     StrOptions,
     validate_parameter_constraints,
 )
+from sklearn.utils.validation import _check_monotonic_cst as check_monotonic_cst
 from sklearn.utils.validation import _check_sample_weight as check_sample_weight
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "MissingValues",
     "RealNotInt",
     "StrOptions",
+    "check_monotonic_cst",
     "check_sample_weight",
     "missing_mask",
     "safe_indexing",

@@ -33,6 +33,8 @@ def test_scikit_learns_checks_and_its_models_rows():
         fastml.KNeighborsRegressor(0).fit(X, X.a)
     with pytest.raises(ValueError, match="Negative"):
         fastml.KNeighborsRegressor().fit(X, X.a, -X.a)
+    with pytest.raises(ValueError, match="unexpected feature names"):
+        fastml.GradientBoostingRegressor(n_estimators=1, monotonic_cst={"?": 1}).fit(X, X.a)
     assert fastml.NearestNeighbors().fit(neighbors.NearestNeighbors().fit(X)).n_samples_fit_ == 24
     study = fastml.BiasVariance(neighbors.KNeighborsRegressor(), train_size=0.4, n_rounds=2)
     assert study.fit(X, X.a).train_size_ == 9

@@ -35,6 +35,10 @@ _PARAMETERS = f"""
     max_features : int, float, "sqrt", "log2" or None, default={{3}}
         How many features, or what share of them, each node draws to choose from. A share is
         rounded down, to no fewer than one. None is all.
+    monotonic_cst : array-like of shape (n_features,) or dict, optional
+        For each feature, 1 if the prediction must never fall as the feature rises, -1 if it must
+        never rise, and 0 for no constraint. A dict names the constrained columns. For two classes,
+        the prediction is the probability of the second. More classes take no constraints.
     {SHARED_PARAMETERS.strip()}
     random_state : int or RandomState, optional
         Seeds the drawn rows and features, and the held-out rows. None is the same as 0.
@@ -91,6 +95,7 @@ class GradientBoostingClassifier(GradientBoosting, ScoredClassifier):
         subsample: float = 1.0,
         max_features: float | str | None = 0.3,
         class_weight: Any = None,
+        monotonic_cst: Any = None,
         warm_start: bool = False,
         n_iter_no_change: int | None = None,
         validation_fraction: float = 0.1,
@@ -108,6 +113,7 @@ class GradientBoostingClassifier(GradientBoosting, ScoredClassifier):
         self.subsample = subsample
         self.max_features = max_features
         self.class_weight = class_weight
+        self.monotonic_cst = monotonic_cst
         self.warm_start = warm_start
         self.n_iter_no_change = n_iter_no_change
         self.validation_fraction = validation_fraction
@@ -178,6 +184,7 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         l2_regularization: float = 3.0,
         subsample: float = 1.0,
         max_features: float | str | None = 0.5,
+        monotonic_cst: Any = None,
         warm_start: bool = False,
         n_iter_no_change: int | None = None,
         validation_fraction: float = 0.1,
@@ -195,6 +202,7 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         self.subsample = subsample
         self.max_features = max_features
         self.alpha = alpha
+        self.monotonic_cst = monotonic_cst
         self.warm_start = warm_start
         self.n_iter_no_change = n_iter_no_change
         self.validation_fraction = validation_fraction

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._base import require
-from .._sklearn import Interval, StrOptions
+from .._sklearn import Interval, StrOptions, check_monotonic_cst
 from ..kernels._boosting import (
     Ensemble,
     Forest,
@@ -50,6 +50,7 @@ class GradientBoosting(Boosting):
             StrOptions({"sqrt", "log2"}),
             None,
         ],
+        "monotonic_cst": ["array-like", dict, None],
     }
     _round_attributes = ("train_score_",)
     _learned = (*Boosting._learned, "baseline_", "train_score_")
@@ -77,7 +78,21 @@ class GradientBoosting(Boosting):
         min_samples_leaf = self.min_samples_leaf
         if min_samples_leaf is None:
             min_samples_leaf = min(_ROWS_PER_LEAF, max(n_rows // 20, 1))
-        return Limits(self.max_depth, min_leaf_rows(min_samples_leaf, n_rows), self._max_features())
+        return Limits(
+            max_depth=self.max_depth,
+            min_samples_leaf=min_leaf_rows(min_samples_leaf, n_rows),
+            max_features=self._max_features(),
+            monotonic=self._monotonic_directions(),
+        )
+
+    def _monotonic_directions(self) -> Array:
+        directions = check_monotonic_cst(self, self.monotonic_cst)
+        if directions.any() and len(self.baseline_) > 1:
+            raise ValueError(
+                f"monotonic_cst needs a target with two classes, but y has {len(self.baseline_)}. "
+                "Remove the constraints, or fit one class against the rest."
+            )
+        return directions
 
     def _max_features(self) -> int | None:
         """Count the features that each node draws."""

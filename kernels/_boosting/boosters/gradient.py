@@ -14,6 +14,7 @@ from ..._runtime.team import address_of, call, evaluate, is_stopped, lead, run
 from ..binning.training_rows import Training
 from ..forest import Forest
 from ..learner.criteria import NEWTON
+from ..learner.monotonic_criterion import MONOTONIC_NEWTON
 from ..learner.records import ROWS_PER_BLOCK, Learner, Limits, n_row_blocks, row_block
 from ..learner.setup import TreeShape, make_learner, run_rounds
 from ..learner.statistics import (
@@ -27,6 +28,7 @@ from ..learner.statistics import (
 from ..learner.tree_buffer import can_start_round, last_leaves
 from ..losses.interface import Loss, LossData
 from ..random_numbers import derived_seed, uniform
+from .monotonic_leaves import clip_leaves
 
 _DIVERGED = 1e100  # a loss or a step of this size means that boosting has diverged
 _CHANNEL_TOTAL = 2.0**51  # what the gradients' sizes, and the hessians, are scaled to add up to
@@ -61,6 +63,7 @@ class _Kernels(NamedTuple):
     evaluate_block: int = 0
     write_statistics: int = 0
     search_leaf_value: int = 0
+    make_monotonic: int = 0  # or 0 without constraints
     add_tree_to_scores: int = 0
 
 
@@ -72,6 +75,7 @@ class _Booster(NamedTuple):
     kernels: _Kernels
     tree: Array  # one _CURRENT_TREE
     block_sums: Array  # (blocks of rows, scores) _BLOCK_SUMS, all weighted
+    node_values: Array  # a buffer for `_make_monotonic`
     round_losses: Array  # the weighted sum of the losses after each round in the buffer
 
 
@@ -98,6 +102,8 @@ def _fit_rounds(booster: _Booster, worker: int, n_rounds: int) -> None:
             if booster.kernels.leaf_value:
                 n_leaves = learner.tree.counts[0].n_leaves
                 run(team, booster.kernels.search_leaf_value, booster, n_leaves)
+            if booster.kernels.make_monotonic:
+                call(booster.kernels.make_monotonic, booster, 0, 0)
             run(team, booster.kernels.add_tree_to_scores, booster, n_row_blocks(learner))
         _update_gradients(booster)
         booster.round_losses[counts.n_rounds] = _total_loss(booster)
@@ -235,6 +241,14 @@ def _search_leaf_value(booster: _Booster, worker: int, leaf: int) -> None:
 
 
 @jit()
+def _make_monotonic(booster: _Booster, worker: int, _: int) -> None:
+    l2_regularization = booster.learner.rules.l2_regularization[0]
+    if booster.kernels.leaf_value:  # only Newton steps are shrunk
+        l2_regularization = 0.0
+    clip_leaves(booster.learner, l2_regularization, booster.node_values)
+
+
+@jit()
 def _add_tree_to_scores(booster: _Booster, worker: int, block: int) -> None:
     learner = booster.learner
     rows = row_block(learner, block)
@@ -261,6 +275,8 @@ def _compile(booster: _Booster, loss: Loss) -> _Kernels:
             leaf_value=address_of(of_loss.leaf_value, booster.data, evaluates=True),
             search_leaf_value=address_of(_search_leaf_value, booster),
         )
+    if booster.learner.rules.monotonic.any():
+        kernels = kernels._replace(make_monotonic=address_of(_make_monotonic, booster))
     return kernels
 
 
@@ -283,7 +299,9 @@ class GradientBooster:
         check_fits(24 * n_rows * n_scores, "A score for each row and class")
         statistics = allocate_gradient_statistics(n_rows)
         shape = TreeShape(n_values=1, n_statistics=2, trees_per_round=n_scores)
-        learner = make_learner(training.table, statistics, NEWTON, limits, shape, n_threads)
+        is_constrained = limits.monotonic is not None and limits.monotonic.any()
+        criterion = MONOTONIC_NEWTON if is_constrained else NEWTON
+        learner = make_learner(training.table, statistics, criterion, limits, shape, n_threads)
         targets = loss.link.standardize(y, baseline)
         heaviest = float(weights.max())  # dividing by it keeps sums of weights from overflowing
         data = LossData(
@@ -306,6 +324,7 @@ class GradientBooster:
             kernels=_Kernels(),
             tree=np.zeros(1, _CURRENT_TREE),
             block_sums=np.empty((ceil_div(n_rows, ROWS_PER_BLOCK), n_scores), _BLOCK_SUMS),
+            node_values=np.empty(len(learner.tree.nodes)),
             round_losses=np.empty(len(learner.buffer.leaf_sizes)),
         )
         self._booster = booster._replace(kernels=_compile(booster, loss))

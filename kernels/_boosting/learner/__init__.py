@@ -8,6 +8,7 @@ values of the leaves. Read the modules in this order:
 - `grower`: the loop that grows a tree.
 - `histogram`: adds up a node's statistics in each bin.
 - `criteria`: what a split costs, and the proof that a bin's corners bound the splits inside it.
+  `class_criteria` and `monotonic_criterion` have the costs of AdaBoost and of constrained trees.
 - `splitter`: chooses a node's split from the best of each feature.
 - `sorted_thresholds`: finds the best threshold of one feature. This is the stump search.
 - `split_costs`: evaluates many thresholds at once, for that search.

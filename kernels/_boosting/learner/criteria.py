@@ -55,6 +55,9 @@ class SplitSums(NamedTuple):
     node: Array  # (channels,)
     active_channels: Array
     l2_regularization: float
+    direction: int  # of the feature's monotonic constraint, or 0
+    lowest_value: float  # the node's interval, under such constraints
+    highest_value: float
 
 
 class Criterion(NamedTuple):
@@ -65,7 +68,7 @@ class Criterion(NamedTuple):
     cost: Callable[[SplitSums, int], Vector]
     # The bounds of the bins that start at a column: `low` is that column, and `high` the next.
     bound: Callable[[SplitSums, int], Vector]
-    # A kernel ``(learner, worker, node)`` that sets the last four fields of a node's record.
+    # A kernel ``(learner, worker, node)`` that sets a node's weight and its limits on costs.
     assess_node: Callable[[Learner, int, int], None]
 
 
@@ -78,11 +81,15 @@ def cost_kernel(criterion: Criterion, *, bounds: bool) -> Callable[[Learner, int
     @specialized(f"{criterion.name}_{'bounds' if bounds else 'costs'}")
     def compute(learner: Learner, worker: int, n_bins: int) -> None:
         workspace = learner.workspace
+        search = workspace.search[worker]
         sums = SplitSums(
             workspace.costs.left_sums[worker],
             workspace.sums.node[worker],
-            workspace.sums.active_channels[worker, : workspace.search[worker].n_active],
+            workspace.sums.active_channels[worker, : search.n_active],
             learner.rules.l2_regularization[0],
+            learner.rules.monotonic[search.feature],
+            learner.tree.nodes[search.node].lowest_value,
+            learner.tree.nodes[search.node].highest_value,
         )
         results = workspace.costs.criterion[worker]
         for first_bin in range(0, n_bins, LANES):
@@ -103,7 +110,28 @@ def right_sum(left: Vector, total: float) -> Vector:
     return -(left - total)
 
 
-# Gradient boosting.
+def gradient_criterion(name: str, cost_at: Any, assess_node: Any) -> Criterion:
+    """Make a criterion whose ``cost_at(sums, gradient, hessian)`` reads those two left sums."""
+
+    @specialized(f"{name}_cost", inline=True)
+    def cost(sums: SplitSums, column: int) -> Vector:
+        positive = left_sum(sums, POSITIVE_GRADIENT, column)
+        negative = left_sum(sums, NEGATIVE_GRADIENT, column)
+        return cost_at(sums, positive - negative, left_sum(sums, HESSIAN, column))
+
+    @specialized(f"{name}_bound", inline=True)
+    def bound(sums: SplitSums, low: int) -> Vector:
+        high = low + 1
+        most = left_sum(sums, POSITIVE_GRADIENT, high) - left_sum(sums, NEGATIVE_GRADIENT, low)
+        least = left_sum(sums, POSITIVE_GRADIENT, low) - left_sum(sums, NEGATIVE_GRADIENT, high)
+        cheapest = splat(math.inf, LANES)
+        for column in (low, high):
+            hessian = left_sum(sums, HESSIAN, column)
+            cheapest = minimum(cheapest, cost_at(sums, most, hessian))
+            cheapest = minimum(cheapest, cost_at(sums, least, hessian))
+        return cheapest
+
+    return Criterion(name, cost, bound, assess_node)
 
 
 @jit(inline=True)
@@ -122,27 +150,9 @@ def _newton_cost_at(sums: SplitSums, gradient: Vector, hessian: Vector) -> Vecto
     return excess * excess * -both / (left * right + TINY)
 
 
-@jit(inline=True)
-def _newton_cost(sums: SplitSums, column: int) -> Vector:
-    gradient = left_sum(sums, POSITIVE_GRADIENT, column) - left_sum(sums, NEGATIVE_GRADIENT, column)
-    return _newton_cost_at(sums, gradient, left_sum(sums, HESSIAN, column))
-
-
-@jit(inline=True)
-def _newton_bound(sums: SplitSums, low: int) -> Vector:
-    high = low + 1
-    most = left_sum(sums, POSITIVE_GRADIENT, high) - left_sum(sums, NEGATIVE_GRADIENT, low)
-    least = left_sum(sums, POSITIVE_GRADIENT, low) - left_sum(sums, NEGATIVE_GRADIENT, high)
-    bound = splat(math.inf, LANES)
-    for column in (low, high):
-        hessian = left_sum(sums, HESSIAN, column)
-        bound = minimum(bound, _newton_cost_at(sums, most, hessian))
-        bound = minimum(bound, _newton_cost_at(sums, least, hessian))
-    return bound
-
-
 @jit()
-def _assess_newton(learner: Learner, worker: int, node: int) -> None:
+def assess_newton(learner: Learner, worker: int, node: int) -> None:
+    """Say how much a split of a node must gain."""
     record = learner.tree.nodes[node]
     positive = learner.tree.sums[node, POSITIVE_GRADIENT]
     negative = learner.tree.sums[node, NEGATIVE_GRADIENT]
@@ -162,4 +172,4 @@ def _assess_newton(learner: Learner, worker: int, node: int) -> None:
         record.max_cost = -extra_penalty - record.tolerance
 
 
-NEWTON = Criterion("newton", _newton_cost, _newton_bound, _assess_newton)
+NEWTON = gradient_criterion("newton", _newton_cost_at, assess_newton)

@@ -44,12 +44,13 @@ def grow_tree(learner: Learner, worker: int, seed: int) -> None:
 
 
 @jit(internal=True)
-def _make_node(learner: Learner, depth: int, seed: int) -> int:
+def _make_node(learner: Learner, parent: int, depth: int, seed: int) -> int:
     """Add a leaf to the tree, and give its number."""
     counts = learner.tree.counts[0]
     node = counts.n_nodes
     counts.n_nodes += 1
     record = learner.tree.nodes[node]
+    record.parent = parent
     record.depth = depth
     record.seed = seed
     record.left_child = NONE
@@ -60,7 +61,7 @@ def _make_node(learner: Learner, depth: int, seed: int) -> int:
 @jit(inline=True)
 def _make_root(learner: Learner, seed: int) -> None:
     learner.tree.counts[0].n_nodes = 0
-    _make_node(learner, ZERO, seed)
+    _make_node(learner, NONE, ZERO, seed)
     scheduling.put_all_rows_in_root(learner)
     _decide_whether_to_search(learner, ROOT)
     node_queue.add_root(learner)
@@ -70,8 +71,8 @@ def _make_root(learner: Learner, seed: int) -> None:
 def _make_children(learner: Learner, node: int, position: int) -> None:
     """Give a node two children, with the sums that its split sends to each."""
     parent = learner.tree.nodes[node]
-    left = _make_node(learner, parent.depth + 1, derived_seed(parent.seed, ZERO))
-    right = _make_node(learner, parent.depth + 1, derived_seed(parent.seed, ZERO + 1))
+    left = _make_node(learner, node, parent.depth + 1, derived_seed(parent.seed, ZERO))
+    right = _make_node(learner, node, parent.depth + 1, derived_seed(parent.seed, ZERO + 1))
     parent.left_child = left
     sums = learner.tree.sums
     for channel in range(learner.statistics.n_channels):

@@ -26,6 +26,7 @@ NODE = np.dtype(
         ("stop", "i8"),
         ("depth", "i8"),
         ("seed", "i8"),  # draws the features that the node may split on
+        ("parent", "i8"),  # or NONE
         ("left_child", "i8"),  # or NONE. The right child has the next number
         ("is_open", "i8"),  # whether a split is to be searched for
         # The criterion sets the rest.
@@ -33,6 +34,8 @@ NODE = np.dtype(
         ("tolerance", "f8"),  # two costs that differ by less than this are tied
         ("min_cost", "f8"),  # a lower bound on the cost of any split
         ("max_cost", "f8"),  # a split that costs more than this is not worth making
+        ("lowest_value", "f8"),  # under monotonic constraints, the interval of its leaves' values
+        ("highest_value", "f8"),
     ]
 )
 SPLIT = np.dtype(
@@ -62,11 +65,12 @@ class Tree(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """Where a tree stops, and how many features each node draws. None means no limit."""
+    """Where a tree stops, and which splits a node may choose from. None means no limit."""
 
     max_depth: int | None
     min_samples_leaf: int = 1
     max_features: int | None = None
+    monotonic: Array | None = None  # for each feature: 1 for rising, -1 for falling, or 0
 
 
 class Rules(NamedTuple):
@@ -75,6 +79,7 @@ class Rules(NamedTuple):
     max_depth: int
     min_samples_leaf: int
     max_features: int
+    monotonic: Array  # int8
     l2_regularization: Array  # one number, in the units of the hessian channel
 
 

@@ -35,10 +35,14 @@ class TreeShape(NamedTuple):
 
 
 def _rules(limits: Limits, table: BinnedTable) -> records.Rules:
+    monotonic = np.zeros(table.n_features, np.int8)
+    if limits.monotonic is not None:
+        monotonic[:] = limits.monotonic
     return records.Rules(
         max_depth=min(int(limits.max_depth or table.n_rows), table.n_rows),
         min_samples_leaf=min(int(limits.min_samples_leaf), 2**40),
         max_features=min(int(limits.max_features or table.n_features), table.n_features),
+        monotonic=monotonic,
         l2_regularization=np.zeros(1),
     )
 

@@ -39,6 +39,7 @@ def highest_tied_cost(cost: float, tolerance: float) -> float:
 def search_feature(learner: Learner, worker: int, feature: int) -> float:
     """Give the feature's lowest cost. It is exact if it is at most the search's `cost_limit`."""
     search = learner.workspace.search[worker]
+    search.feature = feature
     search.lowest_bound = math.inf
     if n_rows_in(learner, search.node) >= learner.histograms.min_rows:
         edge_cost = _evaluate_edges(learner, worker, feature)

@@ -22,6 +22,7 @@ SEARCH = np.dtype(
     {
         "names": [
             "node",
+            "feature",
             "node_size",  # its count of rows if there are counts, and otherwise its weight
             "n_active",  # the length of `active_channels`
             "has_missing",  # whether any of the node's rows lacks the feature in hand
@@ -29,7 +30,7 @@ SEARCH = np.dtype(
             "accepted_cost",  # the first threshold that costs at most this becomes the split
             "lowest_bound",  # of the feature's bins
         ],
-        "formats": ["i8", "f8", "i8", "i8", "f8", "f8", "f8"],
+        "formats": ["i8", "i8", "f8", "i8", "i8", "f8", "f8", "f8"],
         "itemsize": 128,  # so that no two threads write to one cache line
     }
 )
