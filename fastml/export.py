@@ -51,8 +51,8 @@ def to_shap(model: Any) -> Any:
         leaves, is_leaf = slice(first, first + len(tree.output)), tree.feature == LEAF
         left = children_of(tree)
         votes, sizes = np.zeros((len(tree.output), ensemble.n_outputs)), tree.n_rows.clip(1e-9)
-        places = ensemble.columns[leaves, np.newaxis] + np.arange(ensemble.votes.shape[1])
-        np.put_along_axis(votes, places, ensemble.votes[leaves], axis=1)
+        places = ensemble.columns[leaves, np.newaxis] + np.arange(ensemble.values.shape[1])
+        np.put_along_axis(votes, places, ensemble.values[leaves], axis=1)
         weights, first = summed(tree, sizes), leaves.stop
         trees.append({
             "children_left": np.where(is_leaf, -1, left),
@@ -73,7 +73,7 @@ def to_shap(model: Any) -> Any:
 
 def _tree_node(onnx: Any, sums: Sums, source: str, result: str) -> Any:
     """Sum in float64, so that votes which cancel in `predict` cancel here too."""
-    forest, votes, columns = sums.ensemble.forest, sums.ensemble.votes, sums.ensemble.columns
+    forest, votes, columns = sums.ensemble.forest, sums.ensemble.values, sums.ensemble.columns
     bounds, is_leaf, width = bounds_of(forest.feature), forest.feature == LEAF, votes.shape[1]
     trees = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
     nodes = np.arange(len(trees)) - bounds[trees]

@@ -84,7 +84,7 @@ class PresortedAdaBoostPredictor(StagedPredictor):
         for length in lengths:
             n_trees = min(length, len(ensemble))  # boosting may end early
             if n_trees > n_summed:
-                scores = scores + ensemble.votes_of(points, slice(n_summed, n_trees), 1)
+                scores = scores + ensemble.part(n_summed, n_trees).scores(points, 1)
                 n_summed = n_trees
             # With "clip", a resample of a single class always predicts that class.
             yield classes.take(winners(scores), mode="clip")

@@ -23,7 +23,6 @@ from ..kernels._boosting import (
     presort,
 )
 from ..kernels._runtime import Array
-from .anatomy import each_tree
 from .dataset import Dataset
 from .rounds import Rounds
 from .trees import min_leaf_rows
@@ -102,9 +101,9 @@ class AdaBoostR2:
         """Yield what each learner predicts for the training rows."""
         for batch in batches:
             if isinstance(batch.learners, Forest):
-                for tree in each_tree(batch.learners):
-                    ensemble = Ensemble(tree, tree.output)
-                    yield ensemble.votes_of(self._X, slice(None), self._n_threads)[:, 0]
+                ensemble = Ensemble(batch.learners, batch.learners.output)
+                for predictions in ensemble.stages(self._X, self._n_threads):
+                    yield predictions[:, 0]
             else:
                 for estimator in batch.learners:
                     yield estimator_predictions(estimator, self._X)

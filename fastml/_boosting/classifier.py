@@ -277,8 +277,7 @@ class AdaBoostClassifier(CalibrationMixin, AdaBoost):
         if isinstance(batch.learners, Forest):
             n_threads = thread_count(self.n_jobs)
             ensemble = ensemble_of(batch.learners, batch.votes, n_classes, self._is_real)
-            for tree in range(batch.n_rounds):
-                yield ensemble.votes_of(rows, slice(tree, tree + 1), n_threads)
+            yield from ensemble.stages(rows, n_threads)
         else:
             for estimator, vote in zip(batch.learners, batch.votes, strict=True):
                 codes = label_codes(self._trained_labels, estimator.predict(rows))

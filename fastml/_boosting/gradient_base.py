@@ -131,7 +131,7 @@ class GradientBoosting(Boosting):
             # The values are not put on a common grid, so that they round as they did in the fit.
             forest = earlier.learners
             trees = self._ensemble_of(forest, forest.output / booster.unit)
-            booster.resume(trees.votes_of(training.X, slice(None), n_threads).T, earlier.n_rounds)
+            booster.resume(trees.scores(training.X, n_threads).T, earlier.n_rounds)
         return booster
 
     def _fit(self, training: Dataset, validation: Dataset | None) -> None:
@@ -214,6 +214,6 @@ class GradientBoosting(Boosting):
         scores = self.baseline_
         for batch in batches:
             trees = self._ensemble_of(batch.learners, batch.learners.output)
-            for first in range(0, len(trees), n_scores):
-                scores = scores + trees.votes_of(rows, slice(first, first + n_scores), n_threads)
+            for added in trees.stages(rows, n_threads, trees_per_stage=n_scores):
+                scores = scores + added
                 yield scores

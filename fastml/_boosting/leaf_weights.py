@@ -63,6 +63,6 @@ def _block_weight_sums(forest: Forest, X: Any, weights: Array, n_threads: int) -
 
     sums = np.zeros(n_leaves)
     for rows in gen_batches(X.shape[0], _ROWS_PER_BLOCK):
-        leaves = leaf_finder.votes_of(X[rows], slice(None), n_threads).astype(np.intp)
+        leaves = leaf_finder.scores(X[rows], n_threads).astype(np.intp)
         sums += np.bincount(leaves.ravel(), weights[rows].repeat(n_trees), n_leaves)
     return sums

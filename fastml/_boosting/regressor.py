@@ -224,7 +224,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
             if trees is None:
                 predictions = np.column_stack([estimator_predictions(each, X) for each in learners])
             else:
-                predictions = trees.values(X, n_threads)
+                predictions = trees.predictions(X, n_threads)
             yield chunk, running_medians(predictions, rounds.votes, n_threads)
 
     # Inspecting the model

@@ -29,7 +29,7 @@ from .learner.records import Limits
 from .losses import loss_names, make_loss
 from .losses.interface import Loss
 from .losses.links import LINKS, LOGIT
+from .predict.cells import rounded_down
 from .predict.ensemble import Ensemble, MedianEnsemble, on_common_grid
 from .predict.median import running_medians
-from .predict.tables import rounded_down
 from .stump import Stump, StumpSplit, as_stumps

@@ -1,7 +1,8 @@
 """Predicts from a forest.
 
-- `ensemble`: prepares the trees, and streams rows through one of the kernels.
-- `tables`: folds stumps into one table for each feature.
-- `walk`: takes rows down any trees.
-- `median`: the weighted median that combines boosted regressors.
+- `ensemble`: prepares a forest once, and streams rows through one of the two kernels below.
+- `trees`: the kernel for any trees. It compares bytes, which `ranks` makes from the rows.
+- `stumps`: the kernel for trees of one split, which it merges into a table for each feature.
+- `median`: the weighted median that combines the trees of AdaBoost.R2.
+- `cells`: what both kernels need to know about floats.
 """

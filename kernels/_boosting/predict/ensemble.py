@@ -1,4 +1,4 @@
-"""Prepares a forest for prediction, and streams rows through it in bounded chunks."""
+"""Prepares a forest for prediction, and streams rows through it in chunks of bounded size."""
 
 import math
 from collections.abc import Iterator
@@ -16,134 +16,153 @@ from ..._runtime import (
     paced,
     plain,
 )
-from ..forest import LEAF, Forest, bounds_of, leaves_before, left_children
-from .median import usable_weights
-from .tables import Tables, fold, look_up, rounded_down
-from .walk import BLOCK, Paths, walk
+from ..forest import Forest, bounds_of, leaves_before, some_trees, tree_of_each_leaf
+from .median import whole_weights
+from .stumps import StumpTables, predict_stumps, prepare_stumps
+from .trees import NO_MEDIAN, Median, Trees, predict_trees, prepare_trees
 
-_NO_WEIGHTS = np.empty(0)
+_WORK_IN_FIRST_CHUNK = 10**7  # simple operations. Later chunks are sized by the time they take
+_STAGES_AT_ONCE = 32
 
 
-def on_common_grid(forest: Forest, votes: Array) -> Array:
-    """Round votes by about 1e-16 of their total, after which they add exactly in any order."""
-    first_leaves = leaves_before(bounds_of(forest.feature))
-    peaks = np.maximum.reduceat(np.abs(votes).max(axis=1), first_leaves[:-1])
-    exponent = math.frexp(float(peaks.sum()))[1] - 51
-    return np.ldexp(np.rint(np.ldexp(votes, -exponent)), exponent)
+def on_common_grid(forest: Forest, values: Array) -> Array:
+    """Round the leaves' values by about 1e-16 of the largest possible sum.
+
+    After that they add up exactly, and so to the same score in any order.
+    """
+    first_leaves = leaves_before(bounds_of(forest.feature))[:-1]
+    largest_of_tree = np.maximum.reduceat(np.abs(values).max(axis=1), first_leaves)
+    exponent = math.frexp(float(largest_of_tree.sum()))[1] - 51
+    return np.ldexp(np.rint(np.ldexp(values, -exponent)), exponent)
 
 
 class Ensemble:
-    """Trees whose leaves each add a row of `votes` to the scores, from one of their `columns` on.
+    """Trees whose leaves each add a row of `values` to the scores, from one of `columns` on.
 
-    X is an array, or what `as_csr` gave. Infinity in it is refused on the way.
+    By default the values are added to all the scores. X is an array, or a matrix from `as_csr`.
+    Infinity in it raises ValueError.
     """
 
     def __init__(
-        self, forest: Forest, votes: Array, columns: Array | None = None, n_outputs: int = 0
+        self, forest: Forest, values: Array, columns: Array | None = None, n_outputs: int = 0
     ) -> None:
-        self.forest, self._bounds = forest, bounds_of(forest.feature)
-        self.votes = votes
-        self.columns = np.zeros(len(votes), np.uint32) if columns is None else columns
-        self.n_outputs = n_outputs or votes.shape[1]
-        self._has_stumps = (np.diff(self._bounds) == 3).all()
-        self._prepared: dict[tuple[str, type], Any] = {}
+        self.forest = forest
+        self.values = values
+        self.columns = np.zeros(len(values), np.uint32) if columns is None else columns
+        self.n_outputs = n_outputs or values.shape[1]
+        self._bounds = bounds_of(forest.feature)
+        self._is_all_stumps = bool((np.diff(self._bounds) == 3).all())
+        # Both are by the dtype of the rows, and are prepared when they are first needed.
+        self._trees: dict[type, Trees] = {}
+        self._tables: dict[type, StumpTables] = {}
 
     def __len__(self) -> int:
         return len(self._bounds) - 1
 
-    def _paths(self, trees: slice, dtype: type) -> Paths:
-        first, stop, _ = trees.indices(len(self))
-        is_whole = stop - first == len(self)
-        if is_whole and ("paths", dtype) in self._prepared:
-            return self._prepared["paths", dtype]
-        bounds = self._bounds[first : stop + 1]
-        feature, threshold, missing_left = (
-            array[bounds[0] : bounds[-1]] for array in self.forest[:3]
-        )
-        roots, is_leaf = bounds - bounds[0], feature == LEAF
-        is_used = np.bincount(feature.clip(0)) > 0
-        leaves = ((bounds[0] + first) // 2 + np.cumsum(is_leaf) - 1).clip(0)
-        paths = Paths(
-            np.flatnonzero(is_used).astype(np.uint32),
-            roots,
-            np.flatnonzero(~is_leaf).astype(np.uint32),
-            (BLOCK * (is_used.cumsum() - 1)).astype(np.uint32)[feature.clip(0)],
-            rounded_down(np.where(is_leaf, math.inf, threshold), dtype),
-            left_children(feature, roots).astype(np.uint32),
-            ~(is_leaf | missing_left),
-            self.columns[leaves].astype(np.uint32),
-            self.votes[leaves],
-        )
-        return self._prepared.setdefault(("paths", dtype), paths) if is_whole else paths
+    def part(self, start: int, stop: int) -> "Ensemble":
+        """Give the ensemble of a range of the trees."""
+        first_leaves = leaves_before(self._bounds)
+        leaves = slice(first_leaves[start], first_leaves[stop])
+        forest = some_trees(self.forest, self._bounds, start, stop)
+        return Ensemble(forest, self.values[leaves], self.columns[leaves], self.n_outputs)
 
-    def _tables(self, dtype: type) -> Tables:
-        if ("tables", dtype) not in self._prepared:
-            votes, width = np.zeros((2 * len(self), self.n_outputs)), self.votes.shape[1]
-            np.put_along_axis(votes, self.columns[:, None] + np.arange(width), self.votes, axis=1)
-            feature, threshold, missing_left = (column[::3] for column in self.forest[:3])
-            sides = votes.reshape(len(self), 2, -1)
-            self._prepared["tables", dtype] = fold(
-                feature, rounded_down(threshold, dtype), missing_left, sides
-            )
-        return self._prepared["tables", dtype]
-
-    def _chunks(self, X: Any, work: int, width: int) -> Iterator[tuple[slice, Array, Array]]:
-        """Yield each chunk, its rows as a kernel takes them, and space for `width` results."""
-        most = chunk_bytes() // (8 * width + (8 if is_sparse(X) else 2) * X.shape[1])
-        for chunk in paced(X.shape[0], 10**7 // (X.shape[1] + work), most):
-            with np.errstate(over="ignore"):
-                rows = plain(dense(X[chunk]), lossless_float(X.dtype))
-            yield chunk, rows, np.empty((len(rows), width))
-
-    def _walk(
-        self, X: Any, trees: slice, n_threads: int, weights: Array = _NO_WEIGHTS, n_values: int = 0
-    ) -> Iterator[tuple[slice, Array]]:
-        paths = self._paths(trees, lossless_float(X.dtype))
-        if is_sparse(X):  # only the columns that these trees read are made dense
-            X = X[:, paths.used]
-            paths = paths._replace(used=np.arange(len(paths.used), dtype=np.uint32))
-        work = len(paths.roots) * (8 + paths.votes.shape[1])
-        for chunk, rows, out in self._chunks(X, work, 1 if weights.size else self.n_outputs):
-            if not walk(rows, paths, out, n_threads, weights, n_values):
-                check_finite(X, "X", allow_nan=True)
-            yield chunk, out
+    def leaf_scores(self) -> Array:
+        """Give what each leaf adds to each of the scores."""
+        scores = np.zeros((len(self.values), self.n_outputs))
+        columns = self.columns[:, np.newaxis] + np.arange(self.values.shape[1])
+        np.put_along_axis(scores, columns, self.values, axis=1)
+        return scores
 
     def stream(self, X: Any, n_threads: int) -> Iterator[tuple[slice, Array]]:
-        """Yield each chunk of rows with its summed votes."""
-        if is_sparse(X) or not self._has_stumps:
-            yield from self._walk(X, slice(None), n_threads)
-            return
-        tables = self._tables(lossless_float(X.dtype))
-        work = len(tables.features) * self.n_outputs + len(tables.thresholds) // 8
-        for chunk, rows, out in self._chunks(X, work, self.n_outputs):
-            if not look_up(rows, tables, out, n_threads):
-                check_finite(X, "X", allow_nan=True)
-            yield chunk, out
+        """Yield consecutive slices of the rows, each with its scores."""
+        if self._is_all_stumps and not is_sparse(X):
+            return self._stream_stumps(X, n_threads)
+        return self._stream_trees(X, n_threads)
 
-    def votes_of(self, X: Any, trees: slice, n_threads: int) -> Array:
-        """Give the summed votes of consecutive trees."""
-        parts = [out for _, out in self._walk(X, trees, n_threads)]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    def scores(self, X: Any, n_threads: int) -> Array:
+        """Give all the rows' scores. The trees are added one by one, in their order."""
+        chunks = [scores for _, scores in self._stream_trees(X, n_threads)]
+        return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
+
+    def stages(self, X: Any, n_threads: int, trees_per_stage: int = 1) -> Iterator[Array]:
+        """Yield what each run of so many trees adds to the scores.
+
+        Several stages share one pass over the rows, in which each has scores of its own.
+        """
+        n_affordable = chunk_bytes() // (8 * X.shape[0] * self.n_outputs)
+        trees_per_pass = trees_per_stage * min(max(n_affordable, 1), _STAGES_AT_ONCE)
+        for start in range(0, len(self), trees_per_pass):
+            part = self.part(start, min(start + trees_per_pass, len(self)))
+            n_stages = len(part) // trees_per_stage
+            stage_of_leaf = tree_of_each_leaf(part.forest) // trees_per_stage
+            columns = stage_of_leaf * self.n_outputs + part.columns
+            by_stage = Ensemble(part.forest, part.values, columns, n_stages * self.n_outputs)
+            yield from np.hsplit(by_stage.scores(X, n_threads), n_stages)
+
+    def _stream_stumps(self, X: Array, n_threads: int) -> Iterator[tuple[slice, Array]]:
+        dtype = lossless_float(X.dtype)
+        if dtype not in self._tables:
+            self._tables[dtype] = prepare_stumps(self.forest, self.leaf_scores(), dtype)
+        tables = self._tables[dtype]
+        work_per_row = len(tables.features) * self.n_outputs + len(tables.thresholds) // 8
+        for chunk, rows in _chunks(X, dtype, work_per_row, self.n_outputs):
+            scores = np.empty((len(rows), self.n_outputs))
+            if not predict_stumps(rows, tables, scores, n_threads):
+                check_finite(X, "X", allow_nan=True)
+            yield chunk, scores
+
+    def _stream_trees(
+        self, X: Any, n_threads: int, median: Median = NO_MEDIAN
+    ) -> Iterator[tuple[slice, Array]]:
+        dtype = lossless_float(X.dtype)
+        if dtype not in self._trees:
+            self._trees[dtype] = prepare_trees(self.forest, self.values, self.columns, dtype)
+        trees = self._trees[dtype]
+        if is_sparse(X):  # only the columns that the trees read are made dense
+            features = trees.ranker.features.copy()
+            X = X[:, features["number"]]
+            features["number"] = np.arange(len(features))
+            trees = trees._replace(ranker=trees.ranker._replace(features=features))
+        width = self.n_outputs if median is NO_MEDIAN else 1
+        for chunk, rows in _chunks(X, dtype, len(self) * (8 + self.values.shape[1]), width):
+            results = np.empty((len(rows), width))
+            if not predict_trees(rows, trees, median, results, n_threads):
+                check_finite(X, "X", allow_nan=True)
+            yield chunk, results
+
+
+def _chunks(
+    X: Any, dtype: type, work_per_row: int, n_results: int
+) -> Iterator[tuple[slice, Array]]:
+    """Yield slices of the rows, each with those rows as the kernels take them."""
+    n_rows, n_features = X.shape
+    bytes_per_cell = 8 if is_sparse(X) else 2  # dense rows are seldom copied
+    most_rows = chunk_bytes() // (8 * n_results + bytes_per_cell * n_features)
+    for chunk in paced(n_rows, _WORK_IN_FIRST_CHUNK // (n_features + work_per_row), most_rows):
+        with np.errstate(over="ignore"):  # a long double may become infinity, which is refused
+            rows = plain(dense(X[chunk]), dtype)
+        yield chunk, rows
 
 
 class MedianEnsemble(Ensemble):
-    """Regression trees. Each votes in a column of its own, for the rank of its leaf's value."""
+    """Regression trees that are combined by a weighted median.
+
+    Each tree has a score of its own, which is the rank of its leaf's value among all the leaves'.
+    """
 
     def __init__(self, forest: Forest) -> None:
-        self._values, ranks = np.unique(forest.output[:, 0], return_inverse=True)
-        n_leaves = np.diff(leaves_before(bounds_of(forest.feature)))
-        columns = np.repeat(np.arange(len(n_leaves)), n_leaves)
-        super().__init__(forest, ranks[:, np.newaxis].astype(np.float64), columns, len(n_leaves))
+        self._distinct_values, ranks = np.unique(forest.output[:, 0], return_inverse=True)
+        trees = tree_of_each_leaf(forest)
+        super().__init__(forest, ranks[:, np.newaxis].astype(np.float64), trees, trees[-1] + 1)
 
-    def values(self, X: Any, n_threads: int) -> Array:
+    def predictions(self, X: Any, n_threads: int) -> Array:
         """Give each tree's prediction for each row."""
-        return self._values[self.votes_of(X, slice(None), n_threads).astype(np.int64)]
+        return self._distinct_values[self.scores(X, n_threads).astype(np.int64)]
 
     def median(self, X: Any, weights: Array, n_threads: int) -> Array:
-        """Give the weighted median of as many of the first trees as there are weights."""
-        out, trees = np.empty(X.shape[0]), slice(len(weights))
-        for chunk, ranks in self._walk(
-            X, trees, n_threads, usable_weights(weights), len(self._values)
-        ):
-            out[chunk] = self._values[ranks[:, 0].astype(np.int64)]
-        return out
+        """Give the weighted median of the trees' predictions. Each tree has one weight."""
+        medians = np.empty(X.shape[0])
+        request = Median(whole_weights(weights), len(self._distinct_values))
+        for chunk, ranks in self._stream_trees(X, n_threads, request):
+            medians[chunk] = self._distinct_values[ranks[:, 0].astype(np.int64)]
+        return medians

@@ -255,9 +255,15 @@ def _where(compare: Callable[..., Any]) -> Any:
     return intrinsic(where)
 
 
+def _emit_above(builder: Any, a: Any, b: Any) -> Any:
+    """Emit a comparison of each two lanes. Integers count as signed."""
+    if isinstance(a.type.element, ir.IntType):
+        return builder.icmp_signed(">", a, b)
+    return builder.fcmp_ordered(">", a, b)
+
+
 # As in NumPy: where_above(vector, limit, a, b) is np.where(vector > limit, a, b).
-where_above = _where(lambda builder, a, b: builder.fcmp_ordered(">", a, b))
-where_at_most = _where(lambda builder, a, b: builder.fcmp_ordered("<=", a, b))
+where_above = _where(_emit_above)
 where_equal = _where(lambda builder, a, b: builder.icmp_signed("==", a, b))
 
 
@@ -320,6 +326,18 @@ def at_most(typing: Any, vector: Any, limit: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes = builder.fcmp_ordered("<=", *_operands(context, builder, signature, values))
         return builder.zext(builder.bitcast(lanes, ir.IntType(vector.lanes)), _I64)
+
+    return types.int64(vector, limit), generate
+
+
+@intrinsic
+def count_below(typing: Any, vector: Any, limit: Any) -> Any:
+    """Count the float lanes that are less than `limit`. None is less than NaN."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        is_below = builder.fcmp_ordered("<", *_operands(context, builder, signature, values))
+        mask = builder.bitcast(is_below, ir.IntType(vector.lanes))
+        return builder.ctpop(builder.zext(mask, _I64))
 
     return types.int64(vector, limit), generate
 
