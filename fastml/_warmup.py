@@ -1,7 +1,8 @@
 """Fills the cache of compiled kernels ahead of time, on all cores.
 
-Numba compiles one function at a time in a process, so helpers are processes. They start only when
-something has to be compiled, and claim tasks by making a folder of the task's name.
+Each *task* is a small piece of real work that makes Numba compile some kernels. Numba compiles one
+function at a time in a process, so further cores are used by helper processes. These start only if
+something has to be compiled. A process claims a task by making a folder of the task's name.
 """
 
 import os
@@ -11,173 +12,217 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.base import is_regressor
 
-from . import kernels
-from ._analysis.bias_variance import BiasVariance
-from ._analysis.mlxtend_style import bias_variance_decomp
-from ._boosting.classifier import AdaBoostClassifier
-from ._boosting.gradient import GradientBoostingClassifier, GradientBoostingRegressor
-from ._boosting.regressor import AdaBoostRegressor
+from . import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    BiasVariance,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    NearestNeighbors,
+    bias_variance_decomp,
+    kernels,
+)
 from ._host.progress import Progress
-from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
-from ._neighbors.unsupervised import NearestNeighbors
 from .kernels._neighbors import Table, k_best, make_metric, merge, plans_for
 from .kernels._runtime import cache_folder, compile_starter, event, thread_count
 
-_X = np.random.default_rng(0).random((600, 64))
-_Y = np.arange(len(_X)) % 2
-_EACH_GAIN: list[dict[str, Any]] = [
-    {"algorithm": "real"},
-    {"criterion": "error"},
-    {"criterion": "gini"},
-]
-_BOTH_TYPES = _X, _X.astype(np.float32)
+_N_ROWS = 600
+_X = np.random.default_rng(0).random((_N_ROWS, 64))
+_X_IN_BOTH_FLOAT_TYPES = (_X, _X.astype(np.float32))
+_THREE_CLASSES = np.arange(_N_ROWS) % 3
+_TWO_CLASSES = _THREE_CLASSES > 0
 
 
-def _searchers(*powers: float, only: Callable[[str], bool]) -> None:
-    for rows in _BOTH_TYPES:
-        for p in powers:
-            table = Table(rows, make_metric("minkowski", rows.shape[1], p)).surveyed()
-            for plan in (plan for plan in plans_for(table) if only(plan.name)):
-                plan.build(table, 1).search(rows, k_best(len(rows), 1), 1)
+def _run_searchers(p: float, is_wanted: Callable[[str], bool]) -> None:
+    """Run each searcher for a Minkowski power whose name is wanted, whatever it would cost."""
+    for rows in _X_IN_BOTH_FLOAT_TYPES:
+        table = Table(rows, make_metric("minkowski", rows.shape[1], p)).surveyed()
+        for plan in plans_for(table):
+            if is_wanted(plan.name):
+                searcher = plan.build(table, 1)
+                searcher.search(rows, k_best(_N_ROWS, 1), 1)
 
 
-def _stumps() -> None:
-    for y, options in product((_Y, _Y > 0), _EACH_GAIN):
-        AdaBoostClassifier(n_estimators=2, calibrate=False, **options).fit(_X, y).predict(_X)
-
-
-def _scan() -> None:
-    _searchers(2, only=lambda name: name in ("full scan", "direct comparison"))
-    KNeighborsClassifier().fit(_X.round(), _Y).predict(_X)
+def _compile_scan() -> None:
+    _run_searchers(2, lambda name: name in ("full scan", "direct comparison"))
+    rows_with_ties = _X.round()
+    KNeighborsClassifier().fit(rows_with_ties, _THREE_CLASSES).predict(_X)
     compile_starter()
 
 
-def _tree() -> None:
-    _searchers(2, only=lambda name: "tree" in name)
+def _compile_kd_tree() -> None:
+    _run_searchers(2, lambda name: "tree" in name)
 
 
-def _codes() -> None:
-    _searchers(2, only=lambda name: "tree" not in name)
+def _compile_byte_codes() -> None:
+    _run_searchers(2, lambda name: "tree" not in name)
 
 
-def _other_powers() -> None:
-    _searchers(1, 1.5, 3, np.inf, only=lambda name: "tree" not in name)
+def _compile_other_powers() -> None:
+    for p in (1, 1.5, 3, np.inf):
+        _run_searchers(p, lambda name: "tree" not in name)
 
 
-def _sparse() -> None:
-    for dtype in (np.float32, np.float64):
-        rows = csr_array(
-            (_X[:, 0].astype(dtype), (range(len(_X)), range(len(_X)))), (len(_X), 10**5)
-        )
+def _compile_sparse_search() -> None:
+    diagonal = np.arange(_N_ROWS)
+    too_wide_to_make_dense = (_N_ROWS, 10**5)
+    for X in _X_IN_BOTH_FLOAT_TYPES:
+        rows = csr_array((X[:, 0], (diagonal, diagonal)), shape=too_wide_to_make_dense)
         NearestNeighbors(metric="cosine").fit(rows).kneighbors(rows[:2])
 
 
-def _around_a_search() -> None:
-    merge(k_best(len(_X), 1), [k_best(len(_X), 1)], [0])
+def _compile_votes_and_other_metrics() -> None:
+    merge(k_best(_N_ROWS, 1), [k_best(_N_ROWS, 1)], [0])
     kernels.Index(_X).radius_neighbors(None, 1)
-    KNeighborsClassifier(weights="distance").fit(_X, _Y).predict_proba(_X)
-    KNeighborsRegressor(metric="canberra").fit(_X, _Y).predict(_X[:2])
+    KNeighborsClassifier(weights="distance").fit(_X, _THREE_CLASSES).predict_proba(_X)
+    KNeighborsRegressor(metric="canberra").fit(_X, _THREE_CLASSES).predict(_X[:2])
     kernels.minkowski_distances(_X)
     kernels.kneighbors(_X, _X[:1], 1, metric="hamming")
+    points = _X[:, :2]
     for metric in ("sqeuclidean", "cosine", "inner_product", "haversine"):
-        kernels.kneighbors(_X[:, :2], _X[:1, :2], 1, metric=metric)
-    for metric, params in ("mahalanobis", {"VI": np.eye(2)}), ("minkowski", {"w": [1, 1e99]}):
-        NearestNeighbors(metric=metric, metric_params=params).fit(_X[:9, :2]).kneighbors()
+        kernels.kneighbors(points, points[:1], 1, metric=metric)
+    whitened = NearestNeighbors(metric="mahalanobis", metric_params={"VI": np.eye(2)})
+    whitened.fit(points[:9]).kneighbors()
+    weighted = NearestNeighbors(metric="minkowski", metric_params={"w": [1, 1e99]})
+    weighted.fit(points[:9]).kneighbors()
 
 
-def _trees() -> None:
-    for rows in _BOTH_TYPES:
-        AdaBoostClassifier(n_estimators=2).fit(rows, _Y).predict(rows)
-        AdaBoostRegressor(n_estimators=2, random_state=0).fit(rows, _Y).predict(rows)
-        AdaBoostClassifier(n_estimators=1).fit(csr_array(rows), _Y)
-    for y, loss in (_Y, "squared_error"), (_Y > 0, "quantile"):
+def _compile_adaboost() -> None:
+    """Compile the tree learner, with each of AdaBoost's ways to evaluate a split."""
+    variants: list[dict[str, Any]] = [
+        {"algorithm": "real"},
+        {"criterion": "error"},
+        {"criterion": "gini"},
+    ]
+    for y in (_THREE_CLASSES, _TWO_CLASSES):
+        for variant in variants:
+            AdaBoostClassifier(n_estimators=2, calibrate=False, **variant).fit(_X, y).predict(_X)
+
+
+def _compile_other_boosters() -> None:
+    for X in _X_IN_BOTH_FLOAT_TYPES:
+        AdaBoostClassifier(n_estimators=2).fit(X, _THREE_CLASSES).predict(X)
+        AdaBoostRegressor(n_estimators=2, random_state=0).fit(X, _THREE_CLASSES).predict(X)
+        AdaBoostClassifier(n_estimators=1).fit(csr_array(X), _THREE_CLASSES)
+    for y in (_THREE_CLASSES, _TWO_CLASSES):
         GradientBoostingClassifier(n_estimators=1).fit(_X, y).predict(_X)
-        GradientBoostingRegressor(n_estimators=1, loss=loss).fit(_X, y)
-    AdaBoostClassifier(KNeighborsClassifier(), n_estimators=2, random_state=0).fit(_X, _Y)
+    for loss in ("squared_error", "quantile"):
+        GradientBoostingRegressor(n_estimators=1, loss=loss).fit(_X, _THREE_CLASSES)
+    boosted_knn = AdaBoostClassifier(KNeighborsClassifier(), n_estimators=2, random_state=0)
+    boosted_knn.fit(_X, _THREE_CLASSES)
     compile_starter()
 
 
-def _analysis() -> None:
+def _compile_analysis() -> None:
+    y = _THREE_CLASSES
     for model in (KNeighborsClassifier(), KNeighborsRegressor(), AdaBoostClassifier()):
-        BiasVariance(model, n_rounds=2, random_state=0).fit(_X, _Y)
+        BiasVariance(model, n_rounds=2, random_state=0).fit(_X, y)
+        loss = "mse" if is_regressor(model) else "0-1_loss"
         with warnings.catch_warnings(action="ignore"):
-            loss = "mse" if is_regressor(model) else "0-1_loss"
-            bias_variance_decomp(model, _X, _Y, _X, _Y, loss, 2)
+            bias_variance_decomp(model, _X, y, _X, y, loss, 2)
 
 
-# The longest first, and none long before one whose kernels it needs.
-_TASKS: dict[str, tuple[str, Callable[[], None]]] = {
-    "stumps": ("boosting", _stumps),
-    "scan": ("neighbors", _scan),
-    "tree": ("neighbors", _tree),
-    "sparse": ("sparse", _sparse),
-    "codes": ("neighbors", _codes),
-    "other_powers": ("neighbors", _other_powers),
-    "trees": ("boosting", _trees),
-    "around_a_search": ("neighbors", _around_a_search),
-    "analysis": ("analysis", _analysis),
+class _Task(NamedTuple):
+    kind: str  # what a user passes to `warmup`
+    run: Callable[[], None]
+
+
+# Processes claim tasks in this order. The longest come first, and a task comes well after any
+# other whose kernels it needs, so that no kernel is compiled twice.
+_TASKS = {
+    "stumps": _Task("boosting", _compile_adaboost),
+    "scan": _Task("neighbors", _compile_scan),
+    "tree": _Task("neighbors", _compile_kd_tree),
+    "sparse": _Task("sparse", _compile_sparse_search),
+    "byte_codes": _Task("neighbors", _compile_byte_codes),
+    "other_powers": _Task("neighbors", _compile_other_powers),
+    "other_boosters": _Task("boosting", _compile_other_boosters),
+    "votes_and_other_metrics": _Task("neighbors", _compile_votes_and_other_metrics),
+    "analysis": _Task("analysis", _compile_analysis),
 }
-KINDS = sorted({kind for kind, _ in _TASKS.values()})
+KINDS = sorted({task.kind for task in _TASKS.values()})
 
 
-def _work_through(names: Iterable[str], claims: str) -> None:
+def _run_unclaimed_tasks(names: Iterable[str], claims_folder: str) -> None:
     for name in names:
         try:
-            Path(claims, name).mkdir()
+            Path(claims_folder, name).mkdir()
         except FileExistsError:
             continue
-        _TASKS[name][1]()
+        _TASKS[name].run()
 
 
-class _OnFirstCompile(event.Listener):
-    def __init__(self, *actions: Callable[[], object]) -> None:
-        self._actions = list(actions)
+class _FirstCompileListener(event.Listener):
+    """Calls a function when Numba first starts to compile."""
+
+    def __init__(self, action: Callable[[], object]) -> None:
+        self._action = action
+        self._has_acted = False
 
     def on_start(self, _: Any) -> None:
-        while self._actions:
-            self._actions.pop(0)()
+        if not self._has_acted:
+            self._has_acted = True
+            self._action()
 
     def on_end(self, _: Any) -> None:
         pass
 
 
-def prepare(
-    names: Sequence[str], n_jobs: int | None, verbose: bool, notice: Callable[[], object] = bool
-) -> None:
-    """Run some tasks, with helpers and a `notice` if anything needs compiling."""
-    n_helpers = min(thread_count(n_jobs), len(names)) - 1 if cache_folder() else 0
-    helpers: list[subprocess.Popen[bytes]] = []
-    with ExitStack() as stack:
-        if n_helpers:
-            claims = stack.enter_context(tempfile.TemporaryDirectory(dir=cache_folder()))
+def _on_first_compile(action: Callable[[], object]) -> Any:
+    return event.install_listener("numba:compile", _FirstCompileListener(action))
+
+
+def _start_helper(names: Sequence[str], claims_folder: str) -> subprocess.Popen[bytes]:
+    # The helper imports from exactly the folders that this process does.
+    command = [sys.executable, "-P", "-m", __name__, claims_folder, *names]
+    variables = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    # If a helper fails, `prepare` runs its task again, and the error shows there.
+    return subprocess.Popen(command, env=variables, stderr=subprocess.DEVNULL)
+
+
+def _run_with_helpers(names: Sequence[str], progress: Iterable[str], n_helpers: int) -> None:
+    """Share the tasks with helper processes. Here they are taken from `progress`, to show it."""
+    helpers = []
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as claims_folder, ExitStack() as cleanup:
 
         def start_helpers() -> None:
-            variables = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
             for _ in range(n_helpers):
-                command = [sys.executable, "-P", "-m", __name__, claims, *names]
-                # Whatever a helper fails at is done again below, where the error shows.
-                helper = subprocess.Popen(command, env=variables, stderr=subprocess.DEVNULL)
-                helpers.append(stack.enter_context(helper))
-                stack.callback(helper.kill)
+                helper = cleanup.enter_context(_start_helper(names, claims_folder))
+                cleanup.callback(helper.kill)  # matters only after an error or Ctrl-C
+                helpers.append(helper)
 
-        stack.enter_context(
-            event.install_listener("numba:compile", _OnFirstCompile(notice, start_helpers))
-        )
-        steps = Progress(names, desc="Compiling", unit="step", disable=not verbose)
-        if n_helpers:
-            _work_through(steps, claims)
+        with _on_first_compile(start_helpers):
+            _run_unclaimed_tasks(progress, claims_folder)
         for helper in helpers:
             helper.wait()
-        for name in names if n_helpers else steps:  # which loads what the helpers have compiled
-            _TASKS[name][1]()
+
+
+def prepare(
+    names: Sequence[str],
+    n_jobs: int | None,
+    verbose: bool,
+    notice: Callable[[], object] = lambda: None,
+) -> None:
+    """Run the named tasks. If anything has to be compiled, call `notice` first."""
+    n_processes = min(thread_count(n_jobs), len(names))
+    progress = Progress(names, desc="Compiling", unit="step", disable=not verbose)
+    with _on_first_compile(notice):
+        if n_processes > 1 and cache_folder():  # helpers hand their code over through the cache
+            _run_with_helpers(names, progress, n_processes - 1)
+            for name in names:  # loads what the helpers have compiled
+                _TASKS[name].run()
+        else:
+            for name in progress:
+                _TASKS[name].run()
 
 
 def warmup(
@@ -197,11 +242,17 @@ def warmup(
     verbose : bool, default=False
         Show progress.
     """
-    wanted = set(KINDS if kinds is None else [kinds] if isinstance(kinds, str) else kinds)
-    if unknown := wanted.difference(KINDS):
+    if kinds is None:
+        kinds = KINDS
+    elif isinstance(kinds, str):
+        kinds = [kinds]
+    wanted = set(kinds)
+    unknown = wanted.difference(KINDS)
+    if unknown:
         raise ValueError(f"The kinds of work are {', '.join(KINDS)}; got {sorted(unknown)}.")
-    prepare([name for name, (kind, _) in _TASKS.items() if kind in wanted], n_jobs, verbose)
+    names = [name for name, task in _TASKS.items() if task.kind in wanted]
+    prepare(names, n_jobs, verbose)
 
 
-if __name__ == "__main__":
-    _work_through(sys.argv[2:], sys.argv[1])
+if __name__ == "__main__":  # a helper process
+    _run_unclaimed_tasks(names=sys.argv[2:], claims_folder=sys.argv[1])
