@@ -228,7 +228,7 @@ class Boosting(Estimator):
         )
 
     def _learn_input_dtype(self, X: Any, is_warm_start: bool) -> None:
-        dtype = np.dtype(np.float64)
+        dtype: np.dtype[Any] = np.dtype(np.float64)
         if self._forest is not None:  # another estimator's rows may be anything, such as text
             dtype = np.dtype(lossless_float(X.dtype))
         if is_warm_start:

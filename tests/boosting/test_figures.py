@@ -10,17 +10,15 @@ from tests.datasets import real
 
 pytestmark = pytest.mark.slow
 
-REAL, SAMME, GINI = (
-    {"algorithm": "real"},
-    {"algorithm": "discrete"},
-    {"algorithm": "discrete", "criterion": "gini"},
-)
+REAL = {"algorithm": "real"}
+SAMME = {"algorithm": "discrete"}
+GINI = {"algorithm": "discrete", "criterion": "gini"}
 
 
 def percent_wrong(data, n_rounds, **params):
-    return 100 * (
-        1 - AdaBoostClassifier(n_estimators=n_rounds, **params).fit(*data[:2]).score(*data[2:])
-    )
+    X, y, X_test, y_test = data
+    model = AdaBoostClassifier(n_estimators=n_rounds, **params).fit(X, y)
+    return 100 * (1 - model.score(X_test, y_test))
 
 
 @pytest.mark.parametrize(
@@ -68,11 +66,11 @@ def test_trees(name, depth, expected):
     assert percent_wrong(data, 200, max_depth=depth) == pytest.approx(expected, abs=0.5)
 
 
-def test_noise_matters_less_than_marital_status(rng):
+def test_a_noise_column_is_less_important_than_marital_status(rng):
     X, y, _, _ = real("adult")
     model = AdaBoostClassifier(n_estimators=500, **REAL).fit(np.c_[X, rng.random(len(X))], y)
     assert model.feature_importances_[-1] < model.feature_importances_[5]
 
 
-def test_shallow_trees_on_many_classes_are_boosted_by_votes():
+def test_shallow_trees_on_many_classes_use_the_real_algorithm():
     assert percent_wrong(real("pendigits"), 200, max_depth=3) < 3  # SAMME errs on 5.3%

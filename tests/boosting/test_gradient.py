@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from scipy.special import expit, softmax
+from scipy.special import softmax
 from sklearn import ensemble
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.metrics import log_loss, mean_pinball_loss, root_mean_squared_error
 
@@ -15,34 +15,38 @@ from fastml import GradientBoostingClassifier, GradientBoostingRegressor
 from tests import datasets, naive
 
 PLAIN = {"max_features": None, "min_samples_leaf": 1, "max_depth": 3, "n_estimators": 8}
-BOTH = [GradientBoostingClassifier, GradientBoostingRegressor]
+KINDS = [GradientBoostingClassifier, GradientBoostingRegressor]
 
 
-def newton_tree(X, gradients, hessians, penalty, least):
-    """Give each row's step."""
+def newton_tree(X, gradients, hessians, penalty, min_leaf):
+    """Grow a tree of depth 3 by trying every split, and give the Newton step of each row's leaf."""
+    steps = np.empty(len(X))
 
-    def cost(rows):
-        return -(gradients[rows].sum() ** 2) / (hessians[rows].sum() + penalty)
+    def cost(*nodes):
+        return sum(
+            -(gradients[rows].sum() ** 2) / (hessians[rows].sum() + penalty) for rows in nodes
+        )
 
     def grow(rows, depth):
-        sides = [(rows[s.goes_left], rows[~s.goes_left]) for s in naive.splits(X[rows])]
-        sides = [pair for pair in sides if min(map(len, pair)) >= least and depth < 3]
-        best = min(sides, key=lambda pair: cost(pair[0]) + cost(pair[1]), default=None)
-        if best is None or cost(best[0]) + cost(best[1]) >= cost(rows):
+        splits = [(rows[s.goes_left], rows[~s.goes_left]) for s in naive.splits(X[rows])]
+        splits = [children for children in splits if min(map(len, children)) >= min_leaf]
+        best = min(splits, key=lambda children: cost(*children), default=None)
+        if depth == 3 or best is None or cost(*best) >= cost(rows):
             steps[rows] = -gradients[rows].sum() / (hessians[rows].sum() + penalty)
         else:
-            grow(best[0], depth + 1)
-            grow(best[1], depth + 1)
+            for child in best:
+                grow(child, depth + 1)
 
-    steps = np.empty(len(X))
     grow(np.arange(len(X)), 0)
     return steps
 
 
 def table(rng, n_rows=150):
+    """Make a regression problem with ties and missing values."""
     X = rng.normal(size=(n_rows, 5))
     y = X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(size=n_rows) / 2
-    X[:, 2], X[rng.random(X.shape) < 0.1] = X[:, 2].round(), np.nan
+    X[:, 2] = X[:, 2].round()
+    X[rng.random(X.shape) < 0.1] = np.nan
     return X, y
 
 
@@ -50,32 +54,57 @@ def targets_for(kind, y):
     return y if kind is GradientBoostingRegressor else np.digitize(y, [-0.5, 0.5])
 
 
-@pytest.mark.parametrize(("penalty", "least"), [(1.0, 1), (0.01, 9)])
-@pytest.mark.parametrize("n_classes", [0, 2, 3])
-def test_it_matches_exhaustive_search(n_classes, penalty, least, rng):
-    (X, y), weights = table(rng), 2 * rng.random(150) + 0.2
-    y = np.digitize(y, [-0.5, 0.5][: n_classes - 1]) if n_classes else y
-    model = BOTH[not n_classes](**PLAIN, l2_regularization=penalty, learning_rate=0.3)
-    model.set_params(min_samples_leaf=least, n_estimators=4).fit(X, y, weights)
-    truth = np.eye(3)[y] if n_classes == 3 else y[:, None]
-    mean = np.average(truth, 0, weights)
-    link = {0: np.asarray, 2: expit, 3: lambda scores: softmax(scores, axis=1)}[n_classes]
-    scores = np.tile(np.log(mean / (1 - mean * (n_classes == 2))) if n_classes else mean, (150, 1))
-    for stage in model.staged_predict_proba(X) if n_classes else model.staged_predict(X):
-        p = link(scores.copy())
-        for c, (g, h) in enumerate(zip((p - truth).T, (p * (1 - p)).T, strict=True)):
-            scores[:, c] += 0.3 * newton_tree(
-                X, weights * g, weights * h if n_classes else weights, penalty, least
-            )
-        assert_allclose(stage.reshape(150, -1)[:, -truth.shape[1] :], link(scores), atol=1e-10)
-    loss = log_loss(y, stage, sample_weight=weights) if n_classes else 0
-    assert model.train_score_[-1] == pytest.approx(-loss or model.score(X, y, weights))
+def predictions_of(model, X):
+    return model.predict_proba(X) if is_classifier(model) else model.predict(X)
+
+
+@pytest.mark.parametrize(("penalty", "min_leaf"), [(1.0, 1), (0.01, 9)])
+class TestAgainstExhaustiveSearch:
+    @pytest.fixture
+    def params(self, penalty, min_leaf):
+        return PLAIN | {
+            "n_estimators": 4,
+            "learning_rate": 0.3,
+            "l2_regularization": penalty,
+            "min_samples_leaf": min_leaf,
+        }
+
+    def test_squared_error(self, params, penalty, min_leaf, rng):
+        X, y = table(rng)
+        weights = 2 * rng.random(150) + 0.2
+        model = GradientBoostingRegressor(**params).fit(X, y, weights)
+        expected = np.full(150, np.average(y, weights=weights))
+        assert len(model) == 4
+        for stage in model.staged_predict(X):
+            expected += 0.3 * newton_tree(X, weights * (expected - y), weights, penalty, min_leaf)
+            assert_allclose(stage, expected, atol=1e-10)
+        assert model.train_score_[-1] == pytest.approx(model.score(X, y, weights))
+
+    @pytest.mark.parametrize("n_classes", [2, 3])
+    def test_log_loss(self, n_classes, params, penalty, min_leaf, rng):
+        X, y = table(rng)
+        y = np.digitize(y, [-0.5, 0.5][: n_classes - 1])
+        weights = 2 * rng.random(150) + 0.2
+        model = GradientBoostingClassifier(**params).fit(X, y, weights)
+        one_hot = np.eye(n_classes)[y]
+        scores = np.tile(np.log(np.average(one_hot, 0, weights)), (150, 1))
+        boosted_classes = [1] if n_classes == 2 else range(n_classes)
+        assert len(model) == 4
+        for stage in model.staged_predict_proba(X):
+            p = softmax(scores, axis=1)
+            gradients = weights * (p - one_hot).T
+            hessians = weights * (p * (1 - p)).T
+            for c in boosted_classes:
+                scores[:, c] += 0.3 * newton_tree(X, gradients[c], hessians[c], penalty, min_leaf)
+            assert_allclose(stage, softmax(scores, axis=1), atol=1e-10)
+        assert model.train_score_[-1] == pytest.approx(-log_loss(y, stage, sample_weight=weights))
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "quantile"])
 def test_it_reproduces_scikit_learn(loss):
     X, y = make_friedman1(5001, noise=1, random_state=0)
-    X, shared = X.astype(np.float32), {**PLAIN, "loss": loss, "alpha": 0.7, "min_samples_leaf": 200}
+    X = X.astype(np.float32)
+    shared = {**PLAIN, "loss": loss, "alpha": 0.7, "min_samples_leaf": 200}
     ours = GradientBoostingRegressor(**shared, l2_regularization=0).fit(X, y)
     theirs = ensemble.GradientBoostingRegressor(**shared, random_state=0).fit(X, y)
     assert_allclose(ours.predict(X), theirs.predict(X))
@@ -86,7 +115,9 @@ def test_it_reproduces_scikit_learn(loss):
 @pytest.mark.parametrize("kind", ["Classifier", "Regressor"])
 def test_it_reproduces_exact_xgboost(kind):
     X, y = make_friedman1(5000, noise=1, random_state=0)
-    X, y = X.astype(np.float32), y if kind == "Regressor" else (y > 15) * 1
+    X = X.astype(np.float32)
+    if kind == "Classifier":
+        y = (y > 15).astype(int)
     ours = getattr(fastml, f"GradientBoosting{kind}")(**PLAIN, l2_regularization=2).fit(X, y)
     theirs = getattr(pytest.importorskip("xgboost"), f"XGB{kind}")(
         n_estimators=8,
@@ -98,30 +129,26 @@ def test_it_reproduces_exact_xgboost(kind):
         base_score=y.mean(),
         n_jobs=1,
     ).fit(X, y)
-    method = "predict" if kind == "Regressor" else "predict_proba"
-    assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), rtol=1e-5)
+    assert_allclose(predictions_of(ours, X), predictions_of(theirs, X), rtol=1e-5)
 
 
-@pytest.mark.parametrize("kind", BOTH)
+@pytest.mark.parametrize("kind", KINDS)
 def test_threads_sparse_rows_and_warm_starts_change_nothing(kind, rng):
     X, y = table(rng, 30_000)
-    X[rng.random(X.shape) < 0.4], y = 0, targets_for(kind, y)
-    model, method = (
-        kind(n_estimators=6, subsample=0.7),
-        "predict" if kind is BOTH[1] else "predict_proba",
-    )
-    expected = getattr(clone(model).set_params(n_jobs=1).fit(X, y), method)(X)
+    X[rng.random(X.shape) < 0.4] = 0
+    y = targets_for(kind, y)
+    model = kind(n_estimators=6, subsample=0.7)
+    expected = predictions_of(clone(model).set_params(n_jobs=1).fit(X, y), X)
+
+    assert_array_equal(predictions_of(model.fit(X, y), X), expected)
+    rows = sparse.csr_array(X)
+    assert_array_equal(predictions_of(model.fit(rows, y), rows), expected)
     warm = clone(model).set_params(n_estimators=2, warm_start=True).fit(X, y)
-    for other, rows in (
-        (model, X),
-        (model, sparse.csr_array(X)),
-        (warm.set_params(n_estimators=6), X),
-    ):
-        assert_array_equal(getattr(other.fit(rows, y), method)(rows), expected)
-    assert not np.allclose(getattr(model.set_params(random_state=1).fit(X, y), method)(X), expected)
+    assert_array_equal(predictions_of(warm.set_params(n_estimators=6).fit(X, y), X), expected)
+    assert not np.allclose(predictions_of(model.set_params(random_state=1).fit(X, y), X), expected)
 
 
-@pytest.mark.parametrize("kind", BOTH)
+@pytest.mark.parametrize("kind", KINDS)
 def test_early_stopping_saving_and_the_trees(kind, rng, tmp_path):
     X, y = table(rng, 600)
     model = kind(n_estimators=2000, n_iter_no_change=5).fit(X, targets_for(kind, y))
@@ -133,13 +160,11 @@ def test_early_stopping_saving_and_the_trees(kind, rng, tmp_path):
     assert_allclose(added.T + model.baseline_, scores.reshape(600, -1), atol=1e-12)
 
 
-@pytest.mark.parametrize("kind", BOTH)
+@pytest.mark.parametrize("kind", KINDS)
 def test_the_bias_variance_curve_is_that_of_refits(kind, rng):
     X, y = table(rng)
-    y, study = (
-        targets_for(kind, y),
-        fastml.BiasVariance(kind(n_estimators=3), n_rounds=4, random_state=0),
-    )
+    y = targets_for(kind, y)
+    study = fastml.BiasVariance(kind(n_estimators=3), n_rounds=4, random_state=0)
     alone = clone(study).fit(X, y).loss_
     curve = study.set_params(param_name="n_estimators", param_range=[3, 9]).fit(X, y)
     assert curve.loss_[0] == pytest.approx(alone)
@@ -148,7 +173,8 @@ def test_the_bias_variance_curve_is_that_of_refits(kind, rng):
 @pytest.mark.parametrize("loss", ["squared_error", "quantile"])
 @pytest.mark.parametrize("scale", [2.0**-900, 2.0**900])
 def test_the_targets_unit_does_not_matter(scale, loss, rng):
-    (X, y), model = table(rng), GradientBoostingRegressor(loss=loss, n_estimators=5)
+    X, y = table(rng)
+    model = GradientBoostingRegressor(loss=loss, n_estimators=5)
     assert_allclose(model.fit(X, y * scale).predict(X) / scale, model.fit(X, y).predict(X))
 
 

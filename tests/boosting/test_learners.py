@@ -1,3 +1,5 @@
+"""Boosting of other estimators, AdaBoost.R2, and the majority of three."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,16 +109,18 @@ def test_refusals(params, message):
 def test_the_regressor_follows_druckers_definition(loss):
     X, y = make_friedman1(1000, noise=1, random_state=0)
     model = AdaBoostRegressor(loss=loss, n_estimators=15, learning_rate=0.7).fit(X, y)
-    weights, each = np.full(1000, 1e-3), np.array([tree.predict(X) for tree in model])
+    weights = np.full(1000, 1e-3)
+    predictions = np.array([tree.predict(X) for tree in model])
+    assert len(model) > 5
     for t, stage in enumerate(model.staged_predict(X)):
-        misses = np.abs(each[t] - y) / np.abs(each[t] - y).max()
-        losses = {"linear": misses, "square": misses**2, "exponential": 1 - np.exp(-misses)}[loss]
+        errors = np.abs(predictions[t] - y) / np.abs(predictions[t] - y).max()
+        losses = {"linear": errors, "square": errors**2, "exponential": 1 - np.exp(-errors)}[loss]
         beta = weights @ losses / (1 - weights @ losses)
         assert model.estimator_weights_[t] == pytest.approx(-0.7 * np.log(beta))
         weights *= beta ** (0.7 * (1 - losses))
         weights /= weights.sum()
         votes = {"weights": model.estimator_weights_[: t + 1], "method": "inverted_cdf"}
-        assert_array_equal(stage, np.quantile(each[: t + 1], 0.5, axis=0, **votes))
+        assert_array_equal(stage, np.quantile(predictions[: t + 1], 0.5, axis=0, **votes))
     peer = ensemble.AdaBoostRegressor(loss=loss, n_estimators=15, learning_rate=0.7, random_state=0)
     assert model.score(X, y) > peer.fit(X, y).score(X, y) - 0.02
 

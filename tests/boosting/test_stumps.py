@@ -1,3 +1,5 @@
+"""AdaBoost on stumps, against an exhaustive search and the algorithm's known properties."""
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,12 +15,16 @@ ALGORITHMS = ["discrete", "real"]
 
 
 def awkward_table(rng, n_classes, n_rows=150):
-    """Continuous, tied, sparse, constant, missing and repeated columns."""
+    """Make balanced classes, and a column of each kind that a split search can get wrong."""
     X = rng.normal(size=(n_rows, 9))
-    y = np.argsort(np.argsort(X[:, :5].sum(axis=1) + rng.normal(size=n_rows))) * n_classes // n_rows
-    X[:, 1], X[:, 2], X[:, 5] = X[:, 1].round(), np.maximum(X[:, 2], 1), 4
-    X[rng.random(n_rows) < 0.1 + 0.4 * (y == 1), 3] = np.nan
-    X[:, 6], X[:, 7] = X[:, 0], np.nan
+    ranks = np.argsort(np.argsort(X[:, :5].sum(axis=1) + rng.normal(size=n_rows)))
+    y = ranks * n_classes // n_rows
+    X[:, 1] = X[:, 1].round()  # many ties
+    X[:, 2] = np.maximum(X[:, 2], 1)  # mostly one value
+    X[rng.random(n_rows) < 0.1 + 0.4 * (y == 1), 3] = np.nan  # missing more often in one class
+    X[:, 5] = 4  # constant
+    X[:, 6] = X[:, 0]  # a copy
+    X[:, 7] = np.nan  # always missing
     return X, y
 
 
@@ -48,19 +54,21 @@ def test_each_discrete_round_matches_exhaustive_search(criterion, n_classes, rat
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_the_kept_root_histogram_follows_the_weights_through_a_long_fit(n_jobs, rng):
+def test_the_reused_root_histogram_stays_right_through_a_long_fit(n_jobs, rng):
     X = rng.integers(60, size=(9000, 16)).astype(float)
     y = (X[:, :3].sum(axis=1) + rng.normal(0, 5, len(X)) > 90).astype(int)
     model = AdaBoostClassifier(n_estimators=250, calibrate=False, n_jobs=n_jobs).fit(X, y)
-    weights, growth = np.full(len(y), 1 / len(y)), 0.0
+    weights = np.full(len(y), 1 / len(y))
+    growth = 0.0
     for stump, vote in zip(model, model.estimator_weights_, strict=True):
         signed = weights * (2 * y - 1)
         left = np.array([np.bincount(column.astype(int), signed).cumsum() for column in X.T])
-        least = (1 - (abs(left) + abs(signed.sum() - left)).max()) / 2
+        least_error = (1 - (abs(left) + abs(signed.sum() - left)).max()) / 2
         is_wrong = stump.predict(X) != y
-        assert weights[is_wrong].sum() == pytest.approx(least, abs=1e-8)
+        assert weights[is_wrong].sum() == pytest.approx(least_error, abs=1e-8)
         weights = weights * np.exp(vote * is_wrong)
-        growth, weights = growth + np.log(weights.sum()), weights / weights.sum()
+        growth += np.log(weights.sum())
+        weights /= weights.sum()
     assert growth > 10  # so the scale of the integer weights has moved several times
 
 
@@ -80,7 +88,7 @@ def test_each_real_round_matches_exhaustive_search(n_classes, rate, rng):
     )
 
 
-def test_right_and_wrong_rows_each_weigh_half(rng):
+def test_after_reweighting_the_last_stump_has_an_error_of_one_half(rng):
     X, y = awkward_table(rng, 2)
     model = AdaBoostClassifier().fit(X, y)
     for stump, scores in zip(model, model.staged_decision_function(X), strict=True):
@@ -115,7 +123,7 @@ def test_gini_reproduces_scikit_learn(n_classes):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("n_classes", [2, 3])
 class TestEveryAlgorithm:
-    def test_threads_change_no_bit(self, algorithm, n_classes, rng):
+    def test_threads_do_not_change_the_model(self, algorithm, n_classes, rng):
         X, y = awkward_table(rng, n_classes, 40000)
         one, *others = (
             AdaBoostClassifier(n_estimators=15, algorithm=algorithm, n_jobs=n).fit(X, y)
@@ -141,19 +149,24 @@ class TestEveryAlgorithm:
         scores = model.decision_function(X)
         assert_array_equal(list(model.staged_decision_function(X))[-1], scores)
         assert_array_equal(list(model.staged_predict(X))[-1], model.predict(X))
-        both = np.column_stack([0 * scores, scores]) if n_classes == 2 else scores
-        assert_allclose(model.predict_proba(X), softmax(both / model.temperature_, axis=1))
+        per_class = np.column_stack([0 * scores, scores]) if n_classes == 2 else scores
+        assert_allclose(model.predict_proba(X), softmax(per_class / model.temperature_, axis=1))
         assert_allclose(np.exp(model.predict_log_proba(X)), list(model.staged_predict_proba(X))[-1])
-        leads = both[np.arange(len(y)), y] - np.where(np.eye(n_classes)[y], -np.inf, both).max(
-            axis=1
-        )
+        raw_margins = per_class[np.arange(len(y)), y] - np.where(
+            np.eye(n_classes)[y], -np.inf, per_class
+        ).max(axis=1)
         margins = model.margins(X, y)
-        scale = model.estimator_weights_.sum() if algorithm == "discrete" else leads[0] / margins[0]
-        assert_allclose(margins, leads / scale, atol=1e-12)
+        scale = (
+            model.estimator_weights_.sum()
+            if algorithm == "discrete"
+            else raw_margins[0] / margins[0]
+        )
+        assert_allclose(margins, raw_margins / scale, atol=1e-12)
 
     @pytest.mark.parametrize(("rate", "n_rounds"), [(30, 200), (1e6, 50), (1, 10000)])
     def test_extreme_settings_stay_finite(self, algorithm, n_classes, rate, n_rounds):
-        X, y = np.arange(8)[:, None], [0, 0, 1, 0, 1, 1, 0, n_classes - 1]
+        X = np.arange(8)[:, None]
+        y = [0, 0, 1, 0, 1, 1, 0, n_classes - 1]
         with np.errstate(all="raise"):
             model = AdaBoostClassifier(
                 n_estimators=n_rounds, learning_rate=rate, algorithm=algorithm

@@ -1,3 +1,5 @@
+"""AdaBoost's probabilities, and what it costs to calibrate them."""
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -17,10 +19,11 @@ from tests.datasets import real
 def test_the_loss_is_near_that_of_the_best_temperature(name, depth):
     X, y, X_test, y_test = real(name)
     model = AdaBoostClassifier(max_depth=depth).fit(X, y)
-    scores, own = model.decision_function(X_test), np.searchsorted(model.classes_, y_test)
+    scores = model.decision_function(X_test)
+    codes = np.searchsorted(model.classes_, y_test)
     scores = np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores
     best = min(
-        -log_softmax(scores / t, axis=1)[np.arange(len(own)), own].mean()
+        -log_softmax(scores / t, axis=1)[np.arange(len(codes)), codes].mean()
         for t in np.geomspace(0.3, 1000, 50)
     )
     assert log_loss(y_test, model.predict_proba(X_test)) < 1.25 * best + 0.05
@@ -29,23 +32,24 @@ def test_the_loss_is_near_that_of_the_best_temperature(name, depth):
 @pytest.mark.parametrize("learner", [None, DecisionTreeClassifier(max_depth=2)])
 @pytest.mark.parametrize("n_copies", [1, 5])
 def test_pure_noise_gives_the_base_rate(learner, n_copies, rng):
-    X, y = rng.random((2100, 50)), rng.integers(2, size=2100)
+    X = rng.random((2100, 50))
+    y = rng.integers(2, size=2100)
     rows = np.arange(100).repeat(n_copies)
     model = AdaBoostClassifier(learner, random_state=0)
-    model.fit(X[rows], y[rows], groups=rows if learner else None)
+    model.fit(X[rows], y[rows], groups=None if learner is None else rows)
     assert log_loss(y[100:], model.predict_proba(X[100:])) < 0.75
 
 
 def test_only_the_probabilities_change_and_the_largest_is_the_prediction(rng):
     X, y = load_iris(return_X_y=True)
     queries = rng.uniform(0, 8, (2000, 4))
-    plain, model, again = (
-        AdaBoostClassifier(max_depth=2, n_estimators=200, calibrate=calibrate).fit(form(X), y)
-        for calibrate, form in [(False, np.array), ("auto", np.array), ("auto", sparse.csr_array)]
-    )
-    assert plain.temperature_ == 1 < model.temperature_ == again.temperature_
-    assert_array_equal(model.decision_function(queries), plain.decision_function(queries))
-    for each in plain, model:
+    params = {"max_depth": 2, "n_estimators": 200}
+    uncalibrated = AdaBoostClassifier(**params, calibrate=False).fit(X, y)
+    model = AdaBoostClassifier(**params).fit(X, y)
+    on_sparse_rows = AdaBoostClassifier(**params).fit(sparse.csr_array(X), y)
+    assert uncalibrated.temperature_ == 1 < model.temperature_ == on_sparse_rows.temperature_
+    assert_array_equal(model.decision_function(queries), uncalibrated.decision_function(queries))
+    for each in uncalibrated, model:
         assert_array_equal(each.predict_proba(queries).argmax(axis=1), each.predict(queries))
         assert_allclose(each.predict_proba(queries).sum(axis=1), 1)
 
@@ -54,15 +58,21 @@ def test_only_the_probabilities_change_and_the_largest_is_the_prediction(rng):
     ("depth", "params", "n_fits"), [(1, {}, 1), (8, {}, 2), (8, {"n_iter_no_change": 3}, 1)]
 )
 def test_how_many_fits_it_takes(depth, params, n_fits, monkeypatch):
-    fits, rounds = [], AdaBoostClassifier._fit
-    monkeypatch.setattr(AdaBoostClassifier, "_fit", lambda *a: fits.append(1) or rounds(*a))
+    fits = []
+    fit = AdaBoostClassifier._fit
+
+    def counting_fit(model, *args):
+        fits.append(model)
+        fit(model, *args)
+
+    monkeypatch.setattr(AdaBoostClassifier, "_fit", counting_fit)
     X, y = make_hastie_10_2(10_000, random_state=0)
     model = AdaBoostClassifier(max_depth=depth, n_estimators=20, algorithm="real", **params)
     model.fit(X, np.where(np.arange(10_000) % 7, y, -y))
     assert len(fits) == n_fits
 
 
-def test_a_study_learns_no_temperature(monkeypatch):
+def test_bias_variance_does_not_spend_time_on_a_temperature(monkeypatch):
     monkeypatch.setattr(AdaBoostClassifier, "_learn_temperature", None)
     model = AdaBoostClassifier(n_estimators=3, n_iter_no_change=2)
     assert BiasVariance(model, n_rounds=2).fit(*load_iris(return_X_y=True)).loss_ < 0.3

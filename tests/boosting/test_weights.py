@@ -74,7 +74,7 @@ def test_leaf_weights_of_many_sparse_rows(rng):
     rows = rng.random((20_000, 3)).round(1)
     weights = 1 + rng.random(20_000)
     model = GradientBoostingRegressor(**SMALL).fit(sparse.csr_array(rows), rows[:, 0], weights)
-    # Leaves are stored level by level, and scikit-learn numbers them depth first.
+    # The two forms of a tree number its leaves differently, so the sums are sorted.
     expected = [np.bincount(tree.apply(rows), weights) for tree in model]
     expected = np.concatenate(expected)
     assert_allclose(np.sort(sums_of(model).leaf_weights), np.sort(expected[expected > 0]))
@@ -107,6 +107,16 @@ def test_a_model_of_format_3_gets_float64_and_its_row_counts():
     old.__setstate__(state)
     assert sums_of(old).input_dtype == np.float64
     assert sums_of(old).leaf_weights.sum() == 4 * np.count_nonzero(COUNTS)
+
+
+def test_a_classifier_of_format_3_keeps_its_untrained_class():
+    model = GradientBoostingClassifier(**SMALL).fit(X, LABELS, LABELS != 1)
+    state = model.__getstate__() | {"_fastml_format": 3}
+    state["_taught"] = state.pop("_trained_classes")
+    old = GradientBoostingClassifier()
+    old.__setstate__(state)
+    assert_array_equal(old.predict_proba(X), model.predict_proba(X))
+    assert_array_equal(old.predict_proba(X)[:, 1], 0)
 
 
 @pytest.mark.parametrize(
