@@ -11,9 +11,10 @@ import numpy as np
 from sklearn.base import clone
 
 from .._boosting.regressor import AdaBoostRegressor
+from .._boosting.rounds import first_rounds
 from .._boosting.stopping import best_length
-from .._boosting.training import first_rounds, tree_booster, tree_rounds
-from .._boosting.trees import ensemble_of, winners
+from .._boosting.training import tree_booster, tree_rounds
+from .._boosting.trees import best_classes, ensemble_of
 from .._validation import any_rows, label_codes, take
 from ..kernels._boosting import Ensemble, presort, select_rows
 from ..kernels._runtime import Array, check_finite
@@ -87,4 +88,4 @@ class PresortedAdaBoostPredictor(StagedPredictor):
                 scores = scores + ensemble.part(n_summed, n_trees).scores(points, 1)
                 n_summed = n_trees
             # With "clip", a resample of a single class always predicts that class.
-            yield classes.take(winners(scores), mode="clip")
+            yield classes.take(best_classes(scores), mode="clip")

@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from .._boosting.classifier import AdaBoostClassifier
-from .._boosting.training import settled_algorithm
+from .._boosting.training import resolve_algorithm
 
 
 def final_step(estimator: Any) -> tuple[Any, str]:
@@ -41,7 +41,7 @@ def make_settings(
         for part in _self_and_nested(setting):
             if isinstance(part, AdaBoostClassifier):
                 # "auto" depends on the number of classes, and a resample may lack some.
-                part.algorithm = settled_algorithm(part, n_classes)
+                part.algorithm = resolve_algorithm(part, n_classes)
         last, _ = final_step(setting)
         if isinstance(last, AdaBoostClassifier):
             last.calibrate = False  # a study uses no probabilities

@@ -22,7 +22,7 @@ from .importances import importances_by_gain, importances_by_vote
 from .rounds import RoundFitter, Rounds, one_at_a_time
 from .scores import ScoredClassifier
 from .temperature import best_temperature, log_loss
-from .training import estimator_rounds, settled_algorithm, tree_booster, tree_rounds
+from .training import estimator_rounds, resolve_algorithm, tree_booster, tree_rounds
 from .trees import (
     checked_forest,
     class_scores,
@@ -181,7 +181,7 @@ class AdaBoostClassifier(CalibrationMixin, AdaBoost):
         if self.__sklearn_is_fitted__():
             fit_rounds = self._warm_round_fitter(training)
         else:
-            self.algorithm_ = settled_algorithm(self, self._n_trained_classes)
+            self.algorithm_ = resolve_algorithm(self, self._n_trained_classes)
             fit_rounds = self._round_fitter(training, None, np.empty(0))
         self._boost(fit_rounds, validation)
         if self.calibrate and self._n_trained_classes > 1:

@@ -20,7 +20,7 @@ from .base import Boosting
 from .dataset import Dataset
 from .rounds import Rounds
 from .temperature import LabeledScores
-from .trees import winners
+from .trees import best_classes
 
 # An untrained class's score is this far below all the others, so that its softmax is exactly 0.
 _UNTRAINED_DEFICIT = 1000.0
@@ -149,8 +149,8 @@ class ScoredClassifier(Classifier, Boosting):
         return columns
 
     def _to_labels(self, scores: Array) -> Array:
-        # A single trained class has one column too, for which `winners` may answer 1.
-        return self._trained_labels.take(winners(scores), mode="clip")
+        # A single trained class has one column too, for which `best_classes` may answer 1.
+        return self._trained_labels.take(best_classes(scores), mode="clip")
 
     def _to_log_proba(self, scores: Array) -> Array:
         with np.errstate(under="ignore"):

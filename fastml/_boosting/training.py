@@ -15,13 +15,11 @@ from .dataset import Dataset
 from .rounds import RoundFitter, Rounds, first_rounds
 from .trees import min_leaf_rows
 
-__all__ = ["estimator_rounds", "first_rounds", "settled_algorithm", "tree_booster", "tree_rounds"]
-
 # SAMME beats AdaBoost.MH only if its trees have room to tell all the classes apart.
 _SAMME_LEAVES_PER_CLASS = 16
 
 
-def settled_algorithm(model: Any, n_classes: int) -> str:
+def resolve_algorithm(model: Any, n_classes: int) -> str:
     """Give the algorithm that an AdaBoost classifier runs: "discrete" or "real", never "auto"."""
     if model.algorithm != "auto":
         return model.algorithm

@@ -145,7 +145,7 @@ def max_margin_changes(forest: Forest, tree_votes: Array, n_classes: int, real: 
     return np.maximum.reduceat(leaf_changes, first_leaves)
 
 
-def winners(scores: Array) -> Array:
+def best_classes(scores: Array) -> Array:
     """Give the number of each row's class with the highest score. A tie goes to the lowest."""
     if scores.shape[1] == 1:  # two classes share one score, in favour of the second
         return (scores[:, 0] > 0).view(np.uint8)
