@@ -18,6 +18,7 @@ from .._neighbors.base import checked_k
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .._neighbors.unsupervised import NearestNeighbors
 from .._neighbors.weighting import check_weights
+from .._validation import check_numeric_columns
 from ..kernels._runtime import Array, as_csr, as_matrix, is_sparse
 from .broadcast import describe_input
 from .shards import Shard, merge_candidates
@@ -159,6 +160,7 @@ class _Sharded(Estimator):
             if is_sparse(X):
                 rows = as_csr(X, "X")
             else:
+                check_numeric_columns(X)
                 rows = as_matrix(X, "X", allow_nan=self.metric == "nan_euclidean")
             X = da.from_array(rows, chunks=(_QUERIES_PER_CHUNK, -1), asarray=False)
         X = _with_known_shape(X)

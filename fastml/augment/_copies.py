@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._learners import MAX_SEED
+from .._validation import check_numeric_columns
 from ..kernels._runtime import Array, as_real
 from ._transforms import Transform
 
@@ -18,6 +19,7 @@ def augmented_copies(
     """Yield `n_copies` arrays, each of which is `X` after one call of the transform."""
     if not isinstance(n_copies, Integral) or n_copies < 1:
         raise ValueError(f"n_copies must be a positive integer, got {n_copies!r}.")
+    check_numeric_columns(X)
     rows = as_real(X, "X", 2)
     seed = check_random_state(random_state).randint(MAX_SEED)
     rng = np.random.default_rng(seed)

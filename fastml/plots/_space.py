@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, ListedColormap, Normalize
 from sklearn.base import is_regressor
 
-from .._validation import label_codes, numeric_targets, targets_for
+from .._validation import check_numeric_columns, label_codes, numeric_targets, targets_for
 from ..augment._copies import as_frame_like
 from ..dimensionality import distance_contrast
 from ..kernels._runtime import Array, as_matrix
@@ -62,6 +62,7 @@ def contrast_curve(
     -------
     matplotlib.axes.Axes
     """
+    check_numeric_columns(X)
     rows = as_matrix(X, "X")
     n_columns = rows.shape[1]
     if dimensions is None:
@@ -140,6 +141,7 @@ def decision_regions(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
     -------
     matplotlib.axes.Axes
     """
+    check_numeric_columns(X)
     rows = as_matrix(X, "X", allow_nan=True)
     if rows.shape[1] != 2:
         raise ValueError(
