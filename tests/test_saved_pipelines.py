@@ -27,19 +27,20 @@ FRAME = pd.DataFrame(
     }
 )
 QUERIES = FRAME.assign(word=FRAME.word.replace("d", "new"), mass=FRAME.mass + 0.1)
-WORDS, NUMBERS = ["word", "kind"], ["count", "mass"]
-LENIENT = {"handle_unknown": "ignore"}
+WORDS = ["word", "kind"]
+NUMBERS = ["count", "mass"]
+IGNORE = {"handle_unknown": "ignore"}
 UNKNOWN = {"handle_unknown": "use_encoded_value", "unknown_value": -1, "encoded_missing_value": -2}
 BRANCHES = [
-    (prep.OneHotEncoder(**LENIENT), [*WORDS, "count"]),
-    (prep.OneHotEncoder(**LENIENT, drop="if_binary", dtype=np.float32, sparse_output=False), WORDS),
+    (prep.OneHotEncoder(**IGNORE), [*WORDS, "count"]),
+    (prep.OneHotEncoder(**IGNORE, drop="if_binary", dtype=np.float32, sparse_output=False), WORDS),
     (prep.OneHotEncoder(handle_unknown="infrequent_if_exist", min_frequency=9), WORDS),
-    (prep.OneHotEncoder(**LENIENT, max_categories=3, drop="first"), [0, 2]),
-    (prep.OneHotEncoder(**LENIENT, max_categories=1), WORDS),
-    (prep.OneHotEncoder(**LENIENT, categories=[["y", "z", "x"]], drop=["z"]), ["kind"]),
+    (prep.OneHotEncoder(**IGNORE, max_categories=3, drop="first"), [0, 2]),
+    (prep.OneHotEncoder(**IGNORE, max_categories=1), WORDS),
+    (prep.OneHotEncoder(**IGNORE, categories=[["y", "z", "x"]], drop=["z"]), ["kind"]),
     (prep.OrdinalEncoder(**UNKNOWN), slice("word", "count")),
     (prep.OrdinalEncoder(**UNKNOWN, max_categories=3), [True, True, False, False, False, False]),
-    (make_pipeline(SimpleImputer(strategy="constant"), prep.OneHotEncoder(**LENIENT)), WORDS),
+    (make_pipeline(SimpleImputer(strategy="constant"), prep.OneHotEncoder(**IGNORE)), WORDS),
     (make_pipeline(SimpleImputer(strategy="most_frequent"), prep.OrdinalEncoder(**UNKNOWN)), WORDS),
     (SimpleImputer(add_indicator=True), make_column_selector(dtype_include="number")),
     (SimpleImputer(strategy="median", keep_empty_features=True), ["size", "blank"]),
@@ -54,7 +55,7 @@ BRANCHES = [
     (make_pipeline("passthrough", prep.Normalizer("l1"), PCA(0.9, whiten=True)), NUMBERS),
     (prep.StandardScaler(), []),
     (prep.OrdinalEncoder(**UNKNOWN, min_frequency=99), WORDS),
-    (prep.OneHotEncoder(**LENIENT, min_frequency=99), WORDS),
+    (prep.OneHotEncoder(**IGNORE, min_frequency=99), WORDS),
     (SimpleImputer(strategy="constant", fill_value=3), ["size", "blank"]),
     (SimpleImputer(missing_values=pd.NA), ["size"]),
     *(
@@ -64,7 +65,7 @@ BRANCHES = [
 ]
 
 
-def round_trip(columns, path, X=FRAME, queries=QUERIES):
+def assert_round_trip(columns, path, X=FRAME, queries=QUERIES):
     model = make_pipeline(columns, fastml.KNeighborsRegressor(weights="distance"))
     fastml.save(model.fit(X, FRAME.mass), path)
     loaded = fastml.load(path)
@@ -79,8 +80,10 @@ def round_trip(columns, path, X=FRAME, queries=QUERIES):
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 @pytest.mark.parametrize("branch", BRANCHES, ids=lambda branch: " ".join(str(branch[0]).split()))
-def test_each_part(branch, tmp_path):
-    round_trip(make_column_transformer(branch, ("passthrough", ["mass"])), tmp_path / "model")
+def test_each_branch(branch, tmp_path):
+    assert_round_trip(
+        make_column_transformer(branch, ("passthrough", ["mass"])), tmp_path / "model"
+    )
 
 
 @pytest.mark.parametrize("remainder", ["drop", "passthrough", prep.MinMaxScaler()], ids=str)
@@ -95,7 +98,7 @@ def test_remainders_and_containers(remainder, form, tmp_path):
     data = [each.to_numpy() if form == "array" else each for each in (FRAME, QUERIES)]
     if (form, remainder) == ("array", "passthrough"):
         columns.set_params(sparse_threshold=0)
-    round_trip(columns, tmp_path / "model", *data)
+    assert_round_trip(columns, tmp_path / "model", *data)
 
 
 @pytest.mark.parametrize(
@@ -139,4 +142,4 @@ def test_a_parameter_of_another_scikit_learn_that_changes_no_result(tmp_path):
 def test_a_foreign_branch_is_named(tmp_path):
     columns = make_column_transformer((prep.FunctionTransformer(np.exp), ["mass"]))
     with pytest.raises(TypeError, match="cannot store FunctionTransformer"):
-        round_trip(columns, tmp_path / "model")
+        assert_round_trip(columns, tmp_path / "model")

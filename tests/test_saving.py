@@ -1,3 +1,5 @@
+"""Saved files: old ones open, new ones round-trip, and damaged ones are refused."""
+
 import datetime
 import io
 import json
@@ -22,6 +24,7 @@ from tests.stored import LABELS, QUERIES, X, behaviour, saved_models
 
 STORED = Path(__file__).parent / "stored"
 N_EDITS = 150
+HUGE_RANGE = {"range": [0, 10**11, 1]}
 
 
 @pytest.fixture
@@ -43,7 +46,8 @@ def test_models_from_every_release_open(file):
     for model in models:
         found = behaviour(model)
         if file.parent.name < "v3" and getattr(model, "algorithm_", "") == "real":
-            scores = model.decision_function(QUERIES[:8])  # of which they held normalised sigmoids
+            # Those releases gave normalised sigmoids of the scores, where we now give the softmax.
+            scores = model.decision_function(QUERIES[:8])
             assert found["predict_proba"] == pytest.approx(softmax(scores, axis=1).ravel())
             found["predict_proba"] = normalize(expit(scores), "l1").ravel()
         for method, values in expected.items():
@@ -56,7 +60,8 @@ def test_models_from_every_release_open(file):
 def test_mapped_rows_are_aligned_checked_and_outlive_their_file(path, rng):
     rows = rng.random((5000, 16)).astype(np.float16)
     fastml.save(fastml.NearestNeighbors().fit(rows), path)
-    whole, model = path.read_bytes(), fastml.load(path, mmap=True)
+    whole = path.read_bytes()
+    model = fastml.load(path, mmap=True)
     assert whole.index(rows.tobytes()) % 64 == 0
     fastml.save(model, path)
     assert path.read_bytes() == whole
@@ -69,11 +74,11 @@ def test_mapped_rows_are_aligned_checked_and_outlive_their_file(path, rng):
 def test_a_round_trip_changes_no_bit(path):
     for model in saved_models().values():
         fastml.save(model, path)
-        for twin in (fastml.load(path), pickle.loads(pickle.dumps(model))):
-            assert behaviour(twin) == behaviour(model)
-            assert repr(twin) == repr(model)
-            assert vars(twin).keys() == vars(model).keys() - {"_room"}
-            assert twin.feature_names_in_.tolist() == ["a", "b"]
+        for restored in (fastml.load(path), pickle.loads(pickle.dumps(model))):
+            assert behaviour(restored) == behaviour(model)
+            assert repr(restored) == repr(model)
+            assert vars(restored).keys() == vars(model).keys() - {"_room"}
+            assert restored.feature_names_in_.tolist() == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -102,7 +107,8 @@ def test_labels_keep_their_type(labels, path):
 )
 def test_splitters_are_saved(cv, path):
     fastml.save(fastml.KNeighborsClassifierCV(np.arange(1, 3), cv=cv).fit(X, LABELS), path)
-    np.testing.assert_equal(*(list(each.split(X, LABELS)) for each in (fastml.load(path).cv, cv)))
+    loaded = fastml.load(path).cv
+    np.testing.assert_equal(list(loaded.split(X, LABELS)), list(cv.split(X, LABELS)))
 
 
 @pytest.mark.parametrize(
@@ -115,7 +121,7 @@ def test_splitters_are_saved(cv, path):
     ],
     ids=["tree", "boosted tree", "function", "transformer"],
 )
-def test_foreign_parts_are_sent_to_joblib(model, path):
+def test_other_estimators_and_functions_are_refused_with_advice(model, path):
     with pytest.raises(TypeError, match="joblib"):
         fastml.save(model.fit(X, LABELS), path)
     assert not list(path.parent.iterdir())
@@ -139,7 +145,8 @@ def test_a_failure_leaves_the_old_file(path, monkeypatch):
 
 
 def test_truncated_and_foreign_files(path):
-    whole, arrays = (STORED / "v1/real.fastml").read_bytes(), io.BytesIO()
+    whole = (STORED / "v1/real.fastml").read_bytes()
+    arrays = io.BytesIO()
     np.savez(arrays, a=1)
     for content in (b"", whole[:100], whole[:-1], pickle.dumps(1), arrays.getvalue()):
         path.write_bytes(content)
@@ -147,110 +154,113 @@ def test_truncated_and_foreign_files(path):
             fastml.load(path)
 
 
-def rewrite(name, path, change, version="v1"):
-    """Copy a stored file, after ``change(header, arrays by attribute name)``."""
+def read_stored(name, version="v1"):
+    """Return the JSON description and the arrays of a file from an earlier release."""
     with zipfile.ZipFile(STORED / f"{version}/{name}.fastml") as archive:
-        header = json.loads(archive.read("model.json"))
-        arrays = [np.load(archive.open(f"{i}.npy")) for i in range(header["n_arrays"])]
-    change(header, arrays)
+        description = json.loads(archive.read("model.json"))
+        arrays = [np.load(archive.open(f"{i}.npy")) for i in range(description["n_arrays"])]
+    return description, arrays
+
+
+def write_file(path, description, arrays):
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("model.json", json.dumps(header))
+        archive.writestr("model.json", json.dumps(description))
         for i, array in enumerate(arrays):
             with archive.open(f"{i}.npy", "w") as member:
                 np.lib.format.write_array(member, array, (2, 0))
 
 
-def test_newer_files_and_pickles(path):
-    rewrite("real", path, lambda header, _: header.update(version=99))
+def test_a_file_that_is_written_back_unchanged_opens(path):
+    """Otherwise the refusals below could come from `write_file` itself."""
+    write_file(path, *read_stored("classifier"))
+    assert behaviour(fastml.load(path)) == behaviour(fastml.load(STORED / "v1/classifier.fastml"))
+
+
+def test_newer_files_and_pickles_are_refused(path):
+    description, arrays = read_stored("real")
+    write_file(path, description | {"version": 99}, arrays)
     with pytest.raises(ValueError, match="Upgrade fastml"):
         fastml.load(path)
     with pytest.raises(ValueError, match="Upgrade fastml"):
         fastml.NearestNeighbors().__setstate__({"_fastml_format": 99})
 
 
-@pytest.mark.parametrize("name", ["classifier", "regressor", "discrete", "real", "pipeline"])
 @pytest.mark.parametrize(
-    ("kinds", "damage"),
+    ("dtype_kinds", "damage"),
     [
-        ("i", lambda a: a + 99),
-        ("i", lambda a: a - 99),
-        ("i", lambda a: a + 0.5),
-        ("ifb", lambda a: a[:1]),
-        ("ifb", lambda a: a[..., None, None]),
-        ("f", lambda a: a * np.nan),
-        ("ifb", lambda a: a.astype(object)),
+        pytest.param("i", lambda array: array + 99, id="too high"),
+        pytest.param("i", lambda array: array - 99, id="too low"),
+        pytest.param("i", lambda array: array + 0.5, id="fractions"),
+        pytest.param("ifb", lambda array: array[:1], id="cut short"),
+        pytest.param("ifb", lambda array: array[..., None, None], id="more axes"),
+        pytest.param("f", lambda array: array * np.nan, id="NaN"),
+        pytest.param("ifb", lambda array: array.astype(object), id="pickled"),
     ],
 )
-def test_each_damaged_array_is_refused(name, kinds, damage, path):
-    kinds_stored = []
-    rewrite(name, path, lambda _, arrays: kinds_stored.extend(a.dtype.kind for a in arrays))
-    for i, kind in enumerate(kinds_stored):
-        if kind in kinds and (name, kind) != ("regressor", "i"):  # those are feature weights
-            rewrite(name, path, lambda _, arrays, i=i: arrays.__setitem__(i, damage(arrays[i])))
+def test_each_damaged_array_is_refused(dtype_kinds, damage, path):
+    n_refused = 0
+    for name in ("classifier", "regressor", "discrete", "real", "pipeline"):
+        description, arrays = read_stored(name)
+        for i, array in enumerate(arrays):
+            are_feature_weights = name == "regressor" and array.dtype.kind == "i"  # any will do
+            if array.dtype.kind not in dtype_kinds or are_feature_weights:
+                continue
+            write_file(path, description, [*arrays[:i], damage(array), *arrays[i + 1 :]])
             with pytest.raises(ValueError, match="Cannot load"):
                 fastml.load(path)
+            n_refused += 1
+    assert n_refused >= 4
 
 
 @pytest.mark.parametrize(
     "change",
     [
-        lambda body: body.update({"class": "Popen"}),
-        lambda body: body["learned"].update(predict=1),
-        lambda body: body["learned"].update(n_features_in_=9),
-        lambda body: body["learned"].pop("classes_"),
-        lambda body: body["params"].update(n_neighbors=-1),
+        lambda model: model.update({"class": "Popen"}),
+        lambda model: model["learned"].update(predict=1),
+        lambda model: model["learned"].update(n_features_in_=9),
+        lambda model: model["learned"].pop("classes_"),
+        lambda model: model["params"].update(n_neighbors=-1),
     ],
 )
 def test_a_damaged_description_is_refused(change, path):
-    rewrite("classifier", path, lambda header, _: change(header["model"]["model"]))
+    description, arrays = read_stored("classifier")
+    change(description["model"]["model"])
+    write_file(path, description, arrays)
     with pytest.raises(ValueError, match="Cannot load"):
         fastml.load(path)
 
 
-@pytest.mark.parametrize("wrap", [lambda r: {"tuple": r}, lambda r: {"objects": r}, lambda r: r])
-def test_a_range_is_never_expanded(wrap, path):
-    huge = wrap({"range": [0, 10**11, 1]})
-    rewrite("classifier", path, lambda h, _: h["model"]["model"]["learned"].update(_y=huge))
+@pytest.mark.parametrize("labels", [HUGE_RANGE, {"tuple": HUGE_RANGE}, {"objects": HUGE_RANGE}])
+def test_a_range_is_never_expanded(labels, path):
+    description, arrays = read_stored("classifier")
+    description["model"]["model"]["learned"]["_y"] = labels
+    write_file(path, description, arrays)
     with pytest.raises(ValueError, match="a range in place of values"):
         fastml.load(path)
 
 
-def _places(value):
-    for key in value if isinstance(value, dict) else range(len(value)):
-        yield value, key
-        if isinstance(value[key], dict | list):
-            yield from _places(value[key])
+def entries_of(container):
+    """Yield each list or dict in nested JSON, with each of its keys."""
+    keys = container if isinstance(container, dict) else range(len(container))
+    for key in keys:
+        yield container, key
+        if isinstance(container[key], dict | list):
+            yield from entries_of(container[key])
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", sorted(file.stem for file in STORED.glob("v2/*.fastml")))
 @pytest.mark.slow
-def test_an_edited_file_is_refused_at_once_or_works(name, path, rng):
-    others = [
-        None,
-        -1,
-        0,
-        2,
-        10**9,
-        0.5,
-        True,
-        "x",
-        [],
-        [1],
-        {"array": 0},
-        {"array": 1},
-        {"dict": {}},
-    ]
-
-    def edit(header, _):
-        places = list(_places(header["model"]))
-        owner, key = places[rng.integers(len(places))]
-        owner[key] = others[rng.integers(len(others))]
-        edits.append((key, owner[key]))
-
-    edits, late = [], []
+def test_an_edited_file_is_refused_on_loading_or_works(name, path, rng):
+    replacements = [None, -1, 0, 2, 10**9, 0.5, True, "x", [], [1]]
+    replacements += [{"array": 0}, {"array": 1}, {"dict": {}}]
+    late_failures = []
     for _ in range(N_EDITS):
-        rewrite(name, path, edit, "v2")
+        description, arrays = read_stored(name, "v2")
+        entries = list(entries_of(description["model"]))
+        container, key = entries[rng.integers(len(entries))]
+        container[key] = replacements[rng.integers(len(replacements))]
+        write_file(path, description, arrays)
         try:
             model = fastml.load(path)
         except ValueError:
@@ -260,5 +270,5 @@ def test_an_edited_file_is_refused_at_once_or_works(name, path, rng):
         except Exception as error:
             # A fit could have left other names, or a k or a radius that a call must replace.
             if not re.search("names|columns are missing|n_neighbors|radius must", str(error)):
-                late.append((edits[-1], repr(error)))
-    assert late == []
+                late_failures.append((key, container[key], repr(error)))
+    assert late_failures == []

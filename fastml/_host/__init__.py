@@ -1,1 +1,1 @@
-"""Manners towards the host: whole files, quiet progress bars and missing extras."""
+"""Small tools for sharing a machine and a process: safe writes, progress bars, optional imports."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Turn a failed import into the command that mends it."""
+    """If an import in the block fails, say which of fastml's extras installs the package."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,4 +1,4 @@
-"""Progress bars that leave the host process as they found it."""
+"""A progress bar that has no side effects on the user's process."""
 
 import threading
 
@@ -6,9 +6,10 @@ from tqdm import tqdm
 
 
 class Progress(tqdm):
-    """A tqdm bar with no monitor thread, and no lock that fixes multiprocessing's start method."""
+    """A tqdm bar that starts no thread, and does not touch multiprocessing."""
 
-    monitor_interval = 0
+    monitor_interval = 0  # tqdm's monitor thread would outlive the bar
 
 
+# tqdm's own lock comes from multiprocessing, and making it would fix the start method for good.
 Progress.set_lock(threading.RLock())
