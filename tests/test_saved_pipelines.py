@@ -6,10 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.special import exp10, expit, logit
 from sklearn import preprocessing as prep
 from sklearn.base import clone
-from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.compose import (
+    TransformedTargetRegressor,
+    make_column_selector,
+    make_column_transformer,
+)
 from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 
@@ -54,6 +60,7 @@ BRANCHES = [
     (prep.RobustScaler(with_centering=False), NUMBERS),
     (make_pipeline("passthrough", prep.Normalizer("l1"), PCA(0.9, whiten=True)), NUMBERS),
     (prep.StandardScaler(), []),
+    (prep.FunctionTransformer(np.log1p, feature_names_out="one-to-one"), ["count"]),
     (prep.OrdinalEncoder(**UNKNOWN, min_frequency=99), WORDS),
     (prep.OneHotEncoder(**IGNORE, min_frequency=99), WORDS),
     (SimpleImputer(strategy="constant", fill_value=3), ["size", "blank"]),
@@ -140,6 +147,72 @@ def test_a_parameter_of_another_scikit_learn_that_changes_no_result(tmp_path):
 
 
 def test_a_foreign_branch_is_named(tmp_path):
-    columns = make_column_transformer((prep.FunctionTransformer(np.exp), ["mass"]))
-    with pytest.raises(TypeError, match="cannot store FunctionTransformer"):
+    columns = make_column_transformer((prep.PowerTransformer(), ["mass"]))
+    with pytest.raises(TypeError, match="cannot store PowerTransformer"):
         assert_round_trip(columns, tmp_path / "model")
+
+
+SHARES = expit(FRAME.mass)  # between 0 and 1, which every function below takes
+LOG_TARGET = {"func": np.log1p, "inverse_func": np.expm1}
+
+
+def assert_same_after_saving(model, y, path):
+    rows = FRAME[NUMBERS]
+    expected = model.fit(rows, y).predict(QUERIES[NUMBERS])
+    fastml.save(model, path)
+    loaded = fastml.load(path)
+    assert repr(loaded) == repr(model)
+    assert loaded.feature_names_in_.tolist() == NUMBERS
+    fastml.save(loaded, path)
+    for each in (loaded, fastml.load(path), clone(loaded).fit(rows, y)):
+        assert_array_equal(each.predict(QUERIES[NUMBERS]), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        LOG_TARGET,
+        {"func": np.sqrt, "inverse_func": np.square, "check_inverse": False},
+        {"func": np.log10, "inverse_func": exp10},
+        {"func": logit, "inverse_func": expit},
+        {"transformer": prep.FunctionTransformer(np.log, np.exp)},
+        {"transformer": prep.StandardScaler()},
+    ],
+    ids=str,
+)
+def test_a_transformed_target(params, tmp_path):
+    booster = fastml.GradientBoostingRegressor(n_estimators=5)
+    assert_same_after_saving(TransformedTargetRegressor(booster, **params), SHARES, tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    "y", [SHARES, SHARES.to_frame(), np.c_[SHARES, 2 * SHARES]], ids=["vector", "column", "matrix"]
+)
+def test_a_transformed_target_inside_and_around_a_pipeline(y, tmp_path):
+    function = prep.FunctionTransformer(np.arcsinh)
+    knn = fastml.KNeighborsRegressor()
+    for model in (
+        make_pipeline(function, TransformedTargetRegressor(knn, **LOG_TARGET)),
+        TransformedTargetRegressor(make_pipeline(function, knn), **LOG_TARGET),
+    ):
+        assert_same_after_saving(model, y, tmp_path / "model")
+
+
+def log1p(y):
+    return np.log1p(y)
+
+
+@pytest.mark.parametrize(
+    ("params", "name"),
+    [
+        ({"func": log1p, "inverse_func": np.expm1}, "log1p"),  # a namesake of NumPy's
+        ({"transformer": prep.PowerTransformer()}, "PowerTransformer"),
+        ({"regressor": None}, "LinearRegression"),
+    ],
+)
+def test_other_code_around_a_target_is_refused(params, name, tmp_path):
+    model = TransformedTargetRegressor(fastml.KNeighborsRegressor()).set_params(**params)
+    with pytest.raises(NotFittedError):
+        fastml.save(model, tmp_path / "model")
+    with pytest.raises(TypeError, match=f"cannot store {name}"):
+        fastml.save(model.fit(FRAME[NUMBERS], SHARES), tmp_path / "model")

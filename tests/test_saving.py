@@ -116,7 +116,7 @@ def test_splitters_are_saved(cv, path):
     [
         DecisionTreeClassifier(),
         fastml.AdaBoostClassifier(DecisionTreeClassifier()),
-        fastml.KNeighborsClassifier(weights=np.exp),
+        fastml.KNeighborsClassifier(weights=np.cosh),
         make_pipeline(PolynomialFeatures(), fastml.KNeighborsClassifier()),
     ],
     ids=["tree", "boosted tree", "function", "transformer"],
@@ -236,6 +236,15 @@ def test_a_range_is_never_expanded(labels, path):
     description["model"]["model"]["learned"]["_y"] = labels
     write_file(path, description, arrays)
     with pytest.raises(ValueError, match="a range in place of values"):
+        fastml.load(path)
+
+
+@pytest.mark.parametrize("name", ["load", "eval", "os.system", "__class__"])
+def test_a_file_can_name_no_function_outside_the_list(name, path):
+    description, arrays = read_stored("classifier")
+    description["model"]["model"]["params"]["weights"] = {"function": name}
+    write_file(path, description, arrays)
+    with pytest.raises(ValueError, match="Cannot load"):
         fastml.load(path)
 
 

@@ -1,7 +1,9 @@
-"""Lists what a saved file may hold. Loading creates objects of no other class."""
+"""Lists what a saved file may hold. Loading uses no other class or function."""
 
 from typing import Any
 
+import numpy as np
+from scipy import special
 from sklearn import model_selection
 from sklearn.utils.validation import check_is_fitted
 
@@ -57,6 +59,30 @@ _SPLITTERS = (
 )
 SPLITTERS_BY_NAME = {cls.__name__: cls for cls in _SPLITTERS}
 
+# The functions that may transform a column or a target. Each works on one number at a time.
+_FUNCTIONS = (
+    np.arcsinh,
+    np.arctanh,
+    np.cbrt,
+    np.exp,
+    np.exp2,
+    np.expm1,
+    np.log,
+    np.log10,
+    np.log1p,
+    np.log2,
+    np.negative,
+    np.reciprocal,
+    np.sinh,
+    np.sqrt,
+    np.square,
+    np.tanh,
+    special.exp10,
+    special.expit,
+    special.logit,
+)
+FUNCTIONS_BY_NAME = {function.__name__: function for function in _FUNCTIONS}
+
 # Learned attributes that only some models of a class have.
 OPTIONAL_ATTRIBUTES = ("feature_names_in_", READING_KEY)
 
@@ -74,7 +100,8 @@ def cannot_store(value: object) -> TypeError:
     return TypeError(
         f"fastml.save cannot store {name}. Use joblib.dump for this model.\n"
         "A saved file holds no code. It takes fastml's neighbour models and its boosters on "
-        f"built-in trees, alone or after these transformers: {transformers}."
+        f"built-in trees, alone or after these transformers: {transformers}. "
+        f"The only functions that it takes are NumPy's and SciPy's {', '.join(FUNCTIONS_BY_NAME)}."
     )
 
 

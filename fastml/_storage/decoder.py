@@ -20,6 +20,7 @@ from .._sklearn import check_params
 from ..kernels._runtime import thread_count
 from .catalog import (
     FASTML_MODELS,
+    FUNCTIONS_BY_NAME,
     MODELS_BY_NAME,
     OPTIONAL_ATTRIBUTES,
     SPLITTERS_BY_NAME,
@@ -36,6 +37,7 @@ _TEXT_READERS: dict[str, Callable[[str], Any]] = {
     "bytes": bytes.fromhex,
     "dtype": np.dtype,
     "type": lambda name: np.dtype(name).type,
+    "function": lambda name: FUNCTIONS_BY_NAME[name],
     "missing": lambda _: import_module("pandas").NA,
 }
 # Parameters that only some versions of scikit-learn have, and that no transform depends on.

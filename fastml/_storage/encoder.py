@@ -21,13 +21,14 @@ from ..kernels._runtime import Array, stacked
 from .arrays import RowBlocks
 from .catalog import (
     FASTML_MODELS,
+    FUNCTIONS_BY_NAME,
     OPTIONAL_ATTRIBUTES,
     SPLITTERS_BY_NAME,
     cannot_store,
     required_attributes,
 )
 from .decoder import Decoder
-from .parts import PARTS
+from .parts import PARTS, TRANSFORMERS
 
 
 class Encoder:
@@ -114,16 +115,21 @@ class Encoder:
         return body
 
     def _part(self, estimator: Any) -> dict[str, Any]:
-        """Encode one of scikit-learn's estimators, and make sure that it can be restored."""
+        """Encode one of scikit-learn's estimators."""
         cls = type(estimator)
         part = PARTS[cls]
         state = vars(estimator) | part.extra_state(estimator)
         body = self._model(estimator, part.params(estimator), state)
+        if cls in TRANSFORMERS:  # the rest hold a whole model, which would be costly to rebuild
+            self._check_restorable(body)
+        return body
+
+    def _check_restorable(self, body: dict[str, Any]) -> None:
+        """Refuse now what `load` would refuse later, when the fitted model may be gone."""
         try:
             Decoder(self.arrays, FORMAT_VERSION).decode({"model": body})
         except ValueError as error:
-            raise ValueError(f"Cannot save this {cls.__name__}. {error}") from error
-        return body
+            raise ValueError(f"Cannot save this {body['class']}. {error}") from error
 
 
 def _as_python_scalar(value: Any) -> Any:
@@ -152,6 +158,8 @@ def _encode_as_text(value: Any) -> dict[str, str] | None:
         return {"dtype": value.str}
     if cls is type and issubclass(value, np.generic | float | int):
         return {"type": np.dtype(value).name}
+    if cls is np.ufunc and FUNCTIONS_BY_NAME.get(value.__name__) is value:
+        return {"function": value.__name__}
     if cls.__name__ == "NAType":  # by name, since pandas is optional
         return {"missing": "pandas.NA"}
     return None

@@ -26,13 +26,15 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     model : estimator
         One of fastml's neighbour estimators or boosted built-in trees, alone or at the end of a
         Pipeline of ColumnTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder, SimpleImputer,
-        `KNNImputer`, the scalers, Normalizer and PCA.
+        `KNNImputer`, the scalers, Normalizer, PCA and FunctionTransformer. A regressor may be
+        wrapped in a TransformedTargetRegressor. Functions must be among those that
+        docs/saving.md lists, such as ``np.log1p``.
     path : str or path-like
 
     Raises
     ------
     TypeError
-        If the model holds another estimator or a function. Use ``joblib.dump`` for those.
+        If the model holds another estimator or function. Use ``joblib.dump`` for those.
     """
     check_storable(model)
     encoder = Encoder()

@@ -6,15 +6,18 @@ one more, add it to `PARTS` and to docs/saving.md.
 
 import inspect
 from collections.abc import Callable
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import preprocessing
-from sklearn.base import clone
-from sklearn.compose import ColumnTransformer
+from sklearn.base import clone, is_regressor
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.decomposition import PCA
+from sklearn.dummy import DummyRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
 from .._base import require
 from .._neighbors.imputer import KNNImputer
@@ -23,11 +26,23 @@ from ..kernels._runtime import as_indices
 from . import transformers
 from .transformers import Learned, fit_made_up
 
+# What a TransformedTargetRegressor may apply to its target.
+_TARGET_TRANSFORMERS = (
+    preprocessing.FunctionTransformer,
+    preprocessing.StandardScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.MaxAbsScaler,
+    preprocessing.RobustScaler,
+)
+
 
 def steps_of(model: Any) -> list[Any]:
-    """List the estimators that rows pass through in turn, however Pipelines are nested."""
+    """List the estimators that rows pass through in turn, however they are nested."""
     if isinstance(model, Pipeline):
         return [inner for _, step in model.steps for inner in steps_of(step)]
+    if isinstance(model, TransformedTargetRegressor):
+        check_is_fitted(model)
+        return steps_of(model.regressor_)
     if model is None or model == "passthrough":
         return []
     return [model]
@@ -41,7 +56,7 @@ def output_width(transformer: Any, width: int) -> int:
         require(step.n_features_in_ == width, f"its {name} does not take {width} columns")
         if isinstance(step, ColumnTransformer):  # whose output names may clash, and then raise
             width = max(columns.stop for columns in step.output_indices_.values())
-        else:
+        elif not isinstance(step, preprocessing.FunctionTransformer):  # which keeps the width
             width = len(step.get_feature_names_out())
     return width
 
@@ -147,6 +162,53 @@ def _as_arguments(entries: list[tuple[str, Any, Any]], has_remainder: bool) -> d
     return {"transformers": entries[:-1], "remainder": remainder}
 
 
+def _target_regressor_params(wrapper: Any) -> dict[str, Any]:
+    """Leave out the unfitted estimators, which are restored as clones of the fitted ones."""
+    params = _changed_params(wrapper)
+    params.pop("regressor", None)
+    params.pop("transformer", None)
+    return params
+
+
+def _check_wrapped(regressor: Any, transformer: Any) -> None:
+    if type(transformer) not in _TARGET_TRANSFORMERS:
+        raise TypeError(
+            f"fastml.save cannot store {type(transformer).__name__} as a target's transformer. "
+            "Use a scaler or a function such as np.log1p, or use joblib.dump."
+        )
+    if not is_regressor(regressor):
+        raise TypeError(
+            f"A TransformedTargetRegressor must hold a regressor, not a {type(regressor).__name__}."
+        )
+
+
+def _target_regressor_state(wrapper: Any) -> Learned:
+    _check_wrapped(wrapper.regressor_, wrapper.transformer_)
+    # Whether y was a vector or a matrix is private, but it shows in the shape of a prediction.
+    probe = copy(wrapper)
+    probe.regressor_ = DummyRegressor().fit(
+        [[0]], np.ones((1, wrapper.transformer_.n_features_in_))
+    )
+    with np.errstate(all="ignore"):
+        target_ndim = probe.predict([[0]]).ndim
+    return {"target_ndim": target_ndim, "n_features_in_": wrapper.n_features_in_}
+
+
+def _restore_target_regressor(wrapper: Any, learned: Learned) -> None:
+    regressor = learned["regressor_"]
+    transformer = learned["transformer_"]
+    _check_wrapped(regressor, transformer)
+    require(learned["target_ndim"] in (1, 2), "its target is neither a vector nor a matrix")
+
+    y = np.ones((1,) * learned["target_ndim"])
+    fit_made_up(wrapper, [[0]], y, regressor=DummyRegressor(), func=None, inverse_func=None)
+    wrapper.regressor_ = regressor
+    wrapper.transformer_ = transformer
+    wrapper.regressor = clone(regressor)
+    if wrapper.func is None:
+        wrapper.transformer = clone(transformer)
+
+
 class Part(NamedTuple):
     """How one class of scikit-learn's estimators is stored."""
 
@@ -171,6 +233,7 @@ PARTS = {
     ),
     preprocessing.RobustScaler: Part(("center_", "scale_"), transformers.restore_robust_scaler),
     preprocessing.Normalizer: Part((), transformers.restore_attributes),
+    preprocessing.FunctionTransformer: Part((), transformers.restore_function_transformer),
     preprocessing.OneHotEncoder: _CATEGORY_ENCODER,
     preprocessing.OrdinalEncoder: _CATEGORY_ENCODER,
     preprocessing.TargetEncoder: Part(
@@ -199,6 +262,12 @@ PARTS = {
         _column_transformer_state,
         _column_transformer_params,
     ),
+    TransformedTargetRegressor: Part(
+        ("regressor_", "transformer_", "target_ndim"),
+        _restore_target_regressor,
+        _target_regressor_state,
+        _target_regressor_params,
+    ),
 }
 # The steps that may come before a model.
-TRANSFORMERS = (*PARTS, KNNImputer)
+TRANSFORMERS = (*(cls for cls in PARTS if cls is not TransformedTargetRegressor), KNNImputer)

@@ -40,6 +40,16 @@ def restore_attributes(transformer: Any, learned: Learned) -> None:
     vars(transformer).update(learned)
 
 
+def restore_function_transformer(transformer: Any, learned: Learned) -> None:
+    """Restore a FunctionTransformer, whose functions return as many columns as they are given."""
+    for function in (transformer.func, transformer.inverse_func):
+        is_elementwise = function is None or isinstance(function, np.ufunc)
+        require(is_elementwise, f"its FunctionTransformer applies {function!r}")
+    has_arguments = transformer.kw_args or transformer.inv_kw_args
+    require(not has_arguments, "its FunctionTransformer has kw_args, which cannot be stored")
+    vars(transformer).update(learned)
+
+
 def restore_standard_scaler(scaler: Any, learned: Learned) -> None:
     """Restore a StandardScaler."""
     is_used = {
