@@ -27,7 +27,7 @@ def to_shap(model: Any, background: Any = None) -> Any:
     shap.TreeExplainer
         It takes the same rows as `predict`, dense or sparse, and checks their columns in the same
         way. A row's contributions and the `expected_value` add up to `decision_function`, or to a
-        regressor's `predict`.
+        regressor's `predict`. Under the Poisson and gamma losses, they add up to its logarithm.
 
     Raises
     ------

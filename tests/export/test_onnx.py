@@ -89,6 +89,13 @@ def test_a_frame_of_numbers_is_one_matrix(container):
     assert_allclose(serve(session_for(model, frame), X)[0][:, 0], model.predict(frame), rtol=1e-6)
 
 
+@pytest.mark.parametrize("loss", ["poisson", "gamma"])
+@pytest.mark.parametrize("unit", [1e-20, 1, 1e20])
+def test_a_log_link(loss, unit):
+    model = regressor(loss=loss).fit(X, unit * np.exp(TARGETS - 100))
+    assert_allclose(serve(session_for(model, X), X)[0][:, 0], model.predict(X), rtol=1e-5)
+
+
 def test_a_decimal_on_a_threshold():
     model = regressor().fit([[0.1], [0.3]] * 50, [0, 100] * 50)
     assert model.predict([[0.2]]) == model.predict([[0.1]])

@@ -37,6 +37,12 @@ def test_contributions_add_up(model, y):
     assert_allclose(explainer.expected_value, scores.mean(axis=0), atol=1e-6)
 
 
+@pytest.mark.parametrize("loss", ["poisson", "gamma"])
+def test_contributions_add_up_to_the_logarithm_under_a_log_link(loss):
+    model = regressor(loss=loss).fit(X, np.exp(TARGETS - 100))
+    assert_allclose(np.exp(totals(to_shap(model)(X))), model.predict(X))
+
+
 def test_a_stumps_contribution_is_its_departure_from_the_mean():
     model = regressor(max_depth=1).fit(X, TARGETS)
     expected = []

@@ -13,14 +13,16 @@ from sklearn.base import is_classifier
 from sklearn.utils import gen_batches
 
 from ..._sklearn import safe_indexing
+from ..._storage.parts import steps_of
 from ...kernels._runtime import CHUNK_BYTES, Array
 from .graph import TEXT, Graph, Output, dtype_of, start_session
 from .inputs import Inputs, copied
 from .steps import Checkpoint, Stage
-from .trees import served_labels
+from .trees import has_log_link, served_labels
 
 # The graph returns float32, so its answers are only this close to the model's.
 _PREDICTION_RTOL = 1e-6
+_LOG_LINK_RTOL = 1e-5  # the exponential magnifies the rounding of the score
 _PROBABILITY_ATOL = 1e-4
 # A step from skl2onnx may round differently, by this share of a column's largest value.
 _STEP_TOLERANCE = 1e-4
@@ -79,7 +81,9 @@ class Checker:
             expected = self._model.predict(copied(rows))
             # Votes that cancel leave an error that is small only beside the other predictions.
             atol = 1e-12 * np.abs(expected).max()
-            return np.allclose(outputs[0][:, 0], expected, rtol=_PREDICTION_RTOL, atol=atol)
+            booster = steps_of(self._model)[-1]
+            rtol = _LOG_LINK_RTOL if has_log_link(booster) else _PREDICTION_RTOL
+            return np.allclose(outputs[0][:, 0], expected, rtol=rtol, atol=atol)
 
         labels, probabilities = outputs
         expected = self._model.predict_proba(copied(rows))
