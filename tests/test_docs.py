@@ -23,7 +23,7 @@ MODULES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_pages(page, tmp_path, monkeypatch):
+def test_the_examples_on_a_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text("utf-8")
     if "import onnxruntime" in text:
@@ -34,8 +34,21 @@ def test_pages(page, tmp_path, monkeypatch):
     iris.to_csv("iris.csv", index_label="id")
     for command in re.findall(r"^\$ fastml (.*)", text, re.MULTILINE):
         assert main(shlex.split(command)) == 0
-    for link in re.findall(r"\]\(([^)#]+)", text):
-        assert (page.parent / link).exists()
+
+
+def anchors(page):
+    """List the anchors that GitHub gives to a page's headings."""
+    prose = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
 
 
 @pytest.mark.slow
@@ -44,15 +57,16 @@ def test_the_umap_recipe():
     pytest.importorskip("umap")
     X, y = load_digits(return_X_y=True)
     names = {"fastml": fastml, "X": X}
-    exec(
-        re.search("```python(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)[1], names
-    )
+    page = (ROOT / "docs/recipes.md").read_text("utf-8")
+    (recipe,) = re.findall("```python(.*?)```", page, re.DOTALL)
+    exec(recipe, names)
     assert fastml.KNeighborsClassifier().fit(names["points"], y).score(None, y) > 0.95
 
 
 @pytest.mark.parametrize("name", MODULES)
 def test_docstrings(name):
-    module, runner = importlib.import_module(name), doctest.DocTestRunner()
+    module = importlib.import_module(name)
+    runner = doctest.DocTestRunner()
     for public in module.__all__:
         member = getattr(module, public)
         assert member.__doc__
