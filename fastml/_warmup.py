@@ -32,6 +32,7 @@ from . import (
     kernels,
 )
 from ._host.progress import Progress
+from .kernels._boosting import loss_names
 from .kernels._neighbors import Table, k_best, make_metric, merge, plans_for
 from .kernels._runtime import cache_folder, compile_starter, event, thread_count
 
@@ -108,18 +109,24 @@ def _compile_adaboost() -> None:
             AdaBoostClassifier(n_estimators=2, calibrate=False, **variant).fit(_X, y).predict(_X)
 
 
-def _compile_other_boosters() -> None:
+def _compile_other_adaboost() -> None:
     for X in _X_IN_BOTH_FLOAT_TYPES:
         AdaBoostClassifier(n_estimators=2).fit(X, _THREE_CLASSES).predict(X)
         AdaBoostRegressor(n_estimators=2, random_state=0).fit(X, _THREE_CLASSES).predict(X)
         AdaBoostClassifier(n_estimators=1).fit(csr_array(X), _THREE_CLASSES)
-    for y in (_THREE_CLASSES, _TWO_CLASSES):
-        GradientBoostingClassifier(n_estimators=1).fit(_X, y).predict(_X)
-    for loss in ("squared_error", "quantile"):
-        GradientBoostingRegressor(n_estimators=1, loss=loss).fit(_X, _THREE_CLASSES)
     boosted_knn = AdaBoostClassifier(KNeighborsClassifier(), n_estimators=2, random_state=0)
     boosted_knn.fit(_X, _THREE_CLASSES)
     compile_starter()
+
+
+def _compile_gradient_boosting() -> None:
+    for y in (_THREE_CLASSES, _TWO_CLASSES):
+        GradientBoostingClassifier(n_estimators=1).fit(_X, y).predict(_X)
+    positive_targets = _X[:, 0] + 1
+    for loss in sorted(loss_names(classification=False)):
+        GradientBoostingRegressor(n_estimators=1, loss=loss).fit(_X, positive_targets)
+    all_rising = [1] * _X.shape[1]
+    GradientBoostingRegressor(n_estimators=1, monotonic_cst=all_rising).fit(_X, positive_targets)
 
 
 def _compile_analysis() -> None:
@@ -145,7 +152,8 @@ _TASKS = {
     "sparse": _Task("sparse", _compile_sparse_search),
     "byte_codes": _Task("neighbors", _compile_byte_codes),
     "other_powers": _Task("neighbors", _compile_other_powers),
-    "other_boosters": _Task("boosting", _compile_other_boosters),
+    "gradient_boosting": _Task("boosting", _compile_gradient_boosting),
+    "other_adaboost": _Task("boosting", _compile_other_adaboost),
     "votes_and_other_metrics": _Task("neighbors", _compile_votes_and_other_metrics),
     "analysis": _Task("analysis", _compile_analysis),
 }

@@ -25,6 +25,15 @@ BOOSTERS = {
     "log loss, three classes": (GradientBoostingClassifier, {"learning_rate": 0.5}, 3),
     "squared error": (GradientBoostingRegressor, {"learning_rate": 0.5, "max_features": 6}, None),
     "quantile": (GradientBoostingRegressor, {"learning_rate": 1.0, "loss": "quantile"}, None),
+    **{
+        loss: (GradientBoostingRegressor, {"learning_rate": 0.5, "loss": loss}, None)
+        for loss in ("absolute_error", "huber", "poisson", "gamma")
+    },
+    "monotonic": (
+        GradientBoostingRegressor,
+        {"learning_rate": 0.5, "monotonic_cst": [1, 1, 0, -1, 0, 0, 0, 0]},
+        None,
+    ),
 }
 
 
@@ -36,9 +45,9 @@ def test_deep_trees_learn_the_same_on_any_number_of_threads(name, layout, max_de
     X = rng.random((10_000, 8))  # enough work for several threads
     X[:, 1] = X[:, 1].round(1)
     X[X < 0.3] = 0
-    y = X[:, 0] + X[:, 1] + rng.normal(scale=0.02, size=len(X))
+    y = 1 + X[:, 0] + X[:, 1] + rng.normal(scale=0.02, size=len(X))
     if n_classes:
-        y = np.digitize(y, [0.9, 1.3][: n_classes - 1])
+        y = np.digitize(y, [1.9, 2.3][: n_classes - 1])
     if layout == "sparse":
         X = csr_array(X)
     else:
