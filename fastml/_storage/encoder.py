@@ -158,7 +158,7 @@ def _encode_as_text(value: Any) -> dict[str, str] | None:
         return {"dtype": value.str}
     if cls is type and issubclass(value, np.generic | float | int):
         return {"type": np.dtype(value).name}
-    if cls is np.ufunc and FUNCTIONS_BY_NAME.get(value.__name__) is value:
+    if cls is np.ufunc and value in FUNCTIONS_BY_NAME.values():
         return {"function": value.__name__}
     if cls.__name__ == "NAType":  # by name, since pandas is optional
         return {"missing": "pandas.NA"}
