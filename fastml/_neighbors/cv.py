@@ -149,6 +149,7 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         grid = self._grid(validation.fewest_training_rows())
         scores, n_matched = validation.run(grid)
         self._record(list(ParameterGrid(grid._asdict())), scores)
+        # Looking for equal rows sorts a copy of X, so it is done only if the search suggests any.
         if groups is None and n_matched > _FEW_COPIES * len(targets):
             self._warn_if_copies_inflate(validation)
         self.best_estimator_ = self._make_model(**self.best_params_).fit(X, targets)

@@ -172,6 +172,7 @@ class RadiusNeighborsClassifier(_RadiusVoting, ClassifierBase):
             return self._most_frequent_labels(index)
 
         class_lists = self._class_lists()
+        labels: list[Any]
         if np.isscalar(self.outlier_label):
             labels = [self.outlier_label] * len(class_lists)
         else:

@@ -48,8 +48,8 @@ class _KNeighborsVoting(KNeighborsBase):
         weightless = []
         for chunk in self._nearest_votes(search, k, row_weights):
             yield chunk
-            has_weight = chunk.votes.weights.any(axis=1)[chunk.list_of_query]
-            weightless += chunk.queries[~has_weight].tolist()
+            largest = chunk.votes.weights.max(axis=1)[chunk.list_of_query]
+            weightless += chunk.queries[largest == 0].tolist()
         if not weightless:
             return
 

@@ -103,8 +103,8 @@ class SupervisedBase(MultiOutputMixin, NeighborsBase):
     def _append(self, name: str, new: Array, order: Any = "C") -> None:
         """Append to an array attribute, at a cost that on average does not grow with its length.
 
-        The attribute becomes a view of the start of a larger buffer. A query that is under way
-        holds a shorter view, and so does not see the new entries.
+        The attribute becomes a view of the start of a larger buffer, which `_room` holds. A query
+        that is under way has a shorter view, and so does not see the new entries.
         """
         old = getattr(self, name)
         size = len(old) + len(new)
