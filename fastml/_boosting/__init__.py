@@ -6,11 +6,12 @@ What all boosters share:
 - `dataset`: the rows with their targets, and what a weight means.
 - `rounds`: fitted rounds, and the loop that fits more of them.
 - `stopping`: early stopping.
+- `related_rows`: the rows that must be held out together.
 - `scores`: how a classifier's scores become labels and probabilities.
 
 The estimators:
 
-- `gradient`: gradient boosting.
+- `gradient`: gradient boosting. Its step for text, categories and dates is in `frames`.
 - `adaboost`: what the two AdaBoost estimators share.
 - `classifier`: AdaBoost for classification. Its rounds are in `training`, and its probabilities in
   `calibration` and `temperature`.

@@ -9,7 +9,7 @@ a result after each round. For early stopping, the batches are fitted as they ar
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
@@ -36,6 +36,7 @@ from ..kernels._boosting import Ensemble, Forest
 from ..kernels._runtime import Array, check_finite, lossless_float, thread_count
 from .anatomy import each_tree
 from .dataset import Dataset, weighted_dataset
+from .frames.encoder import TableEncoder
 from .leaf_weights import leaf_weights
 from .rounds import BoostingLoop, RoundFitter, Rounds, first_rounds
 from .stopping import EarlyStopping, best_length, validation_mask
@@ -73,6 +74,8 @@ class Boosting(Estimator):
     # The attributes with a number for each round, in the order of `Rounds.statistics`.
     _round_attributes: ClassVar[tuple[str, ...]]
     _is_additive: ClassVar[bool] = True  # whether the scores are a sum over the learners
+
+    _encoder: TableEncoder | None = None  # makes the trees' features, unless the columns are those
 
     _learners: Any  # the fields of a Forest as a dict, or a list of fitted estimators
     _split: list[Any] | None  # the seed and fraction of the held-out rows, or None if none were
@@ -145,16 +148,26 @@ class Boosting(Estimator):
         else:
             self._split = None
 
+        training, validation = self._with_features(training, validation)
         n_earlier_learners = self._n_learners() if is_warm_start else 0
         self._fit(training, validation)
         self._learn_input_dtype(X, is_warm_start)
         self._learn_leaf_weights(training, n_earlier_learners)
         return self
 
+    def _numeric_rows(self, X: Any, *, reset: bool) -> Any:
+        return any_rows(self, X, reset=reset, allow_nan=True)
+
     def _rows_for_fit(self, X: Any, *, reset: bool) -> Any:
-        rows = any_rows(self, X, reset=reset, allow_nan=True)
+        rows = self._numeric_rows(X, reset=reset)
         check_finite(rows, "X", allow_nan=True)
         return rows
+
+    def _with_features(
+        self, training: Dataset, validation: Dataset | None
+    ) -> tuple[Dataset, Dataset | None]:
+        """Turn the rows into what the learners read. Only the training targets may be used."""
+        return training, validation
 
     def _dataset(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, *, is_training: bool
@@ -307,7 +320,7 @@ class Boosting(Estimator):
     def _rows_for_predict(self, X: Any) -> Any:
         """Check the rows. The kernels refuse infinity as they read them, which saves a pass."""
         self._check_fitted()
-        return any_rows(self, X, reset=False, allow_nan=True)
+        return self._numeric_rows(X, reset=False)
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """Yield the result of `predict` after each round."""
@@ -369,6 +382,8 @@ class Boosting(Estimator):
             is_taught=np.abs(to_classes).max(axis=0) > 0,
             input_dtype=self._input_dtype,
             leaf_weights=weights.astype(np.float64),
+            encoder=self._encoder,
+            features_of=self._rows_for_predict,
         )
 
     def __sklearn_tags__(self) -> Any:
@@ -396,6 +411,8 @@ class Sums(NamedTuple):
     is_taught: Array  # (n_classes,) whether the class had any weight in training
     input_dtype: np.dtype[Any]  # float32 if that holds every training value, or else float64
     leaf_weights: Array  # (n_leaves,) sums of sample weights, or without weights counts of rows
+    encoder: TableEncoder | None  # makes the trees' features, or None if the columns are those
+    features_of: Callable[[Any], Any]  # checks a table as `predict` does, and gives its features
 
 
 def sums_of(model: Any) -> Sums:

@@ -14,6 +14,7 @@ from ..kernels._boosting import LINKS, Loss, loss_names, make_loss
 from ..kernels._runtime import Array
 from .dataset import Dataset
 from .docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
+from .frames.statistics import Summary, summary_of_classes, summary_of_mean, summary_of_ranks
 from .gradient_base import GradientBoosting
 from .rounds import Rounds
 from .scores import ScoredClassifier
@@ -35,6 +36,9 @@ _PARAMETERS = f"""
     max_features : int, float, "sqrt", "log2" or None, default={{3}}
         How many features, or what share of them, each node draws to choose from. A share is
         rounded down, to no fewer than one. None is all.
+    categorical_features : array-like of str, int or bool, or "from_dtype", default="from_dtype"
+        Columns to treat as categories, by name, by position or as a mask. A frame's text and
+        category columns are always treated so.
     monotonic_cst : array-like of shape (n_features,) or dict, optional
         For each feature, 1 if the prediction must never fall as the feature rises, -1 if it must
         never rise, and 0 for no constraint. A dict names the constrained columns. For two classes,
@@ -58,8 +62,8 @@ _ATTRIBUTES = f"""
 class GradientBoostingClassifier(GradientBoosting, ScoredClassifier):
     """Gradient boosting of the log-loss, by Newton steps on exactly searched trees.
 
-    It takes sparse input, and NaN as a missing value. A round grows one tree for two classes, and
-    otherwise one for each class.
+    It takes frames with text, categories and dates, sparse input, and missing values. A round grows
+    one tree for two classes, and otherwise one for each class.
 
     Parameters
     ----------
@@ -95,6 +99,7 @@ class GradientBoostingClassifier(GradientBoosting, ScoredClassifier):
         subsample: float = 1.0,
         max_features: float | str | None = 0.3,
         class_weight: Any = None,
+        categorical_features: Any = "from_dtype",
         monotonic_cst: Any = None,
         warm_start: bool = False,
         n_iter_no_change: int | None = None,
@@ -113,6 +118,7 @@ class GradientBoostingClassifier(GradientBoosting, ScoredClassifier):
         self.subsample = subsample
         self.max_features = max_features
         self.class_weight = class_weight
+        self.categorical_features = categorical_features
         self.monotonic_cst = monotonic_cst
         self.warm_start = warm_start
         self.n_iter_no_change = n_iter_no_change
@@ -124,6 +130,9 @@ class GradientBoostingClassifier(GradientBoosting, ScoredClassifier):
 
     def _make_loss(self) -> Loss:
         return make_loss(self.loss)
+
+    def _target_summary(self, training: Dataset) -> Summary:
+        return summary_of_classes(self._with_numeric_targets(training).y, self._trained_labels)
 
     def _with_numeric_targets(self, dataset: Dataset) -> Dataset:
         """Number the trained classes. Validation rows of any other class are left out."""
@@ -146,7 +155,7 @@ class GradientBoostingClassifier(GradientBoosting, ScoredClassifier):
 class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
     """Gradient boosting of a mean, a median or a quantile, on exactly searched trees.
 
-    It takes sparse input, and NaN as a missing value.
+    It takes frames with text, categories and dates, sparse input, and missing values.
 
     Parameters
     ----------
@@ -184,6 +193,7 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         l2_regularization: float = 3.0,
         subsample: float = 1.0,
         max_features: float | str | None = 0.5,
+        categorical_features: Any = "from_dtype",
         monotonic_cst: Any = None,
         warm_start: bool = False,
         n_iter_no_change: int | None = None,
@@ -202,6 +212,7 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         self.subsample = subsample
         self.max_features = max_features
         self.alpha = alpha
+        self.categorical_features = categorical_features
         self.monotonic_cst = monotonic_cst
         self.warm_start = warm_start
         self.n_iter_no_change = n_iter_no_change
@@ -213,6 +224,13 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
 
     def _make_loss(self) -> Loss:
         return make_loss(self.loss, float(self.alpha))
+
+    def _target_summary(self, training: Dataset) -> Summary:
+        if self.loss == "quantile":
+            return summary_of_ranks(training.y, float(self.alpha))
+        if self.loss in ("absolute_error", "huber"):
+            return summary_of_ranks(training.y, None)
+        return summary_of_mean(training.y)
 
     def _fit(self, training: Dataset, validation: Dataset | None) -> None:
         link = self._make_loss().link.name

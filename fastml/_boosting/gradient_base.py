@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._base import require
-from .._sklearn import Interval, StrOptions, check_monotonic_cst
+from .._sklearn import Interval, StrOptions
 from ..kernels._boosting import (
     Ensemble,
     Forest,
@@ -26,22 +26,22 @@ from ..kernels._boosting import (
 )
 from ..kernels._runtime import Array, thread_count
 from .anatomy import regression_nodes
-from .base import Boosting
 from .dataset import Dataset
+from .frames.estimator import TakesFrames
 from .importances import importances_by_gain
 from .rounds import Rounds
 from .trees import checked_forest, min_leaf_rows
-from .views import as_value_tree
+from .views import as_encoded_tree, as_value_tree
 
 _ROWS_PER_LEAF = 20
 
 
-class GradientBoosting(Boosting):
+class GradientBoosting(TakesFrames):
     """Scores that start from a constant. Each round adds one tree to each of them."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Boosting._parameter_constraints,
-        "min_samples_leaf": [*Boosting._parameter_constraints["min_samples_leaf"], None],
+        **TakesFrames._parameter_constraints,
+        "min_samples_leaf": [*TakesFrames._parameter_constraints["min_samples_leaf"], None],
         "l2_regularization": [Interval(Real, 0, None, closed="left")],
         "subsample": [Interval(Real, 0, 1, closed="right")],
         "max_features": [
@@ -50,10 +50,9 @@ class GradientBoosting(Boosting):
             StrOptions({"sqrt", "log2"}),
             None,
         ],
-        "monotonic_cst": ["array-like", dict, None],
     }
     _round_attributes = ("train_score_",)
-    _learned = (*Boosting._learned, "baseline_", "train_score_")
+    _learned = (*TakesFrames._learned, "baseline_", "train_score_")
     baseline_: Array
 
     @abstractmethod
@@ -86,7 +85,7 @@ class GradientBoosting(Boosting):
         )
 
     def _monotonic_directions(self) -> Array:
-        directions = check_monotonic_cst(self, self.monotonic_cst)
+        directions = self._monotonic_features()
         if directions.any() and len(self.baseline_) > 1:
             raise ValueError(
                 f"monotonic_cst needs a target with two classes, but y has {len(self.baseline_)}. "
@@ -100,12 +99,13 @@ class GradientBoosting(Boosting):
             return None
         if isinstance(self.max_features, Integral):
             return int(self.max_features)
+        n_features = len(self._column_of_feature())
         if self.max_features == "sqrt":
-            count = math.sqrt(self.n_features_in_)
+            count = math.sqrt(n_features)
         elif self.max_features == "log2":
-            count = math.log2(self.n_features_in_)
+            count = math.log2(n_features)
         else:
-            count = self.max_features * self.n_features_in_
+            count = self.max_features * n_features
         return max(int(count), 1)
 
     def _start_booster(self, training: Dataset) -> GradientBooster:
@@ -175,7 +175,8 @@ class GradientBoosting(Boosting):
         return Ensemble(forest, leaf_values, tree_of_each_leaf(forest) % n_scores, n_scores)
 
     def _rebuild(self) -> None:
-        forest = checked_forest(self._learners, self.n_features_in_, 1, 2)
+        self._rebuild_encoder()
+        forest = checked_forest(self._learners, len(self._column_of_feature()), 1, 2)
         n_scores = self._n_scores()
         is_complete = self.baseline_.shape == (n_scores,) and np.isfinite(self.baseline_).all()
         require(is_complete, "its baseline is incomplete")
@@ -185,7 +186,10 @@ class GradientBoosting(Boosting):
         self._ensemble = self._ensemble_of(forest, on_common_grid(forest, forest.output))
 
     def _sklearn_tree(self, tree: Forest) -> Any:
-        return as_value_tree(tree, regression_nodes(tree), self)
+        if self._encoder is None:
+            return as_value_tree(tree, regression_nodes(tree), self)
+        names = self._encoder.feature_names(self._column_names())
+        return as_encoded_tree(tree, regression_nodes(tree), self, names, self._feature_reader())
 
     @property
     def estimators_(self) -> list[Any]:
@@ -194,12 +198,14 @@ class GradientBoosting(Boosting):
 
     @property
     def feature_importances_(self) -> Array:
-        """Each feature's share of the loss that the splits removed."""
+        """Each column's share of the loss that the splits removed."""
         forest: Any = self._forest
         largest = np.abs(forest.output).max() or 1  # dividing by it keeps the squares finite
         forest = forest._replace(output=forest.output / largest)
         tree_weights = np.ones(self._n_learners())
-        return importances_by_gain(forest, regression_nodes, tree_weights, self.n_features_in_)
+        columns = self._column_of_feature()
+        of_features = importances_by_gain(forest, regression_nodes, tree_weights, len(columns))
+        return np.bincount(columns, of_features)
 
     # Predicting
 

@@ -1,6 +1,6 @@
 """Converts built-in trees to scikit-learn trees, which its functions can print and draw."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,10 +20,13 @@ class _FullPrecisionMixin:
 
     tree_: Any
 
+    def _features(self, X: Any) -> Any:
+        return any_rows(self, X, reset=False, allow_nan=True)
+
     def _levels(self, X: Any) -> Iterator[tuple[Array, Array]]:
         """Yield, for each depth from the root down, the rows that reach it and their nodes."""
         check_is_fitted(self)
-        X = any_rows(self, X, reset=False, allow_nan=True)
+        X = self._features(X)
         check_finite(X, "X", allow_nan=True)
         tree = self.tree_
         rows = np.arange(X.shape[0])
@@ -82,32 +85,60 @@ class ValueTree(_FullPrecisionMixin, DecisionTreeRegressor):
         return self.tree_.value[leaves, :, 0]
 
 
+class EncodedTree(ValueTree):
+    """A tree on the features of categories or dates. Its methods take the model's own columns."""
+
+    features_of: Callable[[Any], Any]
+
+    def _features(self, X: Any) -> Any:
+        return self.features_of(X)
+
+
 def as_class_tree(tree: Forest, nodes: NodeStatistics, model: Any, classes: Array) -> ClassTree:
     """Convert a tree of a model whose leaves each name one of the `classes`."""
     view = ClassTree(max_depth=model.max_depth, min_samples_leaf=model.min_samples_leaf)
     view.classes_ = classes
     view.n_classes_ = len(classes)
     values = nodes.value[:, np.newaxis, : len(classes)]  # a model of one class stores two sums
-    _set_fitted_attributes(view, model, tree, nodes, values)
+    _copy_columns(view, model)
+    _set_fitted_attributes(view, tree, nodes, values)
     return view
 
 
 def as_value_tree(tree: Forest, nodes: NodeStatistics, model: Any, **params: Any) -> ValueTree:
     """Convert a tree of a model whose leaves hold numbers."""
     view = ValueTree(max_depth=model.max_depth, min_samples_leaf=model.min_samples_leaf, **params)
-    _set_fitted_attributes(view, model, tree, nodes, nodes.value[:, :, np.newaxis])
+    _copy_columns(view, model)
+    _set_fitted_attributes(view, tree, nodes, nodes.value[:, :, np.newaxis])
     return view
 
 
-def _set_fitted_attributes(
-    view: Any, model: Any, tree: Forest, nodes: NodeStatistics, values: Array
-) -> None:
-    """Set what scikit-learn's `fit` would. `values` is shaped (n_nodes, n_outputs, n_classes)."""
+def as_encoded_tree(
+    tree: Forest,
+    nodes: NodeStatistics,
+    model: Any,
+    feature_names: list[str],
+    features_of: Callable[[Any], Any],
+) -> EncodedTree:
+    """Convert a tree of a model that makes features of its columns."""
+    view = EncodedTree(max_depth=model.max_depth, min_samples_leaf=model.min_samples_leaf)
+    view.features_of = features_of
+    view.n_features_in_ = len(feature_names)
+    view.feature_names_in_ = np.array(feature_names, object)
+    _set_fitted_attributes(view, tree, nodes, nodes.value[:, :, np.newaxis])
+    return view
+
+
+def _copy_columns(view: Any, model: Any) -> None:
     view.n_features_in_ = model.n_features_in_
-    view.max_features_ = model.n_features_in_
-    view.is_categorical_ = None
     if hasattr(model, "feature_names_in_"):
         view.feature_names_in_ = model.feature_names_in_
+
+
+def _set_fitted_attributes(view: Any, tree: Forest, nodes: NodeStatistics, values: Array) -> None:
+    """Set what scikit-learn's `fit` would. `values` is shaped (n_nodes, n_outputs, n_classes)."""
+    view.max_features_ = view.n_features_in_
+    view.is_categorical_ = None
     view.n_outputs_ = values.shape[1]
 
     order, max_depth = _depth_first_order(tree)
@@ -117,7 +148,7 @@ def _set_fitted_attributes(
         "nodes": _node_records(tree, nodes, order),
         "values": values[order],
     }
-    view.tree_ = tree_from(state, model.n_features_in_)
+    view.tree_ = tree_from(state, view.n_features_in_)
 
 
 def _depth_first_order(tree: Forest) -> tuple[list[int], int]:
