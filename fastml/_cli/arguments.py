@@ -1,5 +1,6 @@
 """Defines the subcommands and their flags."""
 
+import codecs
 import math
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable
@@ -142,7 +143,7 @@ def _add_table_flags(
         help=f"{bad_row_help} (default: error)",
     )
     text = parser.add_argument_group("reading text (default: as the file shows)")
-    text.add_argument("--encoding", help="the file's encoding (default: utf-8)")
+    text.add_argument("--encoding", type=_encoding, default="utf-8", help="default: utf-8")
     text.add_argument("--delimiter", type=_delimiter, help="one character, or tab, or spaces")
     text.add_argument(
         "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,"
@@ -236,6 +237,14 @@ def _number(description: str, is_valid: Callable[[float], bool]) -> Callable[[st
         return value
 
     return parse
+
+
+def _encoding(text: str) -> str:
+    try:
+        codecs.lookup(text)
+    except LookupError:
+        raise ArgumentTypeError(f"expected a name such as cp1252 or utf-16, got {text!r}") from None
+    return text
 
 
 def _delimiter(text: str) -> str:

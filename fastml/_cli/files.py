@@ -5,15 +5,14 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from .._host.progress import Progress
+from .._tables.columns import TableRecord
 from .._tables.messages import counted, listed, warn
 from .._tables.opening import open_table
 from .._tables.reader import Reader
 from .._tables.source import Batch, Options, Source
 
-FLAGS = Options._fields[:-1]
 _MAX_FAULTS = 30
 _PROGRESS_FORMAT = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
 
@@ -23,22 +22,20 @@ def open_data(
     arguments: Namespace,
     other_names: Sequence[str],
     model_names: Sequence[str],
-    reading: dict[str, Any],
+    record: TableRecord,
 ) -> Iterator[Source]:
     """Open the command's table. Afterwards, warn of the rows that were skipped.
 
     Its header may hold the names of a fitted model's features, and some `other_names`.
     """
-    stated = {key: getattr(arguments, key) for key in FLAGS}
-    for key in ("encoding", "decimal"):
-        if reading.get(key) and not stated[key]:
-            stated[key] = reading[key]
-            warn(f"took --{key} {reading[key]} for {arguments.data}, as in training.")
-    stated |= {
-        "encoding": stated["encoding"] or "utf-8",
-        "na": stated["na"] + reading.get("na", []),
-    }
-    options = Options(**stated, usual=reading)
+    options = Options(
+        encoding=arguments.encoding,
+        delimiter=arguments.delimiter,
+        header=arguments.header,
+        decimal=arguments.decimal,
+        na=arguments.na or record.na,
+        training_mark=record.decimal_mark,
+    )
     expected = [*other_names, *arguments.drop, *model_names]
     with open_table(arguments.data, expected, model_names, options) as source:
         yield source

@@ -14,7 +14,7 @@ import numpy as np
 from .._base import READING_KEY, Estimator
 from .._storage.files import load
 from .._storage.parts import steps_of
-from .._tables.columns import CATEGORIES, FEATURE_ROLES, NUMBERS, TARGET, Column
+from .._tables.columns import CATEGORIES, FEATURE_ROLES, NUMBERS, TARGET, Column, TableRecord
 from .._tables.messages import counted
 from .._tables.reader import Reader, Rows, as_frame
 from .._tables.source import Source, folded
@@ -43,9 +43,8 @@ class SavedModel:
         is_ours = isinstance(estimator, Estimator)
         self._predicts_likeliest_class = is_ours and not hasattr(estimator, "radius")
 
-        # A model that was saved from Python has no record of its training table.
-        self._reading = getattr(estimator, READING_KEY, {})
-        self._training_columns = [Column(**stored) for stored in self._reading.get("columns", [])]
+        self._record = TableRecord.from_stored(getattr(estimator, READING_KEY, {}))
+        self._training_columns = self._record.columns
         self._names = list(getattr(self.model, "feature_names_in_", []))
         stored = [column for column in self._training_columns if column.role in FEATURE_ROLES]
         self._features = expected_features(self.model, stored)
@@ -72,7 +71,7 @@ class SavedModel:
         other_names = list(stated_names)
         if self._names:
             other_names += [c.name for c in self._training_columns if c.role not in FEATURE_ROLES]
-        return open_data(self._arguments, other_names, self._names, self._reading)
+        return open_data(self._arguments, other_names, self._names, self._record)
 
     def read_rows(self, source: Source, others: list[int], target: Column | None) -> Iterator[Rows]:
         """Yield the table's batches as the model's input.

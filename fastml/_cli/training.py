@@ -54,7 +54,7 @@ def fit(arguments: Namespace) -> None:
 
     fit_model(model, data)
     estimator = steps_of(model)[-1]
-    setattr(estimator, READING_KEY, data.reading)
+    setattr(estimator, READING_KEY, data.record.to_stored())
     save(model, output)
 
     if not is_knn(arguments):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .._tables.arrays import Cells, decoded, trimmed
+from .._tables.arrays import Cells, decoded, is_text, trimmed
 from .._tables.columns import (
     CATEGORIES,
     DEGREES,
@@ -17,17 +17,17 @@ from .._tables.columns import (
     NUMBERS,
     TARGET,
     Column,
+    TableRecord,
     decide_column,
 )
 from .._tables.labels import n_continuous_values, training_labels
 from .._tables.messages import TableError, flag, listed, quoted
-from .._tables.numbers import null_markers
+from .._tables.numbers import NumericText, null_markers
 from .._tables.reader import Reader, Rows, as_frame
 from .._tables.source import Batch, Source
 from .._validation import group_codes
 from ..kernels._runtime import Array, check_fits
 from .files import (
-    FLAGS,
     open_data,
     read_batches,
     refuse_faults,
@@ -47,14 +47,14 @@ class TrainingSet(NamedTuple):
     y: Array
     groups: Array | None
     features: list[Column]
-    reading: dict[str, Any]  # what the model stores about the table
+    record: TableRecord
 
 
 def read_training_set(arguments: Namespace, takes_missing: bool) -> TrainingSet:
     """Read the command's table, or raise an error that names every column that is not safe."""
     group_names = [arguments.group] if arguments.group else []
     names = [arguments.target, *group_names, *arguments.numbers, *arguments.categories]
-    with open_data(arguments, names, [], {}) as source:
+    with open_data(arguments, names, [], TableRecord()) as source:
         table = _Table(source, arguments, group_names)
         table.decide_columns()
         rows, reader = table.convert(takes_missing)
@@ -79,9 +79,8 @@ def read_training_set(arguments: Namespace, takes_missing: bool) -> TrainingSet:
         X = _in_radians(X, features)
     if source.has_header:
         X = as_frame(X, [column.name for column in features])
-    reading = {key: getattr(arguments, key) for key in FLAGS} | {"mark": reader.numbers.shown}
-    reading["columns"] = [column.to_stored() for column in columns]
-    return TrainingSet(X, y, groups, features, reading)
+    record = TableRecord(columns, arguments.na, reader.numbers.mark)
+    return TrainingSet(X, y, groups, features, record)
 
 
 class _Table:
@@ -110,6 +109,7 @@ class _Table:
         warn_of_unused_columns(source, [*wanted, *self._stated_roles])
         self._all_rows = _read_whole(source, wanted)
         self._cells = dict(zip(wanted, self._all_rows.columns, strict=True))
+        self._parsed: dict[int, NumericText] = {}  # kept from deciding, so as to parse only once
 
     def decide_columns(self) -> None:
         """Decide what each column holds. Faults are collected, to be reported together."""
@@ -117,19 +117,43 @@ class _Table:
         is_well_formed[list(self._all_rows.row_faults)] = False
         for position in (*self._candidates, self._target_position):
             name = self.columns[position].name
-            stated_role = self._stated_roles.get(position)
-            cells = null_markers(self._cells[position].filter(is_well_formed), self._arguments.na)
             try:
-                if position == self._target_position:
-                    column = _decide_target(name, cells, stated_role, self._arguments.model)
-                else:
-                    column = decide_column(name, cells, stated_role)
+                self.columns[position] = self._decide(position, name, is_well_formed)
             except TableError as error:
                 self._faults.append(f"{self._source.path}, column {quoted(name)}: {error}")
-                column = Column(name, _REFUSED)
-            self.columns[position] = column
+                self.columns[position] = Column(name, _REFUSED)
         self.target = self.columns[self._target_position]
         self.columns[self._target_position] = replace(self.target, role=TARGET)
+
+    def _decide(self, position: int, name: str, is_well_formed: Array) -> Column:
+        stated_role = self._stated_roles.get(position)
+        cells = null_markers(self._cells[position], self._arguments.na)
+        good_cells = cells if is_well_formed.all() else cells.filter(is_well_formed)
+        if position == self._target_position:
+            if not self._arguments.model.endswith("regressor"):
+                if stated_role != CATEGORIES:
+                    self._check_classes(name, trimmed(good_cells))
+                return Column(name, CATEGORIES)
+            stated_role = NUMBERS
+        if stated_role == CATEGORIES or not is_text(cells):
+            return decide_column(name, good_cells, None, stated_role)
+
+        text = NumericText(cells)
+        values = text.parse_with_either_mark()[is_well_formed]
+        column = decide_column(name, good_cells, values, stated_role)
+        if column.role == NUMBERS:
+            self._parsed[position] = text
+        return column
+
+    def _check_classes(self, name: str, labels: Cells) -> None:
+        """Refuse a target whose labels may not be meant as classes."""
+        count = n_continuous_values(labels)
+        if count:
+            raise TableError(
+                f"it holds {count:,} different numbers, which are too many for classes. Use "
+                f"--model {self._arguments.model}-regressor or, if they are classes, pass "
+                f"{flag('categories', name)}."
+            )
 
     def convert(self, takes_missing: bool) -> tuple[Rows, Reader]:
         """Convert the cells, or raise an error with all the faults that were found."""
@@ -145,8 +169,9 @@ class _Table:
         reader = Reader(source, features, self.target, is_fitting=True)
         positions += [self._target_position, *self._group_positions]
         batch = self._all_rows._replace(columns=[self._cells[position] for position in positions])
+        parsed = {place: self._parsed[p] for place, p in enumerate(positions) if p in self._parsed}
         try:
-            rows = reader.read(batch)
+            rows = reader.read(batch, parsed)
         except ValueError as error:
             raise ValueError("\n".join([*self._faults, str(error)])) from error
 
@@ -198,17 +223,6 @@ def _read_whole(source: Source, columns: list[int]) -> Batch:
     return batch._replace(
         columns=whole_columns, row_numbers=np.concatenate(row_numbers), row_faults=row_faults
     )
-
-
-def _decide_target(name: str, cells: Cells, stated_role: str | None, model: str) -> Column:
-    if model.endswith("regressor"):
-        return decide_column(name, cells, NUMBERS)
-    if stated_role != CATEGORIES and (count := n_continuous_values(trimmed(cells))):
-        raise TableError(
-            f"it holds {count:,} different numbers, which are too many for classes. Use --model "
-            f"{model}-regressor or, if they are classes, pass {flag('categories', name)}."
-        )
-    return Column(name, CATEGORIES)
 
 
 def _number_groups(keys: Cells) -> Array | None:

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow as pa
 from ..kernels._runtime import Array
 from .arrays import Cells, as_floats, count_matches, is_numeric, is_text, trimmed
 from .messages import TableError, flag, listed, quoted
-from .numbers import find_units, parse_with_either_mark
+from .numbers import find_units
 
 # The roles of a column. Saved models hold these strings, so they must not change.
 NUMBERS = "numbers"
@@ -61,9 +61,31 @@ class Column:
     takes_unseen: bool = False
     missing_category: float | None = np.nan  # how the model's encoder spells a missing category
 
+
+@dataclass
+class TableRecord:
+    """What a model keeps of its training table. It is empty for a model that Python saved.
+
+    The encoding, the delimiter and the header belong to one file, and are not kept.
+    """
+
+    columns: list[Column] = field(default_factory=list)
+    na: list[str] = field(default_factory=list)  # the user's markers of missing cells
+    decimal_mark: str | None = None  # only to know when a later file's 23.000 is in doubt
+
     def to_stored(self) -> dict[str, Any]:
-        """Give the fields that a saved model keeps, as arguments for the constructor."""
-        return {"name": self.name, "role": self.role, "unit": self.unit, "has_gaps": self.has_gaps}
+        """Give the plain data that is saved with the model."""
+        columns = [
+            {name: getattr(column, name) for name in ("name", "role", "unit", "has_gaps")}
+            for column in self.columns
+        ]
+        return {"columns": columns, "na": self.na, "mark": self.decimal_mark}
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        """Read the data of any version. Version 3 kept a mark from --decimal under that name."""
+        columns = [Column(**fields) for fields in stored.get("columns", [])]
+        return cls(columns, stored.get("na", []), stored.get("decimal") or stored.get("mark"))
 
 
 def drop_or_encode(name: str) -> str:
@@ -71,8 +93,11 @@ def drop_or_encode(name: str) -> str:
     return f"Pass {flag('drop', name)} or {flag('categories', name)}."
 
 
-def decide_column(name: str, cells: Cells, stated_role: str | None) -> Column:
-    """Decide a column's role and unit from its cells, unless a flag has stated the role."""
+def decide_column(name: str, cells: Cells, values: Array | None, stated_role: str | None) -> Column:
+    """Decide a column's role and unit from its cells, unless a flag has stated the role.
+
+    If the cells are text, `values` are what they give with either decimal mark.
+    """
     if stated_role == CATEGORIES:
         return _as_categories(name, cells)
     may_be_identifier = not stated_role and _IDENTIFIER_NAME.search(name)
@@ -81,8 +106,7 @@ def decide_column(name: str, cells: Cells, stated_role: str | None) -> Column:
             return Column(name, IDENTIFIER)
         raise TableError(f"{cells.type} is not a type of number. Pass {flag('drop', name)}.")
 
-    if is_text(cells):
-        values = parse_with_either_mark(cells)
+    if values is not None:
         words = trimmed(cells.filter(np.isinf(values)))
     else:
         values = as_floats(cells)

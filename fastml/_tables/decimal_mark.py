@@ -1,93 +1,178 @@
-"""Works out a file's decimal mark, and reads its numbers with it."""
+"""Works out a file's decimal mark from its own cells, and reads its numbers with that mark.
 
-from typing import Any
+Most cells with a point or a comma prove the mark: 1.5, 0,125, 3,168.25 and 1.234.567 are numbers
+under only one. A cell such as 1.234 or 1,234 is a number under both. It is read by the mark that
+other cells have proved. Without proof, 1.234 has a decimal point where that is the convention for
+the kind of file, and anything else is refused.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..kernels._runtime import Array
-from .arrays import as_floats, count_matches, decoded, is_numeric, is_text
-from .messages import quoted
-from .numbers import OTHER_MARK, grouped_pattern, parse_numbers, strip_unit
+from .arrays import Cells, as_floats, decoded, is_numeric, is_text
+from .columns import Column
+from .messages import location, quoted
+from .numbers import OTHER_MARK, NumericText, number_pattern, parse_numbers, strip_unit
 from .source import Source
 
-
-def _fraction(mark: str) -> str:
-    return rf"^\s*[-+\x{{2212}}]?\d*[{mark}]\d+([eE][-+]?\d+)?\s*$"
+_CURRENCIES_WITH_POINT = ("$", "£", "¥", "₹")  # whose commas separate thousands
 
 
-def _bare(cells: Any, unit: str, mark: str) -> Any:
-    cells = strip_unit(cells, unit)
-    if unit and unit[-1] in "$£¥₹" and mark == ".":  # whose commas part the thousands
-        is_grouped = pc.match_substring_regex(cells, grouped_pattern(",", "."))
-        cells = pc.if_else(is_grouped, pc.replace_substring(cells, ",", ""), cells)
-    return cells
+class _Columns(NamedTuple):
+    """Text columns with one unit, joined end to end."""
+
+    places: list[int]
+    text: NumericText
 
 
-def _readings(text: str) -> str:
-    """Say what each flag would make of a cell."""
-    values = {mark: parse_numbers(pa.array([text]), mark, True)[0] for mark in ".,"}
-    readings = [f"--decimal {m} reads it as {v:.15g}" for m, v in values.items() if np.isfinite(v)]
-    return ", and ".join(readings)
+class _Evidence(NamedTuple):
+    """What each of some cells says about the decimal mark. The fields are masks."""
+
+    proves: dict[str, Array]  # by mark
+    suggests_point: Array  # it is a number under both marks, and convention says which is meant
+    is_ambiguous: Array  # it is a number under both marks, and convention does not
 
 
 class NumberReader:
-    """Reads columns of a source, remembering the decimal mark once the cells have shown it."""
+    """Reads the numeric columns of one file, batch by batch."""
 
     def __init__(self, source: Source) -> None:
         options = source.options
-        self._path, self._is_stated = source.path, bool(options.decimal)
-        self._marks = options.decimal or source.decimal_marks
-        self.shown = options.usual.get("mark")  # by these cells, or else by the model's
+        self._source = source
+        self._possible_marks = options.decimal or source.possible_marks
+        self._is_proved = bool(options.decimal)
+        # That the training file had decimal commas never decides a value. It only raises doubt.
+        usual_mark = source.usual_mark or options.training_mark or "."
+        self._assumes_point = usual_mark == "."
 
-    def _settle_mark(self, cells: Any) -> None:
-        """Go by the cells that cannot be whole numbers with a thousands separator."""
-        trimmed = pc.utf8_trim_whitespace(cells)
-        seen = {mark: count_matches(cells, _fraction(mark)) for mark in self._marks}
-        sure = {
-            mark: seen[mark] - count_matches(trimmed, grouped_pattern(mark, "x"))
-            for mark in self._marks
-        }
-        met = "".join(filter(seen.get, seen))
-        if any(sure.values()):
-            self._marks = self.shown = max(sure, key=sure.__getitem__)
-        elif met == self.shown or (met == self._marks[0] == "." and not self.shown):
-            self._marks = met
-        elif met:
-            cell = trimmed.filter(pc.match_substring_regex(cells, _fraction(".,")))[0].as_py()
-            raise ValueError(f"{self._path}: {quoted(cell)} is ambiguous: {_readings(cell)}.")
+    @property
+    def mark(self) -> str:
+        """The mark with which numbers are read. It is a point until the cells show otherwise."""
+        return self._possible_marks[0]
 
-    def read(self, columns: list[tuple[Any, Any]], n_rows: int) -> Array:
-        """Give a row of values for the cells of each `Column`."""
-        dtype = "f4" if all(cells.type == pa.float32() for cells, _ in columns) else "f8"
-        values, texts = np.empty((len(columns), n_rows), dtype), {}
-        for place, (cells, column) in enumerate(columns):
-            if is_text(cells := decoded(cells)):
-                texts[place] = _bare(cells, column.unit, self._marks[0])
-            elif is_numeric(cells.type):
-                values[place] = as_floats(cells)
+    def read(
+        self,
+        columns: Mapping[int, Column],
+        cells: list[Cells],
+        row_numbers: Array,
+        parsed: Mapping[int, NumericText],
+    ) -> dict[int, Array]:
+        """Give the values of some `columns`, by their places in `cells`.
+
+        `parsed` holds any columns that the caller has parsed already.
+        """
+        values = {}
+        groups = []
+        places_by_unit = defaultdict(list)
+        for place, column in columns.items():
+            column_cells = decoded(cells[place])
+            if not is_text(column_cells):
+                values[place] = self._read_typed(column_cells, column)
+            elif place in parsed and not column.unit:
+                groups.append(_Columns([place], parsed[place]))
+            elif parsed:  # a whole table may hold more text than one Arrow array can
+                groups.append(_Columns([place], NumericText(column_cells, column.unit)))
             else:
-                where = f"{self._path}, column {quoted(column.name)}"
-                raise ValueError(f"{where}: {cells.type} is not a type of number.")
-        if texts:  # all at once, since a wide file has few rows in a batch
-            cells = pa.concat_arrays(texts.values())
-            if len(self._marks) > 1:
-                self._settle_mark(cells)
-            values[list(texts)] = parse_numbers(cells, self._marks[0], self._is_stated).reshape(
-                -1, n_rows
-            )
+                places_by_unit[column.unit].append(place)
+        # A wide file has few rows in a batch, so a call for each column would be slow.
+        for unit, places in places_by_unit.items():
+            joined = pa.concat_arrays([decoded(cells[place]) for place in places])
+            groups.append(_Columns(places, NumericText(joined, unit)))
+
+        if not self._is_proved:
+            self._settle_mark(groups, columns, row_numbers)
+        for places, text in groups:
+            values.update(zip(places, text.parse(self.mark).reshape(len(places), -1), strict=True))
         return values
 
-    def complaint(self, text: str, unit: str, cells: list[Any]) -> str:
-        """Say why a cell is no number. No mark is offered that would fail on other `cells`."""
-        mark = self._marks[0]
-        bare = _bare(pa.array([text]), unit, mark)[0].as_py()
-        if not (readings := _readings(bare)):
-            return f"is not a finite number{f' in {unit}' * bool(unit)}."
-        others = pa.concat_arrays(filter(is_text, map(decoded, cells)))
-        others = others.filter(np.isfinite(parse_numbers(others, mark, self._is_stated)))
-        others = others.filter(np.isinf(parse_numbers(others, OTHER_MARK[mark], True)))
-        if len(others) and not np.isfinite(parse_numbers(pa.array([bare]), mark, True)[0]):
-            return f"has another decimal mark than {quoted(others[0].as_py())}."
-        return f"is no number with the decimal mark {mark!r}: {readings}."
+    def _read_typed(self, cells: Cells, column: Column) -> Array:
+        if not is_numeric(cells.type):
+            raise ValueError(
+                f"{self._source.path}, column {quoted(column.name)}: {cells.type} is not a type "
+                "of number. Convert the column to numbers."
+            )
+        values = as_floats(cells)
+        if column.unit == "%":  # as in text, 0.637 could mean 63.7% or 0.637%
+            values = np.where(np.abs(values) > 0, np.inf, values)
+        return values
+
+    def _settle_mark(
+        self, groups: list[_Columns], columns: Mapping[int, Column], row_numbers: Array
+    ) -> None:
+        """Choose the mark that most cells speak for. Refuse a cell that is still ambiguous."""
+        texts = [group.text for group in groups]
+        if self._assumes_point and all(text.is_plain() for text in texts):  # the common case
+            if len(self._possible_marks) > 1 and any(text.contains(".") for text in texts):
+                self._possible_marks = "."
+            return
+
+        evidence = [self._weigh(text) for text in texts]
+        n_proofs = {mark: sum(each.proves[mark].sum() for each in evidence) for mark in ".,"}
+        votes = dict(n_proofs)
+        votes["."] += sum(each.suggests_point.sum() for each in evidence)
+        if any(votes.values()):
+            self._possible_marks = max(self._possible_marks, key=lambda mark: votes[mark])
+        # A workbook's numbers are all given one mark, so they prove nothing about its text.
+        if n_proofs[self.mark] and len(self._source.possible_marks) > 1:
+            self._is_proved = True
+            return
+
+        for (places, text), each in zip(groups, evidence, strict=True):
+            if each.is_ambiguous.any():
+                index = int(each.is_ambiguous.argmax())
+                member, row = divmod(index, len(row_numbers))
+                where = location(self._source.path, row_numbers[row], columns[places[member]].name)
+                cell = text.cells[index].as_py().strip()
+                raise ValueError(f"{where}: {quoted(cell)} is ambiguous: {_readings(cell)}.")
+
+    def _weigh(self, text: NumericText) -> _Evidence:
+        fits_point = _matches(text.cells, number_pattern("."))
+        fits_comma = _matches(text.cells, number_pattern(","))
+        fits_both = fits_point & fits_comma
+        has_point = np.asarray(pc.match_substring(text.cells, ".").fill_null(False))
+        has_comma = np.asarray(pc.match_substring(text.cells, ",").fill_null(False))
+        has_two_values = fits_both & (has_point | has_comma)
+
+        if not self._assumes_point:
+            suggests_point = np.zeros_like(has_two_values)
+        elif text.unit.endswith(_CURRENCIES_WITH_POINT):
+            suggests_point = has_two_values
+        else:
+            suggests_point = has_two_values & has_point
+        proves = {".": fits_point & ~fits_comma, ",": fits_comma & ~fits_point}
+        return _Evidence(proves, suggests_point, has_two_values & ~suggests_point)
+
+    def explain_other_mark(self, cell: str, unit: str, numeric_cells: list[Cells]) -> str:
+        """Finish a sentence about a cell that has the other decimal mark. Give "" for any other.
+
+        The flag is offered only if it would not spoil others among the `numeric_cells`.
+        """
+        other_mark = OTHER_MARK[self.mark]
+        value = parse_numbers(strip_unit(pa.array([cell]), unit), other_mark)[0]
+        if not np.isfinite(value):
+            return ""
+        if len(self._source.possible_marks) > 1:
+            for cells in filter(is_text, map(decoded, numeric_cells)):
+                proves = self._weigh(NumericText(cells)).proves[self.mark]
+                if proves.any():
+                    rival = quoted(cells[proves.argmax()].as_py().strip())
+                    return f"has another decimal mark than {rival}. Use one mark in the whole file."
+        return (
+            f"is not a number with the decimal mark {self.mark!r}. "
+            f"If it means {value:.15g}, pass --decimal {other_mark}"
+        )
+
+
+def _matches(cells: Cells, pattern: str) -> Array:
+    return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
+
+
+def _readings(cell: str) -> str:
+    with_point, with_comma = (parse_numbers(pa.array([cell]), mark)[0] for mark in ".,")
+    return f"--decimal . reads it as {with_point:.15g}, and --decimal , as {with_comma:.15g}"

@@ -28,6 +28,7 @@ from .splitting import RowGroup, have_content, split_rows
 
 MAX_ROW_LENGTH = 1_000_000  # characters; also the size of a block
 
+_USUAL_MARKS = {",": ".", ";": ","}  # the decimal mark that goes with a delimiter
 _BYTE_ORDER_MARK = "\ufeff"
 _ARCHIVE_CLUTTER = re.compile(r"^__MACOSX|(/|\.DS_Store)$")
 _TOTAL = re.compile(r"((grand )?total[es]?|sum(a|me)?|gesamt(summe)?|итого|[合总]计)\s*:?")
@@ -116,7 +117,8 @@ class DelimitedSource(Source):
             layout = find_layout(self._first_lines + "\n", expected, model_names, options)
         super().__init__(path, layout.names, options, layout.has_header)
         self._layout = layout
-        self.decimal_marks = {",": ".", ";": ",."}.get(layout.delimiter, ".,")
+        if len(self.names) > 1:  # a single column shows no delimiter
+            self.usual_mark = _USUAL_MARKS.get(layout.delimiter, "")
 
         # A row may end after the last column that has a name.
         self._min_width = 1 + max(column for column, name in enumerate(self.names) if name.strip())

@@ -140,9 +140,6 @@ def _candidate_samples(text: str, options: Options) -> list[_Sample]:
     stated = options.delimiter
     if not stated and (hint := _EXCEL_HINT.match(text)):
         stated = hint[1]
-    usual = options.usual.get("delimiter")
-    if not stated and usual and _Sample(text, usual).width > 1:
-        stated = usual
     if stated == " ":
         # Either the columns are aligned with spaces, or two spaces enclose an empty cell.
         both = [_Sample(text, SPACES), _Sample(text, " ")]
@@ -165,7 +162,10 @@ def _candidate_samples(text: str, options: Options) -> list[_Sample]:
 def _has_only_decimal_commas(by_spaces: _Sample, options: Options) -> bool:
     """Recognize rows such as ``5,4 3,7 setosa``, whose commas are not delimiters."""
     if by_spaces.width < 2:
-        return False
+        # In a single column they cannot be told from delimiters, unless a header has none.
+        first_row = "".join(next(iter(by_spaces.rows.values()), []))
+        if options.decimal != "," or "," in first_row:
+            return False
     with_comma = [cell for cells in by_spaces.rows.values() for cell in cells if "," in cell]
     if options.decimal != "," and len(with_comma) <= len(by_spaces.rows):
         return False
@@ -189,8 +189,6 @@ def _choose_start(
     has_header = options.header
     if has_header is None:
         has_header = _is_header(start, expected_words, model_names)
-    if has_header is None:
-        has_header = options.usual.get("header")
     if has_header is None:
         raise TableError(
             f"starts at row {start.row + 1}, which could be a header or data. "

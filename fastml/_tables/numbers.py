@@ -27,29 +27,35 @@ _NUMBER_WITH_UNIT = (
 )
 
 
-def grouped_pattern(separators: str, mark: str) -> str:
-    """Make a regular expression for a number with thousands separators."""
-    return rf"^[-+]?[1-9]\d{{0,2}}([{separators}]\d{{3}})+([{mark}]\d*)?$"
+def _grouped_pattern(separators: str, mark: str) -> str:
+    return rf"[1-9]\d{{0,2}}([{separators}]\d{{3}})+([{mark}]\d*)?"
 
 
-def parse_numbers(cells: Cells, mark: str, is_stated: bool = True) -> Array:
+def number_pattern(mark: str) -> str:
+    """Make a regular expression for the digits and signs that `parse_numbers` takes as a number."""
+    grouped = _grouped_pattern(_NEUTRAL_SEPARATORS + OTHER_MARK[mark], mark)
+    plain = rf"(\d+[{mark}]?\d*|[{mark}]\d+)([eE][-+{_MINUS_SIGN}]?\d+)?"
+    return rf"^[\s\pZ]*[-+{_MINUS_SIGN}]?({plain}|{grouped})[\s\pZ]*$"
+
+
+def parse_numbers(cells: Cells, mark: str) -> Array:
     """Parse text with the given decimal mark. The other mark may separate thousands."""
     if mark == ".":
         with suppress(pa.ArrowInvalid):  # most columns are clean, and need no rewriting
             values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
             if np.isfinite(values).all():
                 return values
-    plain = _in_plain_notation(cells, mark, is_stated)
+    plain = _in_plain_notation(cells, mark)
     return plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def _in_plain_notation(cells: Cells, mark: str, is_stated: bool) -> Cells:
+def _in_plain_notation(cells: Cells, mark: str) -> Cells:
     """Rewrite each cell as a number that Arrow can cast, or else as "nan" or "inf"."""
     text = pc.replace_substring(cells, _MINUS_SIGN, "-")
     text = pc.utf8_lower(pc.utf8_trim_whitespace(text))
 
-    separators = _NEUTRAL_SEPARATORS + OTHER_MARK[mark] * is_stated
-    is_grouped = pc.match_substring_regex(text, grouped_pattern(separators, mark))
+    separators = _NEUTRAL_SEPARATORS + OTHER_MARK[mark]
+    is_grouped = pc.match_substring_regex(text, f"^[-+]?{_grouped_pattern(separators, mark)}$")
     if is_grouped.true_count:
         ungrouped = pc.replace_substring_regex(text, f"[{separators}]", "")
         text = pc.if_else(is_grouped, ungrouped, text)
@@ -64,15 +70,43 @@ def _in_plain_notation(cells: Cells, mark: str, is_stated: bool) -> Cells:
     return pc.if_else(is_missing, "nan", text)
 
 
-def parse_with_either_mark(cells: Cells) -> Array:
-    """Parse each cell with a decimal point or, failing that, a decimal comma.
+class NumericText:
+    """Text that may be numbers with some unit. It is parsed at most once for each decimal mark."""
 
-    This tells numbers from words. It is not for a model's input, since 1,234 has two values.
-    """
-    values = parse_numbers(cells, ".").copy()
-    has_failed = np.isinf(values)
-    values[has_failed] = parse_numbers(cells.filter(has_failed), ",")
-    return values
+    def __init__(self, cells: Cells, unit: str = "") -> None:
+        self.cells = strip_unit(cells, unit)
+        self.unit = unit
+        self._values: dict[str, Array] = {}
+
+    def parse(self, mark: str) -> Array:
+        """Give the values under one decimal mark."""
+        if mark not in self._values:
+            self._values[mark] = parse_numbers(self.cells, mark)
+        return self._values[mark]
+
+    def parse_with_either_mark(self) -> Array:
+        """Give each cell's value with a decimal point or, failing that, a decimal comma.
+
+        This tells numbers from words. It is not for a model's input, since 1,234 has two values.
+        """
+        values = self.parse(".")
+        has_failed = np.isinf(values)
+        if has_failed.any() and (self.contains(",") or self.contains(".")):
+            values = np.where(has_failed, self.parse(","), values)
+        return values
+
+    def contains(self, character: str) -> bool:
+        """Say whether any cell has the character."""
+        return pc.match_substring(self.cells, character).true_count > 0
+
+    def is_plain(self) -> bool:
+        """Say whether every cell is missing, or is a number that has no comma."""
+        return not self.contains(",") and not np.isinf(self.parse(".")).any()
+
+
+def parse_with_either_mark(cells: Cells) -> Array:
+    """Parse text only to tell numbers, missing cells and words apart."""
+    return NumericText(cells).parse_with_either_mark()
 
 
 def null_markers(cells: Cells, markers: list[str]) -> Cells:

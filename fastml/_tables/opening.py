@@ -55,9 +55,9 @@ def open_table(
             text = _first_sheet(path, mark := options.decimal or ".")
             options = options._replace(encoding="utf-8", delimiter="\t")
             source = DelimitedSource(path, text, "", expected, model_names, options)
-            source.decimal_marks, source.advice = mark, ""
+            source.possible_marks, source.usual_mark, source.advice = mark, mark, ""
             yield source
-        elif inner_suffix in _TEXT_SUFFIXES or options.delimiter or options.usual.get("delimiter"):
+        elif inner_suffix in _TEXT_SUFFIXES or options.delimiter:
             yield DelimitedSource(path, file, compression, expected, model_names, options)
         else:
             raise ValueError(

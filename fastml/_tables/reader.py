@@ -1,5 +1,6 @@
 """Turns batches of cells into the rows that a model takes, and says which cells are bad."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from .columns import CATEGORIES, DEGREES, NUMBERS, Column, drop_or_encode
 from .decimal_mark import NumberReader
 from .labels import read_labels
 from .messages import counted, flag, location, quoted, warn
-from .numbers import null_markers, parse_with_either_mark
+from .numbers import NumericText, null_markers, parse_with_either_mark
 from .source import Batch, Source
 from .totals import ColumnSums
 
@@ -62,6 +63,11 @@ class Reader:
         self._features = features
         self._target = target
         self._columns = [*features, target] if target else features
+        self._numeric_columns = {
+            place: column
+            for place, column in enumerate(self._columns)
+            if column.role in (NUMBERS, DEGREES)
+        }
         self._is_fitting = is_fitting
         self._sums = ColumnSums()
         self._state_counts = np.zeros((len(self._columns), _N_STATES), int)
@@ -72,9 +78,12 @@ class Reader:
         self.n_rows = 0
         self.n_bad_rows = 0
 
-    def read(self, batch: Batch) -> Rows:
-        """Convert a batch, and leave its bad rows out of X and y."""
-        X, y, states = self._convert(batch)
+    def read(self, batch: Batch, parsed: Mapping[int, NumericText] | None = None) -> Rows:
+        """Convert a batch, and leave its bad rows out of X and y.
+
+        `parsed` holds any of its columns that the caller has parsed already, by their places.
+        """
+        X, y, states = self._convert(batch, parsed or {})
         is_bad = self._find_bad_rows(batch, states)
         self.n_rows += len(is_bad)
         self.n_bad_rows += int(is_bad.sum())
@@ -85,46 +94,55 @@ class Reader:
         extra_columns = [cells[: len(is_bad)] for cells in batch.columns[len(self._columns) :]]
         return Rows(X, y, is_bad, extra_columns)
 
-    def _convert(self, batch: Batch) -> tuple[Any, Any, Array]:
+    def _convert(self, batch: Batch, parsed: Mapping[int, NumericText]) -> tuple[Any, Any, Array]:
         """Give X, y and each column's states, all without any row of totals."""
-        markers = self._source.options.na
-        features = self._features
-        target = self._target
-        cells = [null_markers(each, markers) for each in batch.columns[: len(self._columns)]]
+        cells = [
+            parsed[place].cells if place in parsed else null_markers(each, self._source.options.na)
+            for place, each in enumerate(batch.columns[: len(self._columns)])
+        ]
+        values = self.numbers.read(self._numeric_columns, cells, batch.row_numbers, parsed)
         n_rows = len(batch.row_numbers)
         states = np.zeros((len(cells), n_rows), np.int8)
 
-        numeric = [place for place, column in enumerate(features) if column.role != CATEGORIES]
-        numbers = self.numbers.read([(cells[place], features[place]) for place in numeric], n_rows)
+        target_place = len(self._features)
+        y = target_numbers = values.pop(target_place, None)
+        if target_numbers is not None:
+            states[target_place] = _number_states(target_numbers)
+        elif self._target:
+            y, states[target_place] = self._read_labels(batch.columns[target_place], self._target)
+
+        places = sorted(values)
+        numbers = np.array([values[place] for place in places]).reshape(len(places), n_rows)
         if not np.isfinite(numbers).all():
-            states[numeric] = _number_states(numbers)
-
-        y = None
-        target_numbers = None
-        if target and target.role == NUMBERS:
-            y = target_numbers = self.numbers.read([(cells[-1], target)], n_rows)[0]
-            states[-1] = _number_states(y)
-        elif target:
-            y = read_labels(batch.columns[len(features)], markers, target.categories or [])
-            states[-1] = np.where(y.is_null(), _MISSING, _GOOD)
-
+            states[places] = _number_states(numbers)
         if self._sums.ends_in_totals(numbers, target_numbers) and batch.is_last:
             self._source.note_skipped("as totals", [int(batch.row_numbers[-1])])
             n_rows -= 1
 
-        is_degrees = [features[place].role == DEGREES for place in numeric]
+        X = self._assemble_features(numbers, places, cells, states)
+        if y is not None:
+            y = y[:n_rows]
+        return X[:n_rows], y, states[:, :n_rows]
+
+    def _read_labels(self, cells: Cells, target: Column) -> tuple[Cells, Array]:
+        labels = read_labels(cells, self._source.options.na, target.categories or [])
+        return labels, np.where(labels.is_null(), _MISSING, _GOOD)
+
+    def _assemble_features(
+        self, numbers: Array, places: list[int], cells: list[Cells], states: Array
+    ) -> Any:
+        """Join the `numbers` of some `places` with the categories, and set the latter's states."""
+        is_degrees = np.array([self._features[place].role == DEGREES for place in places], bool)
         numbers[is_degrees] *= np.pi / 180
-        values = dict(zip(numeric, numbers, strict=True))
-        for place, column in enumerate(features):
+        values = dict(zip(places, numbers, strict=True))
+        for place, column in enumerate(self._features):
             if column.role == CATEGORIES:
                 values[place] = _read_categories(cells[place], column)
             if column.role == CATEGORIES or column.categories is not None:
                 states[place] = _category_states(values[place], column)
-
-        X = numbers.T if len(numeric) == len(features) else as_frame(dict(sorted(values.items())))
-        if y is not None:
-            y = y[:n_rows]
-        return X[:n_rows], y, states[:, :n_rows]
+        if len(places) == len(self._features):
+            return numbers.T
+        return as_frame(dict(sorted(values.items())))
 
     def _find_bad_rows(self, batch: Batch, states: Array) -> Array:
         """Mark the rows that the model cannot take, and record the first fault of each column."""
@@ -163,17 +181,31 @@ class Reader:
             problem = f"the {what} is missing ({quoted(text)})." if text else "the cell is empty."
             advice = "To fill in missing values, pass --missing median."
         else:
-            own_columns = batch.columns[: len(self._columns)]
-            problem = f"{quoted(text)} {self.numbers.complaint(text, column.unit, own_columns)}"
-            if "--decimal" not in problem:
-                advice = drop_or_encode(column.name)
-            if "decimal mark" not in problem:
-                advice += _suggest_markers(cells.filter(states == _INVALID), column)
+            problem, advice = self._describe_invalid(batch, place, text, states == _INVALID)
 
         message = f"{location(self._source.path, batch.row_numbers[row], column.name)}: {problem}"
         if advice and self._is_fitting and not is_target:
             message += f" {advice}"
         return message
+
+    def _describe_invalid(
+        self, batch: Batch, place: int, text: str, is_invalid: Array
+    ) -> tuple[str, str]:
+        """Say why a cell is not a number, and what ``fit`` can do about it."""
+        column = self._columns[place]
+        if column.unit == "%" and np.isfinite(parse_with_either_mark(pa.array([text]))[0]):
+            return (
+                f"{quoted(text)} has no % sign, but the column is in %, so it could be a fraction "
+                "or a percentage. Write it as text with its sign, such as 63.7%."
+            ), ""
+        numeric_cells = [batch.columns[each] for each in self._numeric_columns]
+        explanation = self.numbers.explain_other_mark(text, column.unit, numeric_cells)
+        if explanation:
+            return f"{quoted(text)} {explanation}", ""
+        expected = f"a finite number in {column.unit}" if column.unit else "a finite number"
+        cells = batch.columns[place]
+        advice = drop_or_encode(column.name) + _suggest_markers(cells.filter(is_invalid), column)
+        return f"{quoted(text)} is not {expected}.", advice
 
     def check_columns(self, is_strict: bool) -> None:
         """Warn of unseen categories, and of columns in which the model can use no cell.

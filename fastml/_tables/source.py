@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..kernels._runtime import Array
 from .arrays import Cells
@@ -28,8 +28,8 @@ class Options(NamedTuple):
     delimiter: str | None
     header: bool | None
     decimal: str | None
-    na: list[str]
-    usual: dict[str, Any]  # how the model's own table was read, for what this file leaves open
+    na: list[str]  # more markers of missing cells
+    training_mark: str | None  # the decimal mark of the table that the model was fitted on
 
 
 class Batch(NamedTuple):
@@ -67,7 +67,8 @@ def rows_per_batch(n_columns: int) -> int:
 class Source(ABC):
     """An open table. Its columns are addressed by their positions in `names`."""
 
-    decimal_marks = "."  # those that its text may have, the likelier first
+    possible_marks = ".,"  # the decimal marks that its text may have
+    usual_mark = ""  # the one that this kind of file has by convention, if any
     advice = ""  # what to try when its columns are not the expected ones
 
     def __init__(
