@@ -100,7 +100,6 @@ class SavedModel:
             if batch.is_last:  # before the rows of a short file are printed
                 reader.check_columns(is_strict)
             yield rows
-        reader.check_columns(is_strict)
         warn_of_bad_rows(reader, consequence)
 
     def _match_columns(self, source: Source, others: list[int], has_target: bool) -> list[int]:

@@ -23,7 +23,7 @@ from ..kernels._runtime import Array
 from .arrays import Cells
 from .header import find_layout
 from .messages import TableError, counted
-from .source import Batch, Options, Source, folded
+from .source import Batch, Options, Source
 from .splitting import RowGroup, have_content, split_rows
 
 MAX_ROW_LENGTH = 1_000_000  # characters; also the size of a block
@@ -31,7 +31,6 @@ MAX_ROW_LENGTH = 1_000_000  # characters; also the size of a block
 _USUAL_MARKS = {",": ".", ";": ","}  # the decimal mark that goes with a delimiter
 _BYTE_ORDER_MARK = "\ufeff"
 _ARCHIVE_CLUTTER = re.compile(r"^__MACOSX|(/|\.DS_Store)$")
-_TOTAL = re.compile(r"((grand )?total[es]?|sum(a|me)?|gesamt(summe)?|итого|[合总]计)\s*:?")
 
 
 def _open_zip(file: BinaryIO) -> Any:
@@ -129,13 +128,23 @@ class DelimitedSource(Source):
 
     def batches(self, columns: list[int]) -> Iterator[Batch]:
         """Yield the rows in order, without blank rows and repeated headers."""
+        # One batch is held back, since only blank rows may follow it, and then it is the last.
+        previous = None
+        for batch in self._read_batches(columns):
+            if previous is not None:
+                yield previous
+            previous = batch
+        if previous is not None:
+            yield previous._replace(progress=1)
+
+    def _read_batches(self, columns: list[int]) -> Iterator[Batch]:
         lines = self._first_lines
         first_number = 1
         with _explaining_errors(self.path, self.options.encoding):
             while lines:
                 block = _Block(lines, self._layout.delimiter, len(self.names), first_number)
                 next_lines = self._read_lines()
-                batch = self._batch(block, columns, is_last=not next_lines)
+                batch = self._batch(block, columns)
                 if len(batch.row_numbers):
                     yield batch
                 first_number += block.n_rows
@@ -162,7 +171,7 @@ class DelimitedSource(Source):
             lines += "\n"
         return lines
 
-    def _batch(self, block: _Block, columns: list[int], is_last: bool) -> Batch:
+    def _batch(self, block: _Block, columns: list[int]) -> Batch:
         """Pick a block's rows of data, and note those that do not fit the header."""
         is_blank, misfit_widths = block.inspect(self._min_width, len(self.names))
         numbers = block.first_number + np.arange(block.n_rows)
@@ -174,9 +183,6 @@ class DelimitedSource(Source):
         # Where several tables were joined, a short row just above a header is its title.
         is_skipped[:-1] |= is_skipped[1:] & (misfit_widths[rows[:-1]] > 0)
         self.note_skipped("as a repeated header or title", numbers[rows[is_skipped]].tolist())
-        if is_last and len(rows) and self._ends_in_totals(block, rows):
-            self.note_skipped("as totals", [int(numbers[rows[-1]])])
-            is_skipped[-1] = True
         rows = rows[~is_skipped]
 
         faults = {}
@@ -184,7 +190,7 @@ class DelimitedSource(Source):
             n_cells = counted(misfit_widths[rows[position]], "cell")
             faults[position] = f"it has {n_cells}, but the table has {self._min_width} columns"
         cells = [block.cells(column, rows) for column in columns]
-        return Batch(cells, numbers[rows], faults, 1 if is_last else self._progress())
+        return Batch(cells, numbers[rows], faults, self._progress(), self._label(block, rows[-1:]))
 
     def _are_repeated_headers(self, block: _Block, rows: Array) -> Array:
         is_header = np.full(len(rows), self._header_has_letters)
@@ -196,12 +202,13 @@ class DelimitedSource(Source):
                 is_header &= np.asarray(pc.equal(cells, name.strip()))
         return is_header
 
-    def _ends_in_totals(self, block: _Block, rows: Array) -> bool:
-        """Say whether the last row starts with such a word, and no other row does."""
-        columns = (block.cells(column, rows) for column in range(len(self.names)))
-        cells = next((each for each in columns if each[-1].as_py().strip()), block.cells(0, rows))
-        is_alone = pc.index(cells, cells[-1]).as_py() == len(cells) - 1 > 0
-        return is_alone and bool(_TOTAL.fullmatch(folded(cells[-1].as_py())))
+    def _label(self, block: _Block, row: Array) -> str:
+        """Give the first filled cell of a row. `row` holds one position, or none."""
+        for column in range(len(self.names)):
+            for cell in block.cells(column, row).to_pylist():
+                if cell and cell.strip():
+                    return cell
+        return ""
 
     def _progress(self) -> float:
         if not self._file_size:

@@ -15,7 +15,7 @@ from .labels import read_labels
 from .messages import counted, flag, location, quoted, warn
 from .numbers import NumericText, null_markers, parse_with_either_mark
 from .source import Batch, Source
-from .totals import ColumnSums
+from .totals import TotalsFinder
 
 # The states of a cell.
 _GOOD = 0
@@ -69,7 +69,7 @@ class Reader:
             if column.role in (NUMBERS, DEGREES)
         }
         self._is_fitting = is_fitting
-        self._sums = ColumnSums()
+        self._totals = TotalsFinder()
         self._state_counts = np.zeros((len(self._columns), _N_STATES), int)
         self._first_unseen: dict[int, str] = {}  # by column
 
@@ -103,11 +103,12 @@ class Reader:
         values = self.numbers.read(self._numeric_columns, cells, batch.row_numbers, parsed)
         n_rows = len(batch.row_numbers)
         states = np.zeros((len(cells), n_rows), np.int8)
+        has_totals = self._ends_in_totals(batch, [values[place] for place in self._numeric_columns])
 
         target_place = len(self._features)
-        y = target_numbers = values.pop(target_place, None)
-        if target_numbers is not None:
-            states[target_place] = _number_states(target_numbers)
+        y = values.pop(target_place, None)
+        if y is not None:
+            states[target_place] = _number_states(y)
         elif self._target:
             y, states[target_place] = self._read_labels(batch.columns[target_place], self._target)
 
@@ -115,14 +116,18 @@ class Reader:
         numbers = np.array([values[place] for place in places]).reshape(len(places), n_rows)
         if not np.isfinite(numbers).all():
             states[places] = _number_states(numbers)
-        if self._sums.ends_in_totals(numbers, target_numbers) and batch.is_last:
-            self._source.note_skipped("as totals", [int(batch.row_numbers[-1])])
-            n_rows -= 1
 
         X = self._assemble_features(numbers, places, cells, states)
-        if y is not None:
-            y = y[:n_rows]
-        return X[:n_rows], y, states[:, :n_rows]
+        if has_totals:
+            return X[:-1], None if y is None else y[:-1], states[:, :-1]
+        return X, y, states
+
+    def _ends_in_totals(self, batch: Batch, numbers: list[Array]) -> bool:
+        self._totals.add(numbers, len(batch.row_numbers))
+        if not (batch.is_last and self._totals.ends_in_totals(numbers, batch.last_row_label)):
+            return False
+        self._source.note_skipped("as totals", [int(batch.row_numbers[-1])])
+        return True
 
     def _read_labels(self, cells: Cells, target: Column) -> tuple[Cells, Array]:
         labels = read_labels(cells, self._source.options.na, target.categories or [])

@@ -39,6 +39,7 @@ class Batch(NamedTuple):
     row_numbers: Array  # by which messages name the rows
     row_faults: dict[int, str]  # what is wrong with a row as a whole, by its position in the batch
     progress: float  # the share of the file that has been read, which is 1 only in the last batch
+    last_row_label: str = ""  # in text, the first filled cell of the last row, such as "Total"
 
     @property
     def is_last(self) -> bool:
