@@ -2,6 +2,7 @@
 
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -9,6 +10,9 @@ from ..kernels._runtime import Array
 
 Cells: TypeAlias = Any  # an Arrow array; pyarrow has no type annotations
 
+_SPREADSHEET_ERRORS = pa.array(
+    ["#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"]
+)
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d{0,17})$"
 
 
@@ -56,6 +60,14 @@ def trimmed(cells: Cells) -> Cells:
     else:
         is_empty = pc.is_null(cells, nan_is_null=True)
     return pc.if_else(is_empty, None, cells)
+
+
+def are_spreadsheet_errors(cells: Cells) -> Array:
+    """Mark the cells in which a formula failed. #N/A is not among them: it means missing."""
+    cells = decoded(cells)
+    if not is_text(cells):
+        return np.zeros(len(cells), bool)
+    return np.asarray(pc.is_in(cells, _SPREADSHEET_ERRORS))
 
 
 def count_matches(cells: Cells, pattern: str) -> int:

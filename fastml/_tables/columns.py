@@ -9,7 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from ..kernels._runtime import Array
-from .arrays import Cells, as_floats, count_matches, is_numeric, is_text, trimmed
+from .arrays import (
+    Cells,
+    are_spreadsheet_errors,
+    as_floats,
+    count_matches,
+    is_numeric,
+    is_text,
+    trimmed,
+)
 from .messages import TableError, flag, listed, quoted
 from .numbers import find_units
 
@@ -108,6 +116,7 @@ def decide_column(name: str, cells: Cells, values: Array | None, stated_role: st
 
     if values is not None:
         words = trimmed(cells.filter(np.isinf(values)))
+        words = words.filter(~are_spreadsheet_errors(words))  # they are bad cells in any column
     else:
         values = as_floats(cells)
         words = pa.array([], pa.string())

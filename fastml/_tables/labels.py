@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..kernels._runtime import Array
-from .arrays import Cells, integers_if_lossless, is_text, trimmed
+from .arrays import Cells, are_spreadsheet_errors, integers_if_lossless, is_text, trimmed
 from .messages import listed, warn
 from .numbers import null_markers, parse_with_either_mark
 from .source import folded
@@ -20,6 +20,11 @@ _MIN_CONTINUOUS_VALUES = 21
 
 def _values(labels: Cells) -> Array:
     return parse_with_either_mark(labels.cast(pa.string()))
+
+
+def _distinct(labels: Cells) -> Cells:
+    distinct = labels.unique().drop_null()
+    return distinct.filter(~are_spreadsheet_errors(distinct))
 
 
 def _are_numbers(values: Array) -> bool:
@@ -36,7 +41,7 @@ def read_labels(cells: Cells, markers: list[str], classes: list[Any]) -> Cells:
         labels = null_markers(labels, [marker for marker in markers if marker not in class_names])
 
     # Among numbers, NA and the like are missing. Among words, NA may be Namibia.
-    distinct = labels.unique().drop_null()
+    distinct = _distinct(labels)
     if not _are_numbers(_values(pa.array(class_names or distinct))):
         return labels
     missing = distinct.filter(np.isnan(_values(distinct)))
@@ -45,7 +50,7 @@ def read_labels(cells: Cells, markers: list[str], classes: list[Any]) -> Cells:
 
 def n_continuous_values(labels: Cells) -> int:
     """Count the different labels if they look like a regression target. Otherwise give 0."""
-    values = _values(labels.drop_null().unique())
+    values = _values(_distinct(labels))
     n_fractions = np.count_nonzero(values[np.isfinite(values)] % 1)
     are_numeric = _are_numbers(values) or 2 * n_fractions > len(values)
     are_many = len(values) >= _MIN_CONTINUOUS_VALUES and len(values) ** 2 > len(labels)

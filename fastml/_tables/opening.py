@@ -1,34 +1,15 @@
 """Opens a table with the source that suits its file's extension."""
 
-import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from .._host.extras import needs_extra
 from .delimited import DECOMPRESSORS, DelimitedSource
-from .messages import listed, warn
 from .npy import NpySource
 from .parquet import ParquetSource
 from .source import Options, Source
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".dat")
-
-
-def _first_sheet(path: str, mark: str) -> io.BytesIO:
-    """Give a workbook's table as text, in which its header is found like any other."""
-    with needs_extra("tables"):
-        import openpyxl  # noqa: F401
-        import pandas as pd
-    try:
-        sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False)
-    except Exception as error:  # its parsers raise many kinds
-        raise ValueError(f"{path} is not a whole workbook: {error}") from error
-    first, *others = [name for name in sheets if sheets[name].size] or sheets
-    if others:
-        warn(f"read only the sheet {first!r} of {path}, and not {listed(others)}.")
-    cells = sheets[first].map(lambda c: str(c).replace(".", mark) if type(c) is float else str(c))
-    return io.BytesIO(cells.to_csv(sep="\t", header=False, index=False).encode())
 
 
 @contextmanager
@@ -52,11 +33,9 @@ def open_table(
         elif name.suffix == ".npy":
             yield NpySource(path, options)
         elif name.suffix in (".xlsx", ".xlsm"):
-            text = _first_sheet(path, mark := options.decimal or ".")
-            options = options._replace(encoding="utf-8", delimiter="\t")
-            source = DelimitedSource(path, text, "", expected, model_names, options)
-            source.possible_marks, source.usual_mark, source.advice = mark, mark, ""
-            yield source
+            from .workbook import WorkbookSource  # openpyxl is slow to import
+
+            yield WorkbookSource(path, expected, model_names, options)
         elif inner_suffix in _TEXT_SUFFIXES or options.delimiter:
             yield DelimitedSource(path, file, compression, expected, model_names, options)
         else:

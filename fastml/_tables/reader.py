@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ..kernels._runtime import Array
-from .arrays import Cells, decoded, trimmed
+from .arrays import Cells, are_spreadsheet_errors, decoded, trimmed
 from .columns import CATEGORIES, DEGREES, NUMBERS, Column, drop_or_encode
 from .decimal_mark import NumberReader
 from .labels import read_labels
@@ -20,7 +20,7 @@ from .totals import TotalsFinder
 # The states of a cell.
 _GOOD = 0
 _MISSING = 1
-_INVALID = 2  # it is not a finite number
+_INVALID = 2  # it is not a finite number, or it is a spreadsheet's error value
 _UNSEEN = 3  # it is a category that the model does not know
 _N_STATES = 4
 
@@ -131,7 +131,9 @@ class Reader:
 
     def _read_labels(self, cells: Cells, target: Column) -> tuple[Cells, Array]:
         labels = read_labels(cells, self._source.options.na, target.categories or [])
-        return labels, np.where(labels.is_null(), _MISSING, _GOOD)
+        states = np.where(labels.is_null(), _MISSING, _GOOD)
+        states[are_spreadsheet_errors(labels)] = _INVALID
+        return labels, states
 
     def _assemble_features(
         self, numbers: Array, places: list[int], cells: list[Cells], states: Array
@@ -145,6 +147,7 @@ class Reader:
                 values[place] = _read_categories(cells[place], column)
             if column.role == CATEGORIES or column.categories is not None:
                 states[place] = _category_states(values[place], column)
+                states[place, are_spreadsheet_errors(cells[place])] = _INVALID
         if len(places) == len(self._features):
             return numbers.T
         return as_frame(dict(sorted(values.items())))
@@ -196,8 +199,14 @@ class Reader:
     def _describe_invalid(
         self, batch: Batch, place: int, text: str, is_invalid: Array
     ) -> tuple[str, str]:
-        """Say why a cell is not a number, and what ``fit`` can do about it."""
+        """Say why a cell is invalid, and what ``fit`` can do about it."""
         column = self._columns[place]
+        cells = batch.columns[place]
+        if are_spreadsheet_errors(pa.array([text]))[0]:
+            return (
+                f"{quoted(text)} is the result of a formula that failed. Mend the formula or, if "
+                f"such cells are missing values, pass {flag('na', text)}."
+            ), ""
         if column.unit == "%" and np.isfinite(parse_with_either_mark(pa.array([text]))[0]):
             return (
                 f"{quoted(text)} has no % sign, but the column is in %, so it could be a fraction "
@@ -208,7 +217,6 @@ class Reader:
         if explanation:
             return f"{quoted(text)} {explanation}", ""
         expected = f"a finite number in {column.unit}" if column.unit else "a finite number"
-        cells = batch.columns[place]
         advice = drop_or_encode(column.name) + _suggest_markers(cells.filter(is_invalid), column)
         return f"{quoted(text)} is not {expected}.", advice
 
