@@ -20,7 +20,7 @@ from .._tables.columns import (
     TableRecord,
     decide_column,
 )
-from .._tables.labels import n_continuous_values, training_labels
+from .._tables.labels import ambiguous_labels, n_continuous_values, training_labels
 from .._tables.messages import TableError, flag, listed, quoted
 from .._tables.numbers import NumericText, null_markers
 from .._tables.reader import Reader, Rows, as_frame
@@ -152,6 +152,14 @@ class _Table:
             raise TableError(
                 f"it holds {count:,} different numbers, which are too many for classes. Use "
                 f"--model {self._arguments.model}-regressor or, if they are classes, pass "
+                f"{flag('categories', name)}."
+            )
+        ambiguous = ambiguous_labels(labels, self._source.has_nulls)
+        if ambiguous:
+            markers = " ".join(flag("na", label) for label in ambiguous)
+            raise TableError(
+                f"{listed(ambiguous)} could be a class or a missing label. To leave such rows out, "
+                f"pass {markers} --on-bad-row skip. If it is a class, pass "
                 f"{flag('categories', name)}."
             )
 

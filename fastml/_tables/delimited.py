@@ -21,7 +21,7 @@ import pyarrow.compute as pc
 
 from ..kernels._runtime import Array
 from .arrays import Cells
-from .header import find_layout
+from .header import Layout, find_layout
 from .messages import TableError, counted
 from .source import Batch, Options, Source
 from .splitting import RowGroup, have_content, split_rows
@@ -53,17 +53,20 @@ DECOMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
 class _Block:
     """Consecutive rows of a file, split into cells. They may differ in length."""
 
-    def __init__(self, lines: str, delimiter: str, width: int, first_number: int) -> None:
+    def __init__(self, lines: str, layout: Layout, first_number: int) -> None:
         self.first_number = first_number
         # One more line break makes an empty last row, unless the block ends inside quotes.
         # Either way, the last row is not part of this block.
-        self.groups = split_rows(lines + "\n", delimiter, width)
+        self.groups = split_rows(
+            lines + "\n", layout.delimiter, len(layout.names), layout.quotes_text
+        )
         positions = np.concatenate([group.positions for group in self.groups])
         self.n_rows = len(positions) - 1
         self._order = np.argsort(positions)
 
         last_group = max(self.groups, key=lambda group: group.positions.max(initial=-1))
-        n_open_lines = sum(cells[-1].as_py().count("\n") for cells in last_group.columns)
+        last_row = [cells[-1].as_py() or "" for cells in last_group.columns]
+        n_open_lines = "".join(last_row).count("\n")
         self.unfinished_row = ""  # the lines of a row whose quote the next block must close
         if n_open_lines:
             self.unfinished_row = "\n".join(lines.split("\n")[-n_open_lines:])
@@ -116,6 +119,7 @@ class DelimitedSource(Source):
             layout = find_layout(self._first_lines + "\n", expected, model_names, options)
         super().__init__(path, layout.names, options, layout.has_header)
         self._layout = layout
+        self.has_nulls = layout.quotes_text
         if len(self.names) > 1:  # a single column shows no delimiter
             self.usual_mark = _USUAL_MARKS.get(layout.delimiter, "")
 
@@ -142,7 +146,7 @@ class DelimitedSource(Source):
         first_number = 1
         with _explaining_errors(self.path, self.options.encoding):
             while lines:
-                block = _Block(lines, self._layout.delimiter, len(self.names), first_number)
+                block = _Block(lines, self._layout, first_number)
                 next_lines = self._read_lines()
                 batch = self._batch(block, columns)
                 if len(batch.row_numbers):
@@ -199,7 +203,7 @@ class DelimitedSource(Source):
                 break
             if name.strip():
                 cells = pc.utf8_trim(block.cells(column, rows), " " + _BYTE_ORDER_MARK)
-                is_header &= np.asarray(pc.equal(cells, name.strip()))
+                is_header &= np.asarray(pc.equal(cells, name.strip()).fill_null(False))
         return is_header
 
     def _label(self, block: _Block, row: Array) -> str:

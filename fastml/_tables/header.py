@@ -23,6 +23,7 @@ from .splitting import SPACES, split_rows
 _SAMPLE_LINES = re.compile(r"(?:.*\n){0,1000}")
 _MAX_TITLE_ROWS = 100
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\r?\n')
+_QUOTED_TEXT = re.compile(r'"([^"]*(?:""[^"]*)*)"')
 _FRACTION = re.compile(r"-?\d*[.,]\d+")
 _NUMBER_WITH_COMMA = re.compile(r"[-+]?[\d.]+,\d+")
 
@@ -35,6 +36,7 @@ class Layout(NamedTuple):
     has_header: bool
     n_rows_before_data: int  # the titles, the blank rows among them, and any header
     title_rows: list[int]  # numbered from 1
+    quotes_text: bool  # as R does, so that a bare NA is missing and a quoted one is text
 
 
 class _Sample:
@@ -126,7 +128,19 @@ def find_layout(
         names = _number_columns(sample.width, [start.cells, *sample.below(row)])
         n_rows_before_data = row
     title_rows = [other + 1 for other in sample.rows if other < row]
-    return Layout(sample.delimiter, names, has_header, n_rows_before_data, title_rows)
+    quotes_text = _quotes_text([start.cells, *sample.below(row)], text)
+    return Layout(sample.delimiter, names, has_header, n_rows_before_data, title_rows, quotes_text)
+
+
+def _quotes_text(rows: list[list[str]], text: str) -> bool:
+    """Say whether the file puts all its words in quotes, or at least the word NA."""
+    in_quotes = {cell.replace('""', '"') for cell in _QUOTED_TEXT.findall(text)}
+    if not in_quotes or "NA" in in_quotes:
+        return bool(in_quotes)
+    bare = [cell for cells in rows for cell in cells if cell not in in_quotes]
+    # R leaves dates and infinity bare, as it does numbers.
+    bare_words = _words(bare) - {"inf", "-inf"}
+    return not any(word[0].isalpha() for word in bare_words) and bool(_words(list(in_quotes)))
 
 
 def _words(cells: Sequence[str]) -> set[str]:

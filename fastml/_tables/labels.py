@@ -15,6 +15,7 @@ from .numbers import null_markers, parse_with_either_mark
 from .source import folded
 
 _CODE = re.compile(r"0\d|-?\d{16}")  # digits that a float would not keep: 007, or very many
+_SPREADSHEET_NA = "#N/A"
 _MIN_CONTINUOUS_VALUES = 21
 
 
@@ -40,12 +41,33 @@ def read_labels(cells: Cells, markers: list[str], classes: list[Any]) -> Cells:
     if class_names or len(null_markers(labels.unique(), markers).drop_null()) > 1:
         labels = null_markers(labels, [marker for marker in markers if marker not in class_names])
 
-    # Among numbers, NA and the like are missing. Among words, NA may be Namibia.
     distinct = _distinct(labels)
-    if not _are_numbers(_values(pa.array(class_names or distinct))):
+    markers_found = distinct.filter(np.isnan(_values(distinct))).to_pylist()
+    if class_names:
+        missing = [label for label in markers_found if label not in class_names]
+    elif _are_numbers(_values(distinct)):
+        missing = markers_found
+    else:  # among words, NA may be Namibia: see `ambiguous_labels`
+        missing = [label for label in markers_found if label == _SPREADSHEET_NA]
+    if not missing:
         return labels
-    missing = distinct.filter(np.isnan(_values(distinct)))
-    return pc.if_else(pc.is_in(labels, missing), None, labels)
+    return pc.if_else(pc.is_in(labels, pa.array(missing, labels.type)), None, labels)
+
+
+def ambiguous_labels(labels: Cells, has_nulls: bool) -> list[str]:
+    """List the labels among words that may be either classes or markers of missing labels.
+
+    If the file `has_nulls` for what is missing, the text NA is a class.
+    """
+    distinct = _distinct(labels)
+    values = _values(distinct)
+    if not is_text(labels) or _are_numbers(values):
+        return []
+    clear = {folded(_SPREADSHEET_NA), "none"}  # None is an ordinary word, as in None, Mild, Severe
+    if has_nulls:
+        clear.add("na")
+    markers = distinct.filter(np.isnan(values)).to_pylist()
+    return [label for label in markers if folded(label) not in clear]
 
 
 def n_continuous_values(labels: Cells) -> int:

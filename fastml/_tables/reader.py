@@ -186,7 +186,12 @@ class Reader:
             problem = f"{quoted(text)} is not among the categories that the model knows."
         elif states[row] == _MISSING:
             what = "label" if is_target and column.role == CATEGORIES else "value"
-            problem = f"the {what} is missing ({quoted(text)})." if text else "the cell is empty."
+            if text:
+                problem = f"the {what} is missing ({quoted(text)})."
+            elif cells[row].is_valid:
+                problem = "the cell is empty."
+            else:
+                problem = f"the {what} is missing."
             advice = "To fill in missing values, pass --missing median."
         else:
             problem, advice = self._describe_invalid(batch, place, text, states == _INVALID)

@@ -70,6 +70,7 @@ class Source(ABC):
 
     possible_marks = ".,"  # the decimal marks that its text may have
     usual_mark = ""  # the one that this kind of file has by convention, if any
+    has_nulls = True  # whether it can tell a missing cell from the text "NA"
     advice = ""  # what to try when its columns are not the expected ones
 
     def __init__(

@@ -32,8 +32,11 @@ class RowGroup(NamedTuple):
     columns: list[Cells]
 
 
-def split_rows(lines: str, delimiter: str, usual_width: int) -> list[RowGroup]:
+def split_rows(
+    lines: str, delimiter: str, usual_width: int, bare_na_is_null: bool = False
+) -> list[RowGroup]:
     """Split whole lines into cells. Rows of the `usual_width` come first, and are read fastest."""
+    null_values = ["NA"] if bare_na_is_null else []
     text, separator = _for_arrow(lines, delimiter)
     odd_rows = defaultdict(list)  # by width
 
@@ -41,7 +44,7 @@ def split_rows(lines: str, delimiter: str, usual_width: int) -> list[RowGroup]:
         odd_rows[row.actual_columns].append(row)
         return "skip"
 
-    usual_columns = _parse(text, separator, usual_width, set_aside)
+    usual_columns = _parse(text, separator, usual_width, null_values, set_aside)
     n_odd = sum(len(rows) for rows in odd_rows.values())
     is_usual = np.ones(len(usual_columns[0]) + n_odd, bool)
     odd_groups = []
@@ -51,7 +54,7 @@ def split_rows(lines: str, delimiter: str, usual_width: int) -> list[RowGroup]:
         positions = np.array([row.number - 1 for row in rows])
         is_usual[positions] = False
         odd_text = pa.scalar("".join(row.text + "\n" for row in rows))
-        odd_groups.append(RowGroup(positions, _parse(odd_text, separator, width)))
+        odd_groups.append(RowGroup(positions, _parse(odd_text, separator, width, null_values)))
     return [RowGroup(np.flatnonzero(is_usual), usual_columns), *odd_groups]
 
 
@@ -59,7 +62,8 @@ def have_content(columns: list[Cells], n_rows: int) -> Array:
     """Say for each row whether any of the columns holds more than spaces."""
     has_content = np.zeros(n_rows, bool)
     for cells in columns:
-        has_content |= pc.binary_length(pc.utf8_trim_whitespace(cells)).to_numpy() > 0
+        lengths = pc.binary_length(pc.utf8_trim_whitespace(cells))
+        has_content |= lengths.fill_null(len("NA")).to_numpy() > 0
         if has_content.all():
             break
     return has_content
@@ -81,7 +85,11 @@ def _for_arrow(lines: str, delimiter: str) -> tuple[Any, str]:
 
 
 def _parse(
-    text: Any, delimiter: str, width: int, on_other_width: Callable[[Any], str] | None = None
+    text: Any,
+    delimiter: str,
+    width: int,
+    null_values: list[str],
+    on_other_width: Callable[[Any], str] | None = None,
 ) -> list[Cells]:
     names = [str(column) for column in range(width)]
     buffer = text.as_buffer()
@@ -94,6 +102,12 @@ def _parse(
             ignore_empty_lines=False,
             invalid_row_handler=on_other_width,
         ),
-        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            check_utf8=False,
+            null_values=null_values,
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        ),
     )
     return [column.combine_chunks() for column in table.columns]
