@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .delimited import DECOMPRESSORS, DelimitedSource
 from .npy import NpySource
+from .parquet import SUFFIXES as PARQUET_SUFFIXES
 from .parquet import ParquetSource
 from .source import Options, Source
 
@@ -28,7 +29,7 @@ def open_table(
     compression = name.suffix if name.suffix in DECOMPRESSORS else ""
     inner_suffix = Path(name.name.removesuffix(compression)).suffix
     with open(path, "rb") as file:  # so that every format reports an absent file alike
-        if name.suffix in (".parquet", ".pq"):
+        if name.suffix in PARQUET_SUFFIXES:
             yield ParquetSource(path, options)
         elif name.suffix == ".npy":
             yield NpySource(path, options)

@@ -13,10 +13,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from .arrays import Cells, integers_if_lossless, is_numeric
-from .messages import counted, listed, quoted
+from .messages import counted, listed, quoted, warn
 from .source import MAX_COLUMNS, Batch, Options, Source, rows_per_batch
 
+SUFFIXES = (".parquet", ".pq")
+
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_JOB_FOLDERS = ("_temporary", "_delta_log", "_spark_metadata")  # of Spark, and not data
 _INDEX_PREFIXES = ("__index_level_", "__null_dask_index__")  # of pandas and of Dask
 
 
@@ -131,12 +134,34 @@ def _spread(lists: Cells, items: range) -> dict[int, Cells]:
 def _data_files(folder: str) -> list[str]:
     """List a folder's data files at any depth, with part-2 before part-10."""
     paths = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith(("_", "."))]
-        paths += [os.path.join(parent, name) for name in names if not name.startswith(("_", "."))]
+    passed_over = []
+    for parent, _, names in os.walk(folder, onerror=_raise, followlinks=True):
+        folders = Path(parent).relative_to(folder).parts
+        is_aside = any(name in _JOB_FOLDERS or name.startswith(".") for name in folders)
+        for name in filter(_is_data_file, names):
+            if not is_aside:
+                paths.append(os.path.join(parent, name))
+            elif name.lower().endswith(SUFFIXES):
+                passed_over.append(os.path.join(*folders, name))
+    if passed_over:
+        warn(
+            f"did not read {listed(sorted(passed_over))} in {folder}, since hidden and temporary "
+            "folders hold no data. To read such a file, move it out of its folder."
+        )
     if not paths:
         raise ValueError(f"The folder {folder} holds no Parquet files. Pass the table's own path.")
     return sorted(paths, key=_natural_order)
+
+
+def _raise(error: OSError) -> None:
+    raise error  # os.walk would pass over a folder that it cannot list
+
+
+def _is_data_file(name: str) -> bool:
+    """Tell data from what writers put beside it, such as _SUCCESS, _metadata and checksums."""
+    if name.startswith("._"):  # macOS keeps a file's attributes under such a name
+        return False
+    return name.lower().endswith(SUFFIXES) or not name.startswith(("_", "."))
 
 
 def _natural_order(path: str) -> list[Any]:
