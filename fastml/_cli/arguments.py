@@ -132,7 +132,9 @@ def _add_table_flags(
     parser: ArgumentParser, metavar: str, bad_row_choice: str, bad_row_help: str
 ) -> None:
     parser.add_argument(
-        "data", metavar=metavar, help="a CSV, TSV, xlsx, Parquet or npy file, or a Parquet folder"
+        "data",
+        metavar=metavar,
+        help="a CSV, TSV, xlsx, Parquet or npy file, a Parquet folder, or - for standard input",
     )
     _add_list(parser, "--drop", "columns that are not features")
     _add_list(parser, "--na", "more texts that stand for a missing cell", item="MARKER")

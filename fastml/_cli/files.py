@@ -1,6 +1,7 @@
 """Opens a command's table, and reports what was skipped or bad in it."""
 
 import os
+import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from pathlib import Path
 from .._host.progress import Progress
 from .._tables.columns import TableRecord
 from .._tables.messages import counted, listed, warn
-from .._tables.opening import open_table
+from .._tables.opening import STANDARD_INPUT, open_table
 from .._tables.reader import Reader
 from .._tables.source import Batch, Options, Source
 
@@ -102,11 +103,19 @@ def warn_of_bad_rows(reader: Reader, consequence: str) -> None:
         )
 
 
+def _is_stdin(path: str) -> bool:
+    return os.path.samestat(os.stat(path), os.fstat(sys.stdin.fileno()))
+
+
 def check_not_an_input(output: str | None, *inputs: str) -> None:
     """Refuse to overwrite a file that the command reads, under any of its names."""
     if not output:
         return
     for path in inputs:
+        if path == STANDARD_INPUT:
+            if os.path.isfile(output) and _is_stdin(output):
+                raise ValueError(f"The output {output} is standard input. Choose another name.")
+            continue
         if os.path.exists(output) and os.path.samefile(output, path):
             raise ValueError(f"The output {output} is the input {path}. Choose another name.")
         if Path(path).resolve() in Path(output).resolve().parents:

@@ -1,5 +1,6 @@
 """Opens a table with the source that suits its file's extension."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,8 @@ from .parquet import SUFFIXES as PARQUET_SUFFIXES
 from .parquet import ParquetSource
 from .source import Options, Source
 
+STANDARD_INPUT = "-"  # in place of a path
+
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".dat")
 
 
@@ -17,10 +20,15 @@ _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".dat")
 def open_table(
     path: str, expected: Sequence[str], model_names: Sequence[str], options: Options
 ) -> Iterator[Source]:
-    """Open a file or a Parquet folder.
+    """Open a file, a Parquet folder or standard input.
 
     `expected` and `model_names` help to find the header of a text table: see `find_layout`.
     """
+    if path == STANDARD_INPUT:
+        yield DelimitedSource(
+            "standard input", sys.stdin.buffer, "", expected, model_names, options
+        )
+        return
     if Path(path).is_dir():
         yield ParquetSource(path, options)
         return
@@ -37,7 +45,7 @@ def open_table(
             from .workbook import WorkbookSource  # openpyxl is slow to import
 
             yield WorkbookSource(path, expected, model_names, options)
-        elif inner_suffix in _TEXT_SUFFIXES or options.delimiter:
+        elif inner_suffix in _TEXT_SUFFIXES or options.delimiter or not file.seekable():  # a pipe
             yield DelimitedSource(path, file, compression, expected, model_names, options)
         else:
             raise ValueError(
