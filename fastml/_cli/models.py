@@ -21,6 +21,7 @@ from .._tables.columns import CATEGORIES
 from .._tables.messages import listed, quoted
 from .._validation import take
 from ..kernels._runtime import Array
+from .coordinates import is_longitude_first
 from .training_set import TrainingSet
 
 _MAX_SCALING_SAMPLE = 5000  # rows
@@ -74,6 +75,8 @@ def make_estimator(arguments: Namespace) -> Any:
         params[choice.flags[flag]] = value
     if arguments.p and arguments.metric not in (None, "minkowski"):
         raise ValueError(f"-p does not apply to --metric {arguments.metric}. Remove one of them.")
+    if arguments.standardize and arguments.metric == "haversine":
+        raise ValueError("--standardize would move the points of --metric haversine. Remove it.")
 
     if arguments.depth == "none":
         params["max_depth"] = None
@@ -151,6 +154,9 @@ def _with_preprocessing(estimator: Any, data: TrainingSet, imputes: bool, scales
             ("categories", OneHotEncoder(handle_unknown="ignore"), names[is_category].tolist()),
         ]
         steps = [ColumnTransformer(branches)]
+    elif getattr(estimator, "metric", None) == "haversine" and is_longitude_first(data.features):
+        longitude, latitude = data.X.columns
+        steps.insert(0, ColumnTransformer([("coordinates", "passthrough", [latitude, longitude])]))
     return make_pipeline(*steps, estimator) if steps else estimator
 
 

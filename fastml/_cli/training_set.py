@@ -10,7 +10,6 @@ import pyarrow as pa
 from .._tables.arrays import Cells, decoded, is_text, trimmed
 from .._tables.columns import (
     CATEGORIES,
-    DEGREES,
     DROPPED,
     FEATURE_ROLES,
     GROUP,
@@ -27,6 +26,7 @@ from .._tables.reader import Reader, Rows, as_frame
 from .._tables.source import Batch, Source
 from .._validation import group_codes
 from ..kernels._runtime import Array, check_fits
+from .coordinates import in_radians
 from .files import (
     open_data,
     read_batches,
@@ -76,7 +76,7 @@ def read_training_set(arguments: Namespace, takes_missing: bool) -> TrainingSet:
 
     X = rows.X
     if arguments.metric == "haversine":
-        X = _in_radians(X, features)
+        X = in_radians(X, features)
     if source.has_header:
         X = as_frame(X, [column.name for column in features])
     record = TableRecord(columns, arguments.na, reader.numbers.mark)
@@ -255,16 +255,3 @@ def _print_columns(columns: list[Column]) -> None:
         else:
             heading = f"Left out, as {role}"
         print(f"{heading}: {listed(names, limit=_MAX_NAMES_SHOWN)}")
-
-
-def _in_radians(X: Any, features: list[Column]) -> Any:
-    """Take latitudes and longitudes as degrees, unless all could be radians."""
-    if X.shape[1] != 2 or not isinstance(X, np.ndarray):
-        raise ValueError("--metric haversine takes two columns of numbers: latitude and longitude.")
-    is_in_degrees = (np.abs(X) > [np.pi / 2, 2 * np.pi]).any()
-    print(f"Latitude and longitude are taken as {'degrees' if is_in_degrees else 'radians'}.")
-    if not is_in_degrees:
-        return X
-    for column in features:
-        column.role = DEGREES
-    return X * (np.pi / 180)
