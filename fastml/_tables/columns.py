@@ -18,7 +18,7 @@ from .arrays import (
     is_text,
     trimmed,
 )
-from .messages import TableError, flag, listed, quoted
+from .messages import TableError, flag, listed, quoted, warn
 from .numbers import find_units
 
 # The roles of a column. Saved models hold these strings, so they must not change.
@@ -46,6 +46,9 @@ _DATE_FORMS = (
     rf"{_MONTH} \d\d?,? \d{{4}}",  # Dec 31, 2017
 )
 _DATE = rf"(?i)^({'|'.join(_DATE_FORMS)})($|[ T,])"
+_DELIMITER = r"[ \t;|]"
+_NUMBER = r"[-+]?[.,]?\d[\d.,]*"
+_SEVERAL_NUMBERS = rf"(^|{_DELIMITER}){_NUMBER}{_DELIMITER}+{_NUMBER}({_DELIMITER}|$)"
 
 _MIN_COUNTED_ROWS = 20  # fewer whole numbers may all differ by chance
 _MAX_MIXED_CATEGORIES = 20  # so many labels such as "1 year" and "2 years" can be categories
@@ -96,9 +99,15 @@ class TableRecord:
         return cls(columns, stored.get("na", []), stored.get("decimal") or stored.get("mark"))
 
 
-def drop_or_encode(name: str) -> str:
-    """Name the flags that get past a column that cannot be read as numbers."""
-    return f"Pass {flag('drop', name)} or {flag('categories', name)}."
+def drop_or_encode(name: str, cells: Cells) -> str:
+    """Name the flags that get past a column that cannot be read as numbers.
+
+    Categories are offered only if the values repeat. Otherwise new rows would have unseen ones.
+    """
+    n_distinct = len(cells.unique())
+    if n_distinct <= _MAX_MIXED_CATEGORIES or n_distinct**2 <= len(cells):
+        return f"Pass {flag('drop', name)} or {flag('categories', name)}."
+    return f"Pass {flag('drop', name)}."
 
 
 def decide_column(name: str, cells: Cells, values: Array | None, stated_role: str | None) -> Column:
@@ -107,11 +116,18 @@ def decide_column(name: str, cells: Cells, values: Array | None, stated_role: st
     If the cells are text, `values` are what they give with either decimal mark.
     """
     if stated_role == CATEGORIES:
+        if _holds_dates(cells):
+            warn(
+                f"column {quoted(name)} holds dates, so the model will not know the category of "
+                f"any new date. {_advice_on_dates(name)}"
+            )
         return _as_categories(name, cells)
     may_be_identifier = not stated_role and _IDENTIFIER_NAME.search(name)
     if not (is_text(cells) or is_numeric(cells.type)):
         if may_be_identifier:
             return Column(name, IDENTIFIER)
+        if _holds_dates(cells):
+            raise TableError(f"it holds dates. {_advice_on_dates(name)}")
         raise TableError(f"{cells.type} is not a type of number. Pass {flag('drop', name)}.")
 
     if values is not None:
@@ -138,9 +154,22 @@ def decide_column(name: str, cells: Cells, values: Array | None, stated_role: st
         return Column(name, NUMBERS, has_gaps=has_gaps)
 
     mixture = _Mixture(words, numbers)
-    if stated_role or not _are_categories(name, mixture):
+    if stated_role or not _are_categories(name, cells, mixture):
         return Column(name, NUMBERS, mixture.unit, has_gaps)
     return _as_categories(name, cells)
+
+
+def _holds_dates(cells: Cells) -> bool:
+    if is_text(cells):
+        return 2 * count_matches(cells, _DATE) > len(cells)
+    return pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type)
+
+
+def _advice_on_dates(name: str) -> str:
+    return (
+        f"Pass {flag('drop', name)}. To learn from the dates, add columns of numbers such as the "
+        "month and the weekday."
+    )
 
 
 def _as_categories(name: str, cells: Cells) -> Column:
@@ -191,29 +220,37 @@ class _Mixture:
         return not self.unit or (len(self.units) == 1 and not self.numbers.any())
 
 
-def _are_categories(name: str, mixture: _Mixture) -> bool:
+def _are_categories(name: str, cells: Cells, mixture: _Mixture) -> bool:
     """Tell categories from numbers with a unit or a few bad cells. Refuse what is neither."""
     example = quoted(mixture.words[0].as_py())
     n_words = len(mixture.words)
     if mixture.mostly_matches(_DATE):
-        raise TableError(f"it holds dates, such as {example}. {drop_or_encode(name)}")
+        raise TableError(f"it holds dates, such as {example}. {_advice_on_dates(name)}")
 
     has_more_numbers = mixture.is_mostly_numeric or len(mixture.numbers) > n_words
     if has_more_numbers and mixture.has_one_unit_or_none():
         return False
 
+    if mixture.n_distinct > _MAX_UNIQUE_CATEGORIES and mixture.mostly_matches(_SEVERAL_NUMBERS):
+        raise TableError(
+            f"its cells hold several numbers each, such as {example}. If those are columns, pass "
+            f"--delimiter with what separates them, as in --delimiter spaces. Otherwise pass "
+            f"{flag('drop', name)}."
+        )
+
     if mixture.is_mostly_numeric and mixture.n_distinct > _MAX_MIXED_CATEGORIES:
         units = list(mixture.units)
         if len(mixture.numbers):
             units.append("no unit")
-        message = f"it mixes numbers in {listed(units)}. {drop_or_encode(name)}"
-        if len(mixture.units) == 1:
+        message = f"it mixes numbers in {listed(units)}. Convert them to one unit, or pass "
+        message += f"{flag('drop', name)}."
+        if len(mixture.units) == 1 and mixture.unit != "%":
             message += f" If all are in {mixture.unit}, pass {flag('numbers', name)}."
         raise TableError(message)
 
     if mixture.n_distinct_words > max(_MAX_UNIQUE_CATEGORIES, _MAX_DISTINCT_SHARE * n_words):
         raise TableError(
             f"it has {mixture.n_distinct_words:,} different texts in {n_words:,} cells, such as "
-            f"{example}, which are too many for categories. {drop_or_encode(name)}"
+            f"{example}, which are too many for categories. Pass {flag('drop', name)}."
         )
     return True

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ..kernels._runtime import Array
 from .arrays import Cells, are_spreadsheet_errors, integers_if_lossless, is_text, trimmed
 from .messages import listed, warn
-from .numbers import null_markers, parse_with_either_mark
+from .numbers import find_units, null_markers, parse_with_either_mark
 from .source import folded
 
 _CODE = re.compile(r"0\d|-?\d{16}")  # digits that a float would not keep: 007, or very many
@@ -72,9 +72,12 @@ def ambiguous_labels(labels: Cells, has_nulls: bool) -> list[str]:
 
 def n_continuous_values(labels: Cells) -> int:
     """Count the different labels if they look like a regression target. Otherwise give 0."""
-    values = _values(_distinct(labels))
+    distinct = _distinct(labels)
+    values = _values(distinct)
     n_fractions = np.count_nonzero(values[np.isfinite(values)] % 1)
-    are_numeric = _are_numbers(values) or 2 * n_fractions > len(values)
+    units = find_units(distinct) if is_text(distinct) else []
+    have_one_unit = len(set(units)) == 1 and 2 * len(units) > len(values)
+    are_numeric = _are_numbers(values) or 2 * n_fractions > len(values) or have_one_unit
     are_many = len(values) >= _MIN_CONTINUOUS_VALUES and len(values) ** 2 > len(labels)
     return len(values) if are_numeric and are_many else 0
 

@@ -222,7 +222,8 @@ class Reader:
         if explanation:
             return f"{quoted(text)} {explanation}", ""
         expected = f"a finite number in {column.unit}" if column.unit else "a finite number"
-        advice = drop_or_encode(column.name) + _suggest_markers(cells.filter(is_invalid), column)
+        advice = drop_or_encode(column.name, cells)
+        advice += _suggest_markers(cells.filter(is_invalid), column)
         return f"{quoted(text)} is not {expected}.", advice
 
     def check_columns(self, is_strict: bool) -> None:
