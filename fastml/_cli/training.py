@@ -15,12 +15,12 @@ from sklearn.utils import get_tags
 from .._analysis.bias_variance import BiasVariance
 from .._analysis.resampling import Pool
 from .._base import READING_KEY
+from .._equal_rows import distinct_rows
 from .._host.atomic import replacing
 from .._storage.files import is_model_file, save
 from .._storage.parts import steps_of
 from .._tables.columns import CATEGORIES
 from .._tables.messages import counted, quoted
-from .._tables.reader import as_frame
 from .._validation import take
 from ..kernels._runtime import Array
 from .files import check_not_an_input
@@ -95,12 +95,6 @@ def _choose_holdout(data: TrainingSet, fraction: float, seed: int) -> Array:
     return np.isin(groups, shuffled[:n_groups])
 
 
-def _equal_row_codes(X: Any) -> Array:
-    """Number the rows so that equal ones share a number. They may hold text."""
-    frame = as_frame(X)
-    return frame.groupby(list(frame), dropna=False, sort=False).ngroup().to_numpy()
-
-
 def _score_name(model: Any) -> str:
     return "accuracy" if is_classifier(model) else "R^2"
 
@@ -116,7 +110,7 @@ def _print_holdout_scores(model: Any, data: TrainingSet, is_held_out: Array) -> 
         print(f"\nScored {len(y):,} held-out rows.\n{scores.report()}")
 
     # A row with a copy in the training set inflates the score.
-    codes = _equal_row_codes(data.X)
+    codes = distinct_rows(data.X).codes
     new_rows = np.flatnonzero(~np.isin(codes[is_held_out], codes[~is_held_out]))
     if len(new_rows) < (1 - _NEGLIGIBLE_COPIES) * len(y):
         print(f"\n{len(y) - len(new_rows):,} of these rows have a copy among the training rows.")
@@ -141,7 +135,7 @@ def _print_search(model: Any, data: TrainingSet) -> None:
     if data.groups is not None:
         return
 
-    codes = _equal_row_codes(data.X)
+    codes = distinct_rows(data.X).codes
     sizes = np.bincount(codes)
     has_many_copies = len(sizes) < (1 - _NEGLIGIBLE_COPIES) * len(codes)
     has_k_other_rows = len(codes) - sizes.max() >= k
