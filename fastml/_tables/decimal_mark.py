@@ -119,17 +119,22 @@ class NumberReader:
         if any(votes.values()):
             self._possible_marks = max(self._possible_marks, key=lambda mark: votes[mark])
         # A workbook's numbers are all given one mark, so they prove nothing about its text.
-        if n_proofs[self.mark] and len(self._source.possible_marks) > 1:
-            self._is_proved = True
-            return
+        is_proved = bool(n_proofs[self.mark]) and len(self._source.possible_marks) > 1
+        # With decimal commas in a comma-separated file, the evidence on 1.250 is in conflict.
+        is_against_convention = self.mark == "," and self._source.usual_mark == "."
 
         for (places, text), each in zip(groups, evidence, strict=True):
-            if each.is_ambiguous.any():
-                index = int(each.is_ambiguous.argmax())
+            if is_against_convention:
+                is_in_doubt = each.suggests_point
+            else:
+                is_in_doubt = each.is_ambiguous & (not is_proved)
+            if is_in_doubt.any():
+                index = int(is_in_doubt.argmax())
                 member, row = divmod(index, len(row_numbers))
                 where = location(self._source.path, row_numbers[row], columns[places[member]].name)
                 cell = text.cells[index].as_py().strip()
                 raise ValueError(f"{where}: {quoted(cell)} is ambiguous: {_readings(cell)}.")
+        self._is_proved = is_proved
 
     def _weigh(self, text: NumericText) -> _Evidence:
         fits_point = _matches(text.cells, number_pattern("."))
