@@ -1,6 +1,7 @@
 """Builds the model that the flags of ``fit`` and ``bias-variance`` ask for."""
 
 import sys
+import warnings
 from argparse import Namespace
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from .._boosting.classifier import AdaBoostClassifier
 from .._boosting.gradient import GradientBoostingClassifier, GradientBoostingRegressor
 from .._boosting.regressor import AdaBoostRegressor
 from .._groups import fit_grouped
-from .._neighbors.cv import KNeighborsClassifierCV, KNeighborsRegressorCV
+from .._neighbors.cv import CopiesWarning, KNeighborsClassifierCV, KNeighborsRegressorCV
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .._tables.columns import CATEGORIES
 from .._tables.messages import listed, quoted
@@ -100,20 +101,34 @@ def make_model(
         may_help = is_knn(arguments) and estimator.metric not in _NEVER_SCALED_METRICS
         scales = has_numbers and may_help and _scaling_helps(estimator, data, arguments, rows)
     if chooses_k:
-        estimator = leave_one_out_search(estimator, None)
+        estimator = _leave_one_out_search(estimator, None)
     return _with_preprocessing(estimator, data, imputes=bool(arguments.missing), scales=scales)
 
 
-def fit_model(model: Any, data: TrainingSet, rows: Array | None = None) -> Any:
-    """Fit on some rows, or on all. Any validation inside the model keeps each group whole."""
+def fit_model(model: Any, data: TrainingSet, rows: Array | None = None) -> float | None:
+    """Fit on some rows, or on all. Any validation inside the model keeps each group whole.
+
+    If copies of rows have inflated a leave-one-out score, return the score without them.
+    """
     X = take(data.X, rows)
     y = take(data.y, rows)
-    if data.groups is None:
-        return model.fit(X, y)
-    return fit_grouped(model, X, y, take(data.groups, rows))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", CopiesWarning)
+        if data.groups is None:
+            model.fit(X, y)
+        else:
+            fit_grouped(model, X, y, take(data.groups, rows))
+
+    score_without_copies = None
+    for warning in caught:
+        if isinstance(warning.message, CopiesWarning):  # its own advice is for Python's users
+            score_without_copies = warning.message.score
+        else:
+            warnings.warn(warning.message, stacklevel=1)
+    return score_without_copies
 
 
-def leave_one_out_search(knn: Any, k_values: list[int] | None) -> Any:
+def _leave_one_out_search(knn: Any, k_values: list[int] | None) -> Any:
     """Make the estimator that scores a kNN's settings for each k. None tries the default range."""
     search_class = KNeighborsClassifierCV if is_classifier(knn) else KNeighborsRegressorCV
     search = search_class(k_values, p=[knn.p], weights=[knn.weights], metric=knn.metric)
@@ -167,7 +182,7 @@ def _scaling_helps(knn: Any, data: TrainingSet, arguments: Namespace, rows: Arra
     k_values = None if arguments.k == "auto" else [min(knn.n_neighbors, len(sample) // 2)]
 
     def score(scales: bool) -> float:
-        search = leave_one_out_search(knn, k_values)
+        search = _leave_one_out_search(knn, k_values)
         model = _with_preprocessing(search, data, bool(arguments.missing), scales)
         fit_model(model, data, sample)
         return search.best_score_

@@ -24,7 +24,7 @@ from .._tables.messages import counted, quoted
 from .._validation import take
 from ..kernels._runtime import Array
 from .files import check_not_an_input
-from .models import fit_model, is_knn, leave_one_out_search, make_estimator, make_model
+from .models import fit_model, is_knn, make_estimator, make_model
 from .scores import open_scores
 from .training_set import TrainingSet, read_training_set
 
@@ -52,7 +52,7 @@ def fit(arguments: Namespace) -> None:
     if arguments.holdout:
         _print_holdout_scores(clone(model), data, is_held_out)
 
-    fit_model(model, data)
+    score_without_copies = fit_model(model, data)
     estimator = steps_of(model)[-1]
     setattr(estimator, READING_KEY, data.record.to_stored())
     save(model, output)
@@ -61,7 +61,7 @@ def fit(arguments: Namespace) -> None:
         _print_importances(model, data)
         settings = f"{estimator.n_estimators_} rounds, depth {estimator.max_depth or 'none'}"
     elif arguments.k == "auto":
-        _print_search(model, data)
+        _print_search(estimator, score_without_copies)
         settings = _knn_settings(estimator.best_estimator_)
     else:
         settings = _knn_settings(estimator)
@@ -126,24 +126,13 @@ def _knn_settings(knn: Any) -> str:
     return f"k={knn.n_neighbors}, {metric}"
 
 
-def _print_search(model: Any, data: TrainingSet) -> None:
-    """Print the k that was chosen and, if many rows have copies, its score without them."""
-    *preprocessing, search = steps_of(model)
-    knn = search.best_estimator_
-    k = knn.n_neighbors
-    print(f"Leave-one-out chose k={k}, with {_score_name(model)} {search.best_score_:.4f}.")
-    if data.groups is not None:
-        return
-
-    codes = distinct_rows(data.X).codes
-    sizes = np.bincount(codes)
-    has_many_copies = len(sizes) < (1 - _NEGLIGIBLE_COPIES) * len(codes)
-    has_k_other_rows = len(codes) - sizes.max() >= k
-    if has_many_copies and has_k_other_rows:
-        X = model[:-1].transform(data.X) if preprocessing else data.X
-        score = leave_one_out_search(knn, [k]).fit(X, data.y, codes).best_score_
+def _print_search(search: Any, score_without_copies: float | None) -> None:
+    k = search.best_estimator_.n_neighbors
+    name = _score_name(search)
+    print(f"Leave-one-out chose k={k}, with {name} {search.best_score_:.4f}.")
+    if score_without_copies is not None:
         print(
-            f"With no copy of a row among its neighbours, {_score_name(model)} is {score:.4f}. "
+            f"With no copy of a row among its neighbours, {name} is {score_without_copies:.4f}. "
             f"{_GROUP_ADVICE}"
         )
 
