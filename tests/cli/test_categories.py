@@ -25,7 +25,7 @@ KNN = fastml.KNeighborsClassifier
 MEDIAN = SimpleImputer(strategy="median")
 
 
-def equivalent(X, *steps):
+def equivalent_pipeline(X, *steps):
     *numeric, last = steps
     texts = [name for name in X if not pd.api.types.is_numeric_dtype(X[name])]
     columns = make_column_transformer(
@@ -64,10 +64,11 @@ def frame(cli, rng):
 @pytest.mark.slow
 def test_adult_from_file_to_predictions(flags, steps, cli):
     train, test = adult_as_text()
-    train.to_csv("train.csv", index=False), test.to_csv("test.csv", index=False)
+    train.to_csv("train.csv", index=False)
+    test.to_csv("test.csv", index=False)
     cli(f"fit train.csv --target income --model {flags} -o m")
     X = train.drop(columns="income")
-    expected = equivalent(X, *steps).fit(X, train.income).predict(test[X.columns])
+    expected = equivalent_pipeline(X, *steps).fit(X, train.income).predict(test[X.columns])
     assert_array_equal(predictions(cli, "m test.csv"), expected)
     accuracy = np.mean(expected == test.income)
     assert accuracy > 0.82
@@ -114,7 +115,7 @@ def test_flags(flags, steps, cli, frame):
     )
     X = frame.drop(columns="y")
     assert_array_equal(
-        predictions(cli, "m t.csv"), equivalent(X, *steps).fit(X, frame.y).predict(X)
+        predictions(cli, "m t.csv"), equivalent_pipeline(X, *steps).fit(X, frame.y).predict(X)
     )
 
 
@@ -135,7 +136,7 @@ def test_unseen_categories_are_counted(cli, frame):
         (["1", "?"], "--missing median"),
     ],
 )
-def test_columns_that_are_no_categories(cells, message, cli):
+def test_columns_that_are_not_taken_as_categories(cells, message, cli):
     pd.DataFrame({"x": cells, "y": "a"}).to_csv("t.csv", index=False)
     cli("fit t.csv --target y --model knn -k 1 -o m", fails=message)
 
@@ -168,7 +169,7 @@ def test_a_pickle_needs_its_flag(cli, frame):
     cli("predict m in.csv --allow-pickle", fails="holds a dict")
 
 
-def figures(out, *names):
+def printed_rows(out, *names):
     return [
         list(map(float, re.search(rf"^{n} +(.*)", out, re.MULTILINE)[1].split())) for n in names
     ]
@@ -181,20 +182,20 @@ def test_scores_of_classes(cli, frame):
     out = cli("score m floats.csv --target y").out
     scorers = metrics.accuracy_score, metrics.balanced_accuracy_score
     expected = [[scorer(frame.y, each) for each in guesses] for scorer in scorers]
-    assert_allclose(figures(out, "accuracy", "balanced accuracy"), expected, atol=1e-4)
-    assert_array_equal(figures(out, *"012"), metrics.confusion_matrix(frame.y, guesses[0]))
+    assert_allclose(printed_rows(out, "accuracy", "balanced accuracy"), expected, atol=1e-4)
+    assert_array_equal(printed_rows(out, *"012"), metrics.confusion_matrix(frame.y, guesses[0]))
     shares = fastml.load("m").predict_proba(frame)
     expected = (
         metrics.roc_auc_score(frame.y, shares, multi_class="ovr"),
         metrics.log_loss(frame.y, shares),
     )
-    assert_allclose(np.array(figures(out, "AUC", "log-loss"))[:, 0], expected, atol=1e-4)
+    assert_allclose(np.array(printed_rows(out, "AUC", "log-loss"))[:, 0], expected, atol=1e-4)
     expected = np.delete(metrics.precision_recall_fscore_support(frame.y, guesses[0]), 2, 0)
-    assert_allclose(figures(out.split("precision")[1], *"012"), expected.T, atol=1e-4)
+    assert_allclose(printed_rows(out.split("precision")[1], *"012"), expected.T, atol=1e-4)
     Path("in.csv").write_text("size,colour,rooms,y\n1,red,1,9\n1,red,1,NA\n")
     cli("score m in.csv --target y", fails="row 3, column 'y': the label is missing")
     outcome = cli("score m in.csv --target y --on-bad-row skip")
-    assert figures(outcome.out, "accuracy") == [[0, 1]]
+    assert printed_rows(outcome.out, "accuracy") == [[0, 1]]
     assert "no class '9'" in outcome.err
     assert "1 of 2 rows" in outcome.err
     Path("in.csv").write_text("size,colour,rooms,y\n1,red,1,\n")
@@ -203,13 +204,11 @@ def test_scores_of_classes(cli, frame):
 
 def test_the_auc_of_a_long_file_is_nearly_exact(rng):
     y = rng.integers(2, size=400_000)
-    shares, scores = (
-        1 / (1 + np.exp(rng.normal(size=y.size) - y)),
-        ClassificationScores(np.arange(2)),
-    )
+    shares = 1 / (1 + np.exp(rng.normal(size=y.size) - y))
+    scores = ClassificationScores(np.arange(2))
     for rows in np.split(np.arange(y.size), 4):
         scores.add(y[rows], y[rows], 1 - shares[rows], shares[rows])
-    area = figures(scores.report(), "AUC")[0][0]
+    area = printed_rows(scores.report(), "AUC")[0][0]
     assert area == pytest.approx(metrics.roc_auc_score(y, shares), abs=1e-4)
 
 
@@ -219,7 +218,7 @@ def test_scores_of_numbers(cli, frame):
     scorers = metrics.r2_score, metrics.mean_absolute_error, metrics.root_mean_squared_error
     expected = [[scorer(frame.y, each) for each in guesses] for scorer in scorers]
     out = cli("score m t.csv --target y").out
-    assert_allclose(figures(out, r"R\^2", "MAE", "RMSE"), expected, atol=1e-5)
+    assert_allclose(printed_rows(out, r"R\^2", "MAE", "RMSE"), expected, atol=1e-5)
 
 
 def test_a_holdout_is_not_trained_on(cli, rng):
@@ -227,8 +226,8 @@ def test_a_holdout_is_not_trained_on(cli, rng):
     out = cli("fit t.csv --target y --model knn -k 1 --numbers x --holdout 0.25 -o m").out
     assert "Scored 500 held-out rows" in out
     assert "commonest errors" in out
-    assert figures(out, "accuracy")[0][0] < 0.1
-    assert figures(cli("score m t.csv --target y").out, "accuracy")[0][0] == 1
+    assert printed_rows(out, "accuracy")[0][0] < 0.1
+    assert printed_rows(cli("score m t.csv --target y").out, "accuracy")[0][0] == 1
     cli("score m t.csv --target x", fails="labels that the model lacks")
 
 

@@ -1,3 +1,5 @@
+"""The commands from end to end, beside the library that they call."""
+
 import csv
 import io
 import os
@@ -57,7 +59,8 @@ def test_the_commands_agree_with_the_library(flags, model, cli, frame):
 
 
 def test_probabilities_and_kept_columns(cli, frame):
-    model, X = fastml.load("m").set_params(tie_break="nearest"), frame[list("abc")]
+    model = fastml.load("m").set_params(tie_break="nearest")
+    X = frame[list("abc")]
     fastml.save(model, "m")
     result = pd.read_csv(io.StringIO(cli("predict m t.csv --proba --keep Y a").out))
     assert list(result) == ["y", "a", "prediction", *(f"proba_{c}" for c in model.classes_)]
@@ -95,11 +98,9 @@ def test_labels_come_back_as_typed_and_never_as_formulas(cli):
         "+1+cmd",
     ]
     pd.DataFrame({"x": range(len(typed)), "=y": typed}).to_csv("t.csv", index=False)
-    cli("fit t.csv --target =y --model knn -k 1 -o m")
-    guarded, outcome = (
-        typed[:-4] + ["'" + label for label in typed[-4:]],
-        cli("predict m t.csv --keep =y"),
-    )
+    cli("fit t.csv --target =y --categories =y --model knn -k 1 -o m")
+    guarded = typed[:-4] + ["'" + label for label in typed[-4:]]
+    outcome = cli("predict m t.csv --keep =y")
     assert "9 cells of the output started with =" in outcome.err
     rows = list(csv.reader(io.StringIO(outcome.out)))
     assert rows == [["'=y", "prediction"], *([label] * 2 for label in guarded)]
@@ -123,7 +124,7 @@ def test_bad_rows_can_be_left_empty(cli):
 
 
 @pytest.mark.parametrize("output", ["o.csv", "o.parquet", "o.npy"])
-def test_a_late_failure_harms_no_output(output, cli, frame):
+def test_a_late_failure_leaves_the_old_output(output, cli, frame):
     Path("in.csv").write_text("a,b,c\n" + "1,2,3\n" * 300_000 + "1,2,x\n")
     Path(output).write_text("old")
     before = set(os.listdir())
@@ -134,13 +135,11 @@ def test_a_late_failure_harms_no_output(output, cli, frame):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.slow
-def test_an_interrupt_harms_no_output(stop, cli, frame):
+def test_an_interrupt_leaves_the_old_output(stop, cli, frame):
     Path("in.csv").write_text("a,b,c\n" + "1,2,3\n" * 8_000_000)
     Path("o.csv").write_text("old")
-    before, command = (
-        set(os.listdir()),
-        [sys.executable, "-m", "fastml", "predict", "m", "in.csv", "-o", "o.csv"],
-    )
+    before = set(os.listdir())
+    command = [sys.executable, "-m", "fastml", "predict", "m", "in.csv", "-o", "o.csv"]
     with subprocess.Popen(
         command,
         env=environment(),

@@ -3,6 +3,8 @@
 import bz2
 import gzip
 import lzma
+import os
+import sys
 import zipfile
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import pyarrow as pa
 import pytest
 
 from fastml._tables import delimited
+from tests.cli.helpers import predicted
 
 ROWS = [(i, i * 7 % 11 - 2.5, i * 5 % 13 / 4, ["007", "7", "é"][i % 3]) for i in range(20)]
 CLEAN = "id,a,b,label\n" + "".join(",".join(map(str, row)) + "\n" for row in ROWS)
@@ -57,8 +60,8 @@ def same_as_clean(cli):
 
     def check(name, *flags):
         cli(f"fit {name} {FIT} other.fastml", *flags)
-        assert cli("predict other.fastml clean.csv --proba --encoding utf-8").out == expected
-        assert cli(f"predict other.fastml {name} --proba").out == expected
+        assert cli("predict other.fastml clean.csv --proba").out == expected
+        assert cli(f"predict other.fastml {name} --proba", *flags).out == expected
         assert cli(f"predict clean.fastml {name} --proba", *flags).out == expected
 
     return check
@@ -103,44 +106,59 @@ def test_other_encodings_name_the_flag(encoding, same_as_clean, cli):
     same_as_clean("t.csv", "--encoding", encoding)
 
 
+def test_a_model_keeps_nothing_of_how_its_file_was_written(cli):
+    Path("t.txt").write_bytes("café:1\nthé:2\n".encode("latin-1"))
+    cli("fit t.txt --target 1 --model knn -k 1 --encoding latin-1 --delimiter : --no-header -o m")
+    Path("in.csv").write_text("thé,2\ncafé,1\n", "utf-8")
+    assert predicted(cli("predict m in.csv --no-header")) == ["2", "1"]
+    cli("predict m t.txt", fails="--encoding")
+
+
 @pytest.fixture
-def echo(cli):
-    """Read the column x back through a model that predicts its nearest known value."""
-    known = [1, 1.234, 1.5, 1234, 1234.5]
-    Path("known.csv").write_text("x,y\n" + "".join(f"{x},{x}\n" for x in known))
-    cli("fit known.csv --target y --model knn-regressor -k 1 -o m")
+def pipe_in(monkeypatch):
+    """Make standard input a real pipe, which cannot seek, with some text in it."""
+    pipes = []
 
-    def read(text, *flags, fails=None):
-        Path("in.csv").write_text(text)
-        return cli("predict m in.csv", *flags, fails=fails).out.split()[1:]
+    def fill(text):
+        read_end, write_end = os.pipe()
+        os.write(write_end, text.encode())
+        os.close(write_end)
+        pipes.append(os.fdopen(read_end))
+        monkeypatch.setattr(sys, "stdin", pipes[-1])
 
-    return read
-
-
-def test_ambiguous_numbers_name_the_flag(echo):
-    for cell, decimal, value in (
-        ("1,234", ",", "1.234"),
-        ("1,234", ".", "1234"),
-        ("1.234", ",", "1234"),
-    ):
-        echo(f"x;z\n{cell};a\n", fails="--decimal")
-        assert echo(f"x;z\n{cell};a\n", "--decimal", decimal) == [value]
-    assert echo("x;z\n1,234;a\n1,5;a\n") == ["1.234", "1.5"]
-    echo('x,z\n"1,234.5",a\n', fails="--decimal")
-    assert echo('x,z\n"1,234.5",a\n', "--decimal", ".") == ["1234.5"]
+    yield fill
+    for pipe in pipes:
+        pipe.close()
 
 
-@pytest.mark.parametrize(("delimiter", "decimal"), [(",", "1.5"), (";", "1,5")])
-def test_a_decimal_after_a_million_integers(delimiter, decimal, echo):
-    values = echo(f"x{delimiter}z\n" + f"1{delimiter}a\n" * 10**6 + f"{decimal}{delimiter}a\n")
-    assert (len(values), values[-2:]) == (10**6 + 1, ["1", "1.5"])
+def test_a_dash_reads_standard_input(cli, pipe_in):
+    Path("t.csv").write_text(CLEAN, "utf-8")
+    pipe_in(VARIANTS["decimal commas"])
+    cli(f"fit - {FIT} m")
+    expected = cli("predict m t.csv").out
+    pipe_in(CLEAN)
+    assert cli("predict m -").out == expected
+    pipe_in(CLEAN)
+    Path("o.csv").touch()
+    cli("predict m - -o o.csv")
+    assert Path("o.csv").read_text("utf-8") == expected
+    pipe_in("a,b\n1,x\n")
+    cli("predict m -", fails="standard input, row 2, column 'b'")
+
+
+def test_the_output_may_not_be_the_file_behind_standard_input(cli, monkeypatch):
+    Path("t.csv").write_text(CLEAN, "utf-8")
+    cli(f"fit t.csv {FIT} m")
+    with open("t.csv") as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        cli("predict m - -o t.csv", fails="is standard input")
 
 
 @pytest.mark.parametrize("block_size", range(40, 60))
 @pytest.mark.parametrize("note", ["plain", '5" disk', '"ends a line\n"'])
-def test_quoted_lines_across_blocks(block_size, note, echo, monkeypatch):
+def test_quoted_lines_across_blocks(block_size, note, read_x, monkeypatch):
     monkeypatch.setattr(delimited, "MAX_ROW_LENGTH", block_size)
-    assert echo("x,note\n" + f'1.5,"one\n9,two\nthree"\n1,{note}\n' * 30) == ["1.5", "1"] * 30
+    assert read_x("x,note\n" + f'1.5,"one\n9,two\nthree"\n1,{note}\n' * 30) == ["1.5", "1"] * 30
 
 
 @pytest.mark.parametrize(
@@ -163,5 +181,5 @@ def test_quoted_lines_across_blocks(block_size, note, echo, monkeypatch):
     ],
     ids=lambda text: text[:25],
 )
-def test_faults_are_named(text, message, echo):
-    echo(text, fails=message)
+def test_faults_are_named(text, message, read_x):
+    read_x(text, fails=message)

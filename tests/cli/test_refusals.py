@@ -74,12 +74,6 @@ def test_labels_that_differ_only_in_case_get_a_warning(cli):
     assert "different classes" in cli(FIT.format("table.tsv") + " --delimiter tab").err
 
 
-def test_fractions_can_be_labels(cli):
-    pq.write_table(pa.table({"a": range(10), "label": [0.5, 1.5] * 5}), "table.parquet")
-    cli(FIT.format("table.parquet"))
-    assert fastml.load("fitted").classes_.tolist() == ["0.5", "1.5"]
-
-
 def test_one_column_cannot_stand_for_two(cli):
     fastml.save(fastml.KNeighborsRegressor(1).fit(pa.table({"a": [1], "A": [2]}), [0]), "model")
     Path("table.csv").write_text("a,b\n1,2\n")

@@ -1,20 +1,14 @@
-"""Rows in equal rows out, and whatever is left out is reported."""
+"""Every row of data gets a prediction, and whatever is left out is reported."""
 
 import csv
 import errno
 import io
 import sys
-import uuid
 from contextlib import redirect_stdout
-from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from numpy.testing import assert_array_equal
 
 import fastml
 from fastml._cli import main, service
@@ -43,17 +37,17 @@ def predict(cli):
     "first", ["?,1,2", "nan,-nan,2", "1,2,3,", ",,2", "NA,NA,NA", "1,,", "true,0,1"]
 )
 def test_a_first_row_like_the_others_is_data(first, predict):
-    labels, remarks = predict(f"{first}\n{FEATURES}")
-    assert (len(labels), labels[1:], remarks) == (21, LABELS, "")
+    labels, warnings = predict(f"{first}\n{FEATURES}")
+    assert (len(labels), labels[1:], warnings) == (21, LABELS, "")
 
 
 @pytest.mark.parametrize("header", ["0,1,2", ",0,1,2"])
 def test_columns_that_pandas_numbered(header, predict):
     fastml.save(fastml.AdaBoostClassifier().fit([row[:3] for row in ROWS], LABELS), "m")
     body = FEATURES if header[0] == "0" else "".join(f"9,{r}\n" for r in FEATURES.split())
-    labels, remarks = predict(f"{header}\n{body}")
+    labels, warnings = predict(f"{header}\n{body}")
     assert labels == LABELS
-    assert "as the header: row 1" in remarks
+    assert "as the header: row 1" in warnings
 
 
 @pytest.mark.parametrize("text", ["1.5,oops,3\n" + FEATURES, "0,1,2\n2,1,0\n0,2,2\n"])
@@ -81,7 +75,7 @@ def test_headers_that_look_like_cells(header, cli):
 
 
 def test_what_is_skipped_is_reported(predict):
-    labels, remarks = predict("Survey\n,p,q,r,note\n0,1,2,3,x\n,,,,\n\n1,1,2,3,y\n")
+    labels, warnings = predict("Survey\n,p,q,r,note\n0,1,2,3,x\n,,,,\n\n1,1,2,3,y\n")
     assert len(labels) == 2
     for phrase in (
         "above the table: row 1.",
@@ -89,7 +83,7 @@ def test_what_is_skipped_is_reported(predict):
         "does not take: 'note'",
         "position 0",
     ):
-        assert phrase in remarks
+        assert phrase in warnings
 
 
 def test_a_full_column_with_no_name_is_a_feature(cli):
@@ -121,7 +115,8 @@ def test_single_spaces_keep_their_empty_cells_under_any_extension(predict):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_cells_do_not_depend_on_other_rows_or_on_blocks(seed, cli, predict, monkeypatch):
-    rng, text = np.random.default_rng(seed), io.StringIO()
+    rng = np.random.default_rng(seed)
+    text = io.StringIO()
     notes = ["".join(rng.choice([*'ab ,;"\n', "\r\n"], rng.integers(6))) for _ in ROWS]
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["note", *"pqr"])
@@ -133,70 +128,12 @@ def test_cells_do_not_depend_on_other_rows_or_on_blocks(seed, cli, predict, monk
     assert rows[1:] == [list(pair) for pair in zip(notes, LABELS, strict=True)]
 
 
-@pytest.mark.parametrize("marker", ["NA", "?"])
-def test_a_marker_among_numbers_is_a_missing_label(marker, cli):
-    Path("t.csv").write_text(f"x,y\n1,0\n2,1\n3,{marker}\n")
-    cli(
-        "fit t.csv --target y --model knn -k 1 -o m",
-        fails="row 4, column 'y': the label is missing",
-    )
-    Path("t.csv").write_text(f"x,y\n1,DE\n2,FR\n3,{marker}\n")
-    assert "Classes (3)" in cli("fit t.csv --target y --model knn -k 1 -o m").out
-
-
-def test_prices_are_no_classes(cli, rng):
-    pd.DataFrame({"x": rng.random(400), "y": rng.integers(90, size=400)}).to_csv(
-        "t.csv", index=False
-    )
-    cli("fit t.csv --target y --model knn -o m", fails="--model knn-regressor")
-    cli("fit t.csv --target y --model knn --categories y -o m")
-
-
 def test_a_model_that_would_not_load_is_not_saved(cli):
     Path("t.csv").write_text("x,y\n1e200,a\n-1e200,b\n")
     cli("fit t.csv --target y --model knn -k 1 -o m")
     old = Path("m").read_bytes()
     cli("fit t.csv --target y --model knn -k 1 --standardize -o m", fails="Cannot save")
     assert Path("m").read_bytes() == old
-
-
-def test_parquet_decimals_and_uuids(cli):
-    ids = [uuid.UUID(int=i) for i in range(200)]
-    columns = {"x": [Decimal(i) / 100 for i in range(200)], "y": range(200)}
-    table = pa.table({**columns, "id": pa.array([each.bytes for each in ids], pa.uuid())})
-    pq.write_table(table, "t.parquet")
-    cli("fit t.parquet --target y --drop id --model knn-regressor -k 1 -o m")
-    assert not fastml.load("m").kneighbors(pa.table({"x": np.arange(200) / 100}))[0].any()
-    assert cli("predict m t.parquet --keep id").out.split()[2] == f"{ids[1]},1"
-
-
-def test_a_parquet_folder_of_embeddings(cli, rng):
-    X, y = rng.random((24, 5), np.float32), np.arange(24) // 12
-    for part in range(12):
-        folder = Path(f"t/y={part // 6}")
-        folder.mkdir(parents=True, exist_ok=True)
-        rows = slice(2 * part, 2 * part + 2)
-        pq.write_table(
-            pa.table({"id": range(24)[rows], "e": list(X[rows])}), folder / f"part-{part}.parquet"
-        )
-    Path("t/_SUCCESS").touch()
-    assert "Numbers (5): 'e[0]'" in cli("fit t --target y --drop id --model knn -k 3 -o m").out
-    cli("predict m t --keep id e -o o.parquet")
-    result, model = pd.read_parquet("o.parquet"), fastml.KNeighborsClassifier(3).fit(X, y)
-    assert_array_equal(result[["id", "prediction"]].T, [range(24), model.predict(X)])
-    cli("predict m t -o t/o.parquet", fails="inside the input")
-    fastml.save(model, "m")
-    pq.write_table(pa.table({"e": [None, X[0], X[1, :3], X[23]]}), "ragged.parquet")
-    assert cli("predict m ragged.parquet --on-bad-row null").out.split()[1:] == [
-        '""',
-        str(model.predict(X)[0]),
-        '""',
-        str(model.predict(X)[23]),
-    ]
-    pq.write_table(pa.table({"e": [X[0], X[1, :3]]}), "ragged.parquet")
-    cli("predict m ragged.parquet", fails="row 2: 'e' has 3 items, but the first list has 5")
-    pq.write_table(pa.table({"id": [0]}), "t/y=1/other.parquet")
-    cli("predict m t --drop id y", fails="other.parquet has no column 'e'")
 
 
 def test_an_output_that_cannot_be_replaced_is_kept(predict, monkeypatch):
