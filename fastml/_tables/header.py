@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..kernels._runtime import Array
-from .messages import TableError
+from .messages import TableError, listed
 from .numbers import parse_with_either_mark
 from .source import Options, folded
 from .splitting import SPACES, split_rows
@@ -205,8 +205,9 @@ def _choose_start(
         has_header = _is_header(start, expected_words, model_names)
     if has_header is None:
         raise TableError(
-            f"starts at row {start.row + 1}, which could be a header or data. "
-            "Pass --header or --no-header."
+            f"starts at row {start.row + 1}, which could be a header or data: "
+            f"{listed(start.cells)}. Pass --header or --no-header or, if it was split wrongly, "
+            "--delimiter."
         )
     return start, has_header
 

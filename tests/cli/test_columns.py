@@ -121,9 +121,10 @@ def test_categories_are_not_offered_for_values_that_seldom_repeat(name, cli):
 
 
 @pytest.mark.parametrize("target", ["1", "4"])
-def test_spaces_with_one_tab_lead_to_the_delimiter_flag(target, cli):
+@pytest.mark.parametrize("prefix", ["", "class"])
+def test_spaces_with_one_tab_lead_to_the_delimiter_flag(prefix, target, cli):
     rows = IRIS.itertuples(index=False)
-    Path("t.txt").write_text("".join(f"{a} {b} {c} {d}\t{y:.0f}\n" for a, b, c, d, y in rows))
+    Path("t.txt").write_text("".join(f"{a} {b} {c} {d}\t{prefix}{y}\n" for a, b, c, d, y in rows))
     cli(f"fit t.txt --target {target} --model knn -o m", fails="--delimiter")
     assert "Numbers (4)" in cli("fit t.txt --target 4 --model knn -o m --delimiter spaces").out
 
