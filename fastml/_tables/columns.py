@@ -20,6 +20,7 @@ from .arrays import (
 )
 from .messages import TableError, flag, listed, quoted, warn
 from .numbers import find_units
+from .source import composed, near_duplicates
 
 # The roles of a column. Saved models hold these strings, so they must not change.
 NUMBERS = "numbers"
@@ -173,6 +174,14 @@ def _advice_on_dates(name: str) -> str:
 
 
 def _as_categories(name: str, cells: Cells) -> Column:
+    if is_text(cells):
+        categories = trimmed(cells.unique()).drop_null().to_pylist()
+        similar = near_duplicates({composed(category) for category in categories})
+        if similar:
+            warn(
+                f"in column {quoted(name)}, {listed(similar)} count as different categories. "
+                "If some mean the same, spell them alike."
+            )
     return Column(name, CATEGORIES, has_gaps=trimmed(cells).null_count > 0)
 
 

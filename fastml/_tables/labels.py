@@ -1,7 +1,6 @@
 """Reads a target column as class labels, which predictions give back as they were typed."""
 
 import re
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..kernels._runtime import Array
 from .arrays import Cells, are_spreadsheet_errors, integers_if_lossless, is_text, trimmed
 from .messages import listed, warn
 from .numbers import find_units, null_markers, parse_with_either_mark
-from .source import folded
+from .source import composed, folded, near_duplicates
 
 _CODE = re.compile(r"0\d|-?\d{16}")  # digits that a float would not keep: 007, or very many
 _SPREADSHEET_NA = "#N/A"
@@ -88,22 +87,15 @@ def training_labels(labels: Cells) -> Array:
     if pa.types.is_floating(labels.type) and (values % 1).any():
         labels = labels.cast(pa.string())  # a classifier refuses fractions
     if is_text(labels):
-        if _are_numbers(values):
-            shortest_first = sorted(labels.unique().to_pylist(), key=len)
-            labels = pa.array(_respell(labels, shortest_first))
-        _warn_of_near_duplicates(labels.unique().to_pylist())
+        shortest_first = sorted(labels.unique().to_pylist(), key=len)
+        labels = pa.array(_respell(labels, shortest_first, by_value=_are_numbers(values)))
+        similar = near_duplicates(labels.unique().to_pylist())
+        if similar:
+            warn(
+                f"the target's labels {listed(similar)} count as different classes. "
+                "If some mean the same, spell them alike."
+            )
     return np.asarray(integers_if_lossless(labels))
-
-
-def _warn_of_near_duplicates(classes: list[str]) -> None:
-    stems = {name: folded(name).strip(" .,;:!'\"") or name for name in classes}
-    counts = Counter(stems.values())
-    similar = sorted(name for name in classes if counts[stems[name]] > 1)
-    if similar:
-        warn(
-            f"the target's labels {listed(similar)} count as different classes. "
-            "If some mean the same, spell them alike."
-        )
 
 
 def as_model_spells(labels: Cells, classes: Array) -> Array:
@@ -117,27 +109,30 @@ def as_model_spells(labels: Cells, classes: Array) -> Array:
 
     texts = labels.cast(pa.string())
     is_exact = np.asarray(pc.is_in(texts, pa.array(arrow_texts, pa.string())))
-    respelled = np.where(is_exact, np.asarray(texts), _respell(texts, list(python_text)))
+    respelled = np.where(
+        is_exact, np.asarray(texts), _respell(texts, list(python_text), by_value=True)
+    )
     return np.array([python_text.get(text, text) for text in respelled], object)
 
 
-def _respell(labels: Cells, spellings: list[str]) -> Array:
-    """Replace each label by the first spelling of the same number: 1.0 is 1, but 007 is not 7."""
+def _respell(labels: Cells, spellings: list[str], by_value: bool) -> Array:
+    """Replace each label by the first of the `spellings` that means the same.
+
+    How accents are stored makes no difference. With `by_value`, 1.0 is 1, but 007 is not 7.
+    """
     preferred: dict[str | float, str] = {}
-    for meaning, spelling in zip(_meanings(spellings), spellings, strict=True):
+    for meaning, spelling in zip(_meanings(spellings, by_value), spellings, strict=True):
         preferred.setdefault(meaning, spelling)
     encoded = labels.dictionary_encode()
     texts = encoded.dictionary.to_pylist()
-    respelled = [
-        preferred.get(meaning, text) for meaning, text in zip(_meanings(texts), texts, strict=True)
-    ]
+    meanings = _meanings(texts, by_value)
+    respelled = [preferred.get(each, text) for each, text in zip(meanings, texts, strict=True)]
     return np.array(respelled, object)[encoded.indices.to_numpy()]
 
 
-def _meanings(texts: list[str]) -> list[str | float]:
-    """Give the value of each text that is a number, and any other text as it is."""
+def _meanings(texts: list[str], by_value: bool) -> list[str | float]:
     values = parse_with_either_mark(pa.array(texts, pa.string())).tolist()
     return [
-        value if np.isfinite(value) and not _CODE.match(text) else text
+        value if by_value and np.isfinite(value) and not _CODE.match(text) else composed(text)
         for text, value in zip(texts, values, strict=True)
     ]

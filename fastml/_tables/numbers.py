@@ -97,6 +97,10 @@ class NumericText:
 
     def contains(self, character: str) -> bool:
         """Say whether any cell has the character."""
+        # One search of all the bytes is far faster than one for each cell, and usually says no.
+        data = self.cells.buffers()[2]
+        if data is None or character.encode() not in data.to_pybytes():
+            return False
         return pc.match_substring(self.cells, character).true_count > 0
 
     def is_plain(self) -> bool:

@@ -14,7 +14,7 @@ from .decimal_mark import NumberReader
 from .labels import read_labels
 from .messages import counted, flag, location, quoted, warn
 from .numbers import NumericText, null_markers, parse_with_either_mark
-from .source import Batch, Source
+from .source import Batch, Source, composed
 from .totals import TotalsFinder
 
 # The states of a cell.
@@ -260,7 +260,7 @@ def _read_categories(cells: Cells, column: Column) -> Array:
     """Give the cells as text, spelled as the model's categories are."""
     known = [category for category in column.categories or () if isinstance(category, str)]
     # A model that was fitted in Python may have categories with spaces around them.
-    spelling = {category.strip(): category for category in known}
+    spelling = {composed(category.strip()): category for category in known}
     spelling |= {category: category for category in known}
 
     encoded = decoded(cells).cast(pa.string()).fill_null("").dictionary_encode()
@@ -269,7 +269,7 @@ def _read_categories(cells: Cells, column: Column) -> Array:
     categories = np.empty(len(encoded.dictionary), object)
     for code, text in enumerate(encoded.dictionary.to_pylist()):
         if text not in spelling:
-            text = text.strip()
+            text = composed(text.strip())
         if text in spelling:
             categories[code] = spelling[text]
         elif not text or (known and is_marker[code]):
@@ -308,9 +308,9 @@ def _are_refused(states: Array, column: Column) -> Array:
 
 
 def _suggest_markers(invalid_cells: Cells, column: Column) -> str:
-    """Offer --na if a column's invalid cells have only a few spellings."""
+    """Offer --na if a column's invalid cells have only a few spellings, and no digits."""
     texts = trimmed(invalid_cells.cast(pa.string())).unique().to_pylist()
-    if len(texts) > _MAX_SUGGESTED_MARKERS:
+    if len(texts) > _MAX_SUGGESTED_MARKERS or any(map(str.isdigit, "".join(texts))):
         return ""
     flags = [flag("na", text) for text in texts]
     if not column.takes_missing:

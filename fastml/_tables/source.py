@@ -55,9 +55,23 @@ class SkippedRows:
     first_numbers: list[int] = field(default_factory=list)
 
 
+def composed(text: str) -> str:
+    """Join each letter with its accents. macOS often stores them as separate characters."""
+    return unicodedata.normalize("NFC", text)
+
+
 def folded(name: str) -> str:
     """Normalize a name for a comparison that ignores case and surrounding spaces."""
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    return composed(name).strip().casefold()
+
+
+def near_duplicates(texts: Collection[str]) -> list[str]:
+    """List the texts that differ from another only in case, width or surrounding punctuation."""
+    stems = {}
+    for text in texts:
+        stems[text] = folded(unicodedata.normalize("NFKC", text)).strip(" .,;:!'\"") or text
+    counts = Counter(stems.values())
+    return sorted(text for text in texts if counts[stems[text]] > 1)
 
 
 def rows_per_batch(n_columns: int) -> int:

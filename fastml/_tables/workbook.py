@@ -26,12 +26,17 @@ _POINT_BEFORE_THREE_DIGITS = re.compile(r"\d\.\d{3}(?!\d)")
 class WorkbookSource(DelimitedSource):
     """The first visible sheet that has cells."""
 
-    advice = ""
-
     def __init__(
         self, path: str, expected: Sequence[str], model_names: Sequence[str], options: Options
     ) -> None:
-        rows = _read_first_sheet(path)
+        rows, (name, *other_names) = _read_first_sheet(path)
+        self.advice = ""
+        if other_names:
+            self.advice = (
+                f"Only the sheet {quoted(name)} was read, and not {listed(other_names)}. "
+                "To read another, move it to the front."
+            )
+            warn(f"{path} has several sheets. {self.advice}")
         mark = options.decimal or "."
         text = io.BytesIO(_as_text(rows, mark).encode())
         options = options._replace(encoding="utf-8", delimiter="\t")
@@ -67,8 +72,8 @@ def _cells(sheet: Any) -> list[Any]:
     return list(sheet.rows)
 
 
-def _read_first_sheet(path: str) -> list[list[Any]]:
-    """Give the values of the first visible sheet that has any, and warn of the sheets after it."""
+def _read_first_sheet(path: str) -> tuple[list[list[Any]], list[str]]:
+    """Give the values of the first visible sheet that has any, and the names of all such sheets."""
     with _open_workbook(path, with_formulas=False) as book:
         visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
         names = [sheet.title for sheet in visible if _has_values(sheet)]
@@ -79,12 +84,7 @@ def _read_first_sheet(path: str) -> list[list[Any]]:
             raise TableError("is empty.")
         rows = _cells(book[names[0]])
     _check_formulas_have_values(path, names[0], rows)
-    if len(names) > 1:
-        warn(
-            f"read only the sheet {quoted(names[0])} of {path}, and not {listed(names[1:])}. "
-            "To read another, move it to the front."
-        )
-    return [[cell.value for cell in row] for row in rows]
+    return [[cell.value for cell in row] for row in rows], names
 
 
 def _has_values(sheet: Any) -> bool:

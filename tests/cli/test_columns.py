@@ -10,7 +10,7 @@ import pytest
 from sklearn.datasets import load_iris, load_wine
 
 import fastml
-from tests.cli.helpers import FIT, printed_score, write_csv
+from tests.cli.helpers import FIT, predicted, printed_score, write_csv
 
 IRIS = load_iris(as_frame=True).frame.set_axis([*"abcdy"], axis=1)
 
@@ -127,6 +127,25 @@ def test_spaces_with_one_tab_lead_to_the_delimiter_flag(prefix, target, cli):
     Path("t.txt").write_text("".join(f"{a} {b} {c} {d}\t{prefix}{y}\n" for a, b, c, d, y in rows))
     cli(f"fit t.txt --target {target} --model knn -o m", fails="--delimiter")
     assert "Numbers (4)" in cli("fit t.txt --target 4 --model knn -o m --delimiter spaces").out
+
+
+def test_accents_are_the_same_however_they_are_stored(cli):
+    joined = "caf\u00e9"
+    apart = "cafe\u0301"
+    write_csv(x=[joined, apart, "tea"], y=[joined, apart, "tea"])
+    outcome = cli(FIT + " -k 1")
+    assert outcome.err == ""
+    assert "Classes (2)" in outcome.out
+    assert predicted(cli("predict m t.csv")) == [joined, joined, "tea"]
+    outcome = cli("score m t.csv")
+    assert outcome.err == ""
+    assert printed_score(outcome.out) == 1
+
+
+@pytest.mark.parametrize("variant", ["Red", "red.", "\uff52\uff45\uff44"])
+def test_categories_that_look_alike_get_a_warning(variant, cli):
+    write_csv(x=["red", "blue", variant], y=[0, 1, 0])
+    assert "count as different categories" in cli(FIT + " -k 1").err
 
 
 def test_fit_can_skip_bad_rows(cli):

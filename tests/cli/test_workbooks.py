@@ -68,7 +68,8 @@ def test_the_first_visible_sheet_with_cells_is_read(state, cli):
         sheet.append([x, "a"])
     book["old"].sheet_state = state
     book.save("t.xlsx")
-    assert "only the sheet 'data' of t.xlsx, and not 'notes'." in cli(FIT_BOOK).err
+    assert "Only the sheet 'data' was read, and not 'notes'." in cli(FIT_BOOK).err
+    cli(FIT_BOOK + " --drop z", fails="Only the sheet 'data' was read")
     assert has_training_rows(2)
 
 
