@@ -124,7 +124,9 @@ def fit_model(model: Any, data: TrainingSet, rows: Array | None = None) -> float
         if isinstance(warning.message, CopiesWarning):  # its own advice is for Python's users
             score_without_copies = warning.message.score
         else:
-            warnings.warn(warning.message, stacklevel=1)
+            warnings.warn_explicit(
+                warning.message, warning.category, warning.filename, warning.lineno
+            )
     return score_without_copies
 
 
