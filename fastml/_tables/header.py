@@ -44,7 +44,7 @@ class _Sample:
 
     def __init__(self, text: str, delimiter: str) -> None:
         self.delimiter = delimiter
-        rows = {}
+        rows: dict[int, tuple[str, ...]] = {}
         for group in split_rows(text, delimiter, 1):
             cells = zip(*(column.to_pylist() for column in group.columns), strict=True)
             rows.update(zip(group.positions.tolist(), cells, strict=True))

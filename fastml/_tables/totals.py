@@ -35,7 +35,7 @@ class TotalsFinder:
         last = np.array([values[-1] for values in columns], float)
         # The sums include the last row itself.
         is_sum = np.isfinite(last) & np.isclose(2 * last, self._sums, rtol=_TOLERANCE, atol=0)
-        n_numbers = np.count_nonzero(np.isfinite(last))
+        n_numbers = int(np.isfinite(last).sum())
         n_sums = 0
         for column in np.flatnonzero(is_sum):
             # In a column of mostly zeros, such as 0, 1, 0, 1, any last row may hold the sum.
