@@ -71,7 +71,8 @@ def check_numeric_columns(X: Any) -> None:
         if kind is not None:
             raise ValueError(
                 f"Column {name!r} holds {kind}, but this model needs numbers. "
-                f"{_REMEDY_OF_KIND[kind]}"
+                f"{_REMEDY_OF_KIND[kind]} Gradient boosting takes such a column of a data frame "
+                "as it is."
             )
 
 
