@@ -14,7 +14,7 @@ import numpy as np
 from .._base import Classifier, require
 from .._sklearn import StrOptions
 from .._validation import checked_weights, class_factors, encode_labels, label_codes
-from ..kernels._boosting import LOGIT
+from ..kernels._boosting import LOGIT, log_probabilities
 from ..kernels._runtime import Array, as_indices, check_fits, thread_count
 from .base import Boosting
 from .dataset import Dataset
@@ -102,11 +102,15 @@ class ScoredClassifier(Classifier, Boosting):
 
     def _converted_scores(self, rows: Any, convert: Callable[[Array], Array]) -> Array:
         """Convert raw scores a chunk at a time, so that they are never all in memory at once."""
-        one_result = convert(np.zeros((1, self._n_score_columns())))
-        check_fits(rows.shape[0] * one_result.nbytes, "The result")
-        results = np.empty((rows.shape[0], *one_result.shape[1:]), one_result.dtype)
+        n_rows = rows.shape[0]
         for chunk, scores in self._scores_by_chunk(rows):
-            results[chunk] = convert(scores)
+            converted = convert(scores)
+            if len(converted) == n_rows:
+                return converted
+            if chunk.start == 0:
+                check_fits(n_rows * converted[:1].nbytes, "The result")
+                results = np.empty((n_rows, *converted.shape[1:]), converted.dtype)
+            results[chunk] = converted
         return results
 
     def _raw_scores(self, rows: Any) -> Array:
@@ -127,6 +131,8 @@ class ScoredClassifier(Classifier, Boosting):
 
     def _with_untrained_classes(self, of_trained_classes: Array, untrained: Any) -> Array:
         """Add a column for each untrained class, filled with the value `untrained`."""
+        if self._n_trained_classes == len(self.classes_):
+            return of_trained_classes
         columns = np.full((len(of_trained_classes), len(self.classes_)), untrained, float)
         columns[:, self._trained_classes] = of_trained_classes
         return columns
@@ -152,16 +158,21 @@ class ScoredClassifier(Classifier, Boosting):
         # A single trained class has one column too, for which `best_classes` may answer 1.
         return self._trained_labels.take(best_classes(scores), mode="clip")
 
-    def _to_log_proba(self, scores: Array) -> Array:
+    def _logits(self, scores: Array) -> Array:
+        if self._n_trained_classes == 1:
+            return np.full_like(scores, -np.inf)  # as the log-odds of a second class
+        if self.temperature_ == 1:
+            return scores
         with np.errstate(under="ignore"):
-            log_proba = LOGIT.inverse(scores / self.temperature_)
-        if self._n_trained_classes == 1:  # whose one score is not the log-odds of two classes
-            log_proba = np.zeros_like(scores)
+            return scores / self.temperature_
+
+    def _to_log_proba(self, scores: Array) -> Array:
+        log_proba = log_probabilities(self._logits(scores))[:, : self._n_trained_classes]
         return self._with_untrained_classes(log_proba, untrained=-np.inf)
 
     def _to_proba(self, scores: Array) -> Array:
-        with np.errstate(under="ignore"):
-            return np.exp(self._to_log_proba(scores))
+        proba = LOGIT.inverse(self._logits(scores))[:, : self._n_trained_classes]
+        return self._with_untrained_classes(proba, untrained=0.0)
 
     def decision_function(self, X: Any) -> Array:
         """Give the summed scores, which are not normalised.

@@ -28,7 +28,7 @@ from .forest import (
 from .learner.records import Limits
 from .losses import loss_names, make_loss
 from .losses.interface import Loss
-from .losses.links import LINKS, LOGIT
+from .losses.links import LINKS, LOGIT, log_probabilities
 from .predict.cells import rounded_down
 from .predict.ensemble import Ensemble, MedianEnsemble, on_common_grid
 from .predict.median import running_medians

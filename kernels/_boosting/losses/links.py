@@ -8,6 +8,8 @@ import numpy as np
 
 from ..._runtime import Array
 
+_BOTH_SIGNS = np.array([1.0, -1.0])
+
 
 class Targets(NamedTuple):
     """Targets in the standardized form that a loss sees."""
@@ -48,11 +50,23 @@ def _relative_to_start(y: Array, starting_scores: Array) -> Targets:
     return Targets(y / np.exp(starting_scores), np.zeros(1), 1.0)
 
 
-def _log_probabilities(scores: Array) -> Array:
+def _probabilities(scores: Array) -> Array:
     """Give each class a column. A single score is the log-odds of the second of two classes."""
+    with np.errstate(over="ignore", under="ignore"):
+        if scores.shape[1] == 1:
+            odds_against = np.exp(scores * _BOTH_SIGNS)
+            odds_against += 1
+            return np.reciprocal(odds_against, out=odds_against)
+        shares = np.exp(scores - scores.max(axis=1, keepdims=True))
+        shares /= shares.sum(axis=1, keepdims=True)
+        return shares
+
+
+def log_probabilities(scores: Array) -> Array:
+    """Give the logarithms of a classifier's probabilities, which stay finite where those are 0."""
     with np.errstate(under="ignore"):
         if scores.shape[1] == 1:
-            return -np.logaddexp(0, np.hstack([scores, -scores]))
+            return -np.logaddexp(0, scores * _BOTH_SIGNS)
         below_highest = scores - scores.max(axis=1, keepdims=True)
         return below_highest - np.log(np.exp(below_highest).sum(axis=1, keepdims=True))
 
@@ -63,6 +77,5 @@ def _unchanged(y: Array, starting_scores: Array) -> Targets:
 
 IDENTITY = Link("identity", False, _first_score, _centre_and_scale)
 LOG = Link("log", False, _exp_of_first_score, _relative_to_start)
-# Its inverse gives the logarithms of the probabilities, which stay finite where those round to 0.
-LOGIT = Link("logit", True, _log_probabilities, _unchanged)
+LOGIT = Link("logit", True, _probabilities, _unchanged)
 LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT)}

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._runtime import Array, jit
 from .interface import Loss, LossData, LossKernels
-from .links import LOGIT
+from .links import LOGIT, log_probabilities
 from .numerics import fast_exp, fast_log1p
 
 
@@ -91,5 +91,5 @@ class LogLoss(Loss):
 
     def held_out_loss(self, y: Array, scores: Array, weights: Array) -> float:
         """Give the mean log-loss."""
-        own = self.link.inverse(scores)[np.arange(len(y)), y]
+        own = log_probabilities(scores)[np.arange(len(y)), y]
         return float(-np.average(own, weights=weights))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,14 @@ from ..._runtime import (
     paced,
     plain,
 )
-from ..forest import Forest, bounds_of, leaves_before, some_trees, tree_of_each_leaf
+from ..forest import LEAF, Forest, bounds_of, leaves_before, some_trees, tree_of_each_leaf
 from .median import whole_weights
 from .stumps import StumpTables, predict_stumps, prepare_stumps
 from .trees import NO_MEDIAN, Median, Trees, predict_trees, prepare_trees
 
 _WORK_IN_FIRST_CHUNK = 10**7  # simple operations. Later chunks are sized by the time they take
 _STAGES_AT_ONCE = 32
+_FEW_ROWS = 16
 
 
 def on_common_grid(forest: Forest, values: Array) -> Array:
@@ -115,14 +117,26 @@ class Ensemble:
         self, X: Any, n_threads: int, median: Median = NO_MEDIAN
     ) -> Iterator[tuple[slice, Array]]:
         dtype = lossless_float(X.dtype)
+        if is_sparse(X):  # only the columns that the trees read are made dense
+            columns, narrowed = self._without_unused_features
+            yield from narrowed._stream_dense_trees(X[:, columns], dtype, n_threads, median)
+        else:
+            yield from self._stream_dense_trees(X, dtype, n_threads, median)
+
+    @cached_property
+    def _without_unused_features(self) -> tuple[Array, "Ensemble"]:
+        """The features that the trees read, and the ensemble for rows that have only those."""
+        is_leaf = self.forest.feature == LEAF
+        used, numbers = np.unique(np.where(is_leaf, 0, self.forest.feature), return_inverse=True)
+        forest = self.forest._replace(feature=np.where(is_leaf, LEAF, numbers))
+        return used, Ensemble(forest, self.values, self.columns, self.n_outputs)
+
+    def _stream_dense_trees(
+        self, X: Any, dtype: type, n_threads: int, median: Median
+    ) -> Iterator[tuple[slice, Array]]:
         if dtype not in self._trees:
             self._trees[dtype] = prepare_trees(self.forest, self.values, self.columns, dtype)
         trees = self._trees[dtype]
-        if is_sparse(X):  # only the columns that the trees read are made dense
-            features = trees.ranker.features.copy()
-            X = X[:, features["number"]]
-            features["number"] = np.arange(len(features))
-            trees = trees._replace(ranker=trees.ranker._replace(features=features))
         width = self.n_outputs if median is NO_MEDIAN else 1
         for chunk, rows in _chunks(X, dtype, len(self) * (8 + self.values.shape[1]), width):
             results = np.empty((len(rows), width))
@@ -136,6 +150,9 @@ def _chunks(
 ) -> Iterator[tuple[slice, Array]]:
     """Yield slices of the rows, each with those rows as the kernels take them."""
     n_rows, n_features = X.shape
+    if n_rows <= _FEW_ROWS and X.dtype == dtype:  # sizing chunks would take longer than predicting
+        yield slice(0, n_rows), plain(dense(X), dtype)
+        return
     bytes_per_cell = 8 if is_sparse(X) else 2  # dense rows are seldom copied
     most_rows = chunk_bytes() // (8 * n_results + bytes_per_cell * n_features)
     for chunk in paced(n_rows, _WORK_IN_FIRST_CHUNK // (n_features + work_per_row), most_rows):

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import VECTOR_BITS, Array, jit
+from ..._runtime import VECTOR_BITS, Array, check_fits, jit
 from ..._runtime.vectors.simd import count_below, load
 
 BLOCK = VECTOR_BITS // 2  # rows, whose bytes fill four registers
@@ -100,6 +100,7 @@ def make_ranker(feature: Array, threshold: Array) -> tuple[Ranker, Array, Array]
     position_in_feature = position - (counts.cumsum() - counts)[which_feature]
     extra_columns, byte = np.divmod(position_in_feature, _THRESHOLDS_PER_COLUMN)
     columns = features["first_column"][which_feature] + extra_columns
+    check_fits(2 * BLOCK * int(n_columns.sum()), "A block of ranks for so many features")
     ranker = Ranker(features, level_starts, pivots, int(n_columns.sum()))
     return ranker, columns, byte + LOWEST_BYTE
 

@@ -1,71 +1,47 @@
-"""Finds the leaf of every tree for a block of rows, with no branch on the data, and adds them up.
+"""Finds the leaf of every tree for a block of rows, and adds the leaves up.
 
-There are two ways down a tree, and each block takes the one that is faster for each tree.
-
-A *sweep* tests every split on all the block's rows at once. Its time grows with the number of
-splits, but is tiny for each row. A *walk* takes each row down its own path. Its time grows with the
-depth, and so it suits large trees, and blocks of few rows.
+There are two ways down a tree. A `sweep` is far faster for a small tree and many rows, and a `walk`
+serves the rest.
 
 Both give each row the *label* of its leaf. The root has the label 0. A left child keeps its
 parent's label, and the right child of a tree's i-th split, counted from 1, has the label i. The
 leaves of a tree thus have the labels from 0 up to its number of splits.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import (
-    Array,
-    Parallel,
-    aligned_empty,
-    ceil_div,
-    check_fits,
-    claim,
-    jit,
-    plain,
-    signed,
-    unsigned,
-    worth_waking,
-)
-from ..._runtime.vectors.simd import convert, load, splat, store, where_above, where_equal
-from ..forest import LEAF, Forest, bounds_of, leaves_before
+from ..._runtime import Array, Parallel, aligned_empty, ceil_div, claim, jit, plain, worth_waking
+from ..forest import LEAF, Forest, bounds_of, leaves_before, left_children
 from .cells import has_infinity, is_finite, rounded_down
 from .median import find_medians
-from .ranks import BLOCK, HIGHEST_BYTE, Ranker, make_ranker, write_bytes
+from .ranks import BLOCK, Ranker, write_bytes
+from .sweep import MAX_SPLITS, prepare_splits, sweep
+from .walk import Nodes, walk
 
-_MAX_SWEPT_SPLITS = 255  # so that a label fits a byte
-_STEPS_PER_SPLIT = 3  # a walk takes so many steps in the time that a sweep needs for one split
-_ABREAST = 32  # rows that walk together
-_SHALLOW = 10  # levels that rows walk before anyone looks whether they have all arrived
+_MIN_SWEPT_ROWS = BLOCK // 8  # a sweep takes as long for fewer rows as for a whole block
+_ROWS_PER_WALK = 1024  # where no tree is swept: enough to repay loading a large tree into cache
 
 _TREE = np.dtype(
     [
         ("root", "i8"),  # in `Trees.nodes`
-        ("first_split", "i8"),  # in `Trees.splits`
-        ("n_splits", "i8"),
-        ("first_leaf", "i8"),  # in `Trees.values`
         ("depth", "i8"),
+        ("n_splits", "i8"),
+        ("first_split", "i8"),  # in `Trees.splits`, if the tree is small enough to be swept
+        ("first_leaf", "i8"),  # in `Trees.values`
     ]
-)
-_NODE = np.dtype(
-    [
-        ("column_start", "u4"),  # of the bytes that it tests, in a block
-        ("left_child", "u4"),  # the right child follows. A leaf is its own left child
-        ("label", "u4"),
-        ("threshold", "i1"),  # a row whose byte is higher goes right. None is higher than a leaf's
-    ],
-    align=True,
 )
 
 
 class Trees(NamedTuple):
     """A forest, prepared for rows of one dtype."""
 
-    ranker: Ranker
     trees: Array  # _TREE
-    nodes: Array  # (2, n_nodes) _NODE: for a block without missing values, and for one with them
-    splits: Array  # (2, n_splits) the same without the leaves, which a sweep does not visit
+    nodes: Nodes
+    ranker: Ranker
+    splits: Array  # of the small trees, from `prepare_splits`
     values: Array  # (n_leaves, any) what each leaf adds. A tree's leaves are in order of label
     columns: Array  # (n_leaves,) the first of the scores that it adds to
 
@@ -81,28 +57,26 @@ NO_MEDIAN = Median(np.empty(0), 0)
 
 
 class _Buffers(NamedTuple):
-    """Space for one block, with a leading axis over the threads."""
+    """Space for the rows of one task, with a leading axis over the threads."""
 
-    bytes: Array  # the columns of bytes and their twins, one after another
-    per_row: Array  # (BLOCK,) uint32: first each cell's rank, and then each row's label
-    scores: Array  # (BLOCK, n_trees), of which the median is taken; or empty
+    bytes: Array  # the columns of bytes and their twins, one after another; or empty
+    per_row: Array  # uint32: first each cell's rank, and then each row's label
+    scores: Array  # (rows, n_trees), of which the median is taken; or empty
 
 
 @jit()
-def _link_nodes(is_leaf: Array, trees: Array, nodes: Array, depths: Array) -> None:
-    """Write each node's left child and label, and each tree's depth. All start as zeros."""
+def _label_nodes(left_child: Array, trees: Array, labels: Array, depths: Array) -> None:
+    """Write each node's label and depth, which start as zeros, and each tree's depth."""
     for tree in trees:
         n_splits = 0
         for node in range(tree.root, tree.root + 2 * tree.n_splits + 1):
-            if is_leaf[node]:
-                nodes[node].left_child = node
+            left = left_child[node]
+            if left == node:
                 tree.depth = depths[node]  # the last leaf is the deepest
                 continue
-            left = tree.root + 2 * n_splits + 1
             n_splits += 1
-            nodes[node].left_child = left
-            nodes[left].label = nodes[node].label
-            nodes[left + 1].label = n_splits
+            labels[left] = labels[node]
+            labels[left + 1] = n_splits
             depths[left] = depths[node] + 1
             depths[left + 1] = depths[node] + 1
 
@@ -114,70 +88,28 @@ def prepare_trees(forest: Forest, values: Array, columns: Array, dtype: type) ->
     trees["root"] = bounds[:-1]
     trees["n_splits"] = np.diff(bounds) // 2
     trees["first_leaf"] = leaves_before(bounds)[:-1]
-    trees["first_split"] = trees["root"] - trees["first_leaf"]
 
     is_leaf = forest.feature == LEAF
-    splits = np.flatnonzero(~is_leaf)
-    thresholds = rounded_down(forest.threshold[splits], dtype)
-    ranker, byte_columns, byte_thresholds = make_ranker(forest.feature[splits], thresholds)
-    check_fits(2 * ranker.n_columns * BLOCK, "A block of ranks for so many features")
-    nodes = np.zeros((2, len(is_leaf)), _NODE)
-    complete, with_missing = nodes
-    _link_nodes(is_leaf, trees, complete, np.zeros(len(is_leaf), np.int64))
-    complete["threshold"] = HIGHEST_BYTE
-    complete["threshold"][splits] = byte_thresholds
-    complete["column_start"][splits] = byte_columns * BLOCK
-    with_missing[:] = complete
-    with_missing["column_start"][~is_leaf & ~forest.missing_left] += ranker.n_columns * BLOCK
+    nodes = Nodes(
+        feature=np.where(is_leaf, 0, forest.feature).astype(np.uint32),
+        threshold=rounded_down(np.where(is_leaf, math.inf, forest.threshold), dtype),
+        left_child=left_children(forest.feature, bounds).astype(np.uint32),
+        missing_right=~(is_leaf | forest.missing_left),
+        label=np.zeros(len(is_leaf), np.uint32),
+    )
+    _label_nodes(nodes.left_child, trees, nodes.label, np.zeros(len(is_leaf), np.int64))
 
-    places = np.repeat(trees["first_leaf"], trees["n_splits"] + 1) + complete["label"][is_leaf]
+    is_small = trees["n_splits"] <= MAX_SPLITS
+    n_swept = np.where(is_small, trees["n_splits"], 0)
+    trees["first_split"] = n_swept.cumsum() - n_swept
+    swept = np.flatnonzero(np.repeat(is_small, np.diff(bounds)) & ~is_leaf)
+    ranker, splits = prepare_splits(nodes, swept)
+
+    places = np.repeat(trees["first_leaf"], trees["n_splits"] + 1) + nodes.label[is_leaf]
     by_label = np.empty(len(places), np.int64)
     by_label[places] = np.arange(len(places))
-    return Trees(
-        ranker=ranker,
-        trees=trees,
-        nodes=nodes,
-        splits=nodes.take(splits, axis=1),
-        values=plain(values[by_label], np.float64),
-        columns=plain(columns[by_label], np.uint32),
-    )
-
-
-@jit(inline=True)
-def _sweep(splits: Array, block: Array, labels: Array) -> None:
-    """Move the rows that have a split's label, and exceed its threshold, to its right child."""
-    current = splat(np.uint8(0), BLOCK)
-    right_label = current
-    for split in splits:
-        right_label = right_label + 1
-        cells = load(block, split.column_start, BLOCK)
-        after_split = where_above(cells, split.threshold, right_label, current)
-        current = where_equal(current, split.label, after_split, current)
-    store(labels, 0, convert(current, np.uint32))
-
-
-@jit(inline=True)
-def _walk(nodes: Array, root: int, depth: int, block: Array, labels: Array) -> None:
-    """Take several rows down a level at a time, so that no step waits for the one before."""
-    for first in range(0, labels.size, _ABREAST):
-        current = labels[first : first + _ABREAST]  # which holds node numbers until the end
-        cells = block[first:]
-        for i in range(current.size):
-            current[i] = root
-        last_total = 0
-        for level in range(depth):
-            total = 0
-            for i in range(current.size):
-                node = nodes[current[i]]
-                goes_right = cells[unsigned(node.column_start + i)] > node.threshold
-                child = node.left_child + goes_right
-                current[i] = child
-                total += signed(child)
-            if level >= _SHALLOW and total == last_total:  # children have higher numbers
-                break
-            last_total = total
-        for i in range(current.size):
-            current[i] = nodes[current[i]].label
+    values = plain(values[by_label], np.float64)
+    return Trees(trees, nodes, ranker, splits, values, plain(columns[by_label], np.uint32))
 
 
 @jit(inline=True)
@@ -198,18 +130,18 @@ def _add_leaves(values: Array, columns: Array, labels: Array, scores: Array) -> 
 
 @jit(inline=True)
 def _add_trees(
-    forest: Trees, has_missing: bool, block: Array, buffer: Array, scores: Array
+    forest: Trees, rows: Array, has_missing: bool, block: Array, buffer: Array, scores: Array
 ) -> None:
-    """Add every tree to the scores of a block of rows."""
-    nodes = forest.nodes[int(has_missing)]
+    """Add every tree to the scores of some rows. If the `block` is empty, none is swept."""
+    labels = buffer[: len(rows)]
+    if block.size:
+        write_bytes(forest.ranker, rows, has_missing, labels, block)
     splits = forest.splits[int(has_missing)]
-    labels = buffer[: len(scores)]
     for tree in forest.trees:
-        n_steps = labels.size * tree.depth
-        if tree.n_splits <= _MAX_SWEPT_SPLITS and _STEPS_PER_SPLIT * tree.n_splits <= n_steps:
-            _sweep(splits[tree.first_split : tree.first_split + tree.n_splits], block, buffer)
+        if block.size and tree.n_splits <= MAX_SPLITS:
+            sweep(splits[tree.first_split : tree.first_split + tree.n_splits], block, buffer)
         else:
-            _walk(nodes, tree.root, tree.depth, block, labels)
+            walk(forest.nodes, tree.root, tree.depth, rows, has_missing, labels)
         values = forest.values[tree.first_leaf :]
         _add_leaves(values, forest.columns[tree.first_leaf :], labels, scores)
 
@@ -226,36 +158,40 @@ def _predict_blocks(
     out: Array,
     saw_infinity: Array,
 ) -> None:
-    block = buffers.bytes[worker]
     per_row = buffers.per_row[worker]
     for task in claim(queue):
-        rows = X[task * BLOCK : (task + 1) * BLOCK]
-        results = out[task * BLOCK : (task + 1) * BLOCK]
+        rows = X[task * per_row.size : (task + 1) * per_row.size]
+        results = out[task * per_row.size : (task + 1) * per_row.size]
         has_missing = not is_finite(rows)
         if has_missing and has_infinity(rows):
             saw_infinity[0] = True
             continue
-        write_bytes(forest.ranker, rows, has_missing, per_row[: len(rows)], block)
         scores = results
         if median.weights.size:
             scores = buffers.scores[worker, : len(rows)]
         for i in range(scores.size):
             scores.flat[i] = 0.0
-        _add_trees(forest, has_missing, block, per_row, scores)
+        _add_trees(forest, rows, has_missing, buffers.bytes[worker], per_row, scores)
         if median.weights.size:
             find_medians(scores, median.weights, median.n_values, results[:, 0])
 
 
 def predict_trees(X: Array, forest: Trees, median: Median, out: Array, n_threads: int) -> bool:
     """Write each row's scores, or their median, to `out`. Say whether X is free of infinity."""
-    n_workers = worth_waking(n_threads, len(X) * (3 * X.shape[1] + 3 * len(forest.trees)))
+    n_rows, n_features = X.shape
+    n_workers = worth_waking(n_threads, n_rows * 3 * (n_features + len(forest.trees)))
+    if forest.ranker.n_columns and n_rows >= _MIN_SWEPT_ROWS:
+        rows_per_task = BLOCK
+        block = aligned_empty((n_workers, 2 * forest.ranker.n_columns * BLOCK), np.int8)
+    else:
+        rows_per_task = min(_ROWS_PER_WALK, ceil_div(n_rows, n_workers))
+        block = np.empty((n_workers, 0), np.int8)
     buffers = _Buffers(
-        bytes=aligned_empty((n_workers, 2 * forest.ranker.n_columns * BLOCK), np.int8),
-        per_row=np.empty((n_workers, BLOCK), np.uint32),
-        scores=np.empty((n_workers, BLOCK, len(median.weights))),
+        bytes=block,
+        per_row=np.empty((n_workers, rows_per_task), np.uint32),
+        scores=np.empty((n_workers, rows_per_task, len(median.weights))),
     )
     saw_infinity = np.zeros(1, np.bool_)
-    _predict_blocks(
-        ceil_div(len(X), BLOCK), n_workers, X, forest, median, buffers, out, saw_infinity
-    )
+    n_tasks = ceil_div(n_rows, rows_per_task)
+    _predict_blocks(n_tasks, n_workers, X, forest, median, buffers, out, saw_infinity)
     return not saw_infinity[0]

@@ -1,0 +1,103 @@
+"""The prediction kernels, against trees that are read one node at a time."""
+
+import numba
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+from fastml.kernels._boosting import LEAF, Ensemble, Forest, joined, tree_of_each_leaf
+from fastml.kernels._boosting.predict.ranks import BLOCK, make_ranker, write_bytes
+from fastml.kernels._runtime import as_csr
+
+N_FEATURES = 4
+EXTREMES = [0.0, -0.0, 5e-324, 1e-45, -1e-45, 3.4e38, -3.4e38, 1e300, -1e300, np.inf]
+
+
+def random_tree(rng, n_splits, thresholds):
+    """Give a tree of a random shape. In level order, any node that exists may be a split."""
+    is_split = []
+    while len(is_split) < 2 * n_splits + 1:
+        n_made = sum(is_split)
+        is_last_node = len(is_split) == 2 * n_made
+        is_split.append(n_made < n_splits and (is_last_node or rng.random() < 0.6))
+    n_nodes = len(is_split)
+    return Forest(
+        feature=np.where(is_split, rng.integers(N_FEATURES, size=n_nodes), LEAF),
+        threshold=rng.choice(thresholds, n_nodes),
+        missing_left=rng.random(n_nodes) < 0.5,
+        output=rng.integers(1000, size=(n_splits + 1, 1)).astype(float),
+        n_rows=np.ones(n_splits + 1, int),
+        tally=np.ones((n_splits + 1, 2)),
+    )
+
+
+def plain_outputs(tree, X):
+    is_split = tree.feature != LEAF
+    left_child = 2 * np.cumsum(is_split) - 1
+    nodes = np.zeros(len(X), int)
+    while is_split[nodes].any():
+        values = X[np.arange(len(X)), tree.feature[nodes]].astype(np.float64)
+        goes_left = np.where(
+            np.isnan(values), tree.missing_left[nodes], values <= tree.threshold[nodes]
+        )
+        nodes = np.where(is_split[nodes], left_child[nodes] + ~goes_left, nodes)
+    return tree.output[np.cumsum(~is_split)[nodes] - 1, 0]
+
+
+def rows_around(rng, thresholds, n_rows, dtype):
+    """Give cells at and next to the thresholds. Only the second half of the rows has NaN."""
+    with np.errstate(over="ignore", under="ignore"):
+        X = rng.choice(thresholds, (n_rows, N_FEATURES)).astype(dtype)
+        X = np.nextafter(X, X + rng.integers(-1, 2, X.shape).astype(dtype))
+    X[np.isinf(X)] = 0
+    X[n_rows // 2 :][rng.random(X[n_rows // 2 :].shape) < 0.1] = np.nan
+    return X
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_rows", [1, 11, BLOCK + 1, 5 * BLOCK])
+@pytest.mark.parametrize("sizes", [[0], [0, 1, 2, 63], [255] * 12, [256, 7, 900], [300, 400]])
+def test_every_tree_gives_its_own_leaf(sizes, n_rows, dtype, rng):
+    thresholds = np.concatenate([rng.normal(size=3000), 1 + np.arange(50) * 1e-12, EXTREMES * 20])
+    trees = [random_tree(rng, n_splits, thresholds) for n_splits in sizes]
+    X = rows_around(rng, thresholds, n_rows, dtype)
+    expected = np.column_stack([plain_outputs(tree, X) for tree in trees])
+    forest = joined(trees)
+
+    apart = Ensemble(forest, forest.output, tree_of_each_leaf(forest), len(trees))
+    assert_array_equal(apart.scores(X, 2), expected)
+    summed = Ensemble(forest, forest.output)
+    assert_array_equal(summed.scores(X, 2)[:, 0], expected.sum(axis=1))
+    assert_array_equal(np.hstack(list(summed.stages(X, 1))), expected)
+    matrix = as_csr(sparse.csr_array(X), "X", allow_nan=True)
+    assert_array_equal(summed.scores(matrix, 1)[:, 0], expected.sum(axis=1))
+
+
+@numba.njit
+def bytes_of(ranker, rows, ranks, out):
+    write_bytes(ranker, rows, True, ranks, out)
+
+
+@pytest.mark.parametrize("n_thresholds", [1, 15, 16, 17, 255, 256, 257, 510, 511, 4096, 4097])
+def test_bytes_are_clipped_ranks(n_thresholds, rng):
+    thresholds = np.sort(rng.normal(size=n_thresholds))
+    ranker, _, _ = make_ranker(np.zeros(n_thresholds, int), rng.permutation(thresholds))
+    cells = np.concatenate([[np.nan, -9, 9], rng.choice(thresholds, 20), rng.normal(size=20)])
+    out = np.zeros(2 * ranker.n_columns * BLOCK, np.int8)
+    bytes_of(ranker, cells.reshape(-1, 1), np.empty(len(cells), np.uint32), out)
+
+    ranks = np.searchsorted(thresholds, np.nan_to_num(cells, nan=-np.inf))
+    expected = np.clip(ranks - 255 * np.arange(ranker.n_columns)[:, np.newaxis], 0, 255) - 128
+    columns, twins = out.reshape(2, -1, BLOCK)[:, :, : len(cells)]
+    assert_array_equal(columns, expected)
+    assert_array_equal(twins, np.where(np.isnan(cells), 127, expected))
+
+
+def test_infinity_is_refused_in_any_batch(rng):
+    forest = random_tree(rng, 5, [0.5])
+    for n_rows in 1, 1000:
+        X = np.zeros((n_rows, N_FEATURES))
+        X[-1, 2] = np.inf
+        with pytest.raises(ValueError, match=f"infinity at row {n_rows - 1}, column 2"):
+            Ensemble(forest, forest.output).scores(X, 2)
