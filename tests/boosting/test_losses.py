@@ -91,6 +91,21 @@ def test_an_estimator_learns_with_it(name, n_classes, rng):
     assert model.validation_score_[-1] > model.validation_score_[0]
 
 
+@pytest.mark.parametrize(("name", "n_classes"), CASES)
+def test_the_starting_scores_are_near_the_best_constant(name, n_classes, rng):
+    loss = make_loss(name, 0.8)
+    y = targets(rng, n_classes, 5000)
+    weights = rng.random(len(y)) + 0.1
+    standardized = loss.link.standardize(y, loss.starting_scores(y, weights))
+
+    def loss_at(shift):
+        scores = np.tile(standardized.offsets, (len(y), 1))
+        scores[:, -1] += shift
+        return loss.held_out_loss(standardized.y, scores, weights)
+
+    assert loss_at(0) < min(loss_at(-0.03), loss_at(0.03))
+
+
 def test_an_unknown_loss_is_an_error():
     with pytest.raises(ValueError, match="no loss named 'hinge'"):
         make_loss("hinge")
@@ -132,7 +147,7 @@ def test_huber_learns_targets_that_are_mostly_zero(rng):
     assert GradientBoostingRegressor(loss="huber", n_estimators=100).fit(X, y).score(X, y) > 0.9
 
 
-@pytest.mark.parametrize("loss", ["poisson", "gamma", "huber"])
+@pytest.mark.parametrize("loss", REGRESSION)
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
 def test_the_unit_of_the_targets_does_not_matter(loss, scale, rng):
     X = rng.random((300, 3))

@@ -13,7 +13,8 @@ from .table import FEATURES_PER_GROUP, STARTS_RUN, BinnedTable
 
 NO_ZEROS = -1  # in place of the position of a sparse feature's zeros
 _UNUSED = -1  # the start of a bin for which there was room, but no need
-_MAX_BINS = 8192  # for one feature, so that the bins of a group can be numbered in 16 bits
+_ROOM_FACTOR = 3  # a feature gets up to so many times the usual bins, if each value then has one
+_MAX_BINS = 16380  # for one feature, so that the bins of a group can be numbered in 16 bits
 
 
 def allocate_table(
@@ -27,9 +28,10 @@ def allocate_table(
     n_features = len(n_entries)
     affordable = np.maximum(n_entries // (2 * n_classes), 16)
     wanted = np.minimum(np.sqrt(n_entries), affordable).astype(np.int64)
+    room = np.minimum(_ROOM_FACTOR * (3 + wanted), _MAX_BINS)
     # Every feature has a bin for its missing values.
     n_bins = np.ones(FEATURES_PER_GROUP * ceil_div(n_features, FEATURES_PER_GROUP), np.int64)
-    n_bins[:n_features] += np.minimum(3 + wanted, _MAX_BINS)
+    n_bins[:n_features] += room
     first_bins = np.concatenate([[0], n_bins.cumsum()])
     total_entries = int(n_entries.sum())
     return BinnedTable(
@@ -82,11 +84,15 @@ def cut_into_bins(
     `entries` are its sorted rows that have a value, and start at `offset` in the whole table.
     `starts` and `is_mixed` are the room that `allocate_table` gave to the feature.
     """
-    share = 1.02 / (is_mixed.size - 1)
+    n_usual = (is_mixed.size - 1) // _ROOM_FACTOR
+    # The first try has a bin for each value, which leaves nothing to search inside the bins.
+    share = 0.0
+    room = is_mixed
     n_bins = -1
     while n_bins < 0:
-        n_bins = _try_bins(entries, share, zeros_at, starts, is_mixed)
-        share *= 1.1
+        n_bins = _try_bins(entries, share, zeros_at, starts, room)
+        share = max(1.1 * share, 1.02 / n_usual)
+        room = is_mixed[: n_usual + 1]
     starts[n_bins] = entries.size  # the bin of missing values
     is_mixed[n_bins] = False
     for bin_number in range(starts.size):

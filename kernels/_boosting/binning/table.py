@@ -23,7 +23,7 @@ class SparseCells(NamedTuple):
     """The bins of a sparse table's stored cells, row by row as in a CSR matrix."""
 
     row_starts: Array = np.empty(0, np.int64)  # (n_rows + 1,) where each row's cells start
-    bins: Array = np.empty(0, np.uint32)  # (n_cells,) the bin of each stored cell
+    bins: Array = np.empty(0, np.uint32)  # (n_stored,) the bin of each stored cell
     zero_bins: Array = np.empty(0, np.int64)  # (n_features,) the bin of each feature's zeros
 
 

@@ -15,10 +15,9 @@ from ..._runtime.team import address_of, call, is_stopped, run
 from ..binning.training_rows import Training
 from ..forest import Forest
 from ..learner import class_criteria
-from ..learner.criteria import TOLERANCE
 from ..learner.records import ROOT, ROWS_PER_BLOCK, Learner, Limits, n_row_blocks
 from ..learner.setup import TreeShape, make_learner, run_rounds
-from ..learner.statistics import allocate_statistics
+from ..learner.statistics import WEIGHT_TOLERANCE, allocate_statistics
 from ..learner.tree_buffer import can_start_round, last_leaves
 from . import adaboost_weights
 from .adaboost_weights import Weights, initial_weights
@@ -78,13 +77,13 @@ def _write_leaf_weights(learner: Learner) -> None:
     """Write the share of all the weight that each leaf has in each column."""
     leaf_weights = learner.buffer.leaf_statistics[last_leaves(learner)]
     unit = 1 / learner.tree.nodes[ROOT].weight
-    first_class = learner.statistics.dense_width
-    n_dense = learner.statistics.n_dense  # the number of classes in AdaBoost.MH, and otherwise 0
+    first_class = learner.statistics.common_width
+    n_common = learner.statistics.n_common  # the number of classes in AdaBoost.MH, and otherwise 0
     for leaf in range(len(leaf_weights)):
         sums = learner.tree.sums[learner.tree.leaves[leaf]]
         for label in range(learner.statistics.n_channels - first_class):
-            leaf_weights[leaf, n_dense + label] = sums[first_class + label] * unit
-        for label in range(n_dense):
+            leaf_weights[leaf, n_common + label] = sums[first_class + label] * unit
+        for label in range(n_common):
             leaf_weights[leaf, label] = (sums[label] - sums[first_class + label]) * unit
 
 
@@ -116,7 +115,7 @@ def _set_discrete_votes(booster: _Booster, worker: int, round_number: int) -> No
             heaviest = max(heaviest, leaf_weights[leaf, label])
             weight += leaf_weights[leaf, label]
         # A stump's ties are measured against all the weight, as those of its thresholds are.
-        tolerance = TOLERANCE if learner.rules.max_depth == 1 else TOLERANCE * weight
+        tolerance = WEIGHT_TOLERANCE if learner.rules.max_depth == 1 else WEIGHT_TOLERANCE * weight
         majority = 0
         while leaf_weights[leaf, majority] < heaviest - tolerance:
             majority += 1
@@ -172,20 +171,20 @@ def _make_learner(
 ) -> Learner:
     table = training.table
     is_real = criterion is None
-    n_dense = n_classes if is_real and n_classes > 2 else 0
-    check_fits(16 * table.n_rows * n_dense, "A weight for each row and class")
+    n_common = n_classes if is_real and n_classes > 2 else 0
+    check_fits(16 * table.n_rows * n_common, "A weight for each row and class")
     has_counts = limits.min_samples_leaf > 1
     # A discrete round changes only the rows that it got wrong. Of two classes, that is under half.
     tracks_changes = n_classes == 2 and not (is_real or table.is_sparse or has_counts)
     statistics = allocate_statistics(
         table.n_rows,
-        n_dense=n_dense,
+        n_common=n_common,
         n_classes=max(n_classes, 2),
         has_counts=has_counts,
         tracks_changes=tracks_changes,
     )
     criteria = _MANY_CLASS_CRITERIA if n_classes > 2 else _TWO_CLASS_CRITERIA
-    shape = TreeShape(n_values=max(n_dense, 1), n_statistics=n_dense + max(n_classes, 2))
+    shape = TreeShape(n_values=max(n_common, 1), n_statistics=n_common + max(n_classes, 2))
     return make_learner(table, statistics, criteria[criterion], limits, shape, n_threads)
 
 
@@ -211,7 +210,7 @@ class AdaBooster:
         n_classes = int(labels.max()) + 1
         learner = _make_learner(training, n_classes, criterion, limits, n_threads)
         if learner.statistics.has_counts:
-            learner.statistics.dense[:, -1] = copies
+            learner.statistics.common[:, -1] = copies
         weights = Weights(
             learner=learner,
             labels=labels.astype(np.uint32),

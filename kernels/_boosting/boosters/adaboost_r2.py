@@ -131,7 +131,7 @@ def _write_statistics(resample: _Resample) -> None:
 
     A row that was not drawn adds nothing, but still finds its leaf.
     """
-    statistics = resample.learner.statistics.dense
+    statistics = resample.learner.statistics.common
     for row in range(len(statistics)):
         statistics[row, COUNT] = 0
     total_size = 1e-280
@@ -161,7 +161,7 @@ def _set_leaf(resample: _Resample, leaf: int) -> None:
     node = learner.tree.leaves[leaf]
     record = learner.tree.nodes[node]
     rows = learner.partition.sample_indices[record.start : record.stop]
-    counts = learner.statistics.dense[:, COUNT]
+    counts = learner.statistics.common[:, COUNT]
     n_drawn = learner.tree.sums[node, COUNT]
     origin = 0.0
     for row in rows:

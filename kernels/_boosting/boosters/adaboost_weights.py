@@ -84,11 +84,11 @@ def write_statistics(weights: Weights, worker: int, block: int) -> None:
             weight = round_to_whole(values.flat[i] * scale) + 1
             packed[i] = pack_class_weight(weight, labels[i], weight_bits)
         return
-    dense = statistics.dense[rows]
+    common = statistics.common[rows]
     for i in range(labels.size):
         for label in range(values.shape[1]):
-            dense[i, label] = round_to_whole(values[i, label] * scale) + 1
-        packed[i] = pack_class_weight(dense[i, labels[i]], labels[i], weight_bits)
+            common[i, label] = round_to_whole(values[i, label] * scale) + 1
+        packed[i] = pack_class_weight(common[i, labels[i]], labels[i], weight_bits)
 
 
 @jit(inline=True)

@@ -37,7 +37,7 @@ _BLOCK_SUMS = np.dtype([("gradient_size", "f8"), ("hessian", "f8"), ("loss", "f8
 _CURRENT_TREE = np.dtype(
     [
         ("round", "i8"),
-        ("score", "i8"),  # which of the scores the tree adds to
+        ("score_index", "i8"),  # which of the scores the tree adds to
         ("round_seed", "i8"),
         ("gradient_scale", "f8"),  # from a weighted gradient to the learner's whole numbers
         ("hessian_scale", "f8"),
@@ -91,11 +91,11 @@ def _fit_rounds(booster: _Booster, worker: int, n_rounds: int) -> None:
         if not _total_loss(booster) < _DIVERGED:
             return
         tree.round_seed = booster.settings.seed + (tree.round << 32)
-        for score in range(n_scores):
-            tree.score = score
+        for score_index in range(n_scores):
+            tree.score_index = score_index
             _choose_scales(booster)
             run(team, booster.kernels.write_statistics, booster, n_row_blocks(learner))
-            call(learner.kernels.grow_tree, learner, 0, derived_seed(tree.round_seed, score))
+            call(learner.kernels.grow_tree, learner, 0, derived_seed(tree.round_seed, score_index))
             if is_stopped(team):
                 return
             _set_newton_steps(booster)
@@ -136,15 +136,15 @@ def _evaluate_block(booster: _Booster, worker: int, block: int) -> None:
     loss = 0.0
     for i in range(weights.size):
         loss += weights[i] * losses[i]
-    for score in range(len(data.scores)):
-        gradients = data.gradients[score, rows]
-        hessians = data.hessians[score, rows]
+    for score_index in range(len(data.scores)):
+        gradients = data.gradients[score_index, rows]
+        hessians = data.hessians[score_index, rows]
         gradient_size = 0.0
         hessian = 0.0
         for i in range(weights.size):
             gradient_size += weights[i] * abs(gradients[i])
             hessian += weights[i] * hessians[i]
-        sums = booster.block_sums[block, score]
+        sums = booster.block_sums[block, score_index]
         sums.gradient_size = gradient_size
         sums.hessian = hessian
         sums.loss = loss
@@ -165,8 +165,8 @@ def _choose_scales(booster: _Booster) -> None:
     gradient_size = 0.0
     hessian = 0.0
     for block in range(len(booster.block_sums)):
-        gradient_size += booster.block_sums[block, tree.score].gradient_size
-        hessian += booster.block_sums[block, tree.score].hessian
+        gradient_size += booster.block_sums[block, tree.score_index].gradient_size
+        hessian += booster.block_sums[block, tree.score_index].hessian
     tree.gradient_scale = _CHANNEL_TOTAL / max(gradient_size, 1e-250)
     tree.hessian_scale = _CHANNEL_TOTAL / max(hessian, 1e-250)
     l2_regularization = booster.settings.l2_regularization * tree.hessian_scale
@@ -178,10 +178,10 @@ def _write_statistics(booster: _Booster, worker: int, block: int) -> None:
     """Give the learner a block's statistics. A row outside the subsample still finds its leaf."""
     rows = row_block(booster.learner, block)
     tree = booster.tree[0]
-    gradients = booster.data.gradients[tree.score, rows]
-    hessians = booster.data.hessians[tree.score, rows]
+    gradients = booster.data.gradients[tree.score_index, rows]
+    hessians = booster.data.hessians[tree.score_index, rows]
     weights = booster.data.weights[rows]
-    statistics = booster.learner.statistics.dense[rows]
+    statistics = booster.learner.statistics.common[rows]
     # These are read once, since the compiler cannot know that the loop leaves the record alone.
     seed = tree.round_seed
     gradient_scale = tree.gradient_scale
@@ -227,10 +227,10 @@ def _search_leaf_value(booster: _Booster, worker: int, leaf: int) -> None:
     learner = booster.learner
     data = booster.data
     node = learner.tree.nodes[learner.tree.leaves[leaf]]
-    scores = data.scores[booster.tree[0].score]
+    scores = data.scores[booster.tree[0].score_index]
     stop = node.start  # the leaves use separate parts of the buffers, as their rows do
     for row in learner.partition.sample_indices[node.start : node.stop]:
-        if learner.statistics.dense[row, COUNT]:
+        if learner.statistics.common[row, COUNT]:
             data.residuals[stop] = data.y[row] - scores[row]
             data.residual_weights[stop] = data.weights[row]
             stop += 1
@@ -252,7 +252,7 @@ def _make_monotonic(booster: _Booster, worker: int, _: int) -> None:
 def _add_tree_to_scores(booster: _Booster, worker: int, block: int) -> None:
     learner = booster.learner
     rows = row_block(learner, block)
-    scores = booster.data.scores[booster.tree[0].score, rows]
+    scores = booster.data.scores[booster.tree[0].score_index, rows]
     node_of_row = learner.partition.node_of_row[rows]
     leaf_of_node = learner.tree.leaf_of_node
     leaf_values = learner.buffer.leaf_values[last_leaves(learner)]

@@ -1,4 +1,7 @@
-"""Grows one tree from statistics of each row. Every split is the best of all thresholds.
+"""Grows one tree from statistics of each row. Every split is exact.
+
+A split is the best of all thresholds of the features that its node may use: all of them, or as many
+as `max_features` draws.
 
 The learner knows no loss. A booster writes each row's statistics, calls `grow_tree`, and sets the
 values of the leaves. Read the modules in this order:
@@ -10,7 +13,7 @@ values of the leaves. Read the modules in this order:
 - `criteria`: what a split costs, and the proof that a bin's corners bound the splits inside it.
   `class_criteria` and `monotonic_criterion` have the costs of AdaBoost and of constrained trees.
 - `splitter`: chooses a node's split from the best of each feature.
-- `sorted_thresholds`: finds the best threshold of one feature. This is the stump search.
+- `sorted_thresholds`: finds the best threshold of one feature in one node.
 - `split_costs`: evaluates many thresholds at once, for that search.
 - `partition`: sends a node's rows to its children.
 - `tree_buffer`: writes finished trees down, and turns them into a `Forest`.

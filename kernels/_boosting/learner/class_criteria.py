@@ -9,8 +9,9 @@ from typing import Any
 from ..._runtime import jit
 from ..._runtime.vectors.simd import maximum, minimum, splat, square_root
 from ..specialize import specialized
-from .criteria import TINY, TOLERANCE, Criterion, SplitSums, Vector, left_sum, right_sum
+from .criteria import TINY, Criterion, SplitSums, Vector, left_sum, right_sum
 from .records import Learner
+from .statistics import WEIGHT_TOLERANCE
 from .workspace import LANES
 
 # Each of these takes two classes' weights on the left, and their weights in the whole node.
@@ -121,7 +122,7 @@ def _assess(learner: Learner, node: int, weight: float, cost_as_leaf: float) -> 
     """Allow any split of a node that is not pure. A stump is split even if it is."""
     record = learner.tree.nodes[node]
     record.weight = weight
-    record.tolerance = TOLERANCE * weight
+    record.tolerance = WEIGHT_TOLERANCE * weight
     record.min_cost = 0.0
     record.max_cost = -math.inf
     if cost_as_leaf > record.tolerance or learner.rules.max_depth == 1:
@@ -132,7 +133,7 @@ def _assess(learner: Learner, node: int, weight: float, cost_as_leaf: float) -> 
 def _assess_error(learner: Learner, worker: int, node: int) -> None:
     weight = 0.0
     heaviest = 0.0
-    for channel in range(learner.statistics.dense_width, learner.statistics.n_channels):
+    for channel in range(learner.statistics.common_width, learner.statistics.n_channels):
         class_weight = float(learner.tree.sums[node, channel])
         weight += class_weight
         heaviest = max(heaviest, class_weight)
@@ -148,7 +149,7 @@ def _assess_error(learner: Learner, worker: int, node: int) -> None:
 def _assess_gini(learner: Learner, worker: int, node: int) -> None:
     weight = 0.0
     squares = 0.0
-    for channel in range(learner.statistics.dense_width, learner.statistics.n_channels):
+    for channel in range(learner.statistics.common_width, learner.statistics.n_channels):
         class_weight = float(learner.tree.sums[node, channel])
         weight += class_weight
         squares += class_weight * class_weight
@@ -157,7 +158,7 @@ def _assess_gini(learner: Learner, worker: int, node: int) -> None:
 
 @jit()
 def _assess_normalizer(learner: Learner, worker: int, node: int) -> None:
-    first_class = learner.statistics.dense_width
+    first_class = learner.statistics.common_width
     first = learner.tree.sums[node, first_class]
     second = learner.tree.sums[node, first_class + 1]
     _assess(learner, node, float(first + second), 2 * math.sqrt(float(first) * second))
@@ -168,8 +169,8 @@ def _assess_one_vs_rest(learner: Learner, worker: int, node: int) -> None:
     sums = learner.tree.sums[node]
     weight = 0.0
     roots = 0.0
-    for label in range(learner.statistics.n_dense):
-        own_rows = sums[learner.statistics.dense_width + label]
+    for label in range(learner.statistics.n_common):
+        own_rows = sums[learner.statistics.common_width + label]
         weight += sums[label]
         roots += math.sqrt(float(own_rows) * (sums[label] - own_rows))
     _assess(learner, node, weight, 2 * roots)

@@ -1,7 +1,8 @@
 """What a split costs, and a lower bound on the cost of all the splits inside a bin.
 
-The cost of a split is the training loss that its two sides leave, so lower is better. The node's
-sums are fixed, which makes the cost a function of the sums on the left alone.
+The *cost* of a split is the loss that its two sides leave, so lower is better. For gradient
+boosting that is the loss's second-order approximation, less a constant. The node's sums are fixed,
+which makes the cost a function of the sums on the left alone.
 
 Why a bin's corners bound its splits
 ------------------------------------
@@ -21,13 +22,17 @@ So no threshold inside the bin costs less than the cheapest corner, and the sear
 whose cheapest corner is already worse than a split that it has found. If missing values go left,
 their sums are added to both `low` and `high`, and the same argument holds.
 
-A box has 2 ** channels corners. The criteria below keep that number small in three ways:
+A box in d dimensions has 2 ** d corners. Each criterion keeps that number small in one of three
+ways.
 
-- The cost of gradient boosting depends on two sums, the gradient and the hessian: four corners.
-- Some costs are a sum over pairs of channels. Each pair is bounded at its own four corners, and
-  the sum of those minima is at most the minimum of the sum.
-- With many classes, a weaker bound takes their place. No row's loss is negative, so taking rows
-  away from a side never raises its cost. Leaving the bin's rows out of both sides is a bound.
+- The cost of gradient boosting depends on only two left sums, so it has four corners. The hessian
+  lies between its `low` and its `high`. The gradient is the difference of two channels, so it lies
+  between ``positive[low] - negative[high]`` and ``positive[high] - negative[low]``.
+- Some of AdaBoost's costs are a sum over pairs of channels. Each pair is bounded at its own four
+  corners, and the sum of those minima is at most the minimum of the sum.
+- AdaBoost's error and Gini impurity for many classes use a weaker bound, and no corners. In those
+  two no row's loss is negative, so taking rows away from a side never raises its cost. The cost
+  with the bin's rows on neither side is therefore a bound.
 """
 
 import math
@@ -42,10 +47,9 @@ from .records import Learner
 from .statistics import HESSIAN, NEGATIVE_GRADIENT, POSITIVE_GRADIENT
 from .workspace import LANES
 
-TOLERANCE = 1e-9  # as a share of a node's weight: two weights that differ by less are tied
 TINY = 1e-30  # keeps an empty side from dividing by zero
 
-Vector = Any  # of LANES numbers, one for each of that many consecutive thresholds
+Vector = Any  # a SIMD vector of LANES numbers, one for each of that many consecutive thresholds
 
 
 class SplitSums(NamedTuple):
@@ -159,6 +163,8 @@ def assess_newton(learner: Learner, worker: int, node: int) -> None:
     hessian = learner.tree.sums[node, HESSIAN]
     l2 = learner.rules.l2_regularization[0]
     record.weight = hessian
+    # Rounding the rows' gradients to whole numbers moves their sum by far less than 1e-10 of their
+    # total size. A cost is such a sum squared, over a hessian.
     record.tolerance = 1e-20 * float(positive + negative) ** 2 / (hessian + l2 + TINY)
     record.min_cost = -math.inf
     if positive == 0 and negative == 0:

@@ -87,7 +87,7 @@ def _decide_whether_to_search(learner: Learner, node: int) -> None:
     record = learner.tree.nodes[node]
     n_samples = record.stop - record.start
     if learner.statistics.has_counts:
-        n_samples = learner.tree.sums[node, learner.statistics.dense_width - 1]
+        n_samples = learner.tree.sums[node, learner.statistics.common_width - 1]
     record.is_open = (
         record.depth < learner.rules.max_depth
         and n_samples >= 2 * learner.rules.min_samples_leaf

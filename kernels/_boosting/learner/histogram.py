@@ -1,12 +1,12 @@
 """Adds up the statistics of a node's rows in each bin.
 
-A histogram is a flat array of *cells*: the cell of a bin's channel is at
+A histogram is a flat array of *cells*, each of which is one sum. The cell of a bin's channel is at
 ``bin * n_channels + channel``. Dense rows are added a block at a time, in three passes:
 
 1. *Gather* the block's statistics, leaving out the rows that add nothing.
 2. *Locate* the cells that each row adds to, from its bin codes.
-3. *Add* the statistics to those cells, one group of features at a time, so that the cells that
-   are being written stay in the fastest cache.
+3. *Add* the statistics to those cells, one *strip* of features at a time. A strip has as many
+   groups of features as fit in the fastest cache, so the cells being written stay there.
 
 Gathering and adding have a variant for each layout of the statistics.
 """
@@ -38,6 +38,7 @@ from .workspace import GROUPS_PER_PASS, ROWS_PER_GATHER
 FillKernel = Callable[[Learner, int, int], None]
 _CODES_AHEAD = 16  # rows whose bin codes are prefetched before they are needed
 _STATISTICS_AHEAD = 4
+_STRIP_CELLS = 4096  # 32 KB
 
 
 @jit(inline=True)
@@ -117,13 +118,13 @@ def _gather_class_weights(
 def _gather_gradients(
     statistics: RowStatistics, is_root: bool, rows: Array, listed: Array, gathered: Array
 ) -> int:
+    common = statistics.common
     count = 0
     for i in range(rows.size):
-        row = rows[i]
-        values = load(statistics.dense, CHANNELS_PER_VECTOR * signed(row), CHANNELS_PER_VECTOR)
-        listed[unsigned(count)] = row
-        store(gathered, CHANNELS_PER_VECTOR * count, values)
-        count += statistics.dense[row, COUNT] != 0
+        at = CHANNELS_PER_VECTOR * signed(rows[i])
+        listed[unsigned(count)] = rows[i]
+        store(gathered, CHANNELS_PER_VECTOR * count, load(common, at, CHANNELS_PER_VECTOR))
+        count += common.flat[unsigned(at + COUNT)] != 0
     return count
 
 
@@ -131,7 +132,7 @@ def _gather_gradients(
 def _gather_row_numbers(
     statistics: RowStatistics, is_root: bool, rows: Array, listed: Array, gathered: Array
 ) -> int:
-    """Rows of any width are not copied. `_add_whole_rows` reads them where they are."""
+    """Rows of any width are not copied. `_add_whole_row` reads them where they are."""
     for i in range(rows.size):
         listed[i] = rows[i]
         gathered[i] = rows[i]
@@ -139,104 +140,144 @@ def _gather_row_numbers(
 
 
 @jit(inline=True)
-def _locate(learner: Learner, listed: Array, first_group: int, stop_group: int, out: Array) -> None:
-    """Write a row of `out` for each group: the cells of each listed row's features, in turn."""
+def _locate(learner: Learner, listed: Array, first_group: int, n_groups: int, out: Array) -> None:
+    """Write a row of `out` for each group: the cells of each listed row's features, in turn.
+
+    Cells are counted from the group's first.
+    """
     codes = learner.table.bin_codes
     codes_per_row = codes.shape[1]
     first_code = FEATURES_PER_GROUP * first_group
-    last_code = FEATURES_PER_GROUP * stop_group - 1
+    last_code = first_code + FEATURES_PER_GROUP * n_groups - 1
     n_channels = learner.statistics.n_channels
-    for i in range(listed.size):
-        coming_row = listed[unsigned(min(i + _CODES_AHEAD, listed.size - 1))] & ROW_BITS
+    for i in range(unsigned(listed.size)):
+        coming_row = listed[min(i + unsigned(_CODES_AHEAD), unsigned(listed.size - 1))] & ROW_BITS
         # A pass reads at most 128 bytes of a row, which lie on up to three cache lines.
         prefetch(codes, coming_row * codes_per_row + first_code)
         prefetch(codes, coming_row * codes_per_row + (first_code + last_code) // 2)
         prefetch(codes, coming_row * codes_per_row + last_code)
-        row_start = (listed[i] & ROW_BITS) * codes_per_row
+        source = (listed[i] & ROW_BITS) * codes_per_row + first_code
+        target = FEATURES_PER_GROUP * signed(i)
         label = listed[i] >> 32
-        for group in range(first_group, stop_group):
-            bins = load(codes, row_start + FEATURES_PER_GROUP * group, FEATURES_PER_GROUP)
+        for group in range(unsigned(n_groups)):
+            bins = load(codes, source + FEATURES_PER_GROUP * signed(group), FEATURES_PER_GROUP)
             cells = convert(bins, np.uint32) * n_channels + label
-            store(out, (group - first_group) * out.shape[1] + FEATURES_PER_GROUP * i, cells)
+            store(out, target + signed(group) * out.shape[1], cells)
 
 
 @jit(inline=True)
-def _cells_of_row(located: Array, i: int) -> tuple[int, int, int, int]:
+def _cells_of_row(located: Array, group: int, i: int) -> tuple[int, int, int, int]:
     """Read a row's four cells together, since a read after a store would wait for its address."""
-    at = unsigned(FEATURES_PER_GROUP * i)
+    at = unsigned(group * located.shape[1] + FEATURES_PER_GROUP * i)
     return (
-        located[at],
-        located[at + unsigned(1)],
-        located[at + unsigned(2)],
-        located[at + unsigned(3)],
+        located.flat[at],
+        located.flat[at + unsigned(1)],
+        located.flat[at + unsigned(2)],
+        located.flat[at + unsigned(3)],
     )
 
 
+# Each add takes the i-th gathered row, and adds it at four cells of a group's histogram.
+
+
 @jit(inline=True)
-def _add_class_weights(
-    statistics: RowStatistics, gathered: Array, located: Array, cells: Array
+def _add_class_weight(
+    statistics: RowStatistics, gathered: Array, i: int, row_cells: Any, cells: Array
 ) -> None:
-    for i in range(located.size // FEATURES_PER_GROUP):
-        weight = gathered[i]
-        for cell in _cells_of_row(located, i):
-            cells[cell] += weight
+    weight = gathered[unsigned(i)]
+    for cell in row_cells:
+        cells[cell] += weight
 
 
 @jit(inline=True)
-def _add_gradients(
-    statistics: RowStatistics, gathered: Array, located: Array, cells: Array
+def _add_gradient(
+    statistics: RowStatistics, gathered: Array, i: int, row_cells: Any, cells: Array
 ) -> None:
-    for i in range(located.size // FEATURES_PER_GROUP):
-        values = load(gathered, CHANNELS_PER_VECTOR * i, CHANNELS_PER_VECTOR)
-        for cell in _cells_of_row(located, i):
-            add_vector(cells, signed(cell), values)
+    values = load(gathered, CHANNELS_PER_VECTOR * i, CHANNELS_PER_VECTOR)
+    for cell in row_cells:
+        add_vector(cells, signed(cell), values)
 
 
 @jit(inline=True)
-def _add_whole_rows(statistics: RowStatistics, rows: Array, located: Array, cells: Array) -> None:
-    """Do as `add_row`, but read each row's statistics once for all four features."""
-    n_rows = located.size // FEATURES_PER_GROUP
-    width = statistics.dense_width
-    for i in range(n_rows):
-        coming_row = rows[min(i + _STATISTICS_AHEAD, n_rows - 1)]
-        for channel in range(0, width, 8):  # channels on one cache line
-            prefetch(statistics.dense, coming_row * width + channel)
-        prefetch(statistics.class_weights, coming_row)
-        row = rows[i]
-        row_cells = _cells_of_row(located, i)
-        for channel in range(0, width, CHANNELS_PER_VECTOR):
-            values = load(statistics.dense, row * width + channel, CHANNELS_PER_VECTOR)
-            for cell in row_cells:
-                add_vector(cells, cell + channel, values)
-        word = statistics.class_weights[unsigned(row)]
-        weight, label = unpack_class_weight(word, statistics.weight_bits)
+def _add_whole_row(
+    statistics: RowStatistics, gathered: Array, i: int, row_cells: Any, cells: Array
+) -> None:
+    """Do as `add_row`, but read the row's statistics once for all four features."""
+    width = statistics.common_width
+    coming_row = gathered[unsigned(i + _STATISTICS_AHEAD)]  # beyond the block, any row does
+    for channel in range(0, width, 8):  # channels on one cache line
+        prefetch(statistics.common, coming_row * width + channel)
+    prefetch(statistics.class_weights, coming_row)
+    row = gathered[unsigned(i)]
+    for channel in range(0, width, CHANNELS_PER_VECTOR):
+        values = load(statistics.common, row * width + channel, CHANNELS_PER_VECTOR)
         for cell in row_cells:
-            cells[unsigned(cell + width + label)] += weight
+            add_vector(cells, cell + channel, values)
+    word = statistics.class_weights[unsigned(row)]
+    weight, label = unpack_class_weight(word, statistics.weight_bits)
+    for cell in row_cells:
+        cells[unsigned(cell + width + label)] += weight
+
+
+@jit(inline=True)
+def _first_cell(learner: Learner, group: int) -> int:
+    first_bin = learner.table.first_bins[unsigned(FEATURES_PER_GROUP * group)]
+    return first_bin * learner.statistics.n_channels
 
 
 @cache
 def _dense_fill_kernel(gather: Any, add: Any) -> FillKernel:
+    @specialized(f"add_located{add.__name__}", inline=True)
+    def add_located(
+        learner: Learner, worker: int, n_rows: int, first_group: int, n_groups: int, cells: Array
+    ) -> None:
+        """Add the gathered rows to the cells that were located for them, two groups at a time."""
+        statistics = learner.statistics
+        gathered = learner.workspace.gather.statistics[worker]
+        located = learner.workspace.gather.cells[worker]
+        group = 0
+        while group < n_groups:
+            start = _first_cell(learner, first_group + group)
+            middle = _first_cell(learner, first_group + group + 1)
+            first = cells[start:]
+            second = cells[middle:]
+            if (
+                group + 1 < n_groups
+                and _first_cell(learner, first_group + group + 2) - start <= _STRIP_CELLS
+            ):
+                for i in range(unsigned(n_rows)):
+                    a = _cells_of_row(located, group, signed(i))
+                    b = _cells_of_row(located, group + 1, signed(i))
+                    add(statistics, gathered, signed(i), a, first)
+                    add(statistics, gathered, signed(i), b, second)
+                group += 2
+            else:
+                for i in range(unsigned(n_rows)):
+                    add(
+                        statistics,
+                        gathered,
+                        signed(i),
+                        _cells_of_row(located, group, signed(i)),
+                        first,
+                    )
+                group += 1
+
     @specialized(f"fill{add.__name__}")
     def fill(learner: Learner, worker: int, task_number: int) -> None:
         """Fill the histogram of a task's rows, for its range of features."""
         task = learner.tasks.histogram[task_number]
         rows, cells = _start_task(learner, task)
         is_root = learner.queue.batch[task.position] == ROOT
-        statistics = learner.statistics
         listed = learner.workspace.gather.rows[worker]
         gathered = learner.workspace.gather.statistics[worker]
         located = learner.workspace.gather.cells[worker]
         for start in range(0, rows.size, ROWS_PER_GATHER):
             block = rows[start : start + ROWS_PER_GATHER]
-            n_listed = gather(statistics, is_root, block, listed, gathered)
+            n_listed = gather(learner.statistics, is_root, block, listed, gathered)
             for first_group in range(task.first_group, task.stop_group, GROUPS_PER_PASS):
-                stop_group = min(first_group + GROUPS_PER_PASS, task.stop_group)
-                _locate(learner, listed[:n_listed], first_group, stop_group, located)
-                for group in range(first_group, stop_group):
-                    first_bin = learner.table.first_bins[FEATURES_PER_GROUP * group]
-                    group_cells = cells[first_bin * statistics.n_channels :]
-                    group_located = located[group - first_group, : FEATURES_PER_GROUP * n_listed]
-                    add(statistics, gathered, group_located, group_cells)
+                n_groups = min(GROUPS_PER_PASS, task.stop_group - first_group)
+                _locate(learner, listed[:n_listed], first_group, n_groups, located)
+                add_located(learner, worker, n_listed, first_group, n_groups, cells)
 
     return fill
 
@@ -267,8 +308,8 @@ def fill_kernel(table: BinnedTable, statistics: RowStatistics) -> FillKernel:
     """Choose the kernel that fills histograms."""
     if table.is_sparse:
         return _fill_sparse
-    if statistics.dense_width == 0:
-        return _dense_fill_kernel(_gather_class_weights, _add_class_weights)
+    if statistics.common_width == 0:
+        return _dense_fill_kernel(_gather_class_weights, _add_class_weight)
     if statistics.class_weights.size == 0:
-        return _dense_fill_kernel(_gather_gradients, _add_gradients)
-    return _dense_fill_kernel(_gather_row_numbers, _add_whole_rows)
+        return _dense_fill_kernel(_gather_gradients, _add_gradient)
+    return _dense_fill_kernel(_gather_row_numbers, _add_whole_row)

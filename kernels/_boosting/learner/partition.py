@@ -28,11 +28,11 @@ def add_to_root(learner: Learner, worker: int, block: int) -> None:
 
     statistics = learner.statistics
     sums = learner.workspace.sums.running[worker]
-    width = statistics.dense_width
+    width = statistics.common_width
     for channel in range(0, width, CHANNELS_PER_VECTOR):
         total = load(sums, channel, CHANNELS_PER_VECTOR)
         for row in range(rows.start, rows.stop):
-            total = total + load(statistics.dense, row * width + channel, CHANNELS_PER_VECTOR)
+            total = total + load(statistics.common, row * width + channel, CHANNELS_PER_VECTOR)
         store(sums, channel, total)
 
     words = statistics.class_weights[rows]

@@ -69,7 +69,7 @@ def _n_wanted_tasks(learner: Learner) -> int:
 def _work_of_rows(learner: Learner, node: int) -> float:
     """Estimate what a pass over a node's rows costs, in cells."""
     cells_per_row = learner.table.sorted_rows.size / learner.table.n_rows
-    return n_rows_in(learner, node) * cells_per_row * (1 + learner.statistics.dense_width // 8)
+    return n_rows_in(learner, node) * cells_per_row * (1 + learner.statistics.common_width // 8)
 
 
 @jit(inline=True)

@@ -67,6 +67,7 @@ def _histograms(
         min_rows = int(n_bins * (2 + statistics.n_channels / 2.5) / (12 * table.n_features))
     return records.Histograms(
         slots=aligned_empty((n_slots + n_parts, n_cells), np.int64),
+        bin_bounds=np.zeros((n_slots, n_bins + SPARE_BINS)),
         free_slots=np.arange(n_slots),
         of_node=np.empty(n_nodes, records.NODE_HISTOGRAM),
         kept_root=np.zeros(n_cells if statistics.weight_changes.size else 0, np.int64),
@@ -129,7 +130,8 @@ def _kernels(learner: Learner, criterion: Criterion) -> records.Kernels:
         screen_features=address_of(splitter.screen_features, learner),
         refine_feature=address_of(splitter.refine_feature, learner),
         choose_split=address_of(splitter.choose_split, learner),
-        search_feature=address_of(sorted_thresholds.search_feature, learner, evaluates=True),
+        evaluate_edges=address_of(sorted_thresholds.evaluate_edges, learner, evaluates=True),
+        search_thresholds=address_of(sorted_thresholds.search_thresholds, learner, evaluates=True),
         evaluate_sorted_rows=address_of(sorted_rows_kernel(criterion), learner, evaluates=True),
         assess_node=address_of(criterion.assess_node, learner),
         edge_costs=address_of(cost_kernel(criterion, bounds=False), learner),
@@ -154,13 +156,13 @@ def make_learner(
     n_cells = n_nodes * n_channels + n_buffered * (shape.n_values + shape.n_statistics)
     check_fits(8 * n_cells, "A tree of so many nodes")
 
-    n_workers = worth_waking(n_threads, table.sorted_rows.size * (1 + statistics.dense_width // 4))
+    n_workers = worth_waking(n_threads, table.sorted_rows.size * (1 + statistics.common_width // 4))
     histograms = _histograms(table, statistics, rules.max_depth, n_nodes, n_workers)
     n_affordable = CHUNK_BYTES // (16 * table.n_features)
     batch_size = max(min(_NODES_PER_WORKER * n_workers, n_leaves, n_affordable), 2)
     queue_counts = np.zeros(1, records.QUEUE_COUNTS)
     queue_counts["n_free_slots"] = len(histograms.free_slots)
-    n_sortable = max(table.n_rows // sorted_thresholds.SORTING_COST, histograms.min_rows)
+    n_sortable = max(table.n_rows // sorted_thresholds.SORTING_TIME, histograms.min_rows)
     learner = Learner(
         table=table,
         statistics=statistics,

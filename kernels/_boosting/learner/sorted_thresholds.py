@@ -1,4 +1,7 @@
-"""The stump search: finds the best threshold of one feature in one node, exactly.
+"""Finds the best threshold of one feature in one node, exactly.
+
+Every node of every tree is searched here. At the root of a tree of depth 1, this is the stump
+search.
 
 A node with few rows sorts them by the feature, and evaluates every threshold between them.
 
@@ -7,13 +10,12 @@ bound for the thresholds inside each bin (`criteria` proves it). Only the bins w
 win are searched row by row. There are usually few of them, so the exact search costs little more
 than one that knows only the bins.
 
-The caller says what it wants in the workspace's `search` record: the node, a `cost_limit` for the
-bins that are worth searching, and an `accepted_cost` at which a threshold becomes the node's split.
+The caller says what it wants in the workspace's `search` record, which `workspace` describes.
 """
 
 import math
 
-from ..._runtime import Array, jit, signed, unsigned
+from ..._runtime import Array, boolean, jit, signed, unsigned
 from ..._runtime.sorting import sort
 from ..._runtime.team import evaluate
 from ..._runtime.vectors.folds import fold_min
@@ -22,11 +24,11 @@ from ..binning.table import ROW_BITS, STARTS_RUN, first_rank, missing_rank
 from .records import ROOT, ZERO, Learner, n_rows_in
 from .split_costs import evaluate_bins
 from .statistics import add_row, clear
-from .workspace import LANES, MISSING_LEFT, MISSING_RIGHT
+from .workspace import LANES, MIN_ROWS_PER_RUN, MISSING_LEFT, MISSING_RIGHT
 
-# Costs in time, where looking at one of a bin's rows costs 1.
-SORTING_COST = 16  # for each of a node's rows
-_BIN_COST = 200  # of starting on a bin
+# Times, in units of the time that it takes to look at one of a bin's rows.
+SORTING_TIME = 16  # for each of a node's rows
+_BIN_TIME = 200  # to start on a bin
 
 
 @jit(inline=True)
@@ -35,18 +37,22 @@ def highest_tied_cost(cost: float, tolerance: float) -> float:
     return cost + tolerance + 1e-10 * abs(cost)
 
 
+@jit(inline=True)
+def uses_histogram(learner: Learner, node: int) -> bool:
+    """Say whether a node has enough rows to be searched through its histogram."""
+    return n_rows_in(learner, node) >= learner.histograms.min_rows
+
+
 @jit()
-def search_feature(learner: Learner, worker: int, feature: int) -> float:
-    """Give the feature's lowest cost. It is exact if it is at most the search's `cost_limit`."""
+def search_thresholds(learner: Learner, worker: int, feature: int) -> float:
+    """Give the lowest cost of the thresholds that `evaluate_edges` leaves open.
+
+    Those are all of a small node's. It is exact if it is at most the search's `cost_limit`.
+    """
     search = learner.workspace.search[worker]
     search.feature = feature
-    search.lowest_bound = math.inf
-    if n_rows_in(learner, search.node) >= learner.histograms.min_rows:
-        edge_cost = _evaluate_edges(learner, worker, feature)
-        if search.lowest_bound > search.cost_limit and edge_cost > search.accepted_cost:
-            return edge_cost
-        if not _is_sorting_faster(learner, worker, feature):
-            return min(edge_cost, _search_bins(learner, worker, feature))
+    if uses_histogram(learner, search.node) and not _is_sorting_faster(learner, worker, feature):
+        return _search_bins(learner, worker, feature)
     return _search_sorted_rows(learner, worker, _sort_node(learner, worker, feature))
 
 
@@ -64,29 +70,45 @@ def feature_bins(learner: Learner, node: int, feature: int) -> tuple[Array, int,
 
 
 @jit(inline=True)
-def _evaluate_edges(learner: Learner, worker: int, feature: int) -> float:
-    """Evaluate the thresholds between a feature's bins, and bound those inside them."""
+def _read_missing_bin(learner: Learner, worker: int, cells: Array, n_bins: int) -> None:
+    """Start on a feature's bins: nothing comes before them, and the missing values are last."""
     workspace = learner.workspace
-    search = workspace.search[worker]
-    cells, first_bin, n_bins = feature_bins(learner, search.node, feature)
     n_channels = learner.statistics.n_channels
-    search.has_missing = False
+    has_missing = False
     for channel in range(unsigned(n_channels)):
         missing = cells[unsigned(n_bins * n_channels + channel)]
         workspace.sums.before[worker, channel] = 0
         workspace.sums.missing[worker, channel] = missing
-        search.has_missing |= missing != 0
+        has_missing |= missing != 0
+    workspace.search[worker].has_missing = has_missing
 
+
+@jit()
+def evaluate_edges(learner: Learner, worker: int, feature: int) -> float:
+    """Evaluate the thresholds between a feature's bins, and give the lowest cost.
+
+    While screening, also bound the thresholds inside each bin, and note the lowest bound.
+    """
+    workspace = learner.workspace
+    search = workspace.search[worker]
+    search.feature = feature
+    cells, first_bin, n_bins = feature_bins(learner, search.node, feature)
+    _read_missing_bin(learner, worker, cells, n_bins)
     is_mixed = learner.table.is_mixed[first_bin:]
     first_mixed = 0
     while first_mixed < n_bins and not is_mixed[first_mixed]:
         first_mixed += 1
+    needs_bounds = search.is_screening and first_mixed < n_bins
     costs = workspace.costs.edge_costs[worker]
-    edge_cost = evaluate_bins(learner, worker, cells, n_bins, costs, ZERO, first_mixed < n_bins)
+    edge_cost = evaluate_bins(learner, worker, cells, n_bins, costs, ZERO, boolean(needs_bounds))
+    if not search.is_screening:
+        return edge_cost
 
     bounds = workspace.costs.bin_bounds[worker]
+    kept = learner.histograms.bin_bounds[learner.histograms.of_node[search.node].slot, first_bin:]
     for i in range(unsigned(n_bins)):  # a bin of one value has no threshold inside
         bounds[i] = bounds[i] if is_mixed[i] else math.inf
+        kept[i] = bounds[i]
     lowest = splat(math.inf, LANES)
     store(bounds, n_bins, lowest)
     for first in range(0, n_bins, LANES):
@@ -104,12 +126,12 @@ def _is_sorting_faster(learner: Learner, worker: int, feature: int) -> bool:
         return False
     _, first_bin, n_bins = feature_bins(learner, search.node, feature)
     starts = learner.table.bin_starts[first_bin:]
-    bounds = learner.workspace.costs.bin_bounds[worker]
+    bounds = learner.histograms.bin_bounds[learner.histograms.of_node[search.node].slot, first_bin:]
     work = 0
     for i in range(n_bins):
         if bounds[i] <= search.cost_limit:
-            work += starts[i + 1] - starts[i] + _BIN_COST
-    return work >= SORTING_COST * n_rows
+            work += starts[i + 1] - starts[i] + _BIN_TIME
+    return work >= SORTING_TIME * n_rows
 
 
 @jit(inline=True)
@@ -118,36 +140,48 @@ def _search_bins(learner: Learner, worker: int, feature: int) -> float:
     workspace = learner.workspace
     search = workspace.search[worker]
     cells, first_bin, n_bins = feature_bins(learner, search.node, feature)
+    _read_missing_bin(learner, worker, cells, n_bins)
+    slot = learner.histograms.of_node[search.node].slot
+    bounds = learner.histograms.bin_bounds[slot, first_bin:]
     n_channels = learner.statistics.n_channels
     passed = workspace.sums.passed_bins[worker, :n_channels]
     clear(passed)
     n_passed = ZERO
     lowest = math.inf
-    i = _next_candidate(learner, worker, ZERO, n_bins)
-    while i < n_bins:
-        if workspace.costs.bin_bounds[worker, i] <= search.cost_limit:
-            add_bins(passed, cells, n_passed, i)
-            n_passed = i
+    start = _next_candidate(learner, worker, bounds, ZERO, n_bins)
+    while start < n_bins:
+        stop = start + 1
+        if bounds[start] <= search.cost_limit:
+            add_bins(passed, cells, n_passed, start)
+            n_passed = start
             for channel in range(n_channels):
                 workspace.sums.before[worker, channel] = passed[channel]
-            n_rows = list_rows_of_bin(learner, worker, feature, first_bin + i)
+            n_rows = list_rows_of_bin(learner, worker, first_bin + start, ZERO)
+            # A deep node has few rows in a bin, so neighbouring bins are evaluated together.
+            while n_rows < MIN_ROWS_PER_RUN and stop < n_bins and bounds[stop] <= search.cost_limit:
+                n_rows = list_rows_of_bin(learner, worker, first_bin + stop, n_rows)
+                stop += 1
             cost = _search_sorted_rows(learner, worker, n_rows)
             if cost <= search.accepted_cost:
                 return cost
+            for i in range(start, stop):  # so that choosing the split need not search them again
+                bounds[i] = cost
             lowest = min(lowest, cost)
             search.cost_limit = min(search.cost_limit, cost)
-        last_rank = first_rank(learner.table, feature, first_bin + i + 1) - 1
-        if _accept(learner, worker, workspace.costs.edge_costs[worker], i, last_rank):
+        last_rank = first_rank(learner.table, feature, first_bin + stop) - 1
+        if _accept(learner, worker, workspace.costs.edge_costs[worker], stop - 1, last_rank):
             break
-        i = _next_candidate(learner, worker, i + 1, n_bins)
+        start = _next_candidate(learner, worker, bounds, stop, n_bins)
     return lowest
 
 
 @jit(inline=True)
-def _next_candidate(learner: Learner, worker: int, start: int, n_bins: int) -> int:
-    """Find the next bin that is worth searching, or after which the threshold is accepted."""
+def _next_candidate(learner: Learner, worker: int, bounds: Array, start: int, n_bins: int) -> int:
+    """Find the next bin that is worth searching, or after which the threshold is accepted.
+
+    If there is none, the result is `n_bins` or more.
+    """
     search = learner.workspace.search[worker]
-    bounds = learner.workspace.costs.bin_bounds[worker]
     costs = learner.workspace.costs.edge_costs[worker]
     for first in range(start, n_bins, LANES):
         edge_costs = load(costs, first, LANES)
@@ -171,16 +205,16 @@ def add_bins(sums: Array, cells: Array, start: int, stop: int) -> None:
 
 
 @jit(internal=True)
-def list_rows_of_bin(learner: Learner, worker: int, feature: int, bin_number: int) -> int:
-    """List the node's rows that fall into one bin, as the workspace's sorted rows. Count them."""
+def list_rows_of_bin(learner: Learner, worker: int, bin_number: int, n_listed: int) -> int:
+    """Append the node's rows in one bin to so many sorted rows, and give the new number."""
     table = learner.table
     node = learner.workspace.search[worker].node
     node_of_row = learner.partition.node_of_row
     keys = learner.workspace.sorted.keys[worker]
     entries = table.sorted_rows[table.bin_starts[bin_number] : table.bin_starts[bin_number + 1]]
-    bin_rank = first_rank(table, feature, bin_number)
+    bin_rank = first_rank(table, learner.workspace.search[worker].feature, bin_number)
     rank = bin_rank
-    count = unsigned(0)
+    count = unsigned(n_listed)
     for i in range(entries.size):
         row = entries[i] & ROW_BITS
         if entries[i] >= STARTS_RUN:

@@ -30,7 +30,7 @@ def size_of(learner: Learner, worker: int, sums: Array) -> int:
 
     Without counts that limit is 1, and every row weighs at least 1.
     """
-    first_class = learner.statistics.dense_width
+    first_class = learner.statistics.common_width
     if learner.statistics.has_counts:
         return sums[first_class - 1]
     n_active = learner.workspace.search[worker].n_active
@@ -66,7 +66,7 @@ def _accumulate_channels(learner: Learner, worker: int, cells: Array, n_bins: in
 def _accumulate(learner: Learner, worker: int, cells: Array, n_bins: int) -> None:
     """Write the sums and the sizes before each bin, and after the last."""
     statistics = learner.statistics
-    first_class = statistics.dense_width
+    first_class = statistics.common_width
     n_active = learner.workspace.search[worker].n_active
     active = learner.workspace.sums.active_channels[worker, :n_active]
     for channel in range(0, first_class, CHANNELS_PER_VECTOR):
@@ -148,8 +148,9 @@ def evaluate_bins(
 
         call(learner.kernels.bin_bounds, learner, worker, n_bins)
         for first in range(0, n_bins, LANES):
-            # The bound also covers the threshold after the bin. Otherwise rows whose statistics
-            # are zero could decide which of two equal cuts is found first.
+            # The sizes are the largest that any threshold in the bin can give each side. That
+            # includes the threshold after its last row: if the bin ends with rows outside the
+            # subsample, a threshold inside the bin gives the same sums, and must be found first.
             low = load(left_sizes, first, LANES)
             high = load(left_sizes, first + 1, LANES)
             smaller_side = minimum(high + missing_size, right_sum(low, shared_size))
@@ -185,7 +186,7 @@ def _evaluate_as_histogram(learner: Learner, worker: int, n_rows: int) -> float:
     """Evaluate sorted rows as a histogram with a bin for each value. Count the thresholds."""
     statistics = learner.statistics
     n_channels = statistics.n_channels
-    width = statistics.dense_width
+    width = statistics.common_width
     workspace = learner.workspace
     keys = workspace.sorted.keys[worker, :n_rows]
     cells = workspace.sorted.histogram[worker]
@@ -202,7 +203,7 @@ def _evaluate_as_histogram(learner: Learner, worker: int, n_rows: int) -> float:
         for channel in range(0, width, CHANNELS_PER_VECTOR):
             for i in range(unsigned(start), unsigned(stop)):
                 at = (keys[i] & ROW_BITS) * width + channel
-                values = load(statistics.dense, at, CHANNELS_PER_VECTOR)
+                values = load(statistics.common, at, CHANNELS_PER_VECTOR)
                 add_vector(cells, bin_of_row[i] * n_channels + channel, values)
         if statistics.class_weights.size:
             for i in range(unsigned(start), unsigned(stop)):
@@ -237,7 +238,7 @@ def _row_by_row_kernel(by_error: bool) -> SortedRowsKernel:
     def add_side_costs(learner: Learner, worker: int, n_rows: int, step: int, costs: Array) -> None:
         """Add rows one by one to the `running` sums, and to `costs` what that side costs."""
         statistics = learner.statistics
-        first_class = statistics.dense_width
+        first_class = statistics.common_width
         keys = learner.workspace.sorted.keys[worker]
         sums = learner.workspace.sums.running[worker]
         n_active = learner.workspace.search[worker].n_active

@@ -17,10 +17,17 @@ from ..binning.table import FEATURES_PER_GROUP, ROW_BITS, first_rank
 from ..random_numbers import uniform
 from .histogram import complete_histogram
 from .records import NONE, ZERO, Learner, n_rows_in
-from .sorted_thresholds import add_bins, feature_bins, highest_tied_cost, list_rows_of_bin
+from .sorted_thresholds import (
+    add_bins,
+    feature_bins,
+    highest_tied_cost,
+    list_rows_of_bin,
+    uses_histogram,
+)
 from .split_costs import size_of
 from .statistics import add_row, add_sums, clear
 
+_ACCEPT_NONE = -math.inf  # as the accepted cost of a search
 _HIGHEST_LIMIT = 1e300  # finite, so that a bin with no allowed threshold is never searched
 
 
@@ -30,19 +37,19 @@ def _start_on_node(learner: Learner, worker: int, node: int) -> None:
     statistics = learner.statistics
     sums = learner.tree.sums[node]
     active = learner.workspace.sums.active_channels[worker]
-    n_classes = statistics.n_channels - statistics.dense_width
+    n_classes = statistics.n_channels - statistics.common_width
     n_active = 0
     if n_classes == 0:
-        for channel in range(statistics.n_dense):
+        for channel in range(statistics.n_common):
             active[channel] = channel
-        n_active = statistics.n_dense
+        n_active = statistics.n_common
     for label in range(n_classes):
-        channel = statistics.dense_width + label
+        channel = statistics.common_width + label
         if sums[channel] == 0 and n_classes > 2:  # the node has no row of this class
             continue
         active[n_active] = channel
         n_active += 1
-        if label < statistics.n_dense:  # one against the rest: the class has a dense channel too
+        if label < statistics.n_common:  # one against the rest: the class has a common channel too
             active[n_active] = label
             n_active += 1
     for channel in range(statistics.n_channels):
@@ -54,14 +61,25 @@ def _start_on_node(learner: Learner, worker: int, node: int) -> None:
 
 
 @jit(inline=True)
-def _search(
+def _search_thresholds(
     learner: Learner, worker: int, feature: int, cost_limit: float, accepted_cost: float
 ) -> float:
-    """Call `sorted_thresholds.search_feature`."""
+    """Call `sorted_thresholds.search_thresholds`, and give the lowest cost that it finds.
+
+    It skips the bins whose bound is above `cost_limit`. The first threshold that costs at most
+    `accepted_cost` becomes the node's split.
+    """
     search = learner.workspace.search[worker]
     search.cost_limit = cost_limit
     search.accepted_cost = accepted_cost
-    return evaluate(learner.kernels.search_feature, learner, worker, feature)
+    return evaluate(learner.kernels.search_thresholds, learner, worker, feature)
+
+
+@jit(inline=True)
+def _evaluate_edges(learner: Learner, worker: int, feature: int, is_screening: bool) -> float:
+    """Call `sorted_thresholds.evaluate_edges`, and give the lowest cost between two bins."""
+    learner.workspace.search[worker].is_screening = is_screening
+    return evaluate(learner.kernels.evaluate_edges, learner, worker, feature)
 
 
 @jit(internal=True)
@@ -78,7 +96,8 @@ def _screen_node(learner: Learner, worker: int, position: int, start: int, stop:
     uses_all = learner.rules.max_features == n_features
     n_to_draw = learner.rules.max_features
     is_unbeatable = False
-    # Selection sampling decides on each feature in turn, so every task replays it from the first.
+    # Each feature in turn is drawn with the chance (features still to draw) / (features left).
+    # Every task replays those draws from the first feature, so that all agree on them.
     for feature in range(start if uses_all else 0, min(stop, n_features)):
         is_drawn = uses_all or uniform(record.seed, feature) * (n_features - feature) < n_to_draw
         if is_drawn:
@@ -87,10 +106,14 @@ def _screen_node(learner: Learner, worker: int, position: int, start: int, stop:
             continue
         costs[feature] = math.inf
         bounds[feature] = math.inf
-        if is_drawn and not is_unbeatable:
-            costs[feature] = _search(learner, worker, feature, -math.inf, -math.inf)
+        if not is_drawn or is_unbeatable:
+            continue
+        if uses_histogram(learner, node):
+            costs[feature] = _evaluate_edges(learner, worker, feature, is_screening=True)
             bounds[feature] = learner.workspace.search[worker].lowest_bound
-            is_unbeatable = costs[feature] <= record.min_cost  # a later feature could only tie
+        else:
+            costs[feature] = _search_thresholds(learner, worker, feature, math.inf, _ACCEPT_NONE)
+        is_unbeatable = costs[feature] <= record.min_cost  # a later feature could only tie
 
 
 @jit()
@@ -133,7 +156,8 @@ def refinement_limit(learner: Learner, node: int, precedes_leader: bool) -> floa
     """Give the highest bound at which a feature can still displace the leading one.
 
     A feature before the leader needs only to tie, with room for the rounding of its bound. The
-    leader itself, and any after it, must do better.
+    leader itself, and any after it, must do better. The small margin there keeps a bound that
+    equals the best cost, up to rounding, from starting a search that could only find a tie.
     """
     record = learner.tree.nodes[node]
     best_cost = learner.tree.splits[node].cost
@@ -149,8 +173,9 @@ def refine_feature(learner: Learner, worker: int, task_number: int) -> None:
     """Make one feature's cost exact, by searching inside the bins that can still win."""
     task = learner.tasks.refine[task_number]
     _start_on_node(learner, worker, learner.queue.batch[task.position])
-    cost = _search(learner, worker, task.feature, task.cost_limit, -math.inf)
-    learner.candidates.costs[task.position, task.feature] = cost
+    cost = _search_thresholds(learner, worker, task.feature, task.cost_limit, _ACCEPT_NONE)
+    costs = learner.candidates.costs[task.position]
+    costs[task.feature] = min(costs[task.feature], cost)
 
 
 @jit()
@@ -167,7 +192,9 @@ def choose_split(learner: Learner, worker: int, position: int) -> None:
     _start_on_node(learner, worker, node)
     accepted_cost = highest_tied_cost(split.cost, record.tolerance)
     cost_limit = highest_tied_cost(accepted_cost, record.tolerance)
-    _search(learner, worker, split.feature, cost_limit, accepted_cost)
+    if uses_histogram(learner, node):
+        _evaluate_edges(learner, worker, split.feature, is_screening=False)
+    _search_thresholds(learner, worker, split.feature, cost_limit, accepted_cost)
     if split.cut != NONE:
         _sum_left_side(learner, worker, node, learner.candidates.left_sums[position])
 
@@ -179,7 +206,7 @@ def _sum_left_side(learner: Learner, worker: int, node: int, sums: Array) -> Non
     split = learner.tree.splits[node]
     clear(sums)
     n_listed = n_rows_in(learner, node)  # a small node's rows are all still listed
-    if n_listed >= learner.histograms.min_rows:
+    if uses_histogram(learner, node):
         cells, first_bin, n_bins = feature_bins(learner, node, split.feature)
         i = ZERO
         while i < n_bins and _highest_rank(learner, split.feature, first_bin + i) <= split.cut:
@@ -187,7 +214,7 @@ def _sum_left_side(learner: Learner, worker: int, node: int, sums: Array) -> Non
         add_bins(sums, cells, ZERO, i)
         n_listed = 0
         if first_rank(table, split.feature, first_bin + i) <= split.cut:  # the cut is in this bin
-            n_listed = list_rows_of_bin(learner, worker, split.feature, first_bin + i)
+            n_listed = list_rows_of_bin(learner, worker, first_bin + i, ZERO)
     for key in learner.workspace.sorted.keys[worker, :n_listed]:
         if key >> 32 <= split.cut:
             add_row(sums, ZERO, learner.statistics, key & ROW_BITS)

@@ -3,9 +3,9 @@
 A *channel* is one such sum: the weight of one class, for example, or the hessian. A row's part of
 a channel is a whole number that is not negative, and a booster scales these so that no channel
 adds up to more than 2 ** 52. Every sum and difference is then exact, in int64 and in float64. That
-is why a tree depends on neither the order of the rows, nor the bins, nor the threads.
+is why a tree depends on neither the order in which rows are added, nor the bins, nor the threads.
 
-The dense channels come first, and every row has a number for each of them. The class channels
+The *common* channels come first, and every row has a number for each of them. The class channels
 follow, and a row adds its weight only to that of its own class.
 """
 
@@ -18,8 +18,9 @@ from ..._runtime.vectors.float_bits import bits_of
 from ..._runtime.vectors.simd import load, store
 
 CHANNELS_PER_VECTOR = 4
+WEIGHT_TOLERANCE = 1e-9  # two weights are tied if they differ by less than this share of a node's
 
-# The dense channels of gradient statistics. A gradient is kept as two parts that are never
+# The common channels of gradient statistics. A gradient is kept as two parts that are never
 # negative, because the bound in `criteria` needs sums that only grow.
 POSITIVE_GRADIENT = 0
 NEGATIVE_GRADIENT = 1  # its size
@@ -33,31 +34,31 @@ _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 class RowStatistics(NamedTuple):
     """The statistics of all the rows, which a booster writes before each tree."""
 
-    dense: Array  # (n_rows, dense_width) int64
+    common: Array  # (n_rows, common_width) int64
     class_weights: Array  # (n_rows,) or empty: each row's weight and class, by `pack_class_weight`
     # (n_rows,) or empty: how each weight has changed since the last tree. If these are given, the
     # root's histogram is kept from tree to tree, and only the rows that changed are added to it.
     weight_changes: Array
-    n_dense: int  # the dense channels that the criterion reads
-    dense_width: int  # those, padded to whole vectors. It is also the first class channel
+    n_common: int  # the common channels that the criterion reads
+    common_width: int  # those, padded to whole vectors. It is also the first class channel
     n_channels: int
     weight_bits: int  # of a packed weight and class
-    has_counts: bool  # whether the last dense channel counts how often each row is used
+    has_counts: bool  # whether the last common channel counts how often each row is used
 
 
 def allocate_statistics(
-    n_rows: int, *, n_dense: int, n_classes: int, has_counts: bool, tracks_changes: bool = False
+    n_rows: int, *, n_common: int, n_classes: int, has_counts: bool, tracks_changes: bool = False
 ) -> RowStatistics:
-    """Allocate statistics with so many dense channels and so many class channels."""
-    n_used = n_dense + 1 if has_counts else n_dense
-    dense_width = CHANNELS_PER_VECTOR * ceil_div(n_used, CHANNELS_PER_VECTOR)
+    """Allocate statistics with so many common channels and so many class channels."""
+    n_used = n_common + 1 if has_counts else n_common
+    common_width = CHANNELS_PER_VECTOR * ceil_div(n_used, CHANNELS_PER_VECTOR)
     return RowStatistics(
-        dense=aligned_zeros((n_rows, dense_width), np.int64),
+        common=aligned_zeros((n_rows, common_width), np.int64),
         class_weights=np.zeros(n_rows if n_classes else 0, np.int64),
         weight_changes=np.zeros(n_rows if tracks_changes else 0, np.int64),
-        n_dense=n_dense,
-        dense_width=dense_width,
-        n_channels=dense_width + n_classes,
+        n_common=n_common,
+        common_width=common_width,
+        n_channels=common_width + n_classes,
         weight_bits=min(53, 63 - (n_classes - 1).bit_length()),
         has_counts=has_counts,
     )
@@ -65,7 +66,7 @@ def allocate_statistics(
 
 def allocate_gradient_statistics(n_rows: int) -> RowStatistics:
     """Allocate the four channels of gradient statistics."""
-    return allocate_statistics(n_rows, n_dense=3, n_classes=0, has_counts=True)
+    return allocate_statistics(n_rows, n_common=3, n_classes=0, has_counts=True)
 
 
 @jit(inline=True)
@@ -99,9 +100,9 @@ def add_vector(sums: Array, at: int, values: Array) -> None:
 @jit(inline=True)
 def add_row(sums: Array, at: int, statistics: RowStatistics, row: int) -> None:
     """Add one row to the channels that start at a position."""
-    width = statistics.dense_width
+    width = statistics.common_width
     for channel in range(0, width, CHANNELS_PER_VECTOR):
-        values = load(statistics.dense, row * width + channel, CHANNELS_PER_VECTOR)
+        values = load(statistics.common, row * width + channel, CHANNELS_PER_VECTOR)
         add_vector(sums, at + channel, values)
     if statistics.class_weights.size:
         word = statistics.class_weights[unsigned(row)]

@@ -9,8 +9,8 @@ from ..._runtime.team import is_stopped
 from ..binning.table import missing_rank
 from ..binning.training_rows import Training
 from ..forest import Forest
-from .criteria import TOLERANCE
 from .records import NONE, ROOT, Learner, TreeBuffer
+from .statistics import WEIGHT_TOLERANCE
 
 
 @jit(inline=True)
@@ -46,7 +46,7 @@ def write_tree(learner: Learner) -> None:
             stored.missing_left = split.missing_left
         else:  # missing values that turn up later follow the greater weight
             left_weight = tree.nodes[record.left_child].weight
-            stored.missing_left = left_weight > (0.5 - TOLERANCE) * record.weight
+            stored.missing_left = left_weight > (0.5 - WEIGHT_TOLERANCE) * record.weight
         in_level_order[n_listed] = record.left_child
         in_level_order[n_listed + 1] = record.left_child + 1
         n_listed += 2

@@ -12,6 +12,7 @@ LANES = 8  # thresholds whose costs are computed in one vector
 SPARE_BINS = 8  # follow every histogram, since vector loads read beyond its last bin
 ROWS_PER_GATHER = 1024  # whose statistics are gathered once, for all the features
 GROUPS_PER_PASS = 16  # whose bin codes are read in one visit to a row
+MIN_ROWS_PER_RUN = 40  # of neighbouring bins that are searched together
 VALUES_PER_PASS = 64  # distinct values among sorted rows that are evaluated together
 
 # Each threshold has two costs, one for each side that the missing values can go to.
@@ -26,11 +27,12 @@ SEARCH = np.dtype(
             "node_size",  # its count of rows if there are counts, and otherwise its weight
             "n_active",  # the length of `active_channels`
             "has_missing",  # whether any of the node's rows lacks the feature in hand
+            "is_screening",  # whether the bins' bounds are yet to be computed
             "cost_limit",  # a bin is searched only if its bound is at most this
             "accepted_cost",  # the first threshold that costs at most this becomes the split
             "lowest_bound",  # of the feature's bins
         ],
-        "formats": ["i8", "i8", "f8", "i8", "i8", "f8", "f8", "f8"],
+        "formats": ["i8", "i8", "f8", "i8", "i8", "i8", "f8", "f8", "f8"],
         "itemsize": 128,  # so that no two threads write to one cache line
     }
 )
@@ -105,7 +107,7 @@ def allocate_workspace(
     n_groups = min(GROUPS_PER_PASS, table.bin_codes.shape[1] // FEATURES_PER_GROUP)
     gather = GatherBuffers(
         rows=empty(n_gathered),
-        statistics=empty(CHANNELS_PER_VECTOR * n_gathered),
+        statistics=zeros(CHANNELS_PER_VECTOR * n_gathered, dtype=np.int64),
         # The extra rows keep the groups from falling into the same sets of the cache.
         cells=empty(n_groups, FEATURES_PER_GROUP * (n_gathered + 4), dtype=np.uint32),
     )
@@ -131,7 +133,7 @@ def allocate_workspace(
     )
 
     largest_mixed_bin = int((np.diff(table.bin_starts) * table.is_mixed).max())
-    n_sorted = _padded(max(largest_mixed_bin, n_sortable, n_gathered))
+    n_sorted = _padded(max(largest_mixed_bin + MIN_ROWS_PER_RUN, n_sortable, n_gathered))
     sorted_rows = SortedRows(
         keys=empty(n_sorted),
         costs=zeros(2, n_sorted),

@@ -1,8 +1,14 @@
 """What a loss must provide, and the arrays that its kernels work on.
 
-A loss sees standardized values, so that it need not guard against huge or tiny targets. Its link
-says how they are made. With the identity link, for example, `y` has the starting score subtracted
-and is scaled to about 1, and the scores start from 0.
+A *score* here is a model's raw prediction: the sum of its trees, before the link is undone.
+
+`check_targets`, `starting_scores` and `parameters` get the targets as the user gave them. The
+kernels and `held_out_loss` get them *standardized* by the loss's link, and so need not guard
+against huge or tiny numbers. With the identity link, for example, `y` has the starting score
+subtracted and is scaled to about 1, and the scores start from 0.
+
+`l2_regularization` is added to sums of hessians, so a constant factor in a loss changes its effect.
+For regression, choose the factor that makes a typical row's hessian 1.
 """
 
 import math
@@ -44,7 +50,9 @@ class LossKernels(NamedTuple):
     # call it at once, on different rows.
     gradients: Callable[[LossData, int, int], None]
     # Returns the best value for a leaf, before the learning rate. The leaf's rows are those in
-    # ``data.residuals[start:stop]``, which it may reorder. Without it, a leaf takes a Newton step.
+    # ``data.residuals[start:stop]``, which it may reorder. Without it, a leaf takes the Newton
+    # step -G / (H + λ). That suits a smooth loss. Give this kernel if the true hessian is often
+    # zero, as for a quantile. Its result is neither shrunk by λ nor limited by `max_newton_step`.
     leaf_value: Callable[[LossData, int, int], float] | None = None
     # Runs once before `gradients` in each round, on all the rows, and may change the parameters.
     start_round: Callable[[LossData, int, int], None] | None = None
@@ -56,6 +64,7 @@ class Loss(ABC):
     name: ClassVar[str]  # what users pass as ``loss=``
     link: ClassVar[Link]  # which also says whether the loss is for regression or for classes
     # Where hessians can come close to zero, a full Newton step may overshoot and never recover.
+    # This limits a leaf's value, in standardized scores. A learning rate above 1 multiplies it.
     max_newton_step: ClassVar[float] = math.inf
 
     def __init_subclass__(cls) -> None:
