@@ -2,6 +2,7 @@
 
 import ast
 import re
+import tomllib
 import sys
 from functools import cache
 from graphlib import TopologicalSorter
@@ -148,3 +149,12 @@ def test_only_the_bias_variance_analysis_uses_joblibs_workers():
     """It fits users' own estimators, and so has to obey their choice of a joblib backend."""
     (user,) = modules_that_use(r"(joblib|sklearn\.utils\.parallel)\.Parallel$")
     assert is_within(user, "fastml._analysis")
+
+
+def test_the_distribution_lists_every_package():
+    folders = {file.parent.relative_to(ROOT).parts for file in SOURCES}
+    packages = {
+        ".".join(("fastml", *parts) if parts[0] == "kernels" else parts) for parts in folders
+    }
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    assert set(settings["tool"]["setuptools"]["packages"]) == packages

@@ -60,7 +60,7 @@ def left_children(feature: Array, bounds: Array) -> Array:
 def levels_of(feature: Array, bounds: Array) -> list[Array]:
     """List the splits at each depth, in all the trees together."""
     left = left_children(feature, bounds)
-    levels = []
+    levels: list[Array] = []
     nodes = bounds[:-1]
     while True:
         splits = nodes[feature[nodes] != LEAF]
