@@ -152,7 +152,9 @@ def test_only_the_bias_variance_analysis_uses_joblibs_workers():
 
 
 def test_the_distribution_lists_every_package():
-    folders = {file.parent.relative_to(ROOT).parts for file in SOURCES}
+    folders = {
+        file.parent.relative_to(ROOT).parts for file in (KERNEL_FILES | PYTHON_LAYER_FILES).values()
+    }
     packages = {
         ".".join(("fastml", *parts) if parts[0] == "kernels" else parts) for parts in folders
     }
