@@ -1,13 +1,18 @@
-"""Fast array functions, for programs that want no estimator.
+"""Fast array functions, for programs that need no estimator.
 
-The names in ``__all__`` check their arguments and are stable. Importing them starts no threads,
-compiles nothing and does not import scikit-learn. Each private subpackage is reached through its
-``__init__`` alone:
+The names in ``__all__`` check their arguments, and are stable. Importing them starts no threads,
+compiles nothing, and does not import scikit-learn. They are defined in three modules:
 
-- `_runtime`: compiling, threading, vectors and array checks.
-- `_neighbors`: exact neighbour search.
-- `_boosting`: boosted trees.
-- `_analysis`: running totals for the bias-variance decomposition.
+- `_api` has the distance matrix, voting and stumps.
+- `_search_api` has the neighbour search.
+- `_compiled_api` has the functions that also work inside a user's own ``@njit`` code.
+
+The kernels themselves are in private subpackages:
+
+- `_neighbors` has the exact neighbour search, Minkowski distances and voting.
+- `_boosting` has the boosted trees and stumps.
+- `_analysis` has the running totals of the bias-variance decomposition.
+- `_runtime` has what they all use: compiling, threads, SIMD vectors and array checks.
 """
 
 from ._api import best_stump, minkowski_distances, stump_scores, vote

@@ -1,4 +1,4 @@
-"""The public array functions: each checks its arguments, then runs kernels."""
+"""The public functions for distances, votes and stumps. Each checks its arguments for a kernel."""
 
 import math
 
@@ -15,7 +15,7 @@ from ._boosting import (
     on_common_grid,
     presort,
 )
-from ._neighbors import Votes, elect, make_metric, pairwise, weighted_votes
+from ._neighbors import Votes, elect, make_metric, minkowski_matrix, weighted_votes
 from ._runtime import (
     Array,
     as_indices,
@@ -26,7 +26,7 @@ from ._runtime import (
     plain,
     thread_count,
 )
-from ._search_api import matrix_like
+from ._search_api import check_width
 
 
 def _check_choice(name: str, value: object, *choices: str) -> None:
@@ -59,10 +59,12 @@ def minkowski_distances(
     >>> minkowski_distances([[0, 0]], [[3, 4], [1, 1]], p=1)
     array([[7., 2.]])
     """
-    rows = as_matrix(X, "X")
-    others = rows if Y is None else matrix_like(rows, Y, "Y")
+    rows = others = as_matrix(X, "X")
+    if Y is not None:
+        others = as_matrix(Y, "Y")
+        check_width(others, "Y", rows.shape[1])
     metric = make_metric("minkowski", rows.shape[1], p)
-    return pairwise(rows, others, metric.formula, thread_count(n_jobs))
+    return minkowski_matrix(rows, others, metric.p, thread_count(n_jobs))
 
 
 def vote(
@@ -102,14 +104,18 @@ def vote(
         raise ValueError(f"labels must be a 1D array, got shape {np.shape(labels)}.")
     classes, codes = np.unique(np.asarray(labels), return_inverse=True)
     neighbors = as_indices(indices, "indices", 2, len(codes))
-    if neighbors.shape[1] == 0:
-        raise ValueError("indices must list at least one neighbour for each query.")
-    votes = Votes(neighbors)
-    if weights is not None:
+    k = neighbors.shape[1]
+    if k == 0:
+        raise ValueError(
+            f"indices must list at least one neighbour for each query, got shape {neighbors.shape}."
+        )
+    if weights is None:
+        votes = Votes(neighbors)
+    else:
         votes = weighted_votes(neighbors, as_weights(weights, "weights", neighbors.shape))
-    ks = np.array([neighbors.shape[1]])
+    n_threads = thread_count(n_jobs)
     winners = elect(
-        votes, plain(codes, np.int32), len(classes), ks, tie_break, thread_count(n_jobs)
+        votes, plain(codes, np.int32), len(classes), np.array([k]), tie_break, n_threads
     )
     return classes[winners[:, 0]]
 
@@ -147,19 +153,25 @@ def best_stump(
     StumpSplit(feature=0, threshold=2.5, left=0, right=1, missing_left=True, error=0.0)
     """
     _check_choice("criterion", criterion, "error", "gini")
-    matrix, labels = as_matrix(X, "X", allow_nan=True), np.asarray(y)
+    matrix = as_matrix(X, "X", allow_nan=True)
+    labels = np.asarray(y)
     if labels.shape != (len(matrix),):
-        raise ValueError(f"y must have shape {(len(matrix),)}, got {labels.shape}.")
-    given = np.ones(len(matrix)) if sample_weight is None else sample_weight
-    weights = as_weights(given, "sample_weight", labels.shape)
-    (rows,) = np.nonzero(weights)
+        raise ValueError(
+            f"y must have shape {(len(matrix),)}, one label for each row of X, got {labels.shape}."
+        )
+    weights = np.ones(len(matrix))
+    if sample_weight is not None:
+        weights = as_weights(sample_weight, "sample_weight", labels.shape)
+    rows = np.flatnonzero(weights)
     if rows.size == 0:
-        raise ValueError("sample_weight must not be all zero.")
+        raise ValueError("sample_weight is all zero. Give at least one row a positive weight.")
+    if rows.size < len(matrix):
+        matrix = matrix[rows]
     classes, codes = np.unique(labels[rows], return_inverse=True)
+
+    # The best stump is the first round of AdaBoost.
     n_threads = thread_count(n_jobs)
-    training = presort(
-        matrix if len(rows) == len(matrix) else matrix[rows], len(classes), n_threads
-    )
+    training = presort(matrix, len(classes), n_threads)
     booster = AdaBooster(training, codes, weights[rows], criterion, 1, Limits(1), n_threads)
     ((forest, outcomes),) = booster.rounds(1)
     (stump,) = as_stumps(forest, None)
@@ -204,24 +216,34 @@ def stump_scores(
     matrix = as_real(X, "X", 2)
     features = as_indices(feature, "feature", 1, matrix.shape[1])
     thresholds = plain(as_real(threshold, "threshold", 1), np.float64)
-    missing = (
-        np.zeros(len(features), bool) if missing_left is None else np.asarray(missing_left, bool)
-    )
+    nan_goes_left = np.zeros(len(features), bool)
+    if missing_left is not None:
+        nan_goes_left = np.asarray(missing_left, bool)
     ndim = 2 if np.ndim(left) == 2 else 1
-    lefts, rights = as_real(left, "left", ndim), as_real(right, "right", ndim)
-    shapes = {features.shape, thresholds.shape, missing.shape, lefts.shape[:1]}
-    if len(shapes) > 1 or lefts.shape != rights.shape or lefts.size == 0:
+    left_votes = as_real(left, "left", ndim)
+    right_votes = as_real(right, "right", ndim)
+    shapes = {features.shape, thresholds.shape, nan_goes_left.shape, left_votes.shape[:1]}
+    if len(shapes) > 1 or left_votes.shape != right_votes.shape or left_votes.size == 0:
         raise ValueError(
-            "feature, threshold, left, right and missing_left need one entry for each stump."
+            "feature, threshold, left, right and missing_left need one entry for each stump, and "
+            f"there must be at least one. Their shapes are {features.shape}, {thresholds.shape}, "
+            f"{left_votes.shape}, {right_votes.shape} and {nan_goes_left.shape}."
         )
-    votes = np.stack([lefts, rights], axis=1, dtype=np.float64).reshape(len(features), 2, -1)
-    if np.isnan(thresholds).any() or not math.isfinite(np.abs(votes).sum()):
-        raise ValueError("threshold must not be NaN, and left and right must be finite.")
+    if np.isnan(thresholds).any():
+        stump = np.isnan(thresholds).argmax()
+        raise ValueError(f"threshold must not be NaN, but it is for stump {stump}.")
+    votes = np.stack([left_votes, right_votes], axis=1, dtype=np.float64)
+    votes = votes.reshape(len(features), 2, -1)
+    if not math.isfinite(np.abs(votes).sum()):
+        raise ValueError(
+            "left and right must be finite, and so must their sum, but they hold NaN, infinity or "
+            "values near the limit of float64."
+        )
+
     check_fits(8 * len(matrix) * votes.shape[2], "The matrix of scores")
     scores = np.empty((len(matrix), votes.shape[2]))
-    forest = from_stumps(features, thresholds, missing, votes)
-    for chunk, totals in Ensemble(forest, on_common_grid(forest, forest.output)).stream(
-        matrix, thread_count(n_jobs)
-    ):
+    forest = from_stumps(features, thresholds, nan_goes_left, votes)
+    ensemble = Ensemble(forest, on_common_grid(forest, forest.output))
+    for chunk, totals in ensemble.stream(matrix, thread_count(n_jobs)):
         scores[chunk] = totals
     return scores if ndim == 2 else scores[:, 0]

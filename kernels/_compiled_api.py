@@ -7,47 +7,58 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from ._neighbors import Collector, clear, collect, finish, minkowski_distance, plain_distance
+from ._neighbors import Collector, clear, collect, finish, quick_minkowski, weighted_minkowski
 from ._runtime import Array, jit, signed
 
 _NO_WEIGHTS = np.empty(0)
-_UNEQUAL, _BAD_POWER, _NOT_FINITE = -1.0, -2.0, -3.0
+# No distance is negative, so `_minkowski_or_error` can return these in place of one.
+_UNEQUAL_LENGTHS = -1.0
+_INVALID_POWER = -2.0
+_NOT_FINITE = -3.0
 
 
 @intrinsic
-def _real_vector(typing: Any, values: Any) -> Any:
-    """Give an array that kernels can read, or raise. Booleans are read as the bytes they are.
+def _as_real_vector(typing: Any, values: Any) -> Any:
+    """Give a 1D array of real numbers as it is, and booleans as bytes. For anything else, raise.
 
-    With `view`, a caller would need reference counts, which cost more than a short distance.
+    This is an intrinsic because ``values.view(np.uint8)`` would need reference counts, which cost
+    more than a short distance.
     """
     is_vector = isinstance(values, types.Array) and values.ndim == 1
     is_real = is_vector and isinstance(values.dtype, types.Boolean | types.Integer | types.Float)
-    kind = values if is_real else types.float64[::1]
-    kind = kind.copy(dtype=types.uint8) if kind.dtype == types.boolean else kind
+    if not is_real:
+        result_type = types.float64[::1]  # never returned, but it lets the caller compile
+    elif values.dtype == types.boolean:
+        result_type = values.copy(dtype=types.uint8)
+    else:
+        result_type = values
 
-    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if not is_real:
             with builder.if_then(context.get_constant(types.boolean, True)):
-                message = "Expected a 1D array of real numbers."
+                message = f"Expected a 1D array of real numbers, got {values}."
                 context.call_conv.return_user_exc(builder, ValueError, (message,))
-            return context.get_constant_null(kind)
+            return context.get_constant_null(result_type)
         if context.enable_nrt:
-            context.nrt.incref(builder, values, given[0])
-        return given[0]
+            context.nrt.incref(builder, values, arguments[0])
+        return arguments[0]
 
-    return kind(values), generate
+    return result_type(values), generate
 
 
 @jit(internal=True)
-def _checked_minkowski(x: Array, y: Array, p: float) -> float:
-    if x.size != y.size:
-        return _UNEQUAL
-    finite = True
-    for j in range(x.size):
-        finite &= math.isfinite(np.float64(x[j])) & math.isfinite(np.float64(y[j]))
-    if not (p > 0 and finite):
-        return _NOT_FINITE if p > 0 else _BAD_POWER
-    return minkowski_distance(x, y, p, _NO_WEIGHTS)
+def _minkowski_or_error(a: Array, b: Array, p: float) -> float:
+    """Check the arguments, and give their distance or a negative error code."""
+    if a.size != b.size:
+        return _UNEQUAL_LENGTHS
+    if not p > 0:
+        return _INVALID_POWER
+    are_finite = True
+    for j in range(a.size):
+        are_finite &= math.isfinite(np.float64(a[j])) & math.isfinite(np.float64(b[j]))
+    if not are_finite:
+        return _NOT_FINITE
+    return weighted_minkowski(a, b, p, _NO_WEIGHTS)
 
 
 @jit(forceinline=True)
@@ -70,15 +81,17 @@ def minkowski(a: Array, b: Array, p: float = 2.0) -> float:
     >>> minkowski(np.array([0, 0]), np.array([3, 4]), 2)
     5.0
     """
-    x, y = _real_vector(a), _real_vector(b)
+    x = _as_real_vector(a)
+    y = _as_real_vector(b)
     if x.size == y.size and (p == 2 or p == 1):
-        quick = plain_distance(x, y, np.float64(p))
-        if quick == quick:
-            return quick
-    result = _checked_minkowski(x, y, np.float64(p))
-    if result == _UNEQUAL:
+        # A finite sum shows that the values are finite, so this path needs no other check.
+        distance = quick_minkowski(x, y, np.float64(p))
+        if not math.isnan(distance):
+            return distance
+    result = _minkowski_or_error(x, y, np.float64(p))
+    if result == _UNEQUAL_LENGTHS:
         raise ValueError("a and b must be 1D arrays of equal length.")
-    if result == _BAD_POWER:
+    if result == _INVALID_POWER:
         raise ValueError("p must be greater than 0 (infinity is allowed).")
     if result == _NOT_FINITE:
         raise ValueError("a and b must not contain NaN or infinity.")
@@ -106,17 +119,23 @@ def top_k(values: Array, k: int) -> tuple[Array, Array]:
     >>> top_k(np.array([3.0, 1.0, 2.0, 1.0]), 3)
     (array([1., 1., 2.]), array([1, 3, 2]))
     """
-    numbers = _real_vector(values)
+    numbers = _as_real_vector(values)
     if not 1 <= k <= numbers.size:
         raise ValueError("values must be a 1D array, and k from 1 to its length.")
-    lists = np.empty((1, k)), np.empty((1, k), np.int64), np.empty(1, np.int64)
-    found = Collector(*lists, signed(k), np.empty(0), np.empty(0, np.bool_))
-    clear(found, 0)
+    best = Collector(
+        distances=np.empty((1, k)),
+        indices=np.empty((1, k), np.int64),
+        counts=np.empty(1, np.int64),
+        k=signed(k),
+        radii=np.empty(0),
+        allowed=np.empty(0, np.bool_),
+    )
+    clear(best, 0)
     for i in range(numbers.size):
         value = np.float64(numbers[i])
         if math.isnan(value):
-            raise ValueError("values must not contain NaN.")
-        if value <= found.distances[0, k - 1]:
-            collect(found, 0, value, i)
-    finish(found, 0)
-    return found.distances[0], found.indices[0]
+            raise ValueError("values must not contain NaN. Replace it by infinity to rank it last.")
+        if value <= best.distances[0, k - 1]:
+            collect(best, 0, value, i)
+    finish(best, 0)
+    return best.distances[0], best.indices[0]

@@ -1,4 +1,4 @@
-"""The public neighbour search, with no estimator around it."""
+"""The public neighbour search without an estimator: `kneighbors` and `Index`."""
 
 from numbers import Integral
 from typing import Any, Self
@@ -12,26 +12,24 @@ from ._runtime import (
     Array,
     Lock,
     as_csr,
-    as_matrix,
     as_table,
     check_finite,
     is_sparse,
     thread_count,
 )
 
-_changing = Lock()
 _MAX_EXACT_INTEGER = 2**53  # float64 holds every integer up to here
+# An update replaces an index's snapshot, so two must not overlap. Searches take no lock.
+_update_lock = Lock()
 
 
-def _check_width(n_features: int, other: Any, name: str) -> Any:
-    if other.shape[1] != n_features:
-        raise ValueError(f"X has {n_features} columns, but {name} has {other.shape[1]}.")
-    return other
-
-
-def matrix_like(X: Array, values: ArrayLike, name: str) -> Array:
-    """View `values` as a finite matrix of the same width as `X`."""
-    return _check_width(X.shape[1], as_matrix(values, name), name)
+def check_width(matrix: Any, name: str, n_features: int) -> None:
+    """Refuse a matrix that has another number of columns than X."""
+    if matrix.shape[1] != n_features:
+        raise ValueError(
+            f"X has {n_features} columns, but {name} has {matrix.shape[1]}. Pass the same columns, "
+            "in the same order."
+        )
 
 
 def _refuse_large_integers(values: Any, table: Any, name: str, metric: str) -> None:
@@ -62,7 +60,8 @@ def _refuse_large_integers(values: Any, table: Any, name: str, metric: str) -> N
             )
 
 
-def _table(values: Any, name: str, metric: str) -> Any:
+def _as_rows(values: Any, name: str, metric: str) -> Any:
+    """Give a CSR matrix or a 2D array. An array is not yet checked for NaN and infinity."""
     if is_sparse(values):
         table = as_csr(values, name, allow_nan=metric == "nan_euclidean")
     else:
@@ -72,7 +71,7 @@ def _table(values: Any, name: str, metric: str) -> Any:
     return table
 
 
-def _without_values(rows: Any, is_kept: Array | None) -> Any:
+def _with_zeros_for_removed(rows: Any, is_kept: Array | None) -> Any:
     """Copy a matrix, with zeros in place of the rows that are not kept."""
     if is_kept is None:
         return rows
@@ -85,24 +84,28 @@ def _without_values(rows: Any, is_kept: Array | None) -> Any:
     return blanked
 
 
-def _checked_k(k: int, most: int) -> int:
-    if not isinstance(k, Integral) or not 1 <= k <= most:
-        raise ValueError(f"k must be an integer from 1 to {most}, got {k!r}.")
+def _checked_k(k: int, max_k: int) -> int:
+    if not isinstance(k, Integral) or not 1 <= k <= max_k:
+        raise ValueError(f"k must be an integer from 1 to {max_k}, got {k!r}.")
     return int(k)
 
 
-def _queries(index: Snapshot, queries: Any, metric: str) -> Any:
+def _checked_queries(snapshot: Snapshot, queries: Any, metric: str) -> Any:
     if queries is None:
         return None
-    points = _check_width(index.n_features, _table(queries, "queries", metric), "queries")
-    check_finite(points, "queries", allow_nan=index.metric.takes_nan)
-    index.metric.check(points)
-    return points
+    matrix = _as_rows(queries, "queries", metric)
+    check_width(matrix, "queries", snapshot.n_features)
+    check_finite(matrix, "queries", allow_nan=snapshot.metric.takes_nan)
+    snapshot.metric.check(matrix)
+    return matrix
 
 
-def _nearest(index: Snapshot, queries: Any, metric: str, k: int, n_jobs: int | None) -> Neighbors:
-    k, points = _checked_k(k, len(index) - (queries is None)), _queries(index, queries, metric)
-    return index.nearest(points, k, thread_count(n_jobs))
+def _nearest(
+    snapshot: Snapshot, queries: Any, metric: str, k: int, n_jobs: int | None
+) -> Neighbors:
+    max_k = len(snapshot) - 1 if queries is None else len(snapshot)
+    k = _checked_k(k, max_k)
+    return snapshot.nearest(_checked_queries(snapshot, queries, metric), k, thread_count(n_jobs))
 
 
 def kneighbors(
@@ -116,8 +119,8 @@ def kneighbors(
 ) -> Neighbors:
     """Find the k rows of `X` nearest to each query.
 
-    C-contiguous rows of floats or 8-bit integers are read where they lie. To search the same rows
-    again and again, use an `Index`.
+    C-contiguous rows of floats or 8-bit integers are read without a copy. To search the same rows
+    many times, use an `Index`.
 
     Parameters
     ----------
@@ -143,17 +146,20 @@ def kneighbors(
     >>> kneighbors([[0], [2], [5]], [[4]], 2)
     Neighbors(distances=array([[1., 2.]]), indices=array([[2, 1]]))
     """
-    rows, n_threads = _table(X, "X", metric), thread_count(n_jobs)
-    measure = make_metric(metric, rows.shape[1], p)
-    measure.check(rows)
-    if measure.is_prepared or measure.takes_nan or not (is_sparse(rows) or is_borrowable(rows)):
-        # Otherwise the search checks them as it reads them.
-        rows = checked_rows(rows, "X", n_threads, copy=False, allow_nan=measure.takes_nan)
-    return _nearest(Snapshot.of(rows, measure, "auto", n_threads), queries, metric, k, n_jobs)
+    rows = _as_rows(X, "X", metric)
+    n_threads = thread_count(n_jobs)
+    distance = make_metric(metric, rows.shape[1], p)
+    distance.check(rows)
+    # A search notices NaN and infinity in the rows that it reads directly, which saves a pass.
+    is_read_directly = not distance.preprocesses and (is_sparse(rows) or is_borrowable(rows))
+    if distance.takes_nan or not is_read_directly:
+        rows = checked_rows(rows, "X", n_threads, copy=False, allow_nan=distance.takes_nan)
+    snapshot = Snapshot.of(rows, distance, "auto", n_threads)
+    return _nearest(snapshot, queries, metric, k, n_jobs)
 
 
 class Index:
-    """Rows that can be searched again and again, exactly, and from many threads.
+    """Rows for repeated exact neighbour searches, which may come from many threads.
 
     Parameters
     ----------
@@ -187,31 +193,41 @@ class Index:
         copy: bool = True,
         n_jobs: int | None = None,
     ) -> None:
-        self._hold(_table(X, "X", metric), metric, p, copy, n_jobs)
-        self._index.metric.check(self._index.rows)
+        self._set_up(X, metric, p, copy, n_jobs)
+        self._index.metric.check(self._index.rows)  # not when unpickling, which must always work
 
-    def _hold(self, table: Any, metric: str, p: float, copy: bool, n_jobs: int | None) -> None:
+    def _set_up(self, X: Any, metric: str, p: float, copy: bool, n_jobs: int | None) -> None:
+        rows = _as_rows(X, "X", metric)
         n_threads = thread_count(n_jobs)
-        measure = make_metric(metric, table.shape[1], p)
-        rows = checked_rows(table, "X", n_threads, copy=copy, allow_nan=measure.takes_nan)
-        self._index = Snapshot.of(rows, measure, "auto", n_threads)
-        self._metric, self._p, self._n_jobs = metric, p, n_jobs
+        distance = make_metric(metric, rows.shape[1], p)
+        rows = checked_rows(rows, "X", n_threads, copy=copy, allow_nan=distance.takes_nan)
+        self._index = Snapshot.of(rows, distance, "auto", n_threads)
+        self._metric = metric
+        self._p = p
+        self._n_jobs = n_jobs
 
     def __len__(self) -> int:
         """Count the rows that have not been removed."""
         return self._index.n_allowed
 
     def __getstate__(self) -> dict[str, Any]:
-        index, params = self._index, {"metric": self._metric, "p": self._p, "n_jobs": self._n_jobs}
-        return {"X": _without_values(index.rows, index.mask), "mask": index.mask, **params}
+        snapshot = self._index
+        return {
+            "X": _with_zeros_for_removed(snapshot.rows, snapshot.mask),
+            "mask": snapshot.mask,
+            "metric": self._metric,
+            "p": self._p,
+            "n_jobs": self._n_jobs,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        table = _table(state["X"], "X", state["metric"])
-        self._hold(table, state["metric"], state["p"], False, state["n_jobs"])
+        self._set_up(state["X"], state["metric"], state["p"], False, state["n_jobs"])
         self._index = self._index.among(state.get("mask"))
 
     def add(self, X: ArrayLike) -> Self:
-        """Append a copy of some rows. On average, that costs the same however many there are.
+        """Append a copy of some rows. They get the next row numbers.
+
+        On average, the cost hardly depends on how many rows the index already has.
 
         Parameters
         ----------
@@ -221,11 +237,13 @@ class Index:
         -------
         self
         """
-        metric, n_threads = self._index.metric, thread_count(self._n_jobs)
-        table = _check_width(self._index.n_features, _table(X, "X", self._metric), "the new X")
-        rows = checked_rows(table, "X", n_threads, copy=True, allow_nan=metric.takes_nan)
+        metric = self._index.metric
+        n_threads = thread_count(self._n_jobs)
+        rows = _as_rows(X, "X", self._metric)
+        check_width(rows, "the new X", self._index.n_features)
+        rows = checked_rows(rows, "X", n_threads, copy=True, allow_nan=metric.takes_nan)
         metric.check(rows)
-        with _changing:
+        with _update_lock:
             self._index = self._index.with_rows(rows, n_threads)
         return self
 
@@ -243,7 +261,7 @@ class Index:
         -------
         self
         """
-        with _changing:
+        with _update_lock:
             self._index = self._index.without(rows)
         return self
 
@@ -266,10 +284,10 @@ class Index:
         Neighbors
             Distances and indices, ordered by (distance, row index).
         """
-        index = self._index
-        found = _nearest(index.among(allowed), queries, self._metric, k, self._n_jobs)
-        if queries is None and index.mask is not None:
-            is_removed = ~index.mask
+        snapshot = self._index
+        found = _nearest(snapshot.among(allowed), queries, self._metric, k, self._n_jobs)
+        if queries is None and snapshot.mask is not None:
+            is_removed = ~snapshot.mask
             found.distances[is_removed] = np.inf
             found.indices[is_removed] = -1
         return found
@@ -294,18 +312,18 @@ class Index:
             Two arrays of shape (n_queries,), which hold each query's distances and its indices,
             ordered by (distance, row index).
         """
-        index = self._index
-        points = _queries(index, queries, self._metric)
+        snapshot = self._index
+        matrix = _checked_queries(snapshot, queries, self._metric)
         n_threads = thread_count(self._n_jobs)
-        found = as_arrays(index.among(allowed).within(points, radius, False, n_threads))
-        if queries is None and index.mask is not None:
-            for row in np.flatnonzero(~index.mask):
+        found = as_arrays(snapshot.among(allowed).within(matrix, radius, False, n_threads))
+        if queries is None and snapshot.mask is not None:
+            for row in np.flatnonzero(~snapshot.mask):
                 found.distances[row] = np.empty(0)
                 found.indices[row] = np.empty(0, np.int64)
         return found
 
     def prepare(self, k: int = 10) -> Self:
-        """Build the fastest way to search now, and for rows that are added later.
+        """Build the fastest searcher now, and again whenever rows are added.
 
         Parameters
         ----------
@@ -316,6 +334,6 @@ class Index:
         -------
         self
         """
-        with _changing:
+        with _update_lock:
             self._index = self._index.prepared(_checked_k(k, MAX_ROWS), thread_count(self._n_jobs))
         return self

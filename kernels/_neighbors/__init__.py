@@ -1,24 +1,28 @@
-"""Exact neighbour search: screen, confirm, collect.
+"""Exact nearest-neighbour search.
 
-A searcher *screens* rows out by cheap arithmetic whose error is bounded. The others are *confirmed*
-in float64, and *collected* by (distance, row). Screening changes how long a search takes, never its
-answer. Each module imports only from those below it in this list.
+A search has three steps. A searcher *screens* the rows by cheap arithmetic with a proven error
+bound, which rules most of them out. It *confirms* the others, by computing their exact distance in
+float64. It *collects* those in the order of (distance, row number). Screening changes how long a
+search takes, but never its answer. docs/design.md follows one call through all the layers.
 
-- `snapshot`: an immutable tuple of segments, which streams queries through them.
-- `segment`: consecutive rows, with the searchers built for them.
-- `planner`, `costs`: which searcher suits which metric, and the choice among them.
-- `scan` and its `codings`, `tree`, `sparse`, `exact.direct`, `cellwise`, `given`: the searchers.
-- `searcher`, `table`: their interface, and the rows that they search.
-- `metrics`, `transform`: what distance means, and how to map rows for screening.
-- `exact`: the definition of distance.
-- `collectors`, `ragged`: the k best rows, or those within a radius.
-- `predict`: turns lists of neighbours into predictions.
+From the top down:
+
+- `snapshot` holds the rows of an index at one moment. Every search starts there.
+- `radius` and `ragged` handle the lists of a radius search, whose lengths vary.
+- `segment` holds consecutive rows, and the searchers that have been built for them.
+- `planner` chooses among the searchers, by the estimates in `costs`.
+- The searchers are `scan` with its `codings`, `tree`, `sparse`, `exact.direct`, `counting` and
+  `external`. `searcher` has their interface, and `table` the rows that they read.
+- `metrics` says what distance means, and `transform` maps rows for screening.
+- `exact` computes the distances. ``exact/minkowski.py`` is the place to start.
+- `collectors` keeps the k nearest rows by a partial sort, or all the rows within a radius.
+
+`predict` turns lists of neighbours into predictions.
 """
 
 from .collectors import ALL_ROWS, Collector, Neighbors, clear, collect, finish, k_best, merge
-from .exact.distance import minkowski as minkowski_distance
-from .exact.distance import plain_distance
-from .exact.pairwise import pairwise
+from .exact.minkowski import minkowski as weighted_minkowski
+from .exact.minkowski import minkowski_matrix, quick_minkowski
 from .exact.rows import checked_rows, is_borrowable
 from .metrics import Foreign, Metric, Precomputed, make_mahalanobis, make_metric
 from .planner import plans_for

@@ -1,11 +1,18 @@
-"""Collectors take a stream of (distance, row) pairs, and keep the k best or those within a radius.
+"""Collects (distance, row) pairs into a list for each query: the k nearest, or all in a radius.
 
-Every searcher uses one protocol: `clear`, `radius_of`, `collect` and `finish`.
+Every searcher calls `clear` on a list, offers it rows through `collect`, and then calls `finish`.
+Meanwhile `current_radius` says how near a row must be to matter. The number of a list in its
+collector is its *slot*.
 
-A list of the k best is a pair of arrays of length k. Until it is full its last entry is infinitely
-far, and from then on the worst one kept. Short lists are held sorted. Others are first filled,
-and then held sorted too or, if long, as a heap that grows from the end. Within a radius, a list
-takes what comes.
+Keeping the k nearest is a partial sort. A list is two arrays of length k. Its last entry is
+infinitely far until the list is full, and from then on it is the worst row that is kept. How the
+other entries are held depends on k:
+
+- Up to `_ALWAYS_SORTED`, they are always sorted, by insertion.
+- Up to `_MAX_SORTED`, rows are appended until the list is full. It is then sorted, and kept so.
+- Above that, the full list becomes a max-heap with its root at the end, which `finish` sorts.
+
+A list within a radius keeps its rows in the order in which they come.
 """
 
 import math
@@ -20,10 +27,13 @@ from .._runtime.sorting import insert, precedes, sort
 from .._runtime.vectors.simd import at_most, load, lowest_bit
 
 NO_ROW = np.iinfo(np.int64).max  # loses every tie, even at an infinite distance
-ALL_ROWS = np.empty(0, np.bool_)
+ALL_ROWS = np.empty(0, np.bool_)  # the mask that allows every row
+RUN_LENGTH = 32  # a run is so many consecutive rows, which one vector comparison covers
+BYTES_PER_NEIGHBOR = 16  # a distance and an index
+
 _NO_RADII = np.empty(0)
-RUN = 32
-_ALWAYS_SORTED, _MAX_SORTED = 16, 96
+_ALWAYS_SORTED = 16
+_MAX_SORTED = 96
 
 
 class Neighbors(NamedTuple):
@@ -41,40 +51,47 @@ class Neighbors(NamedTuple):
 
 
 class Collector(NamedTuple):
-    """A list for each query."""
+    """A list of neighbours for each query."""
 
     distances: Array  # (n_lists, capacity)
-    indices: Array
-    counts: Array  # (n_lists,) rows held; with a radius, all within it, even if they did not fit
-    k: int  # or 0 to take all the rows within the radii
-    radii: Array  # (n_lists,) or empty
-    allowed: Array  # a flag for each row, or ALL_ROWS; searchers offer no others
+    indices: Array  # (n_lists, capacity)
+    counts: Array  # (n_lists,) the rows held; a radius search also counts those that did not fit
+    k: int  # 0 in a radius search
+    radii: Array  # (n_lists,) in a radius search, and otherwise empty
+    allowed: Array  # a flag for each row, or ALL_ROWS; searchers offer only allowed rows
 
-    def some(self, lists: slice) -> "Collector":
-        """View consecutive lists."""
-        distances, indices, counts, k, radii, allowed = self
-        return Collector(distances[lists], indices[lists], counts[lists], k, radii[lists], allowed)
+    def view(self, slots: slice) -> "Collector":
+        """Give consecutive lists, which share their memory with these."""
+        return Collector(
+            self.distances[slots],
+            self.indices[slots],
+            self.counts[slots],
+            self.k,
+            self.radii[slots],
+            self.allowed,
+        )
 
-    def like(self, lists: Array | slice = slice(None), allowed: Array | None = None) -> "Collector":
-        """Allocate new lists for some of the queries."""
-        shape = len(self.counts[lists]), self.indices.shape[1]
-        radii = self.radii if self.k else self.radii[lists]
-        return _empty(*shape, self.k, radii, self.allowed if allowed is None else allowed)
+    def new_lists(self, slots: Array | slice = slice(None)) -> "Collector":
+        """Allocate lists for the same search as some of these."""
+        if self.k:
+            return k_best(len(self.counts[slots]), self.k, self.allowed)
+        return within_radius(self.radii[slots], self.indices.shape[1], self.allowed)
 
 
-def _empty(n_lists: int, capacity: int, k: int, radii: Array, allowed: Array) -> Collector:
-    distances, indices = np.empty((n_lists, capacity)), np.empty((n_lists, capacity), np.int64)
+def _allocate(n_lists: int, capacity: int, k: int, radii: Array, allowed: Array) -> Collector:
+    distances = np.empty((n_lists, capacity))
+    indices = np.empty((n_lists, capacity), np.int64)
     return Collector(distances, indices, np.zeros(n_lists, np.int64), k, radii, allowed)
 
 
 def k_best(n_lists: int, k: int, allowed: Array = ALL_ROWS) -> Collector:
-    """Allocate lists of the k nearest rows."""
-    return _empty(n_lists, k, k, _NO_RADII, allowed)
+    """Allocate lists for the k nearest rows."""
+    return _allocate(n_lists, k, k, _NO_RADII, allowed)
 
 
 def within_radius(radii: Array, capacity: int, allowed: Array = ALL_ROWS) -> Collector:
-    """Allocate lists of the rows within some radii."""
-    return _empty(len(radii), capacity, 0, radii, allowed)
+    """Allocate a list for the rows within each radius."""
+    return _allocate(len(radii), capacity, 0, radii, allowed)
 
 
 @jit(inline=True)
@@ -85,142 +102,181 @@ def is_allowed(collector: Collector, row: int) -> bool:
 
 def clear_all(collector: Collector) -> None:
     """Empty every list."""
-    collector.distances[:, -1], collector.indices[:, -1], collector.counts[:] = math.inf, NO_ROW, 0
+    collector.distances[:, -1] = math.inf
+    collector.indices[:, -1] = NO_ROW
+    collector.counts[:] = 0
 
 
 @jit(inline=True)
-def clear(collector: Collector, at: int) -> None:
+def clear(collector: Collector, slot: int) -> None:
     """Empty one list."""
-    collector.distances[at, -1], collector.indices[at, -1] = math.inf, NO_ROW
-    collector.counts[at] = 0
+    collector.distances[slot, -1] = math.inf
+    collector.indices[slot, -1] = NO_ROW
+    collector.counts[slot] = 0
+
+
+@jit(inline=True)
+def current_radius(collector: Collector, slot: int) -> float:
+    """Give the distance beyond which no row matters to a list any more."""
+    if collector.k:
+        return collector.distances[slot, -1]
+    return collector.radii[slot]
 
 
 @jit(internal=True)
-def _sift(distances: Array, indices: Array, node: int, distance: float, row: int) -> None:
-    """Sift a pair down from a node of the heap. Node i is i from the end."""
-    end = distances.size
-    while 2 * node <= end:
-        child = end - 2 * node
+def _sift_down(distances: Array, indices: Array, node: int, distance: float, row: int) -> None:
+    """Put a pair at a node of the heap, and move it down until no child is worse.
+
+    Nodes count from 1, and backwards: node i is at position ``k - i``.
+    """
+    k = distances.size
+    while 2 * node <= k:
+        child = k - 2 * node
         if child > 0 and precedes(
             distances[child], indices[child], distances[child - 1], indices[child - 1]
         ):
-            child -= 1
+            child -= 1  # the other child is the worse one
         if not precedes(distance, row, distances[child], indices[child]):
             break
-        distances[end - node], indices[end - node] = distances[child], indices[child]
-        node = end - child
-    distances[end - node], indices[end - node] = distance, row
+        distances[k - node] = distances[child]
+        indices[k - node] = indices[child]
+        node = k - child
+    distances[k - node] = distance
+    indices[k - node] = row
 
 
 @jit(internal=True)
-def _arrange(distances: Array, indices: Array) -> None:
-    """Sort a list that has just become full, or make a heap of it."""
+def _sort_or_heapify(distances: Array, indices: Array) -> None:
+    """Arrange a list that has just become full."""
     k = distances.size
     if k <= _MAX_SORTED:
         sort(distances, indices)
         return
     for node in range(k // 2, 0, -1):
-        _sift(distances, indices, node, distances[k - node], indices[k - node])
+        _sift_down(distances, indices, node, distances[k - node], indices[k - node])
 
 
 @jit(inline=True)
-def collect(collector: Collector, at: int, distance: float, row: int) -> bool:
-    """Hand a confirmed row to the list `at`, and say whether it counted."""
-    distances, indices, count = collector.distances[at], collector.indices[at], collector.counts[at]
-    k = distances.size
+def collect(collector: Collector, slot: int, distance: float, row: int) -> bool:
+    """Offer a list a row with its exact distance, and say whether the list took it."""
+    distances = collector.distances[slot]
+    indices = collector.indices[slot]
+    count = collector.counts[slot]
+    capacity = distances.size
     if not collector.k:
-        if not distance <= collector.radii[at]:
+        if not distance <= collector.radii[slot]:
             return False
-        place = unsigned(min(count, k - 1))
-        distances[place], indices[place] = distance, row
-        collector.counts[at] = count + 1
+        # A list that overflows goes on counting, so that the caller can try again with room.
+        position = unsigned(min(count, capacity - 1))
+        distances[position] = distance
+        indices[position] = row
+        collector.counts[slot] = count + 1
         return True
-    if not precedes(distance, row, distances[k - 1], indices[k - 1]):
+
+    if not precedes(distance, row, distances[capacity - 1], indices[capacity - 1]):
         return False
-    collector.counts[at] = min(count + 1, k)
-    if k <= _ALWAYS_SORTED or count == k <= _MAX_SORTED:
-        insert(distances, indices, min(count, k - 1), distance, row)
-    elif count == k:
-        _sift(distances, indices, signed(1), distance, row)
+    collector.counts[slot] = min(count + 1, capacity)
+    is_full = count == capacity
+    if capacity <= _ALWAYS_SORTED or (is_full and capacity <= _MAX_SORTED):
+        insert(distances, indices, min(count, capacity - 1), distance, row)
+    elif is_full:
+        _sift_down(distances, indices, signed(1), distance, row)
     else:
-        distances[count], indices[count] = distance, row
-        if count == k - 1:
-            _arrange(distances, indices)
+        distances[count] = distance
+        indices[count] = row
+        if count + 1 == capacity:
+            _sort_or_heapify(distances, indices)
     return True
 
 
 @jit(inline=True)
-def collect_run(collector: Collector, at: int, distances: Array, rows: Array) -> None:
-    """Hand a list some rows, all above any it has had. Their distances are padded to `RUN`s."""
-    kept, indices, count = collector.distances[at], collector.indices[at], collector.counts[at]
-    fits = not collector.k and count + rows.size <= indices.size
-    for start in range(0, rows.size, RUN):
-        run, radius = load(distances, start, RUN), radius_of(collector, at)
-        near = at_most(run, radius)
-        if near and collector.counts[at] == collector.k > 0:  # a tie goes to the earlier row
-            near &= ~at_most(-run, -radius)
-        near &= (1 << min(rows.size - start, RUN)) - 1
-        while near:  # one branch for many rows, since a radius would make each one random
-            i, near = unsigned(start + lowest_bit(near)), near & near - 1
-            if fits:
-                kept[unsigned(count)], indices[unsigned(count)] = distances[i], rows[i]
+def collect_ascending_rows(collector: Collector, slot: int, distances: Array, rows: Array) -> None:
+    """Offer a list many rows, whose numbers are higher than any that it has had.
+
+    `distances` is padded to a multiple of `RUN_LENGTH`. Testing a whole run at once avoids a branch
+    for each row, which the CPU could not predict in a radius search.
+    """
+    list_distances = collector.distances[slot]
+    list_indices = collector.indices[slot]
+    count = collector.counts[slot]
+    can_append = not collector.k and count + rows.size <= list_indices.size
+    for start in range(0, rows.size, RUN_LENGTH):
+        run = load(distances, start, RUN_LENGTH)
+        radius = current_radius(collector, slot)
+        near_bits = at_most(run, radius)
+        if near_bits and collector.k and collector.counts[slot] == collector.k:
+            near_bits &= ~at_most(-run, -radius)  # these rows lose a tie with the earlier k-th
+        near_bits &= (1 << min(rows.size - start, RUN_LENGTH)) - 1  # drop the padding
+        while near_bits:
+            i = unsigned(start + lowest_bit(near_bits))
+            near_bits &= near_bits - 1
+            if can_append:
+                list_distances[unsigned(count)] = distances[i]
+                list_indices[unsigned(count)] = rows[i]
                 count += 1
             else:
-                collect(collector, at, distances[i], rows[i])
-    if fits:
-        collector.counts[at] = count
+                collect(collector, slot, distances[i], rows[i])
+    if can_append:
+        collector.counts[slot] = count
 
 
 @jit(inline=True)
-def radius_of(collector: Collector, at: int) -> float:
-    """Give the distance beyond which no row matters to the list `at`."""
-    return collector.distances[at, -1] if collector.k else collector.radii[at]
-
-
-@jit(inline=True)
-def finish(collector: Collector, at: int) -> None:
-    """Leave a list of the k nearest sorted."""
-    k, count = collector.k, collector.counts[at]
-    if k > _MAX_SORTED or max(count, _ALWAYS_SORTED) < k:
-        sort(collector.distances[at, :count], collector.indices[at, :count])
+def finish(collector: Collector, slot: int) -> None:
+    """Sort a list of the k nearest rows, unless it is sorted already."""
+    count = collector.counts[slot]
+    is_heap = collector.k > _MAX_SORTED
+    is_still_appending = collector.k > _ALWAYS_SORTED and count < collector.k
+    if is_heap or is_still_appending:
+        sort(collector.distances[slot, :count], collector.indices[slot, :count])
 
 
 @jit()
-def _absorb(collector: Collector, part: Collector, first_row: int, is_last: bool) -> None:
-    for at in range(collector.counts.size):
-        n_held = min(part.counts[at], part.indices.shape[1])
+def _add_part(collector: Collector, part: Collector, first_row: int, is_last: bool) -> None:
+    for slot in range(collector.counts.size):
+        n_held = min(part.counts[slot], part.indices.shape[1])
         for i in range(n_held):
-            collect(collector, at, part.distances[at, i], part.indices[at, i] + first_row)
-        collector.counts[at] += part.counts[at] - n_held
+            collect(collector, slot, part.distances[slot, i], part.indices[slot, i] + first_row)
+        n_overflowed = part.counts[slot] - n_held
+        collector.counts[slot] += n_overflowed
         if is_last:
-            finish(collector, at)
+            finish(collector, slot)
 
 
 def merge(collector: Collector, parts: Iterable[Collector], first_rows: Sequence[int]) -> None:
-    """Fill lists from those that threads, segments or shards found among rows of their own."""
+    """Fill lists from those that threads, segments or shards found, each among its own rows.
+
+    Each part's entry in `first_rows` is added to its row numbers.
+    """
     clear_all(collector)
-    for i, (part, first_row) in enumerate(zip(parts, first_rows, strict=True), 1):
-        _absorb(collector, part, first_row, i == len(first_rows))
+    for i, (part, first_row) in enumerate(zip(parts, first_rows, strict=True)):
+        _add_part(collector, part, first_row, i == len(first_rows) - 1)
 
 
 @contextmanager
-def some_lists(collector: Collector, chosen: Array) -> Iterator[Collector]:
-    """Lend lists for the queries that a mask has chosen, and then put them in their places."""
-    lists = collector.like(chosen)
+def lists_for_subset(collector: Collector, is_chosen: Array) -> Iterator[Collector]:
+    """Give new lists for the chosen queries, and copy them into the collector afterwards."""
+    lists = collector.new_lists(is_chosen)
     yield lists
-    collector.distances[chosen], collector.indices[chosen], collector.counts[chosen] = lists[:3]
+    collector.distances[is_chosen] = lists.distances
+    collector.indices[is_chosen] = lists.indices
+    collector.counts[is_chosen] = lists.counts
 
 
-def split(collector: Collector, n_parts: int) -> Collector:
-    """Give lists for threads that share out the rows: those of each part, one after another."""
+def lists_for_parts(collector: Collector, n_parts: int) -> Collector:
+    """Give lists for threads that divide the rows into parts. Pass them to `merge_parts` after.
+
+    The list of a query in a part has the slot ``part * n_queries + query``.
+    """
     if n_parts == 1:
         return collector
-    return collector.like(np.tile(np.arange(len(collector.counts)), n_parts))
+    return collector.new_lists(np.tile(np.arange(len(collector.counts)), n_parts))
 
 
-def gather_parts(collector: Collector, parts: Collector) -> None:
-    """Undo `split`."""
-    if parts is not collector:
-        size = len(collector.counts)
-        pieces = [parts.some(slice(i, i + size)) for i in range(0, len(parts.counts), size)]
-        merge(collector, pieces, [0] * len(pieces))
+def merge_parts(collector: Collector, parts: Collector) -> None:
+    """Fill a collector from the lists that `lists_for_parts` gave for it."""
+    if parts is collector:
+        return
+    n_queries = len(collector.counts)
+    starts = range(0, len(parts.counts), n_queries)
+    views = [parts.view(slice(start, start + n_queries)) for start in starts]
+    merge(collector, views, [0] * len(views))

@@ -1,4 +1,8 @@
-"""Consecutive training rows, which never change, and the searchers that they have earned."""
+"""A segment: consecutive training rows that never change, and the searchers built for them.
+
+A segment starts with a searcher that needs no set-up. As queries arrive, it asks the `planner`
+whether a better one would pay, and builds that. This changes its speed, but never an answer.
+"""
 
 import math
 from collections.abc import Iterator
@@ -9,187 +13,271 @@ import numpy as np
 
 from .._runtime import CHUNK_BYTES, Array, Lock, dense, is_sparse
 from . import costs, planner
-from .cellwise import Cellwise
 from .collectors import ALL_ROWS, Collector, merge
+from .counting import CountingSearcher
 from .exact.direct import Direct
 from .exact.rows import is_mapped
-from .given import Selector
-from .metrics import Counted, Foreign, Metric, Precomputed
-from .planner import Demand
+from .external import ExternalSearcher
+from .metrics import CountingMetric, Foreign, Metric, Precomputed
+from .planner import Attempt, Demand
 from .searcher import Plan, Searcher
 from .sparse.inverted import InvertedIndex
 from .table import Table
-from .tree.search import TREE
+from .tree.search import TREE_PLAN
 
-_BLOCK_BYTES = 2 * CHUNK_BYTES  # of rows that are copied at one time
-_MAX_DENSE_FEATURES = 1024  # beyond which sparse rows are made dense only if they must be
-_SMALL_BYTES = 8 << 20  # a first call, which may be the only one, keeps no larger copy
-_FOR_EVER = Demand(1e12, 256e12, 0)
+_BLOCK_BYTES = 2 * CHUNK_BYTES  # of the rows that `DenseBlocks` copies at one time
+_PREPROCESSED_BYTES_PER_VALUE = 24  # at most three float64 values
+_MAX_DENSE_FEATURES = 1024  # wider sparse rows are made dense only if there is no other way
+_MAX_BYTES_KEPT_AT_FIRST = 8 << 20  # a first call may be the only one, so it keeps no larger copy
+_ENDLESS_DEMAND = Demand(n_calls=1e12, n_queries=256e12, k=0)
+_REVIEW_GROWTH = 1.25  # the plan is reviewed whenever the queries have grown by this factor
 _MIN_QUERIES_TO_GATHER = 64
-_REST = 10  # batches, for which a searcher that went over its budget is passed by
+_SUSPENDED_CALLS = 10  # a searcher that went over its budget is left out of so many such calls
 
 
-class InBlocks(Searcher):
-    """Copies the allowed rows a block at a time, dense, and searches each as a segment."""
+class DenseBlocks(Searcher):
+    """Copies the allowed rows into dense blocks, and searches each as a temporary segment."""
 
     def __init__(self, table: Table, n_threads: int) -> None:
         self._table = table
 
     @classmethod
     def plans(cls, table: Table) -> Iterator[Plan]:
-        """Apply to any rows."""
+        """Offer a plan for any rows."""
         per_query = costs.dense_search(table.metric.p, *table.matrix.shape)
         per_call = costs.densifying(*table.matrix.shape)
-        yield Plan("search of dense blocks", cls, per_query, per_call, collecting=0)
+        yield Plan("search of dense blocks", cls, per_query, per_call, collect_factor=0)
 
     def search(
         self, queries: Any, collector: Collector, n_threads: int, budget: float = math.inf
     ) -> float:
-        """Fill a list for each query."""
-        matrix, metric, allowed = self._table.matrix, self._table.metric, collector.allowed
-        rows = np.flatnonzero(allowed) if allowed.size else np.arange(matrix.shape[0])
-        cell_bytes = 24 if metric.is_prepared else matrix.dtype.itemsize
-        step = _BLOCK_BYTES // (matrix.shape[1] * cell_bytes) + 1
+        """Fill a list for each query. It never gives up."""
+        matrix = self._table.matrix
+        metric = self._table.metric
+        has_mask = collector.allowed.size > 0
+        rows = np.flatnonzero(collector.allowed) if has_mask else np.arange(matrix.shape[0])
+        itemsize = _PREPROCESSED_BYTES_PER_VALUE if metric.preprocesses else matrix.dtype.itemsize
+        rows_per_block = _BLOCK_BYTES // (matrix.shape[1] * itemsize) + 1
 
-        def block(start: int) -> Collector:
-            lists = collector.like(allowed=ALL_ROWS)
-            segment = Segment(dense(matrix[rows[start : start + step]]), metric, "auto", n_threads)
+        def search_block(start: int) -> Collector:
+            block = dense(matrix[rows[start : start + rows_per_block]])
+            lists = collector.new_lists()._replace(allowed=ALL_ROWS)
+            segment = Segment(block, metric, "auto", n_threads)
             segment.search(queries, lists, len(lists.counts), lists.k or 1, n_threads)
             return lists
 
-        merge(collector, map(block, range(0, len(rows), step)), range(0, len(rows), step))
-        if allowed.size:
+        starts = range(0, len(rows), rows_per_block)
+        merge(collector, map(search_block, starts), starts)
+        if has_mask:
+            # Turn positions among the allowed rows into row numbers. Unused entries hold anything.
             collector.indices[:] = rows.take(collector.indices, mode="clip")
         return 0.0
 
 
+def _first_searchers(rows: Any, metric: Metric) -> list[type[Searcher]]:
+    """Give the searchers that a segment starts with. Only `Direct` is ever joined by others."""
+    if isinstance(metric, Foreign | Precomputed):
+        return [ExternalSearcher]
+    if isinstance(metric, CountingMetric):
+        return [CountingSearcher]
+    if metric.preprocesses:
+        is_large = 8 * math.prod(rows.shape) > _BLOCK_BYTES
+        if is_large and (is_sparse(rows) or is_mapped(rows)):
+            return [DenseBlocks]  # a preprocessed copy of all the rows might not fit in memory
+        return [Direct]
+    if not is_sparse(rows):
+        return [Direct]
+    if not metric.suits_inverted_index:
+        return [DenseBlocks]
+    if rows.shape[1] <= _MAX_DENSE_FEATURES:
+        return [InvertedIndex, DenseBlocks]
+    return [InvertedIndex]
+
+
+def _allows_few_rows(allowed: Array, n_queries: int) -> bool:
+    """Say whether reading just the allowed rows costs less than screening all of them."""
+    return bool(np.count_nonzero(allowed) * (4 + 32 / n_queries) < allowed.size)
+
+
 class Segment:
-    """Rows, dense or CSR. All that changes is which searchers are built, never an answer."""
+    """Dense or CSR rows, with their plans and the searchers that have been built.
+
+    Many threads may search it at once. Building takes a lock, and replaces lists instead of
+    changing them. The counters need no lock, since a lost update only delays a review.
+    """
 
     def __init__(self, rows: Any, metric: Metric, algorithm: str, n_threads: int) -> None:
-        self.rows, self._algorithm, self._lock = rows, algorithm, Lock()
+        self.rows = rows
         self.n_rows: int = rows.shape[0]
-        is_large = 8 * math.prod(rows.shape) > _BLOCK_BYTES
-        kinds: list[type[Searcher]] = [Direct]
-        if isinstance(metric, Foreign | Precomputed):
-            kinds = [Selector]
-        elif isinstance(metric, Counted):
-            kinds = [Cellwise]
-        elif metric.is_prepared and is_large and (is_sparse(rows) or is_mapped(rows)):
-            kinds = [InBlocks]
-        elif metric.is_prepared:
-            rows = metric.prepared(dense(rows))
-        elif is_sparse(rows):
-            kinds = [InvertedIndex, *[InBlocks] * (rows.shape[1] <= _MAX_DENSE_FEATURES)]
-        self._table, self._is_dense = Table(rows, metric), kinds == [Direct]
-        self._plans = [plan for kind in kinds for plan in kind.plans(self._table)]
-        self._built: dict[str, Searcher] = {}
-        self._routes: dict[tuple[int, int, bool], list[tuple[Plan, float]]] = {}
-        self._resting: dict[str, int] = {}  # until so many queries
-        self._n_calls = self._n_queries = 0
+        self._algorithm = algorithm
+        self._lock = Lock()
+
+        searchers = _first_searchers(rows, metric)
+        self._is_dense = searchers == [Direct]
+        self.keeps_queries_sparse = is_sparse(rows) and searchers[0] not in (Direct, DenseBlocks)
+        if self._is_dense and metric.preprocesses:
+            rows = metric.preprocess(dense(rows))
+        self._table = Table(rows, metric)
+        self._is_surveyed = False
+        self._plans = [plan for searcher in searchers for plan in searcher.plans(self._table)]
+        self.description = self._plans[0].name  # of the plan that was last chosen or used
+        self._searchers: dict[str, Searcher] = {}  # by the name of their plan
+        self._attempts: dict[tuple[int, int, bool], list[Attempt]] = {}  # by the kind of call
+
+        self._n_calls = 0
+        self._n_queries = 0
+        # These two hold values of `_n_queries`.
         self._next_review = 0.0 if self._is_dense else math.inf
-        self._is_surveyed, self.description = False, self._plans[0].name
+        self._suspended_until: dict[str, int] = {}
         if algorithm == "kd_tree":
             self.prepare(1, n_threads)
 
     def prepare(self, k: int, n_threads: int) -> None:
-        """Set up the best searcher whatever it costs, and no other from then on."""
+        """Set up the best searcher whatever that costs, and review the choice no more."""
         with self._lock:
             if self._next_review < math.inf:
-                demand = _FOR_EVER._replace(k=min(k, self.n_rows))
-                self._review(demand, self._table.matrix[:0], np.empty(0), True, n_threads)
+                demand = _ENDLESS_DEMAND._replace(k=min(k, self.n_rows))
+                no_queries = self._table.matrix[:0]
+                self._review(demand, no_queries, np.empty(0), n_threads, may_keep=True)
                 self._next_review = math.inf
-            self._searcher(next(p for p in self._plans if p.name == self.description), n_threads)
+            chosen = next(plan for plan in self._plans if plan.name == self.description)
+            self._searcher(chosen, n_threads)
 
     def search(
         self, queries: Any, collector: Collector, n_waiting: int, length: int, n_threads: int
     ) -> None:
-        """Fill lists of about a `length`, for the first of so many queries that are waiting."""
-        size, allowed = len(collector.counts), collector.allowed
+        """Fill a list for each query.
+
+        These are the first of `n_waiting` queries, and their lists will have about `length` rows.
+        """
+        n_queries = len(collector.counts)
         if self._is_dense:
-            # Where few rows are allowed, screening all of them would cost more than reading those.
-            are_few = allowed.size and np.count_nonzero(allowed) * (4 + 32 / size) < allowed.size
-            if are_few and size >= _MIN_QUERIES_TO_GATHER:
-                blocks = InBlocks(Table(self.rows, self._table.metric), n_threads)
+            # There are four ways to apply a mask, because each is the fastest somewhere:
+            # 1. A searcher tests the mask on each hit. This needs no set-up, and is the usual way.
+            # 2. For a large batch, a scan packs only the allowed rows (`Scan._restricted_to`).
+            # 3. If few rows are allowed, Direct reads only those, and screens nothing.
+            # 4. If there are also many queries, DenseBlocks gathers those rows and plans for them.
+            has_mask = collector.allowed.size > 0
+            allows_few = has_mask and _allows_few_rows(collector.allowed, n_queries)
+            if allows_few and n_queries >= _MIN_QUERIES_TO_GATHER:
+                blocks = DenseBlocks(Table(self.rows, self._table.metric), n_threads)
                 blocks.search(queries, collector, n_threads)
                 return
-            queries = self._table.metric.prepared(dense(queries))
-            if are_few:
-                self._searcher(self._plans[-1], n_threads).search(queries, collector, n_threads)
+            queries = self._table.metric.preprocess(dense(queries))
+            if allows_few:
+                direct = self._searcher(self._plans[-1], n_threads)
+                direct.search(queries, collector, n_threads)
                 return
-        if self._n_queries + n_waiting >= self._next_review:
-            n_calls, n_queries = self._n_calls + n_waiting / size, self._n_queries + n_waiting
-            demand = Demand(n_calls, n_queries, length, not collector.k)
-            keeps = self._n_queries > 0 or self._table.matrix.nbytes <= _SMALL_BYTES
-            with self._lock:
-                self._review(demand, queries, collector.radii, keeps, n_threads)
-                self._next_review = max(self._next_review, 1.25 * demand.n_queries)
-        self._n_calls, self._n_queries = self._n_calls + 1, self._n_queries + size
-        for plan, per_query in self._route(size, length, not collector.k):
-            if self._resting.get(plan.name, 0) < self._n_queries:
-                budget = size * per_query
-                cost = self._searcher(plan, n_threads).search(queries, collector, n_threads, budget)
-                if cost > budget:
-                    self._resting[plan.name] = self._n_queries + _REST * size
-                if cost < math.inf:
-                    self.description = plan.name
-                    return
 
-    def _route(self, size: int, length: int, has_radius: bool) -> list[tuple[Plan, float]]:
-        """Look up the searchers to try. Batches within a factor of two share their route."""
-        key, routes = (size.bit_length(), length.bit_length(), has_radius), self._routes
-        if key not in routes:
-            batch = Demand(1, 1 << key[0] - 1, 3 << key[1] >> 2, has_radius)
-            ready = [plan for plan in self._plans if plan.streams or not plan.setup]
-            routes[key] = planner.route(ready, self._table, batch)
-        return routes[key]
+        if self._n_queries + n_waiting >= self._next_review:
+            demand = Demand(
+                n_calls=self._n_calls + n_waiting / n_queries,
+                n_queries=self._n_queries + n_waiting,
+                k=length,
+                has_radius=not collector.k,
+            )
+            may_keep = self._n_queries > 0 or self._table.matrix.nbytes <= _MAX_BYTES_KEPT_AT_FIRST
+            with self._lock:
+                self._review(demand, queries, collector.radii, n_threads, may_keep=may_keep)
+                self._next_review = max(self._next_review, _REVIEW_GROWTH * demand.n_queries)
+        self._n_calls += 1
+        self._n_queries += n_queries
+        self._try_searchers(queries, collector, length, n_threads)
+
+    def _try_searchers(
+        self, queries: Any, collector: Collector, length: int, n_threads: int
+    ) -> None:
+        """Try the searchers in turn, until one does not give up. The last has no budget."""
+        n_queries = len(collector.counts)
+        for plan, budget_per_query in self._attempts_for(n_queries, length, not collector.k):
+            if self._suspended_until.get(plan.name, 0) >= self._n_queries:
+                continue
+            budget = n_queries * budget_per_query
+            cost = self._searcher(plan, n_threads).search(queries, collector, n_threads, budget)
+            if cost > budget:
+                self._suspended_until[plan.name] = self._n_queries + _SUSPENDED_CALLS * n_queries
+            if cost < math.inf:
+                self.description = plan.name
+                return
+
+    def _attempts_for(self, n_queries: int, length: int, has_radius: bool) -> list[Attempt]:
+        """Give the searchers to try. Calls whose sizes are within a factor of two share them."""
+        known = self._attempts  # another thread may replace the attribute meanwhile
+        query_bits = n_queries.bit_length()
+        length_bits = length.bit_length()
+        key = query_bits, length_bits, has_radius
+        if key not in known:
+            typical_call = Demand(1, 2**query_bits // 2, 3 * 2**length_bits // 4, has_radius)
+            ready = [plan for plan in self._plans if plan.can_stream or plan.setup == 0]
+            known[key] = planner.attempts_for(ready, self._table, typical_call)
+        return known[key]
 
     def _searcher(self, plan: Plan, n_threads: int) -> Searcher:
-        if (searcher := self._built.get(plan.name)) is None:
+        """Give a plan's searcher, building it if need be."""
+        searcher = self._searchers.get(plan.name)
+        if searcher is None:
             with self._lock:
-                searcher = self._built.get(plan.name) or plan.build(self._table, n_threads)
-                self._built[plan.name] = searcher
+                searcher = self._searchers.get(plan.name) or plan.build(self._table, n_threads)
+                self._searchers[plan.name] = searcher
         return searcher
 
     def _review(
-        self, demand: Demand, queries: Array, radii: Array, keeps: bool, n_threads: int
+        self, demand: Demand, queries: Array, radii: Array, n_threads: int, *, may_keep: bool
     ) -> None:
-        """Set up what the demand has paid for."""
+        """Choose the cheapest plan for a demand, and set it up.
+
+        Without `may_keep`, a plan that can stream is left to do that.
+        """
         if not self._is_surveyed:
             if not planner.is_worth_surveying(self._plans[-1], self._table, demand):
                 return
             self._survey()
-        self._plans = planner.after_trials(
+        self._plans = planner.run_trials(
             self._plans, self._table, demand, queries, radii, n_threads
         )
-        awake = [plan for plan in self._plans if self._resting.get(plan.name, 0) <= self._n_queries]
-        best = planner.cheapest(awake, self._table, demand)
-        if best.setup and best.lasts and (keeps or not best.streams):
+        available = [
+            plan
+            for plan in self._plans
+            if self._suspended_until.get(plan.name, 0) <= self._n_queries
+        ]
+        best = planner.cheapest(available, self._table, demand)
+        if best.setup and best.can_keep and (may_keep or not best.can_stream):
             self._keep(best, n_threads)
-        self._routes, self.description = {}, best.name
+        self._attempts = {}
+        self.description = best.name
 
     def _survey(self) -> None:
+        """Fit the transform, find the ties, and list the plans that `algorithm` permits."""
         table = self._table.surveyed()
-        plans = [
-            p for p in planner.plans_for(table) if (self._algorithm, p.name) != ("brute", TREE)
-        ]
-        if (self._algorithm, plans[0].name) == ("kd_tree", TREE):
-            plans[0] = replace(plans[0], per_query=0, per_call=0, collecting=0, trial=None)
-            plans[1:] = [plan for plan in plans[1:] if plan.trial is None]
-        self._table, self._plans, self._is_surveyed = table, plans, True
+        plans = planner.plans_for(table)
+        if self._algorithm == "brute":
+            plans = [plan for plan in plans if plan.name != TREE_PLAN]
+        elif self._algorithm == "kd_tree" and plans[0].name == TREE_PLAN:
+            # A tree that costs nothing is always chosen. The others remain as its fallbacks.
+            tree = replace(plans[0], per_query=0, per_call=0, collect_factor=0, trial_cost=None)
+            plans = [tree, *(plan for plan in plans[1:] if plan.trial_cost is None)]
+        self._table = table
+        self._plans = plans
+        self._is_surveyed = True
 
     def _keep(self, plan: Plan, n_threads: int) -> None:
-        """Pay a setup for good. There is memory for one, so the surer searchers lose theirs."""
-        place, unpaid = self._plans.index(plan), planner.plans_for(self._table)
-        setups = {each.name: each.setup for each in unpaid}
-        surer = [replace(each, setup=setups[each.name]) for each in self._plans[place + 1 :]]
-        self._plans, self._routes = [*self._plans[: place + 1], *surer], {}
-        self._built = {
-            name: each for name, each in self._built.items() if all(p.name != name for p in surer)
+        """Set up a plan for good. To bound the memory, its fallbacks first drop what they keep."""
+        position = self._plans.index(plan)
+        earlier = self._plans[:position]
+        full_setups = {each.name: each.setup for each in planner.plans_for(self._table)}
+        fallbacks = [
+            replace(each, setup=full_setups[each.name]) for each in self._plans[position + 1 :]
+        ]
+        dropped = {each.name for each in fallbacks}
+        self._plans = [*earlier, plan, *fallbacks]
+        self._attempts = {}
+        self._searchers = {
+            name: searcher for name, searcher in self._searchers.items() if name not in dropped
         }
         try:
             self._searcher(plan, n_threads).keep(n_threads)
-            paid = [replace(plan, setup=0)]
         except MemoryError:  # such as for a mapped file that is larger than memory
-            paid = [replace(plan, lasts=False)] * plan.streams
-        self._plans = [*self._plans[:place], *paid, *surer]
+            streamed = [replace(plan, can_keep=False)] if plan.can_stream else []
+            self._plans = [*earlier, *streamed, *fallbacks]
+        else:
+            self._plans = [*earlier, replace(plan, setup=0), *fallbacks]

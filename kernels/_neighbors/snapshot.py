@@ -1,4 +1,8 @@
-"""The rows of an index at one moment, and the searches that stream queries through them."""
+"""The rows of an index at one moment. Every search starts here.
+
+A snapshot cuts the queries into chunks that fit in memory, searches each chunk in every segment,
+and merges the segments' lists.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,58 +21,66 @@ from .._runtime import (
     chunk_bytes,
     is_sparse,
     like,
-    memory_size,
     stacked,
 )
-from .collectors import ALL_ROWS, Collector, Neighbors, k_best, merge, within_radius
-from .exact.rows import NotFiniteError, borrowable, is_mapped
+from .collectors import (
+    ALL_ROWS,
+    BYTES_PER_NEIGHBOR,
+    Collector,
+    Neighbors,
+    k_best,
+    merge,
+    within_radius,
+)
+from .exact.rows import NotFiniteError, as_borrowable, is_mapped
 from .metrics import Metric, Precomputed
-from .ragged import ListSpace, Ragged, drop_selves, empty_ragged, take
-from .scan.shortlist import slot_bytes
+from .radius import check_answer_fits, check_expected_answer_fits, search_in_chunks
+from .ragged import Ragged, drop_own_rows
+from .scan.shortlist import shortlist_bytes
 from .segment import Segment
-from .table import scattered
 
-_FIRST_LISTS = 24  # of a radius search, which show how long the others will be
-_MIN_LENGTH = 96
-_MAX_GROWTH = 128  # from one such chunk to the next
-_MIN_RATIO = 4  # of one segment's rows to the next one's, below which the two are merged
+_MIN_SIZE_RATIO = 4  # a segment has so many times the rows of the next, or else the two are merged
 
 
 class _Entry(NamedTuple):
+    """A segment, with its place and its mask in one snapshot."""
+
     segment: Segment
-    first: int  # the number of its first row
-    allowed: Array  # never written to
+    first_row: int
+    allowed: Array  # a flag for each row, or ALL_ROWS; never written to
     n_allowed: int
 
     @property
     def mask(self) -> Array:
-        return self.allowed if self.allowed.size else np.ones(self.segment.n_rows, bool)
+        """A flag for each row, even if all are allowed."""
+        if self.allowed.size:
+            return self.allowed
+        return np.ones(self.segment.n_rows, bool)
 
-    def lists_like(self, out: Collector) -> Collector:
+    def lists_for(self, out: Collector) -> Collector:
+        """Allocate this segment's lists, which are to be merged into `out`."""
         capacity = min(out.indices.shape[1], self.n_allowed)
         if out.k:
             return k_best(len(out.counts), capacity, self.allowed)
         return within_radius(out.radii, capacity, self.allowed)
 
-    def search(
-        self, queries: Any, lists: Collector, n_waiting: int, length: int, n_threads: int
-    ) -> Collector:
-        self.segment.search(queries, lists, n_waiting, min(length, self.n_allowed), n_threads)
-        return lists
 
-
-def _entry(segment: Segment, first: int, allowed: Array = ALL_ROWS) -> _Entry:
-    count = int(np.count_nonzero(allowed)) if allowed.size else segment.n_rows
-    return _Entry(segment, first, allowed if count < segment.n_rows else ALL_ROWS, count)
+def _make_entry(segment: Segment, first_row: int, allowed: Array = ALL_ROWS) -> _Entry:
+    n_allowed = int(np.count_nonzero(allowed))
+    if allowed.size == 0 or n_allowed == segment.n_rows:
+        return _Entry(segment, first_row, ALL_ROWS, segment.n_rows)
+    return _Entry(segment, first_row, allowed, n_allowed)
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Segments of rows, and which of those are allowed. Every change gives a new snapshot.
+    """Segments of rows, and which of those rows are allowed. Every change gives a new snapshot.
 
-    Queries are checked matrices of the same width, dense or CSR. None stands for the rows
-    themselves, each left out of its own answer. Dense rows need not have been checked: the first
-    search does that in passing.
+    `queries` is always a checked matrix of the right width, dense or CSR. None stands for the rows
+    themselves, each of which is left out of its own answer.
+
+    Dense rows need not have been checked for NaN and infinity. The first search notices those as
+    it reads the rows.
     """
 
     metric: Metric
@@ -79,250 +91,285 @@ class Snapshot:
 
     @classmethod
     def of(cls, rows: Any, metric: Metric, algorithm: str, n_threads: int) -> Self:
-        """Hold a borrowable matrix that is no longer written to, or a CSR one."""
-        starts = range(0, rows.shape[0], MAX_ROWS)
-        pieces = [rows[first : first + MAX_ROWS] for first in starts] if len(starts) > 1 else [rows]
-        segments = (Segment(piece, metric, algorithm, n_threads) for piece in pieces)
-        return cls(metric, algorithm, rows.shape[1], tuple(map(_entry, segments, starts)))
+        """Hold a CSR matrix, or a borrowable dense one that nobody writes to any more."""
+        entries = []
+        for start in range(0, rows.shape[0], MAX_ROWS):
+            # Slicing would copy a sparse matrix, so it is done only if it must be.
+            piece = rows if rows.shape[0] <= MAX_ROWS else rows[start : start + MAX_ROWS]
+            entries.append(_make_entry(Segment(piece, metric, algorithm, n_threads), start))
+        return cls(metric, algorithm, rows.shape[1], tuple(entries))
 
     def __len__(self) -> int:
-        return self.entries[-1].first + self.entries[-1].segment.n_rows
+        """Count the rows, whether they are allowed or not."""
+        last = self.entries[-1]
+        return last.first_row + last.segment.n_rows
+
+    @Once
+    def n_allowed(self) -> int:
+        """The number of allowed rows."""
+        return sum(entry.n_allowed for entry in self.entries)
 
     @property
     def matrices(self) -> list[Any]:
-        """Give the rows, allowed or not, segment by segment."""
+        """The rows of each segment, whether they are allowed or not."""
         return [entry.segment.rows for entry in self.entries]
 
     @property
     def rows(self) -> Any:
-        """Give them as one matrix."""
-        return _joined(self.matrices)
+        """All the rows as one matrix, whether they are allowed or not."""
+        return _stack(self.matrices)
 
     @property
     def mask(self) -> Array | None:
-        """Mark the allowed rows, unless all are."""
-        is_masked = any(entry.allowed.size for entry in self.entries)
-        return np.concatenate([entry.mask for entry in self.entries]) if is_masked else None
-
-    @Once
-    def n_allowed(self) -> int:
-        """Count them."""
-        return sum(entry.n_allowed for entry in self.entries)
-
-    def deepest(self, queries: Any) -> int:
-        """Give the most neighbours that all queries have. A sparse graph lists only some."""
-        rows = self.entries[0].segment.rows if queries is None else queries
-        most = self.n_allowed
-        if isinstance(self.metric, Precomputed) and is_sparse(rows):
-            listed = np.append(0, self.entries[0].mask[rows.indices].cumsum())
-            most = int(np.diff(listed[rows.indptr]).min())
-        return most - (queries is None)
+        """A flag for each row that says whether it is allowed, or None if all are."""
+        if self.n_allowed == len(self):
+            return None
+        return np.concatenate([entry.mask for entry in self.entries])
 
     @property
     def description(self) -> str:
-        """Name the searcher of the oldest rows."""
+        """The name of the plan that the oldest segment uses."""
         return self.entries[0].segment.description
+
+    def deepest(self, queries: Any) -> int:
+        """Give the largest k for which every query has k neighbours."""
+        max_k = self.n_allowed
+        matrix = self.entries[0].segment.rows if queries is None else queries
+        if isinstance(self.metric, Precomputed) and is_sparse(matrix):
+            # A sparse graph has only the neighbours that it lists.
+            n_allowed_before = np.append(0, self.entries[0].mask[matrix.indices].cumsum())
+            max_k = int(np.diff(n_allowed_before[matrix.indptr]).min())
+        return max_k - 1 if queries is None else max_k
 
     def with_rows(self, rows: Any, n_threads: int) -> Self:
         """Append checked rows, which the snapshot then owns.
 
-        Segments of similar size are merged, so there are few, and each row is copied few times.
+        They are merged with the last segments as long as those are of similar size. So there are
+        only logarithmically many segments, and each row is copied only logarithmically often.
         """
         if isinstance(self.metric, Precomputed):
-            raise ValueError('Rows cannot be added with metric="precomputed".')
-        kept, size = list(self.entries), rows.shape[0]
-        matrices, masks = [like(kept[0].segment.rows, rows)], [np.ones(size, bool)]
-        while kept and kept[-1].segment.n_rows < min(_MIN_RATIO * size, MAX_ROWS - size):
-            if is_mapped(kept[-1].segment.rows):
-                break
+            raise ValueError(
+                'Rows cannot be added with metric="precomputed", because the earlier rows have no '
+                "distances to them. Fit again on the distances between all the rows."
+            )
+        kept = list(self.entries)
+        matrices = [like(kept[0].segment.rows, rows)]
+        masks = [np.ones(rows.shape[0], bool)]
+        first_row = len(self)
+        n_rows = rows.shape[0]
+        while kept and _should_merge(kept[-1].segment, n_rows):
             last = kept.pop()
-            matrices, masks = [last.segment.rows, *matrices], [last.mask, *masks]
-            size += last.segment.n_rows
-        segment = Segment(_joined(matrices), self.metric, self.algorithm, n_threads)
+            matrices.insert(0, last.segment.rows)
+            masks.insert(0, last.mask)
+            first_row = last.first_row
+            n_rows += last.segment.n_rows
+        segment = Segment(_stack(matrices), self.metric, self.algorithm, n_threads)
         if self.prepared_k:
             segment.prepare(self.prepared_k, n_threads)
-        entry = _entry(segment, len(self) + rows.shape[0] - size, np.concatenate(masks))
+        entry = _make_entry(segment, first_row, np.concatenate(masks))
         return replace(self, entries=(*kept, entry))
 
     def among(self, allowed: Any) -> Self:
-        """Allow only the rows of a mask, and of those only the ones that were allowed."""
+        """Disallow the rows that a user's mask leaves out. None leaves out no row."""
         if allowed is None:
             return self
         mask = np.asarray(allowed)
         if mask.dtype != bool or mask.shape != (len(self),):
             raise ValueError(
-                f"allowed must be a boolean mask of shape {(len(self),)}, "
-                f"got {mask.dtype} of shape {mask.shape}."
+                f"allowed must be a boolean mask of shape {(len(self),)}, with an entry for each "
+                f"training row, including any removed ones. Got {mask.dtype} of shape {mask.shape}."
             )
-        entries = [
-            _entry(e.segment, e.first, e.mask & mask[e.first : e.first + e.segment.n_rows])
-            for e in self.entries
-        ]
+        entries = []
+        for entry in self.entries:
+            still_allowed = entry.mask & mask[entry.first_row :][: entry.segment.n_rows]
+            entries.append(_make_entry(entry.segment, entry.first_row, still_allowed))
         return replace(self, entries=tuple(entries))
 
     def without(self, rows: Any) -> Self:
-        """Take rows out by their numbers."""
+        """Disallow the rows whose numbers a user has given."""
         numbers = np.atleast_1d(rows)
         if numbers.dtype == bool:
-            raise ValueError("rows must hold row numbers. For a mask, pass np.flatnonzero(mask).")
-        mask, is_there = np.ones(len(self), bool), self.mask
-        numbers = as_indices(numbers if numbers.size else np.empty(0, int), "rows", 1, len(self))
-        if is_there is not None and (gone := numbers[~is_there[numbers]]).size:
-            raise ValueError(f"Row {gone[0]} has already been removed.")
+            raise ValueError(
+                "rows must hold row numbers, but it holds booleans. For a mask, pass "
+                "np.flatnonzero(mask)."
+            )
+        if numbers.size == 0:
+            return self
+        numbers = as_indices(numbers, "rows", 1, len(self))
+        was_allowed = self.mask
+        if was_allowed is not None and not was_allowed[numbers].all():
+            row = numbers[~was_allowed[numbers]][0]
+            raise ValueError(f"Row {row} has already been removed. Leave it out of rows.")
+        mask = np.ones(len(self), bool)
         mask[numbers] = False
         return self.among(mask)
 
     def prepared(self, k: int, n_threads: int) -> Self:
-        """Set up the best searchers for queries like the rows, also among rows added later."""
+        """Set up the best searchers for queries like the rows, now and whenever rows are added."""
         for entry in self.entries:
             entry.segment.prepare(k, n_threads)
         return replace(self, prepared_k=k)
 
-    def _refuse_rows(self) -> NoReturn:
-        for entry in self.entries:
-            check_finite(entry.segment.rows, "X", first_row=entry.first)
-        raise ValueError("The borrowed training rows have changed. Fit again, or use copy=True.")
-
-    def _search(
-        self, queries: Any, out: Collector, n_waiting: int, length: int, n_threads: int
-    ) -> None:
-        """Fill a list for each query of a chunk."""
-        try:
-            if len(self.entries) == 1 and (only := self.entries[0]).n_allowed:
-                lists = out._replace(allowed=only.allowed) if only.allowed.size else out
-                only.search(queries, lists, n_waiting, length, n_threads)
-            else:
-                entries = [entry for entry in self.entries if entry.n_allowed]
-                job = n_waiting, length, n_threads
-                parts = (each.search(queries, each.lists_like(out), *job) for each in entries)
-                merge(out, parts, [entry.first for entry in entries])
-        except NotFiniteError:
-            self._refuse_rows()
-        if (fewest := min(out.counts.tolist())) < out.k:
-            if not isinstance(self.metric, Precomputed):
-                self._refuse_rows()
-            raise ValueError(
-                f"{out.k} neighbors per samples are required, but some samples have only {fewest} "
-                "neighbors in precomputed graph matrix. Ask for fewer, or compute a larger graph."
-            )
-
-    def _n_lists(self, length: int, k: int, queries: Any, n_threads: int) -> int:
-        """Count the queries that may be searched together."""
-        width = self.n_features
-        if is_sparse(queries) and is_sparse(self.matrices[0]) and not self.metric.is_prepared:
-            width = min(width, max(8 * queries.nnz // queries.shape[0], 1024))  # they stay sparse
-        each = 16 * length + slot_bytes(k, width) + (8 if is_sparse(queries) else 4) * width
-        return max(3 * chunk_bytes() * ceil_div(n_threads, 4) // each, 1)
-
-    def _queries(self, queries: Any) -> list[tuple[int, Any]]:
-        """Give the queries in pieces, each with the number of its first."""
-        if queries is None:
-            return [(entry.first, entry.segment.rows) for entry in self.entries]
-        return [(0, queries)]
-
-    def _count(self, queries: Any, k: int) -> int:
-        """Count the queries, and refuse a k that the allowed rows cannot supply."""
-        if (n_allowed := self.n_allowed) < k + (queries is None):
-            why = ", and a row is not its own neighbour" * (queries is None)
-            raise ValueError(f"Only {n_allowed} rows are allowed{why}, but k is {k}.")
-        return len(self) if queries is None else queries.shape[0]
-
-    def _nearest(self, chunk: Any, k: int, n_waiting: int, n_threads: int) -> Neighbors:
-        self._search(chunk, out := k_best(chunk.shape[0], k), n_waiting, k, n_threads)
-        return Neighbors(out.distances, out.indices)
-
-    def stream(self, queries: Any, k: int, n_threads: int) -> Iterator[tuple[slice, Neighbors]]:
-        """Yield each chunk of the queries with its k nearest rows."""
-        n_queries, length = self._count(queries, k), k + (queries is None)
-        for first, points in self._queries(queries):
-            n_points = points.shape[0]
-            n_chunks = ceil_div(n_points, self._n_lists(length, length, points, n_threads))
-            for start in range(0, n_points, size := ceil_div(n_points, n_chunks)):
-                chunk, top = points[start : start + size] if n_chunks > 1 else points, first + start
-                lists = self._nearest(chunk, length, n_queries - top, n_threads)
-                span = slice(top, top + chunk.shape[0])
-                yield span, _without_self(lists, top) if queries is None else lists
-
     def nearest(
         self, queries: Any, k: int, n_threads: int, with_distances: bool = True
     ) -> Neighbors:
-        """Find the k nearest rows to each query."""
-        n_queries = self._count(queries, k)
-        if n_queries == 1 or (
-            queries is not None and n_queries <= self._n_lists(k, k, queries, n_threads)
+        """Find the k nearest rows to each query. Without `with_distances`, those may be empty."""
+        n_queries = self._count_queries(queries, k)
+        if queries is not None and (
+            n_queries == 1 or n_queries <= self.queries_per_chunk(queries, k, k, n_threads)
         ):
-            return self._nearest(queries, k, n_queries, n_threads)
-        check_fits(16 * n_queries * k, f"Listing {k:,} neighbours of {n_queries:,} rows")
-        distances = np.empty((n_queries, k * with_distances))
+            return self._nearest_in_chunk(queries, k, n_queries, n_threads)
+
+        n_bytes = BYTES_PER_NEIGHBOR * n_queries * k
+        check_fits(n_bytes, f"Listing {k:,} neighbours of {n_queries:,} rows")
+        distances = np.empty((n_queries, k if with_distances else 0))
         indices = np.empty((n_queries, k), np.int64)
         for chunk, lists in self.stream(queries, k, n_threads):
-            distances[chunk] = lists.distances[:, : k * with_distances]
             indices[chunk] = lists.indices
+            if with_distances:
+                distances[chunk] = lists.distances
         return Neighbors(distances, indices)
+
+    def stream(self, queries: Any, k: int, n_threads: int) -> Iterator[tuple[slice, Neighbors]]:
+        """Yield each chunk of the queries, as a slice, with its k nearest rows."""
+        n_queries = self._count_queries(queries, k)
+        length = k + 1 if queries is None else k
+        for first_query, matrix in self._query_matrices(queries):
+            n_rows = matrix.shape[0]
+            n_chunks = ceil_div(n_rows, self.queries_per_chunk(matrix, length, length, n_threads))
+            chunk_size = ceil_div(n_rows, n_chunks)
+            for offset in range(0, n_rows, chunk_size):
+                chunk = matrix if n_chunks == 1 else matrix[offset : offset + chunk_size]
+                start = first_query + offset
+                lists = self._nearest_in_chunk(chunk, length, n_queries - start, n_threads)
+                if queries is None:
+                    lists = _without_own_rows(lists, start)
+                yield slice(start, start + chunk.shape[0]), lists
 
     def within(
         self, queries: Any, radius: object, by_row: bool, n_threads: int, *, are_held: bool = True
     ) -> Iterator[Ragged]:
-        """Yield, chunk by chunk, the rows within a radius, in order of row or of (distance, row).
+        """Yield the rows within a radius of the queries, a chunk of queries at a time.
 
-        If the caller holds them all, an answer that outgrows memory is refused.
+        Each list is sorted by row number if `by_row`, and otherwise by (distance, row number).
+        `are_held` says that the caller keeps all the chunks, which must then fit in memory.
         """
-        n_queries = len(self) if queries is None else queries.shape[0]
-        radii = np.asarray(radius, float)
-        if radii.shape not in ((), (n_queries,)) or not (radii >= self.metric.least).all():
-            kind = "a number" + (" that is not negative" if self.metric.least == 0 else "")
-            raise ValueError(f"radius must be {kind}, or one for each query.")
-        n_held, radii = 0, np.full(n_queries, radii)
-        for first, points in self._queries(queries):
-            own = radii[first : first + points.shape[0]]
-            if are_held and 16 * len(own) * len(self) > memory_size():
-                sample = within_radius(own[some := scattered(len(own), 8 * _FIRST_LISTS)], 1)
-                self._search(points[some], sample, len(some), 1, n_threads)
-                _check_lists_fit(int(sample.counts.mean() * len(own)) // 2)  # allowing for luck
-            for start, lists in self._within(points, own, by_row, n_threads):
-                _check_lists_fit(n_held := n_held + are_held * len(lists.indices))
+        all_radii = self._checked_radii(radius, len(self) if queries is None else queries.shape[0])
+        n_held = 0
+        for first_query, matrix in self._query_matrices(queries):
+            radii = all_radii[first_query : first_query + matrix.shape[0]]
+            if are_held:
+                check_expected_answer_fits(self, matrix, radii, n_threads)
+            for offset, lists in search_in_chunks(self, matrix, radii, by_row, n_threads):
+                if are_held:
+                    n_held += len(lists.indices)
+                    check_answer_fits(n_held)
                 if queries is None:
-                    drop_selves(lists, first + start)
+                    drop_own_rows(lists, first_query + offset)
                 yield lists
 
-    def _within(
-        self, points: Any, radii: Array, by_row: bool, n_threads: int
-    ) -> Iterator[tuple[int, Ragged]]:
-        """Give each chunk lists twice as long as the last one needed, so that one pass fills them.
+    def fill(
+        self, queries: Any, out: Collector, n_waiting: int, length: int, n_threads: int
+    ) -> None:
+        """Fill a list for each query of one chunk. The arguments are those of `Segment.search`."""
 
-        Only a query that outgrows its list is searched again.
-        """
-        start, n_found, space, n_rows = 0, 0, ListSpace(), len(self)
-        length, size = min(chunk_bytes() // (16 * _FIRST_LISTS), n_rows), _FIRST_LISTS
-        while start < len(radii):
-            stop, typical = min(start + size, len(radii)), n_found // max(start, 1) + 1
-            out = space.lists(length, radii[start:stop])
-            self._search(points[start:stop], out, len(radii) - start, typical, n_threads)
-            counts, longest = out.counts, int(out.counts.max())
-            _check_lists_fit(int(counts.sum()))
-            n_found, lists = n_found + int(counts.sum()), empty_ragged(counts)
-            take(out, np.arange(len(counts)), by_row, lists, n_threads)
-            (again,), step = np.nonzero(counts > length), self._n_lists(longest, 0, points, 1)
-            for some in (again[first : first + step] for first in range(0, len(again), step)):
-                out = space.lists(longest, radii[start + some])
-                self._search(points[start + some], out, len(some), length, n_threads)
-                take(out, some, by_row, lists, n_threads)
-            yield start, lists
-            start, length = stop, min(max(2 * longest, _MIN_LENGTH), n_rows)
-            size = min(self._n_lists(length, 0, points, n_threads), _MAX_GROWTH * size)
+        def search(entry: _Entry, lists: Collector) -> Collector:
+            entry.segment.search(queries, lists, n_waiting, min(length, entry.n_allowed), n_threads)
+            return lists
+
+        try:
+            if len(self.entries) == 1 and self.n_allowed:
+                (entry,) = self.entries
+                search(entry, out._replace(allowed=entry.allowed) if entry.allowed.size else out)
+            else:
+                entries = [entry for entry in self.entries if entry.n_allowed]
+                parts = (search(entry, entry.lists_for(out)) for entry in entries)
+                merge(out, parts, [entry.first_row for entry in entries])
+        except NotFiniteError:
+            self._refuse_rows()
+
+        shortest = min(out.counts.tolist())
+        if shortest >= out.k:
+            return
+        if not isinstance(self.metric, Precomputed):
+            self._refuse_rows()  # only a distance of NaN can leave a list short
+        raise ValueError(
+            f"{out.k} neighbors per samples are required, but some samples have only {shortest} "
+            "neighbors in precomputed graph matrix. Ask for fewer, or compute a larger graph."
+        )
+
+    def queries_per_chunk(self, queries: Any, capacity: int, k: int, n_threads: int) -> int:
+        """Count the queries that may be searched together, with lists of a given capacity."""
+        n_values = self.n_features
+        value_bytes = 4
+        if is_sparse(queries):
+            value_bytes = 8
+            if self.entries[0].segment.keeps_queries_sparse:
+                n_values = min(n_values, max(8 * queries.nnz // queries.shape[0], 1024))
+        list_bytes = BYTES_PER_NEIGHBOR * capacity + shortlist_bytes(k, n_values)
+        max_bytes = 3 * chunk_bytes() * ceil_div(n_threads, 4)
+        return max(max_bytes // (list_bytes + value_bytes * n_values), 1)
+
+    def _nearest_in_chunk(self, queries: Any, k: int, n_waiting: int, n_threads: int) -> Neighbors:
+        lists = k_best(queries.shape[0], k)
+        self.fill(queries, lists, n_waiting, k, n_threads)
+        return Neighbors(lists.distances, lists.indices)
+
+    def _query_matrices(self, queries: Any) -> list[tuple[int, Any]]:
+        """Give the queries as one or more matrices, each with the number of its first query."""
+        if queries is None:
+            return [(entry.first_row, entry.segment.rows) for entry in self.entries]
+        return [(0, queries)]
+
+    def _count_queries(self, queries: Any, k: int) -> int:
+        """Count the queries, and refuse a k that the allowed rows cannot supply."""
+        n_needed = k + 1 if queries is None else k
+        if self.n_allowed < n_needed:
+            caveat = ", and a row is not its own neighbour" if queries is None else ""
+            raise ValueError(
+                f"Only {self.n_allowed} rows are allowed{caveat}, but k is {k}. Ask for fewer "
+                "neighbours, or leave out fewer rows."
+            )
+        return len(self) if queries is None else queries.shape[0]
+
+    def _checked_radii(self, radius: object, n_queries: int) -> Array:
+        radii = np.asarray(radius, float)
+        if radii.shape not in ((), (n_queries,)):
+            raise ValueError(
+                f"radius must be a number, or one for each of the {n_queries} queries, got an "
+                f"array of shape {radii.shape}."
+            )
+        is_valid = radii >= self.metric.min_distance
+        if not is_valid.all():
+            condition = " that is not negative" if self.metric.min_distance == 0 else ""
+            raise ValueError(f"radius must be a number{condition}, got {radii[~is_valid][0]}.")
+        return np.full(n_queries, radii)
+
+    def _refuse_rows(self) -> NoReturn:
+        """Say where the rows hold NaN or infinity, after a search has met one."""
+        for entry in self.entries:
+            check_finite(entry.segment.rows, "X", first_row=entry.first_row)
+        raise ValueError(
+            "The training rows were borrowed with copy=False, and have changed since. Fit again, "
+            "or use copy=True."
+        )
 
 
-def _joined(matrices: list[Any]) -> Any:
+def _should_merge(segment: Segment, n_new_rows: int) -> bool:
+    is_similar = segment.n_rows < _MIN_SIZE_RATIO * n_new_rows
+    return is_similar and segment.n_rows + n_new_rows < MAX_ROWS and not is_mapped(segment.rows)
+
+
+def _stack(matrices: list[Any]) -> Any:
     rows = stacked(matrices)
-    return rows if is_sparse(rows) else borrowable(rows)
+    return rows if is_sparse(rows) else as_borrowable(rows)
 
 
-def _check_lists_fit(n_rows: int) -> None:
-    check_fits(16 * n_rows + 6 * chunk_bytes(), f"Listing over {n_rows:,} rows within the radius")
-
-
-def _without_self(lists: Neighbors, first_row: int) -> Neighbors:
-    """Take each row out of its own list."""
-    others = lists.indices != first_row + np.arange(len(lists.indices))[:, np.newaxis]
-    others[others.all(axis=1), -1] = False  # nearer rows, or earlier copies, crowded it out
-    return Neighbors(*(array[others].reshape(len(others), -1) for array in lists))
+def _without_own_rows(lists: Neighbors, first_row: int) -> Neighbors:
+    """Remove the row ``first_row + i`` from list i, which makes every list one shorter."""
+    n_lists = len(lists.indices)
+    is_kept = lists.indices != first_row + np.arange(n_lists)[:, np.newaxis]
+    # Earlier copies of a row may keep it out of its own list. The last entry then goes instead.
+    is_kept[is_kept.all(axis=1), -1] = False
+    distances = lists.distances[is_kept].reshape(n_lists, -1)
+    return Neighbors(distances, lists.indices[is_kept].reshape(n_lists, -1))

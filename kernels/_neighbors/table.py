@@ -1,4 +1,4 @@
-"""The rows that a searcher reads, and what a survey has learned about them."""
+"""The rows that a searcher reads, with their metric and what is known about them."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -12,61 +12,72 @@ from .exact.ties import Ties, find_ties
 from .metrics import Metric
 from .transform import Transform
 
-_TRANSFORM_SAMPLE, _TRANSFORM_CELLS = 129, 1 << 16
+_MAX_ROWS_FOR_TRANSFORM = 129
+_MIN_ROWS_FOR_TRANSFORM = 15
+_VALUES_FOR_TRANSFORM = 1 << 16
 
 
 def scattered(n_rows: int, count: int | None = None) -> Array:
-    """Order the rows, or pick `count` of them, so that every prefix is spread over all of them."""
+    """Give the first `count` numbers of a permutation whose every prefix is evenly spread.
+
+    It steps through ``range(n_rows)`` by the golden ratio.
+    """
     stride = int(n_rows * (math.sqrt(5) - 1) / 2)
     while math.gcd(stride, n_rows) != 1:
         stride += 1
-    steps = np.arange(n_rows if count is None else min(count, n_rows), dtype=np.int64)
-    return (steps * stride % n_rows).astype(np.int32)
+    if count is None or count > n_rows:
+        count = n_rows
+    return (np.arange(count, dtype=np.int64) * stride % n_rows).astype(np.int32)
 
 
 @dataclass(frozen=True)
 class Table:
-    """Rows as their metric has prepared them, numbered from 0."""
+    """Rows as their metric has preprocessed them, numbered from 0."""
 
-    matrix: Any  # dense, except for the searchers of sparse rows and of given distances
+    matrix: Any  # dense or CSR
     metric: Metric
-    transform: Transform | None = None  # None until surveyed, and for data at the ends of float64
+    transform: Transform | None = None  # None until surveyed, or if the rows cannot be screened
     ties: Ties = field(default_factory=Ties)
 
     @property
     def n_features(self) -> int:
-        """Count the columns."""
+        """The number of columns."""
         return self.matrix.shape[1]
 
     @property
     def n_distinct(self) -> int:
-        """Count the rows that a searcher must look at."""
+        """The number of rows that a searcher must look at, which leaves out known copies."""
         return len(self.ties.distinct) or self.matrix.shape[0]
 
     def distinct(self, count: int | None = None) -> Array:
-        """Number the rows that a searcher must look at: all in order, or so many, scattered."""
-        n_rows = self.n_distinct
-        places = np.arange(n_rows, dtype=np.int32) if count is None else scattered(n_rows, count)
-        return self.ties.distinct[places] if self.ties.distinct.size else places
+        """Give the numbers of those rows: all of them in order, or a scattered sample."""
+        if count is None:
+            positions = np.arange(self.n_distinct, dtype=np.int32)
+        else:
+            positions = scattered(self.n_distinct, count)
+        if self.ties.distinct.size:
+            return self.ties.distinct[positions]
+        return positions
 
     def surveyed(self) -> Self:
-        """Learn what screening needs: the transform, and the ties."""
+        """Give this table with its ties and its transform, which screening needs."""
         n_rows = self.matrix.shape[0]
-        # Among this many rows, some are copies of each other if that is common among all.
-        picks = np.random.default_rng(0).choice(
-            n_rows, min(8 * math.isqrt(n_rows), 64 + n_rows // 16, n_rows), False
-        )
-        sample = self.matrix[picks]
-        if not np.isfinite(sample).all():
-            raise NotFiniteError
-        known = replace(self, ties=find_ties(self.matrix, sample, self.metric.p))
-        typical = self.matrix[
-            known.distinct(min(_TRANSFORM_SAMPLE, 15 + _TRANSFORM_CELLS // self.n_features))
-        ].astype(np.float64)
-        if not np.isfinite(typical).all():
-            raise NotFiniteError
-        return replace(known, transform=self.metric.transform(typical))
+        # By the birthday paradox, a sample this large holds copies if copies are common.
+        n_sampled = min(8 * math.isqrt(n_rows), 64 + n_rows // 16, n_rows)
+        sampled_rows = np.random.default_rng(0).choice(n_rows, n_sampled, replace=False)
+        ties = find_ties(self.matrix, self._finite_rows(sampled_rows), self.metric.p)
+        table = replace(self, ties=ties)
+
+        n_typical = _MIN_ROWS_FOR_TRANSFORM + _VALUES_FOR_TRANSFORM // self.n_features
+        typical = self._finite_rows(table.distinct(min(n_typical, _MAX_ROWS_FOR_TRANSFORM)))
+        return replace(table, transform=self.metric.make_transform(typical.astype(np.float64)))
 
     def sample(self, rows: Array) -> Self:
-        """Give some of the distinct rows, in the same transform."""
+        """Give a table of some of the distinct rows, with the same transform."""
         return replace(self, matrix=self.matrix[rows], ties=Ties())
+
+    def _finite_rows(self, rows: Array) -> Array:
+        values = self.matrix[rows]
+        if not np.isfinite(values).all():
+            raise NotFiniteError
+        return values

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from fastml.kernels._neighbors.scan.packing import WIDTH
-from fastml.kernels._neighbors.scan.tile import TILE
+from fastml.kernels._neighbors.scan.tile import TILE_QUERIES
 from tests import naive
 from tests.datasets import HARD
 from tests.screens import DIRECT, every_screen, named, search, share_of_direct
@@ -144,9 +144,12 @@ def test_sizes_around_every_block_boundary(p, rng):
     edges = {
         edge + step for edge in (2, WIDTH // 2, WIDTH, 16, 256, 32 * WIDTH) for step in (-1, 0, 1)
     }
-    shapes = [(n, 9, TILE + 1) for n in edges]
+    shapes = [(n, 9, TILE_QUERIES + 1) for n in edges]
     shapes += [(40, d, 3) for d in (1, 7, 8, 9, 15, 16, 17, 47, 63, 64, 65, 97)]
-    shapes += [(40, 9, m) for m in (1, TILE - 1, TILE, 127, 128, 129, 48 * TILE + 1, 513)]
+    shapes += [
+        (40, 9, m)
+        for m in (1, TILE_QUERIES - 1, TILE_QUERIES, 127, 128, 129, 48 * TILE_QUERIES + 1, 513)
+    ]
     for n_rows, n_features, n_queries in [*shapes, (4097, 9, 2), (17000, 2, 2)]:
         rows, queries = (
             rng.integers(9, size=(n, n_features)).astype(float) for n in (n_rows, n_queries)

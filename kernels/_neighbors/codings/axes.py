@@ -1,6 +1,7 @@
-"""Finds principal axes and rotates rows onto them.
+"""Finds principal axes, and multiplies float32 matrices with the scan's own tile.
 
-BLAS is not used: its idle threads would spin against ours for longer than a small search takes.
+BLAS is not used, because its idle threads would go on spinning for longer than a small search
+takes, and would compete with ours.
 """
 
 import math
@@ -23,58 +24,66 @@ from ..._runtime import (
 from ..._runtime.vectors.simd import splat, store
 from ..scan.accumulation import PRODUCT
 from ..scan.packing import WIDTH
-from ..scan.tile import TILE, sums
+from ..scan.tile import TILE_QUERIES, Strides, accumulate_tile
 
-_ITERATIONS = 2
-_CELLS_PER_TASK = 1 << 16
-_ROWS_PER_TASK = 4 * TILE
+_N_ITERATIONS = 2
+_VALUES_PER_CHUNK = 1 << 16
+_ROWS_PER_TASK = 4 * TILE_QUERIES
 
 
-class Panels(NamedTuple):
-    """The right-hand rows of `products`."""
+class FloatPanels(NamedTuple):
+    """The right-hand matrix of `dot_products`."""
 
-    data: Array  # (n_panels, n_features, WIDTH) float32
+    values: Array  # (n_panels, n_features, WIDTH) float32
     n_rows: int
 
 
-def as_panels(matrix: Array, n_threads: int) -> Panels:
-    """Lay out some rows for `products`."""
+def as_float_panels(matrix: Array, n_threads: int) -> FloatPanels:
+    """Lay out rows for `dot_products`. Copies of the last row fill up the last panel."""
     n_rows, n_features = matrix.shape
     out = aligned_empty((ceil_div(n_rows, WIDTH), n_features, WIDTH), np.float32)
 
-    def fill(some: slice) -> None:
-        rows = matrix[np.minimum(np.arange(WIDTH * some.start, WIDTH * some.stop), n_rows - 1)]
-        out[some] = rows.reshape(-1, WIDTH, n_features).transpose(0, 2, 1)
+    def fill(panels: slice) -> None:
+        rows = np.minimum(np.arange(WIDTH * panels.start, WIDTH * panels.stop), n_rows - 1)
+        out[panels] = matrix[rows].reshape(-1, WIDTH, n_features).transpose(0, 2, 1)
 
-    in_chunks(fill, len(out), ceil_div(_CELLS_PER_TASK, out[0].size), n_threads)
-    return Panels(out, n_rows)
+    in_chunks(fill, len(out), ceil_div(_VALUES_PER_CHUNK, n_features * WIDTH), n_threads)
+    return FloatPanels(out, n_rows)
 
 
 @Parallel
 @jit(internal=True)
 def _multiply(worker: int, queue: Array, rows: Array, panels: Array, out: Array) -> None:
-    zero, (n_rows, n_features) = splat(np.float32(0), WIDTH), rows.shape
+    n_rows, n_features = rows.shape
+    zero = splat(np.float32(0), WIDTH)
+    zeros = zero, zero, zero, zero, zero, zero
     for task in claim(queue):
-        # The last task takes any rows that are left, and its last tile overlaps the one before.
-        first, stop = task * _ROWS_PER_TASK, (task + 1) * _ROWS_PER_TASK
-        stop = n_rows if stop + _ROWS_PER_TASK > n_rows else stop
-        for p in range(len(panels)):
-            for start in range(first, stop, TILE):
-                top = min(start, stop - TILE)
-                steps = top * n_features, signed(1), n_features
-                job = panels[p], range(n_features), signed(WIDTH), rows, steps
-                negated = sums(signed(PRODUCT), 2.0, *job, (zero, zero, zero, zero, zero, zero))
-                for i in range(TILE):
-                    store(out[top + i], p * WIDTH, -negated[i])
+        start = task * _ROWS_PER_TASK
+        stop = start + _ROWS_PER_TASK
+        if stop + _ROWS_PER_TASK > n_rows:
+            stop = n_rows  # the last task also takes the rows that are left over
+        for panel in range(len(panels)):
+            for next_row in range(start, stop, TILE_QUERIES):
+                first_row = min(next_row, stop - TILE_QUERIES)  # the last tile may overlap
+                strides = Strides(first_row * n_features, signed(1), n_features)
+                negated = accumulate_tile(
+                    signed(PRODUCT), 2.0, panels[panel], range(n_features), rows, strides, zeros
+                )
+                for i in range(TILE_QUERIES):
+                    store(out[first_row + i], panel * WIDTH, -negated[i])
 
 
-def products(rows: Array, panels: Panels, n_threads: int) -> Array:
-    """Multiply each of `rows` with each row in `panels`, in float32."""
-    left = plain(rows if len(rows) >= TILE else rows.take(range(TILE), 0, mode="clip"), np.float32)
-    out = aligned_empty((len(left), len(panels.data) * WIDTH), np.float32)
-    n_workers = worth_waking(n_threads, left.size * len(panels.data))
-    _multiply(max(len(left) // _ROWS_PER_TASK, 1), n_workers, left, panels.data, out)
-    return out[: len(rows), : panels.n_rows]
+def dot_products(rows: Array, others: FloatPanels, n_threads: int) -> Array:
+    """Give ``rows @ others.T`` in float32."""
+    n_rows = len(rows)
+    if n_rows < TILE_QUERIES:
+        rows = rows.take(range(TILE_QUERIES), axis=0, mode="clip")
+    rows = plain(rows, np.float32)
+    n_panels = len(others.values)
+    out = aligned_empty((len(rows), n_panels * WIDTH), np.float32)
+    n_tasks = max(len(rows) // _ROWS_PER_TASK, 1)
+    _multiply(n_tasks, worth_waking(n_threads, rows.size * n_panels), rows, others.values, out)
+    return out[:n_rows, : others.n_rows]
 
 
 @jit(inline=True, fastmath={"reassoc", "contract"})
@@ -87,17 +96,19 @@ def _dot(a: Array, b: Array) -> float:
 
 @jit()
 def _gram_schmidt(axes: Array) -> None:
-    """A row that the earlier ones all but span becomes zero."""
+    """Make rows orthonormal in place. One that the earlier rows nearly span becomes zero."""
     for i in range(len(axes)):
         axis = axes[i]
-        before = _dot(axis, axis)
-        for e in range(i):
-            earlier = axes[e]
-            overlap = _dot(axis, earlier)
+        squared_before = _dot(axis, axis)
+        for earlier in range(i):
+            other = axes[earlier]
+            overlap = _dot(axis, other)
             for j in range(axis.size):
-                axis[j] -= overlap * earlier[j]
-        after = _dot(axis, axis)
-        factor = 1 / math.sqrt(after) if after > 1e-13 * before + 1e-280 else 0.0
+                axis[j] -= overlap * other[j]
+        squared_after = _dot(axis, axis)
+        factor = 0.0
+        if squared_after > 1e-13 * squared_before + 1e-280:
+            factor = 1 / math.sqrt(squared_after)
         for j in range(axis.size):
             axis[j] *= factor
 
@@ -109,43 +120,48 @@ def _orthonormal(axes: Array) -> Array:
 
 
 def principal_axes(sample: Array, n_axes: int, n_threads: int) -> Array:
-    """Estimate the leading principal axes of placed rows, strongest first.
+    """Estimate the leading principal axes of centred points by subspace iteration, strongest first.
 
-    Rough axes cost speed, never correctness.
+    Rough axes make a search slower, but never wrong.
     """
-    # Cap the lengths, so that a few outliers do not take an axis each.
+    # Cap the lengths at their median, so that a few outliers do not take an axis each.
     lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample))
     sample = sample / np.maximum(lengths, np.median(lengths) or 1)[:, np.newaxis]
-    by_row, by_column = as_panels(sample, n_threads), as_panels(sample.T, n_threads)
-    axes = sample.take(range(n_axes), 0, mode="wrap")
-    for _ in range(_ITERATIONS):  # of subspace iteration
-        scores = products(axes, by_row, n_threads)
-        axes = _orthonormal(products(scores, by_column, n_threads))
+    rows = as_float_panels(sample, n_threads)
+    columns = as_float_panels(sample.T, n_threads)
+    axes = sample.take(range(n_axes), axis=0, mode="wrap")
+    for _ in range(_N_ITERATIONS):
+        scores = dot_products(axes, rows, n_threads)
+        axes = _orthonormal(dot_products(scores, columns, n_threads))
     return axes
 
 
 @jit()
-def _squared_norm(axes: Array, overlaps: Array) -> float:
-    """Bound the largest eigenvalue of the Gram matrix, by Gershgorin's discs."""
+def _max_eigenvalue(axes: Array, zeros: Array) -> float:
+    """Bound the largest eigenvalue of ``axes @ axes.T`` from above, by Gershgorin's discs."""
+    disc_radii = zeros
     largest = 0.0
     for i in range(len(axes) - 1, -1, -1):
         for j in range(i):
             overlap = abs(_dot(axes[i], axes[j]))
-            overlaps[i], overlaps[j] = overlaps[i] + overlap, overlaps[j] + overlap
-        largest = max(largest, overlaps[i] + _dot(axes[i], axes[i]))
+            disc_radii[i] += overlap
+            disc_radii[j] += overlap
+        largest = max(largest, disc_radii[i] + _dot(axes[i], axes[i]))
     return largest
 
 
-def mixed(axes: Array, n_threads: int) -> Array:
-    """Give float32 axes of the same span that share the variance evenly, and lengthen no vector.
+def balanced_axes(axes: Array, n_threads: int) -> Array:
+    """Give float32 axes of the same span, which share the variance evenly and lengthen no vector.
 
-    Even components make the best use of a byte each.
+    A random rotation evens out the components, and so makes the best use of one byte for each.
     """
     n_axes = len(axes)
-    turn = _orthonormal(np.random.default_rng(0).standard_normal((n_axes, n_axes)))
-    turned = products(turn, as_panels(axes.T, n_threads), n_threads).astype(np.float64)
-    if not axes.any(axis=1).all():  # the bound below is only tight for orthogonal rows
-        turned = _orthonormal(turned)
-    # Rounding to float32 adds at most 2 ** -24 of the Frobenius norm.
-    norm = math.sqrt(_squared_norm(turned, np.zeros(n_axes))) + math.sqrt(n_axes) * 2.0**-22
-    return (turned / norm).astype(np.float32)
+    rotation = _orthonormal(np.random.default_rng(0).standard_normal((n_axes, n_axes)))
+    rotated = dot_products(rotation, as_float_panels(axes.T, n_threads), n_threads)
+    rotated = rotated.astype(np.float64)
+    has_zero_axis = not axes.any(axis=1).all()
+    if has_zero_axis:
+        rotated = _orthonormal(rotated)  # Gershgorin's bound is tight only for orthogonal rows
+    # Rounding to float32 adds at most 2 ** -24 of the Frobenius norm to the spectral norm.
+    norm = math.sqrt(_max_eigenvalue(rotated, np.zeros(n_axes))) + math.sqrt(n_axes) * 2.0**-22
+    return (rotated / norm).astype(np.float32)

@@ -1,21 +1,29 @@
-"""8-bit codes for Euclidean, cosine and inner-product search: an instruction takes up to 64.
+"""Screens by dot products of 8-bit codes, of which one instruction multiplies up to 64.
 
-Each row z is rounded to whole multiples z' of a scale of its own. Let ``e = |z - z'|``, which is
-measured, and ``n = |z| + e``, which is at least either length. Then
+This serves Euclidean distance, cosine distance and the inner product, as `float_products` does.
 
-    |q.x - q'.x'| <= |(q - q').x| + |q'.(x - x')| <= e_q n_x + n_q e_x <= u_q u_x,
+The bound. Each point z is rounded to z', whose coordinates are whole multiples of a scale of its
+own. Let ``e = |z - z'|``, which is measured. Let ``n = |z| + e``, which is at least the length of
+z and of z'. Then, by the Cauchy-Schwarz inequality,
 
-by Cauchy-Schwarz twice, with the slack ``u = sqrt(b e^2 + n^2 / b)`` for any b > 0. It is tightest
-where ``b = n / e``. The product of the codes is exact, and the few float32 operations around it are
-covered as in `floats`. So the bound is certain.
+    |q.x - q'.x'| <= |(q - q').x| + |q'.(x - x')| <= e_q n_x + n_q e_x.
 
-Without VNNI or Arm's dot product, the first and second pair of bytes in a word each have a 16-bit
-total. It may wrap on the way, since only its last value is read. That value is the product of two
-vectors of codes, each of which is scaled to a length of at most 181, and so it fits. Wide rows take
-a new pair of totals for each block of 128 features.
+For any b > 0, the right side is the dot product of ``(sqrt(b) e_q, n_q / sqrt(b))`` and
+``(n_x / sqrt(b), sqrt(b) e_x)``. By Cauchy-Schwarz again, it is at most ``u_q u_x``, with the slack
 
-Where an instruction takes a row's codes unsigned, they carry a bias. The query's start word for
-each block cancels it.
+    u = sqrt(b e^2 + n^2 / b).
+
+This is tightest where ``b = n / e``. The product of the codes is exact, and the few float32
+operations around it are covered as in `float_products`.
+
+16-bit totals. Without VNNI or Arm's dot product, the first and the second pair of bytes in a word
+each have a 16-bit total. A total may wrap around on the way, since only its last value is read.
+That value is the dot product of two vectors of codes. Each of those is scaled to a length of at
+most 181, and ``181^2 < 2^15``. Wide rows start new totals for each block of 128 features.
+
+Bias. Where the instruction takes a row's codes as unsigned, a bias is added to them. That adds the
+bias times the sum of the query's codes to a product. So each block of a query begins with a *start
+word*, from which the totals are summed, and which holds minus that amount.
 """
 
 import math
@@ -33,131 +41,164 @@ from ..scan.accumulation import BYTE_PRODUCTS
 from ..scan.packing import ErrorTerms, Layout, encodes
 from ..scan.searcher import Scan, scan_plan
 from ..scan.sweep import FINE_LANES
-from ..scan.tile import BLOCK
+from ..scan.tile import WORDS_PER_BLOCK
 from ..searcher import Plan
 from ..table import Table
-from ..transform import LANES, Placed, Transform
-from .floats import Rounding, halved_bound, product_error_terms, rounding_for
+from ..transform import TRANSFORM_LANES, PointSummary, Transform
+from .float_products import SumErrors, product_bound, product_error_terms, sum_errors
 
+CODES_PER_WORD = 4
 MAX_FEATURES = 1 << 16  # so that any sum of products fits 31 bits
-_MIN_FEATURES = 24
-_BLUNT_FEATURES = 2048  # the error grows with the width, and the spread of distances with its root
-_FEATURES_IN_BLOCK = 4 * BLOCK
-_WRAPS = ARITHMETIC.total_bits == 16
+
+_MIN_FEATURES = 24  # narrower rows do not repay the work around the products
+# Beyond this width more rows pass the screen, since the error grows with the width, and the spread
+# of the distances only with its square root.
+_MAX_FEATURES_FOR_TIGHT_BOUND = 2048
+_FEATURES_PER_BLOCK = CODES_PER_WORD * WORDS_PER_BLOCK
+_HAS_16_BIT_TOTALS = ARITHMETIC.total_bits == 16
 _BIAS = ARITHMETIC.bias
-_LONGEST = 181 - 4.1  # rounding 64 codes adds at most 4 to their length
-_LEAST_SCALE = 2.0**-45  # below which squares could underflow
-_TYPICAL_PEAK = 2.8  # times a typical cell
-_TYPICAL_ERROR = 12**-0.5  # of rounding to a whole number
+_MAX_LENGTH = 181 - 4.1  # before rounding, which adds at most 4 to the length of 64 codes
+_MIN_SCALE = 2.0**-45  # below this, squares could underflow
+_PEAK_OVER_TYPICAL = 2.8  # a row's largest coordinate, relative to a typical one
+_TYPICAL_ROUNDING = 12**-0.5  # the standard deviation of rounding to a whole number
 
 
-class Bytes(NamedTuple):
-    """The coding."""
+class ByteProductCoding(NamedTuple):
+    """Stores each coordinate as one byte."""
 
-    rounding: Rounding
-    top: float  # the largest code
-    longest: float  # the greatest length of the codes that share a 16-bit total; or 0
+    errors: SumErrors
+    max_code: float
+    max_length: float  # of the codes that share a 16-bit total; 0 if there is no such limit
     bias: int
-    has_starts: bool  # words that cancel the bias, for the tile
-    sums_codes: bool  # into its start term, which cancels the bias in a second check
+    has_start_words: bool
+    stores_sum_of_codes: bool  # as its start term, with which the second check cancels the bias
     balance: float  # b
-    padding: int  # features, to a multiple of which a row is filled with zeros
+    padding: int  # a row is padded with zeros to a multiple of so many features
 
     def layout(self, n_features: int) -> Layout:
-        """Give a word to every four features, and to each block of a query a start word."""
-        n_starts = ceil_div(n_features, _FEATURES_IN_BLOCK) if self.has_starts else 0
-        return Layout(ceil_div(n_features, self.padding) * self.padding // 4 + n_starts, np.int32)
+        """Give a word to every four features, and a start word to each block if it has those."""
+        n_words = ceil_div(n_features, self.padding) * self.padding // CODES_PER_WORD
+        if self.has_start_words:
+            n_words += ceil_div(n_features, _FEATURES_PER_BLOCK)
+        return Layout(n_words, np.int32)
 
 
-def byte_coding(n_features: int, are_queries: bool, *, is_fine: bool = False) -> Bytes:
-    """Give the coding for the tile, or the finer one for a second check, which never wraps."""
-    longest, typical = 0.0, ARITHMETIC.top / _TYPICAL_PEAK
-    if _WRAPS and not is_fine:
-        longest = _LONGEST
-        typical = min(typical, longest / math.sqrt(min(n_features, _FEATURES_IN_BLOCK) / 2))
-    return Bytes(
-        rounding_for(n_features),
-        top=float(ARITHMETIC.top),
-        longest=longest,
-        bias=0 if are_queries else _BIAS,
-        has_starts=are_queries and not is_fine,
-        sums_codes=are_queries and is_fine,
-        balance=typical / _TYPICAL_ERROR,
-        padding=4 * FINE_LANES if is_fine else 4,
+def byte_coding(n_features: int, for_queries: bool, *, is_fine: bool = False) -> ByteProductCoding:
+    """Give the coding for the tile, or the fine one for the second check.
+
+    The second check sums in 32 bits, so the lengths of its codes need no limit.
+    """
+    max_length = 0.0
+    typical_code = ARITHMETIC.top / _PEAK_OVER_TYPICAL
+    if _HAS_16_BIT_TOTALS and not is_fine:
+        max_length = _MAX_LENGTH
+        codes_per_total = min(n_features, _FEATURES_PER_BLOCK) / 2
+        typical_code = min(typical_code, max_length / math.sqrt(codes_per_total))
+    return ByteProductCoding(
+        errors=sum_errors(n_features),
+        max_code=float(ARITHMETIC.top),
+        max_length=max_length,
+        bias=0 if for_queries else _BIAS,
+        has_start_words=for_queries and not is_fine,
+        stores_sum_of_codes=for_queries and is_fine,
+        balance=typical_code / _TYPICAL_ROUNDING,
+        padding=CODES_PER_WORD * FINE_LANES if is_fine else CODES_PER_WORD,
     )
 
 
 @jit(inline=True)
-def _scale(coding: Bytes, point: Array) -> float:
-    peaks, longest = splat(np.float32(0), LANES), np.float32(0)
-    for first in range(0, point.size, _FEATURES_IN_BLOCK):
-        squares = splat(np.float32(0), LANES)
-        for j in range(first, min(first + _FEATURES_IN_BLOCK, point.size), LANES):
-            values = load(point, j, LANES)
-            peaks, squares = maximum(abs(values), peaks), multiply_add(values, values, squares)
-        longest = max(longest, *fold_pairs(squares))
-    scale = max(fold_max(peaks) * (1 / coding.top), _LEAST_SCALE)
-    return max(scale, math.sqrt(longest) * (1 / coding.longest)) if coding.longest else scale
+def _choose_scale(coding: ByteProductCoding, point: Array) -> float:
+    """Give the smallest scale at which the point's codes keep to the coding's limits."""
+    peaks = splat(np.float32(0), TRANSFORM_LANES)
+    max_squares = np.float32(0)  # of the coordinates that share a 16-bit total
+    for block in range(0, point.size, _FEATURES_PER_BLOCK):
+        squares = splat(np.float32(0), TRANSFORM_LANES)
+        for j in range(block, min(block + _FEATURES_PER_BLOCK, point.size), TRANSFORM_LANES):
+            values = load(point, j, TRANSFORM_LANES)
+            peaks = maximum(abs(values), peaks)
+            squares = multiply_add(values, values, squares)
+        first_pairs, second_pairs = fold_pairs(squares)
+        max_squares = max(max_squares, first_pairs, second_pairs)
+    scale = max(fold_max(peaks) * (1 / coding.max_code), _MIN_SCALE)
+    if coding.max_length:
+        return max(scale, math.sqrt(max_squares) * (1 / coding.max_length))
+    return scale
 
 
 @jit(inline=True)
-def _start_word(sums: tuple[float, float]) -> int:
-    first, second = -_BIAS * int(sums[0]), -_BIAS * int(sums[1])
-    return (first & 0xFFFF) | second << 16 if _WRAPS else first + second
+def _start_word(sums_of_codes: tuple[float, float]) -> int:
+    """Give the word that cancels the bias, from the sums over the first and the second pairs."""
+    first = -_BIAS * int(sums_of_codes[0])
+    second = -_BIAS * int(sums_of_codes[1])
+    if _HAS_16_BIT_TOTALS:
+        return (first & 0xFFFF) | (second << 16)
+    return first + second
 
 
-@encodes(Bytes)
+@encodes(ByteProductCoding)
 @jit(inline=True)
 def _encode(
-    coding: Bytes, transform: Transform, point: Array, placed: Placed, words: Array
+    coding: ByteProductCoding,
+    transform: Transform,
+    point: Array,
+    summary: PointSummary,
+    words: Array,
 ) -> ErrorTerms:
-    scale = np.float32(_scale(coding, point))
-    inverse, misses, spot = np.float32(1) / scale, splat(np.float32(0), LANES), 0
-    all_sums = misses
-    for first in range(0, point.size, _FEATURES_IN_BLOCK):
-        top, sums = spot // 4, splat(np.float32(0), LANES)
-        spot += 4 if coding.has_starts else 0
-        for j in range(first, min(first + _FEATURES_IN_BLOCK, point.size), LANES):
-            values = load(point, j, LANES) * inverse
+    scale = np.float32(_choose_scale(coding, point))
+    inverse_scale = np.float32(1) / scale
+    squared_errors = row_sums = splat(np.float32(0), TRANSFORM_LANES)
+    n_bytes = 0
+    for block in range(0, point.size, _FEATURES_PER_BLOCK):
+        first_word = n_bytes // CODES_PER_WORD
+        if coding.has_start_words:
+            n_bytes += CODES_PER_WORD
+        block_sums = splat(np.float32(0), TRANSFORM_LANES)
+        for j in range(block, min(block + _FEATURES_PER_BLOCK, point.size), TRANSFORM_LANES):
+            values = load(point, j, TRANSFORM_LANES) * inverse_scale
             codes = round(values)
-            misses, sums = multiply_add(values - codes, values - codes, misses), sums + codes
-            store(words, spot, convert(convert(codes, np.int32) + coding.bias, np.int8))
-            spot += LANES
-        all_sums = all_sums + sums
-        if coding.has_starts:
-            words[top] = _start_word(fold_pairs(sums))
-    # e^2 allows for the rounding of z and of `values`, and n^2 <= 1.01 |z|^2 + 101 e^2.
-    error = 1.01 * scale * scale * (fold_sum(misses) + 1e-30) + 1e-10 * placed.squares
-    longest = 1.011 * placed.squares + 102 * error
-    slack = math.sqrt(coding.balance * error + longest * (1 / coding.balance))
-    terms = product_error_terms(transform, placed, coding.rounding, slack, np.float64(scale))
-    start = np.float64(fold_sum(all_sums)) if coding.sums_codes else terms.start
+            errors = values - codes
+            squared_errors = multiply_add(errors, errors, squared_errors)
+            block_sums = block_sums + codes
+            store(words, n_bytes, convert(convert(codes, np.int32) + coding.bias, np.int8))
+            n_bytes += TRANSFORM_LANES
+        row_sums = row_sums + block_sums
+        if coding.has_start_words:
+            words[first_word] = _start_word(fold_pairs(block_sums))
+
+    # The margins in e^2 cover the rounding of z and of `values`.
+    e_squared = 1.01 * scale * scale * (fold_sum(squared_errors) + 1e-30)
+    e_squared += 1e-10 * summary.squared_length
+    # n^2 = (|z| + e)^2 <= 1.01 |z|^2 + 101 e^2
+    n_squared = 1.011 * summary.squared_length + 102 * e_squared
+    slack = math.sqrt(coding.balance * e_squared + n_squared * (1 / coding.balance))
+    terms = product_error_terms(transform, summary, coding.errors, slack, np.float64(scale))
+    start = np.float64(fold_sum(row_sums)) if coding.stores_sum_of_codes else terms.start
     return ErrorTerms(start, terms.slack, terms.scale, terms.spread, terms.offset)
 
 
 class ByteProductScan(Scan):
     """A scan of 8-bit codes of every feature."""
 
-    accumulation = BYTE_PRODUCTS
+    term = BYTE_PRODUCTS
 
     def __init__(self, table: Table, n_threads: int) -> None:
         super().__init__(table, n_threads)
-        self.bound = halved_bound(self.transform)
+        self.bound = product_bound(self.transform)
 
     @classmethod
     def plans(cls, table: Table) -> Iterator[Plan]:
-        """Apply to rows that are wide enough to repay the work around the products."""
-        n_rows, n_features = table.n_distinct, table.n_features
-        if table.transform is not None and _MIN_FEATURES <= n_features <= MAX_FEATURES:
-            query = costs.scanning(BYTE_PRODUCTS, n_rows, n_features)
-            yield scan_plan(
-                "scan of 8-bit codes",
-                cls,
-                query,
-                setup=costs.packing(n_rows, n_features),
-                collecting=2.5 * max(n_features / _BLUNT_FEATURES, 1),
-            )
+        """Offer a plan for rows that are wide enough."""
+        n_features = table.n_features
+        if table.transform is None or not _MIN_FEATURES <= n_features <= MAX_FEATURES:
+            return
+        yield scan_plan(
+            "scan of 8-bit codes",
+            cls,
+            per_query=costs.scanning(cls.term, table.n_distinct, n_features),
+            setup=costs.packing(table.n_distinct, n_features),
+            collect_factor=2.5 * max(n_features / _MAX_FEATURES_FOR_TIGHT_BOUND, 1),
+        )
 
-    def coding(self, are_queries: bool) -> Bytes:
+    def coding(self, for_queries: bool) -> ByteProductCoding:
         """Give the coding for the tile."""
-        return byte_coding(self.table.n_features, are_queries)
+        return byte_coding(self.table.n_features, for_queries)

@@ -1,7 +1,8 @@
-"""What is exact: the rows as they are stored, and the one definition of their distance.
+"""Exact arithmetic: the rows as they are stored, and the definition of each distance.
 
-- `rows`: reads rows of any stored dtype.
-- `distance`: the definition. Every distance that fastml returns comes from here.
-- `ties`: finds equal rows, and says how much nearer the next distance must be.
-- `direct`, `pairwise`: a search, and a matrix, with a distance for every pair.
+- `rows` reads rows of any stored dtype as float64.
+- `minkowski` computes Minkowski distances, one at a time or as a matrix.
+- `distance` defines the other distances, and lets a kernel call any of them.
+- `ties` finds equal rows, and says how much nearer than a given distance the next one must be.
+- `direct` is the searcher that computes the distance to every row.
 """

@@ -1,174 +1,99 @@
-"""The definition of distance. Every distance that fastml returns comes from `distance`.
+"""The exact distance of each metric, and `distance`, through which a searcher calls any of them.
 
-Features are summed in float64 in eight interleaved lanes, which are folded in halves, and the
-last ``n_features % 8`` are then added one by one. Nothing is fused or reordered, so the result is
-the same for every vector width.
+Each is computed in float64, and sums over the features follow the order that `minkowski` describes.
+So a distance has the same bits whichever searcher found the row.
+
+To add a distance, give it a kind, write its function, and list both in `_CALLED_BY_ADDRESS`.
 """
 
 import math
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import float64
 
 from ..._runtime import Array, Routines, jit, unsigned
-from ..._runtime.vectors.folds import fold_max, fold_sum, fold_to_eight
-from ..._runtime.vectors.simd import (
-    at_most,
-    convert,
-    load,
-    maximum,
-    splat,
-    square_root,
-    store,
-    stretch,
+from ..._runtime.vectors.folds import fold_sum
+from ..._runtime.vectors.simd import splat
+from .minkowski import (
+    MIN_SAFE_SUM,
+    SUM_LANES,
+    finite_minkowski,
+    largest_difference,
+    load_float64,
+    minkowski,
+    power_sum,
+    root,
 )
 
-_LANES = 8
-_NO_WEIGHTS = np.empty(0)
-_MAX_MULTIPLIED_POWER = 64
-# A sum of powers above this has lost nothing that matters to underflow.
-_SAFE_SUM = 1e-280
-_LARGEST = float(np.finfo(np.float64).max)
-# Below this, 1 - cos has cancelled too many digits.
-NEARLY_PARALLEL = 1e-3
+# The kinds of distance.
+MINKOWSKI = 0  # any p, with or without weights
+EUCLIDEAN = 1
+MANHATTAN = 2
+CHEBYSHEV = 3
+SQEUCLIDEAN = 4
+COSINE = 5
+INNER_PRODUCT = 6
+MAHALANOBIS = 7
+HAVERSINE = 8
+EXTREME_WEIGHTS = 9  # Minkowski, with weights that are very far from 1
 
-MINKOWSKI, EUCLIDEAN, MANHATTAN, CHEBYSHEV = OF_GAPS = tuple(range(4))
-SQEUCLIDEAN, COSINE, INNER_PRODUCT, MAHALANOBIS, HAVERSINE, FAR_WEIGHTED = range(4, 10)
+NEARLY_PARALLEL = 1e-3  # below this cosine distance, 1 - cos has cancelled too many digits
+
+# Each routine is ``function(a, b, p, parameters) -> distance``.
 _ROUTINES = Routines(float64, float64[::1], float64[::1], float64, float64[::1])
-_call = _ROUTINES.call
+_call_routine = _ROUTINES.call
 
 
 class Formula(NamedTuple):
-    """A metric's exact distance, as kernels take it."""
+    """A metric's exact distance, in the form that kernels take."""
 
     kind: int
     p: float
-    weights: Array  # for MINKOWSKI one for each feature, or none; for MAHALANOBIS a flat matrix
-    routine: int  # the address of its function, unless the kind is inlined
+    parameters: Array  # Minkowski's feature weights, or Mahalanobis's matrix, flattened; or empty
+    address: int  # of the function for this kind, or 0 if `distance` inlines it
 
 
-@jit(inline=True)
-def _integer_power(base: Any, exponent: int) -> Any:
-    result = base
-    exponent -= 1
-    while exponent:
-        if exponent & 1:
-            result = result * base
-        base = base * base
-        exponent >>= 1
-    return result
+@jit()
+def _minkowski(a: Array, b: Array, p: float, weights: Array) -> float:
+    return minkowski(a, b, p, weights)
 
 
-@jit(inline=True)
-def _is_multiplied(p: float) -> bool:
-    return p <= _MAX_MULTIPLIED_POWER and p == math.floor(p)
-
-
-@jit(inline=True)
-def _lanes(row: Array, start: int) -> Any:
-    return convert(load(row, start, _LANES), np.float64)
-
-
-@jit(inline=True)
-def _power_sum(a: Array, b: Array, p: float, weights: Array) -> float:
-    """Sum ``w * |a - b| ** p`` over the features."""
-    multiplied = _is_multiplied(p)
-    n_vectorised = a.size // _LANES * _LANES if multiplied else 0
-    total = 0.0
-    if n_vectorised:
-        totals = splat(0.0, _LANES)
-        for j in range(0, n_vectorised, _LANES):
-            terms = _integer_power(abs(_lanes(a, j) - _lanes(b, j)), int(p))
-            totals = totals + (terms * _lanes(weights, j) if weights.size else terms)
-        total = fold_sum(totals)
-    for j in range(n_vectorised, a.size):
-        gap = abs(np.float64(a[unsigned(j)]) - np.float64(b[unsigned(j)]))
-        term = _integer_power(gap, int(p)) if multiplied else gap**p
-        total += term * weights[j] if weights.size else term
-    return total
-
-
-@jit(inline=True)
-def _largest_gap(a: Array, b: Array, weights: Array) -> float:
-    n_vectorised = 0 if weights.size else a.size // _LANES * _LANES
-    gaps = splat(0.0, _LANES)
-    for j in range(0, n_vectorised, _LANES):
-        gaps = maximum(abs(_lanes(a, j) - _lanes(b, j)), gaps)
-    largest = fold_max(gaps)
-    for j in range(n_vectorised, a.size):
-        if weights.size == 0 or weights[j] > 0:
-            largest = max(largest, abs(np.float64(a[j]) - np.float64(b[j])))
-    return largest
-
-
-@jit(inline=True)
-def _root(total: float, p: float) -> float:
-    return total if p == 1 else math.sqrt(total) if p == 2 else total ** (1 / p)
-
-
-@jit(internal=True)
-def _rescaled_minkowski(a: Array, b: Array, p: float, weights: Array) -> float:
-    """Divide by the largest gap first, so that no power overflows and the largest survives."""
-    unit = _largest_gap(a, b, weights)
-    if unit == 0 or unit == math.inf:
-        return unit
-    if p <= _MAX_MULTIPLIED_POWER:
-        # Dividing by a power of two is exact, which keeps ties tied.
-        unit = math.ldexp(0.5, math.frexp(unit)[1])
-    # Where p is a constant, LLVM would multiply, which can differ from pow in the last bit.
-    total, power = 0.0, p + 0 * unit
-    for j in range(a.size):
-        weight = weights[j] if weights.size else 1.0
-        if weight > 0:
-            total += weight * (abs(np.float64(a[j]) - np.float64(b[j])) / unit) ** power
-    return unit * _root(total, p)
-
-
-@jit(inline=True)
-def _finite_minkowski(a: Array, b: Array, p: float, weights: Array) -> float:
-    total = _power_sum(a, b, p, weights)
-    is_safe = _SAFE_SUM < total < math.inf
-    return _root(total, p) if is_safe else _rescaled_minkowski(a, b, p, weights)
-
-
-@jit(inline=True)
-def minkowski(a: Array, b: Array, p: float, weights: Array) -> float:
-    """Give the weighted Minkowski distance between two rows of equal length."""
-    if p == math.inf:
-        return _largest_gap(a, b, weights)
-    # Constant exponents let LLVM unroll the power in the common cases.
-    if p == 2:
-        return _finite_minkowski(a, b, 2.0, weights)
-    if p == 1:
-        return _finite_minkowski(a, b, 1.0, weights)
-    return _finite_minkowski(a, b, 3.0, weights) if p == 3 else _finite_minkowski(a, b, p, weights)
-
-
-@jit(inline=True)
-def _far_weighted(a: Array, b: Array, p: float, weights: Array) -> float:
-    """Do as `minkowski` under weights so far from 1 that a power alone may not be representable."""
-    total, heaviest, largest = _power_sum(a, b, p, weights), 1.0, -math.inf
+@jit()
+def _minkowski_with_extreme_weights(a: Array, b: Array, p: float, weights: Array) -> float:
+    """Give the Minkowski distance where a power may be out of range until it is weighted."""
+    total = power_sum(a, b, p, weights)
+    heaviest = 1.0
     for j in range(a.size):
         heaviest = max(heaviest, weights[j])
-    if _SAFE_SUM * heaviest < total < math.inf:
-        return _root(total, p)
+    if MIN_SAFE_SUM * heaviest < total < math.inf:
+        return root(total, p)
 
-    def logarithm(j: int) -> float:
-        return math.log(abs(a[j] - b[j])) + math.log(weights[j]) / p if weights[j] else -math.inf
+    def log_weighted_difference(j: int) -> float:
+        if weights[j] == 0:
+            return -math.inf
+        return math.log(abs(a[j] - b[j])) + math.log(weights[j]) / p
 
+    # Sum the terms by their logarithms, as log-sum-exp does.
+    largest = -math.inf
     for j in range(a.size):
-        largest = max(largest, logarithm(j))
+        largest = max(largest, log_weighted_difference(j))
+    if not math.isfinite(largest):
+        return math.exp(largest)
     total = 0.0
     for j in range(a.size):
-        total += math.exp(p * (logarithm(j) - largest))
-    return math.exp(largest + (math.log(total) / p if math.isfinite(largest) else 0.0))
+        total += math.exp(p * (log_weighted_difference(j) - largest))
+    return math.exp(largest + math.log(total) / p)
+
+
+@jit()
+def _squared_euclidean(a: Array, b: Array, p: float, parameters: Array) -> float:
+    return power_sum(a, b, 2.0, a[:0])
 
 
 @jit(inline=True)
 def peak_and_length(row: Array) -> tuple[float, float]:
-    """Give a row's largest magnitude and its length in that unit, neither of which overflows."""
+    """Give a row's largest magnitude, and its length in units of that. Neither can overflow."""
     peak = 0.0
     for value in row:
         peak = max(peak, abs(np.float64(value)))
@@ -180,179 +105,152 @@ def peak_and_length(row: Array) -> tuple[float, float]:
 
 
 @jit(internal=True)
-def _half_squared_chord(a: Array, b: Array) -> float:
-    """Give 1 - cos from the differences of the unit vectors, which do not cancel."""
+def _cosine_by_differences(a: Array, b: Array) -> float:
+    """Give 1 - cos as half the squared distance of the unit vectors, in which nothing cancels."""
     a_peak, a_length = peak_and_length(a)
     b_peak, b_length = peak_and_length(b)
     if a_peak == 0 or b_peak == 0:
         return 1.0
     total = 0.0
     for j in range(a.size):
-        gap = a[j] / a_peak / a_length - b[j] / b_peak / b_length
-        total += gap * gap
+        difference = a[j] / a_peak / a_length - b[j] / b_peak / b_length
+        total += difference * difference
     return min(total / 2, 2.0)
 
 
-@jit(internal=True)
-def _cosine(a: Array, b: Array) -> float:
-    n_vectorised = a.size // _LANES * _LANES
-    ab_lanes = aa_lanes = bb_lanes = splat(0.0, _LANES)
-    for j in range(0, n_vectorised, _LANES):
-        x, y = _lanes(a, j), _lanes(b, j)
-        ab_lanes, aa_lanes, bb_lanes = ab_lanes + x * y, aa_lanes + x * x, bb_lanes + y * y
-    ab, aa, bb = fold_sum(ab_lanes), fold_sum(aa_lanes), fold_sum(bb_lanes)
+@jit()
+def _cosine(a: Array, b: Array, p: float, parameters: Array) -> float:
+    """Give one minus the cosine. A row of zeros is at distance 1 from every row."""
+    n_vectorised = a.size // SUM_LANES * SUM_LANES
+    ab_sums = aa_sums = bb_sums = splat(0.0, SUM_LANES)
+    for j in range(0, n_vectorised, SUM_LANES):
+        a_values = load_float64(a, j)
+        b_values = load_float64(b, j)
+        ab_sums = ab_sums + a_values * b_values
+        aa_sums = aa_sums + a_values * a_values
+        bb_sums = bb_sums + b_values * b_values
+    ab = fold_sum(ab_sums)
+    aa = fold_sum(aa_sums)
+    bb = fold_sum(bb_sums)
     for j in range(n_vectorised, a.size):
-        u, v = np.float64(a[j]), np.float64(b[j])
-        ab, aa, bb = ab + u * v, aa + u * u, bb + v * v
+        ab += a[j] * b[j]
+        aa += a[j] * a[j]
+        bb += b[j] * b[j]
     if 1e-130 < aa < 1e130 and 1e-130 < bb < 1e130:
-        # On small integers the quotient is the first rounding, so equal angles tie exactly.
-        result = 1 - math.copysign(min(math.sqrt(ab * ab / (aa * bb)), 1.0), ab)
+        # On small integers this quotient is the first rounding, so equal angles tie exactly.
+        squared_cosine = ab * ab / (aa * bb)
+        result = 1 - math.copysign(min(math.sqrt(squared_cosine), 1.0), ab)
         if result > NEARLY_PARALLEL:
             return result
-    return _half_squared_chord(a, b)
+    return _cosine_by_differences(a, b)
 
 
 @jit(internal=True)
 def _rescaled_product(a: Array, b: Array) -> float:
-    """Scale each row by a power of two first, so that no product overflows."""
-    a_shift, b_shift = math.frexp(peak_and_length(a)[0])[1], math.frexp(peak_and_length(b)[0])[1]
+    """Give the dot product after scaling each row by a power of two, so that no term overflows."""
+    a_peak, _ = peak_and_length(a)
+    b_peak, _ = peak_and_length(b)
+    _, a_exponent = math.frexp(a_peak)
+    _, b_exponent = math.frexp(b_peak)
     total = 0.0
     for j in range(a.size):
-        total += math.ldexp(a[j], -a_shift) * math.ldexp(b[j], -b_shift)
-    return math.ldexp(total, a_shift + b_shift)
+        total += math.ldexp(a[j], -a_exponent) * math.ldexp(b[j], -b_exponent)
+    return math.ldexp(total, a_exponent + b_exponent)
 
 
-@jit(inline=True)
-def _product(a: Array, b: Array) -> float:
-    n_vectorised, totals = a.size // _LANES * _LANES, splat(0.0, _LANES)
-    for j in range(0, n_vectorised, _LANES):
-        totals = totals + _lanes(a, j) * _lanes(b, j)
-    total = fold_sum(totals)
+@jit()
+def _negated_product(a: Array, b: Array, p: float, parameters: Array) -> float:
+    """Give minus the dot product, so that the largest product is the nearest."""
+    n_vectorised = a.size // SUM_LANES * SUM_LANES
+    partial_sums = splat(0.0, SUM_LANES)
+    for j in range(0, n_vectorised, SUM_LANES):
+        partial_sums = partial_sums + load_float64(a, j) * load_float64(b, j)
+    total = fold_sum(partial_sums)
     for j in range(n_vectorised, a.size):
         total += a[j] * b[j]
-    return total if math.isfinite(total) else _rescaled_product(a, b)
+    if not math.isfinite(total):
+        total = _rescaled_product(a, b)
+    return 0.0 - total  # unlike -total, this is never minus zero
 
 
-@jit(inline=True)
-def _mahalanobis(a: Array, b: Array, roots: Array) -> float:
-    """Give the length of ``roots @ (a - b)``, in units of the largest gap."""
-    unit, total = _largest_gap(a, b, a[:0]), 0.0
+@jit()
+def _mahalanobis(a_preprocessed: Array, b_preprocessed: Array, p: float, whitening: Array) -> float:
+    """Give the length of ``whitening @ (a - b)``, computed in units of the largest difference."""
+    # The first half of a preprocessed row is only for screening.
+    n_features = a_preprocessed.size // 2
+    a = a_preprocessed[n_features:]
+    b = b_preprocessed[n_features:]
+    unit = largest_difference(a, b, a[:0])
     if unit == 0 or unit == math.inf:
         return unit
-    unit = math.ldexp(0.5, max(math.frexp(unit)[1], -1000))  # whose inverse is exact
-    n_vectorised = a.size // _LANES * _LANES
-    for first in range(0, roots.size, a.size):
-        row, sums = roots[first:], splat(0.0, _LANES)
-        for j in range(0, n_vectorised, _LANES):
-            sums = sums + (_lanes(a, j) - _lanes(b, j)) * (1 / unit) * _lanes(row, j)
-        along = fold_sum(sums)
-        for j in range(n_vectorised, a.size):
-            along += (a[j] - b[j]) * (1 / unit) * row[j]
-        total += along * along
+    unit = math.ldexp(0.5, max(math.frexp(unit)[1], -1000))  # a power of two with an exact inverse
+    n_vectorised = n_features // SUM_LANES * SUM_LANES
+    total = 0.0
+    for start in range(0, whitening.size, n_features):
+        axis = whitening[start:]
+        partial_sums = splat(0.0, SUM_LANES)
+        for j in range(0, n_vectorised, SUM_LANES):
+            differences = (load_float64(a, j) - load_float64(b, j)) * (1 / unit)
+            partial_sums = partial_sums + differences * load_float64(axis, j)
+        component = fold_sum(partial_sums)
+        for j in range(n_vectorised, n_features):
+            component += (a[j] - b[j]) * (1 / unit) * axis[j]
+        total += component * component
     return unit * math.sqrt(total)
 
 
-@jit(inline=True)
-def _haversine(a: Array, b: Array) -> float:
-    """Give the angle between rows that end in a latitude, a longitude and the former's cosine."""
-    north, east = math.sin((a[-3] - b[-3]) / 2), math.sin((a[-2] - b[-2]) / 2)
-    return 2 * math.asin(math.sqrt(min(max(north * north + a[-1] * b[-1] * (east * east), 0), 1)))
+# A row that is preprocessed for the haversine distance ends in these values.
+_LATITUDE = -3
+_LONGITUDE = -2
+_COS_LATITUDE = -1
 
 
-_FUNCTIONS = {
-    MINKOWSKI: lambda a, b, p, weights: minkowski(a, b, p, weights),
-    FAR_WEIGHTED: lambda a, b, p, weights: _far_weighted(a, b, p, weights),
-    SQEUCLIDEAN: lambda a, b, p, weights: _power_sum(a, b, 2.0, a[:0]),
-    COSINE: lambda a, b, p, weights: _cosine(a, b),
-    INNER_PRODUCT: lambda a, b, p, weights: 0.0 - _product(a, b),  # never minus zero
-    # The first half of a row is only for screening.
-    MAHALANOBIS: lambda a, b, p, roots: _mahalanobis(a[a.size // 2 :], b[a.size // 2 :], roots),
-    HAVERSINE: lambda a, b, p, weights: _haversine(a, b),
+@jit()
+def _haversine(a: Array, b: Array, p: float, parameters: Array) -> float:
+    """Give the angle between two points on a sphere."""
+    north = math.sin((a[_LATITUDE] - b[_LATITUDE]) / 2)
+    east = math.sin((a[_LONGITUDE] - b[_LONGITUDE]) / 2)
+    haversine = north * north + a[_COS_LATITUDE] * b[_COS_LATITUDE] * (east * east)
+    return 2 * math.asin(math.sqrt(min(max(haversine, 0), 1)))
+
+
+# A kernel compiles every function that it names. These are called by address instead, so that each
+# is compiled only if it is used, and only once for all the searchers.
+_CALLED_BY_ADDRESS = {
+    MINKOWSKI: _minkowski,
+    EXTREME_WEIGHTS: _minkowski_with_extreme_weights,
+    SQEUCLIDEAN: _squared_euclidean,
+    COSINE: _cosine,
+    INNER_PRODUCT: _negated_product,
+    MAHALANOBIS: _mahalanobis,
+    HAVERSINE: _haversine,
 }
 
 
-@cache
-def _address(kind: int) -> int:
-    _FUNCTIONS[kind].__qualname__ = f"distance_{kind}"
-    return _ROUTINES.address_of(jit()(_FUNCTIONS[kind]))
-
-
-def formula_of(kind: int, p: float, weights: Array) -> Formula:
-    """Describe a distance to the kernels of this process."""
-    return Formula(kind, p, weights, _address(kind) if kind in _FUNCTIONS else 0)
+def make_formula(kind: int, p: float, parameters: Array) -> Formula:
+    """Describe a distance to the kernels. The result is valid only in this process."""
+    if kind in (EUCLIDEAN, MANHATTAN, CHEBYSHEV):
+        return Formula(kind, p, parameters, 0)
+    return Formula(kind, p, parameters, _ROUTINES.address_of(_CALLED_BY_ADDRESS[kind]))
 
 
 @jit(inline=True)
 def distance(a: Array, b: Array, formula: Formula) -> float:
     """Give the distance between two float64 rows of equal length."""
+    no_weights = a[:0]
     # On short rows a call would cost as much as the sum, so the commonest kinds are inlined.
     if formula.kind == EUCLIDEAN:
-        return _finite_minkowski(a, b, 2.0, a[:0])
+        return finite_minkowski(a, b, 2.0, no_weights)
     if formula.kind == MANHATTAN:
-        return _finite_minkowski(a, b, 1.0, a[:0])
+        return finite_minkowski(a, b, 1.0, no_weights)
     if formula.kind == CHEBYSHEV:
-        return _largest_gap(a, b, a[:0])
-    return _call(formula.routine, a, b, formula.p, formula.weights)
+        return largest_difference(a, b, no_weights)
+    # This calls one of the functions in _CALLED_BY_ADDRESS, just above.
+    return _call_routine(formula.address, a, b, formula.p, formula.parameters)
 
 
 @jit(internal=True)
-def distances(query: Array, rows: Array, formula: Formula, out: Array) -> None:
-    """Write the `distance` to each of some float64 rows."""
+def distances_to_rows(query: Array, rows: Array, formula: Formula, out: Array) -> None:
+    """Write the `distance` from a query to each of some float64 rows."""
     for i in range(len(rows)):
         out[unsigned(i)] = distance(query, rows[unsigned(i)], formula)
-
-
-@jit(inline=True)
-def _eight_distances(query: Array, cells: Array, p: float, out: Array) -> bool:
-    """Write the distances for p = 1 or 2 to eight rows, a lane each; say if they are in range."""
-    n_vectorised = query.size // _LANES * _LANES
-
-    def half(first: int) -> Any:
-        """Sum four of the eight lanes: all of them at once would not fit AVX2's registers."""
-        sums = splat(0.0, 32)
-        for j in range(first, n_vectorised, _LANES):
-            gaps = stretch(load(query, j, 4)) - load(cells, 8 * j, 32)
-            sums = sums + _integer_power(abs(gaps), int(p))
-        return sums
-
-    totals = fold_to_eight(half(0) + half(4))
-    for j in range(n_vectorised, query.size):
-        totals = totals + _integer_power(abs(load(cells, 8 * j, 8) - query[unsigned(j)]), int(p))
-    store(out, 0, square_root(totals) if p == 2 else totals)
-    return at_most(totals, _SAFE_SUM) == 0 and at_most(totals, _LARGEST) == 255
-
-
-@jit(inline=True)
-def interleave(rows: Array, formula: Formula, out: Array) -> int:
-    """Lay out each eight of some rows as (n_features, 8), if that pays; count the groups."""
-    n_groups = min(len(rows) // 8, len(out)) if formula.kind in (EUCLIDEAN, MANHATTAN) else 0
-    for group in range(n_groups):
-        for j in range(rows.shape[1]):
-            store(out[group], 8 * j, load(rows[8 * group :, j], 0, 8))
-    return n_groups
-
-
-@jit(inline=True)
-def interleaved_distances(
-    query: Array, rows: Array, groups: Array, formula: Formula, out: Array
-) -> None:
-    """Do as `distances`, given what `interleave` made of the rows."""
-    n_done = 0
-    for group in range(len(groups)):
-        cells = groups[group]
-        if formula.kind == EUCLIDEAN:
-            is_safe = _eight_distances(query, cells, 2.0, out[n_done:])
-        else:
-            is_safe = _eight_distances(query, cells, 1.0, out[n_done:])
-        if not is_safe:
-            break
-        n_done += 8
-    if n_done < len(rows):
-        distances(query, rows[n_done:], formula, out[n_done:])
-
-
-@jit(inline=True)
-def plain_distance(a: Array, b: Array, p: float) -> float:
-    """Give `minkowski` for p = 1 or 2 if it needs no rescaling, and otherwise NaN."""
-    total = _power_sum(a, b, 2.0, _NO_WEIGHTS) if p == 2 else _power_sum(a, b, 1.0, _NO_WEIGHTS)
-    return (math.sqrt(total) if p == 2 else total) if _SAFE_SUM < total < math.inf else math.nan

@@ -1,6 +1,6 @@
-"""Rows as kernels read them: bytes and the number of a dtype.
+"""Passes matrices to kernels as raw bytes with a dtype code, and reads their rows as float64.
 
-So one compiled kernel serves every dtype, read-only arrays and memory maps, with no copy.
+One compiled kernel thus serves every dtype, read-only arrays and memory maps, with no copy.
 """
 
 import mmap
@@ -22,48 +22,61 @@ from ..._runtime.vectors.float_bits import from_half
 from ..._runtime.vectors.folds import fold_sum
 from ..._runtime.vectors.simd import convert, load, load_like, multiply_add, prefetch, splat, store
 
-_KINDS = {np.dtype(code): kind for kind, code in enumerate(["f8", "f4", "f2", "i1", "u1", "?"])}
+CACHE_LINE = 64  # bytes
+
+_FLOAT64, _FLOAT32, _FLOAT16, _INT8, _UINT8 = range(5)
+_DTYPE_CODES: dict[Any, int] = {
+    np.dtype(np.float64): _FLOAT64,
+    np.dtype(np.float32): _FLOAT32,
+    np.dtype(np.float16): _FLOAT16,
+    np.dtype(np.int8): _INT8,
+    np.dtype(np.uint8): _UINT8,
+    np.dtype(np.bool_): _UINT8,
+}
 _LANES = 8
-_CELLS_PER_STEP = 1 << 18
-_PREFETCHED_BYTES = 4096
+_CHECKED_LANES = 32
+_VALUES_PER_CHUNK = 1 << 18
+_MAX_PREFETCHED_BYTES = 4096
 
 
 class RawRows(NamedTuple):
-    """A matrix."""
+    """A dense matrix of any dtype that kernels can read."""
 
     data: Array  # (n_rows, bytes in a row) uint8, read-only
-    kind: int
+    dtype_code: int
     n_features: int
 
 
 class NotFiniteError(ValueError):
-    """A kernel met NaN or infinity in passing. The index then names the cell."""
+    """A kernel met NaN or infinity in the rows. `Snapshot` catches this, and says where."""
 
 
 def _stored_dtype(matrix: Array) -> Any:
-    return matrix.dtype if matrix.dtype in _KINDS else lossless_float(matrix.dtype)
-
-
-def borrowable(matrix: Array) -> Array:
-    """Give a matrix that kernels can read. Only another layout or dtype than theirs is copied."""
-    return np.ascontiguousarray(matrix, _stored_dtype(matrix))
-
-
-def as_rows(matrix: Array) -> RawRows:
-    """View a matrix as rows."""
-    stored = borrowable(matrix)
-    data = stored.view(np.uint8)
-    data.flags.writeable = False
-    return RawRows(data, _KINDS[stored.dtype], stored.shape[1])
+    if matrix.dtype in _DTYPE_CODES:
+        return matrix.dtype
+    return lossless_float(matrix.dtype)
 
 
 def is_borrowable(matrix: Array) -> bool:
-    """Say whether kernels can read a matrix where it lies."""
-    return matrix.flags.c_contiguous and matrix.dtype in _KINDS
+    """Say whether kernels can read a matrix without a copy."""
+    return matrix.flags.c_contiguous and matrix.dtype in _DTYPE_CODES
+
+
+def as_borrowable(matrix: Array) -> Array:
+    """Give a matrix that kernels can read, copying it only if its layout or dtype requires that."""
+    return np.ascontiguousarray(matrix, _stored_dtype(matrix))
+
+
+def as_raw_rows(matrix: Array) -> RawRows:
+    """View a dense matrix as bytes."""
+    stored = as_borrowable(matrix)
+    data = stored.view(np.uint8)
+    data.flags.writeable = False
+    return RawRows(data, _DTYPE_CODES[stored.dtype], stored.shape[1])
 
 
 def is_mapped(rows: Any) -> bool:
-    """Say whether rows lie in a file, and so may be larger than memory."""
+    """Say whether rows are mapped from a file, and so may be larger than memory."""
     while getattr(rows, "base", None) is not None:
         rows = rows.base
     return isinstance(rows, mmap.mmap)
@@ -72,46 +85,51 @@ def is_mapped(rows: Any) -> bool:
 def checked_rows(
     matrix: Any, name: str, n_threads: int, *, copy: bool, allow_nan: bool = False
 ) -> Any:
-    """Refuse NaN and infinity, and give a matrix that is borrowable: a copy if asked or needed.
+    """Refuse NaN and infinity, and give a borrowable matrix: a copy if that is asked or needed.
 
-    What `as_csr` gave is a checked copy already.
+    A sparse matrix is passed through, since `as_csr` has already checked and copied it.
     """
     if is_sparse(matrix):
         return matrix
-    borrows = is_borrowable(matrix) and not copy
-    out = matrix if borrows else np.empty(matrix.shape, _stored_dtype(matrix))
-    faults = []
+    must_copy = copy or not is_borrowable(matrix)
+    out = np.empty(matrix.shape, _stored_dtype(matrix)) if must_copy else matrix
+    bad_chunk_starts = []
 
-    def check(chunk: slice) -> None:
-        if not borrows:
+    def copy_and_check(chunk: slice) -> None:
+        if must_copy:
             with np.errstate(over="ignore"):
                 out[chunk] = matrix[chunk]
-        if (
-            matrix.dtype.kind == "f"
-            and not (~np.isinf(out[chunk]) if allow_nan else np.isfinite(out[chunk])).all()
-        ):
-            faults.append(chunk.start)
+        if matrix.dtype.kind != "f":
+            return
+        is_valid = ~np.isinf(out[chunk]) if allow_nan else np.isfinite(out[chunk])
+        if not is_valid.all():
+            bad_chunk_starts.append(chunk.start)
 
-    in_chunks(check, len(matrix), ceil_div(_CELLS_PER_STEP, matrix.shape[1]), n_threads)
-    if faults:
-        check_finite(out[min(faults) :], name, allow_nan=allow_nan, first_row=min(faults))
+    in_chunks(copy_and_check, len(matrix), ceil_div(_VALUES_PER_CHUNK, matrix.shape[1]), n_threads)
+    if bad_chunk_starts:
+        start = min(bad_chunk_starts)
+        check_finite(out[start:], name, allow_nan=allow_nan, first_row=start)
     return out
 
 
 @jit(inline=True)
-def _widen(row: Array, n_features: int, zero: Any, out: Array) -> None:
+def _to_float64(row: Array, n_features: int, zero: Any, out: Array) -> None:
+    """Convert a row of bytes, which holds numbers of the same type as `zero`."""
     if n_features < _LANES:
         for j in range(n_features):
             store(out, j, convert(load_like(row, j, splat(zero, 1)), np.float64))
         return
-    like, last = splat(zero, _LANES), n_features - _LANES
+    vector = splat(zero, _LANES)
+    last = n_features - _LANES
     for j in range(0, last, _LANES):
-        store(out, j, convert(load_like(row, j, like), np.float64))
-    store(out, last, convert(load_like(row, last, like), np.float64))  # may overlap the one before
+        store(out, j, convert(load_like(row, j, vector), np.float64))
+    # The last vector ends with the row, so it may overlap the one before.
+    store(out, last, convert(load_like(row, last, vector), np.float64))
 
 
 @jit(inline=True)
-def _widen_halves(row: Array, n_features: int, out: Array) -> None:
+def _float16_to_float64(row: Array, n_features: int, out: Array) -> None:
+    """Convert a row of float16. Numba lacks that type, so the values are loaded as int16."""
     n_vectorised = n_features // _LANES * _LANES
     for j in range(0, n_vectorised, _LANES):
         store(out, j, convert(from_half(load_like(row, j, splat(np.int16(0), _LANES))), np.float64))
@@ -120,52 +138,55 @@ def _widen_halves(row: Array, n_features: int, out: Array) -> None:
 
 
 @jit(inline=True)
-def _read(rows: RawRows, index: int, out: Array) -> None:
-    row, kind, n_features = rows.data[unsigned(index)], rows.kind, rows.n_features
-    if kind == 0:
-        _widen(row, n_features, np.float64(0), out)
-    elif kind == 1:
-        _widen(row, n_features, np.float32(0), out)
-    elif kind == 2:
-        _widen_halves(row, n_features, out)
-    elif kind == 3:
-        _widen(row, n_features, np.int8(0), out)
+def _read_row(rows: RawRows, index: int, out: Array) -> None:
+    row = rows.data[unsigned(index)]
+    if rows.dtype_code == _FLOAT64:
+        _to_float64(row, rows.n_features, np.float64(0), out)
+    elif rows.dtype_code == _FLOAT32:
+        _to_float64(row, rows.n_features, np.float32(0), out)
+    elif rows.dtype_code == _FLOAT16:
+        _float16_to_float64(row, rows.n_features, out)
+    elif rows.dtype_code == _INT8:
+        _to_float64(row, rows.n_features, np.int8(0), out)
     else:
-        _widen(row, n_features, np.uint8(0), out)
+        _to_float64(row, rows.n_features, np.uint8(0), out)
 
 
 @jit(internal=True)
-def read(rows: RawRows, index: int, out: Array) -> None:
+def read_row(rows: RawRows, index: int, out: Array) -> None:
     """Write one row to the start of `out`, which is float64."""
-    _read(rows, index, out)
+    _read_row(rows, index, out)
 
 
 @jit(internal=True)
-def read_each(rows: RawRows, indices: Array, out: Array) -> None:
-    """Write some rows to the first rows of `out`."""
+def read_rows(rows: RawRows, indices: Array, out: Array) -> None:
+    """Write the listed rows to the first rows of `out`, which is float64."""
     for i in range(indices.size):
-        _read(rows, indices[i], out[i])
+        _read_row(rows, indices[i], out[i])
 
 
 @jit(inline=True)
-def fetch(data: Array, index: int) -> None:
+def prefetch_row(data: Array, index: int) -> None:
     """Ask the cache for a row of bytes that will be read soon."""
-    size = data.shape[1]
-    prefetch(data, index * size)
-    prefetch(data, index * size + size - 1)
-    if size > 64:
-        prefetch(data, index * size + 64)
-        for offset in range(128, min(size, _PREFETCHED_BYTES), 64):
-            prefetch(data, index * size + offset)
+    n_bytes = data.shape[1]
+    start = index * n_bytes
+    prefetch(data, start)
+    prefetch(data, start + n_bytes - 1)
+    if n_bytes > CACHE_LINE:
+        prefetch(data, start + CACHE_LINE)
+        for offset in range(2 * CACHE_LINE, min(n_bytes, _MAX_PREFETCHED_BYTES), CACHE_LINE):
+            prefetch(data, start + offset)
 
 
 @jit(inline=True)
 def all_finite(values: Array) -> bool:
     """Say whether C-contiguous float64 values are free of NaN and infinity."""
-    n_vectorised, zeros = values.size // 32 * 32, splat(0.0, 32)
-    for j in range(0, n_vectorised, 32):
-        zeros = multiply_add(load(values, j, 32), 0.0, zeros)
-    zero = fold_sum(zeros)
+    # A finite value times zero is zero, and any other value gives NaN. This needs no branch.
+    n_vectorised = values.size // _CHECKED_LANES * _CHECKED_LANES
+    totals = splat(0.0, _CHECKED_LANES)
+    for j in range(0, n_vectorised, _CHECKED_LANES):
+        totals = multiply_add(load(values, j, _CHECKED_LANES), 0.0, totals)
+    total = fold_sum(totals)
     for j in range(n_vectorised, values.size):
-        zero += values.flat[j] * 0.0
-    return zero == 0
+        total += values.flat[j] * 0.0
+    return total == 0

@@ -1,14 +1,16 @@
-"""Spares the work on ties, which no error bound can tell apart.
+"""Avoids work on rows at equal distances, which no error bound can tell apart.
 
-Equal rows are searched as one, the lowest, and the others follow it into a list.
+There are two ways to do that:
 
-Where all cells are whole multiples of one *lattice step*, as flags are, distances come in steps.
-A row that cannot be a whole step nearer than the k-th is at best tied with it, and then matters
-only if its row number is lower.
+- Of a set of equal rows, only the one with the lowest number is searched. Its *copies* follow it
+  into a list.
+- If all values are whole multiples of one *lattice step*, as flags and counts are, then distances
+  come in steps too. A row that cannot be a whole step nearer than the k-th neighbour is at best
+  tied with it, and then it matters only if its row number is lower.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,196 +18,262 @@ from ..._runtime import Array, ceil_div, jit, paced, signed, unsigned
 from ..._runtime.vectors.folds import fold_max, fold_sum
 from ..._runtime.vectors.simd import load, load_like, maximum, multiply_add, splat
 from ..collectors import Collector, collect, is_allowed
-from .distance import COSINE, INNER_PRODUCT, NEARLY_PARALLEL, OF_GAPS, SQEUCLIDEAN, Formula
-from .rows import RawRows, as_rows, read
+from .distance import (
+    CHEBYSHEV,
+    COSINE,
+    EUCLIDEAN,
+    INNER_PRODUCT,
+    MANHATTAN,
+    MINKOWSKI,
+    NEARLY_PARALLEL,
+    SQEUCLIDEAN,
+    Formula,
+)
+from .minkowski import SUM_LANES
+from .rows import RawRows, as_raw_rows, read_row
 
-LANES = 8  # a row that is checked for its lattice step must be padded with zeros to a multiple
-_FINEST = 1 / 16  # every lattice step is a multiple of this, so that float64 holds its multiples
-_EXACT = 2.0**45  # whole numbers up to here survive a root and its power
-_MAX_STEPS = 1e5  # between two rows, beyond which ties are rare and no bound sees one step
-_MAX_PROBES = 16
-_MIN_COPIES = 0.005  # as a share of a sample, below which looking for all of them would not pay
-_CELLS_AT_FIRST = 1 << 22
-_CELLS_SAMPLED = 1 << 14
-_NONE = np.empty(0, np.int32)
+_FINEST_STEP = 1 / 16  # every lattice step is a multiple of this, so float64 holds its multiples
+_MAX_EXACT = 2.0**45  # whole numbers up to here survive taking a root and raising it again
+_MAX_STEPS_APART = 1e5  # if typical rows are farther apart, ties are rare and no bound sees a step
+_MAX_COLLISIONS = 16
+_MIN_SHARE_OF_COPIES = 0.005  # in a sample; below it, finding all the copies would not pay
+_VALUES_IN_FIRST_CHUNK = 1 << 22
+_VALUES_SAMPLED = 1 << 14
+_NO_ROWS = np.empty(0, np.int32)
+_HASH, _LATEST_ROW = range(2)  # the columns of the hash table
 
 
 class Ties(NamedTuple):
     """What is known about the ties among some rows."""
 
-    distinct: Array = _NONE  # the lowest of each set of equal rows; empty for all the rows
-    next_copy: Array = _NONE  # for each row, the next one that equals it, or -1
-    lattice_step: float = 0.0  # 0 if there is none
-    longest: float = 0.0  # the greatest squared length of a row, in lattice steps
+    distinct: Array = _NO_ROWS  # the lowest row of each set of equal rows; empty means all rows
+    next_copy: Array = _NO_ROWS  # for each row, the next row that equals it, or -1; or empty
+    lattice_step: float = 0.0  # 0 if the rows lie on no lattice
+    max_squared_length: float = 0.0  # of any row, in lattice steps
 
 
 @jit(inline=True)
-def _hash(values: Array, salts: Array) -> int:
+def _hash_row(values: Array, multipliers: Array) -> int:
     for j in range(values.size):
-        values[j] += 0.0  # which turns minus zero into zero
-    mixed = unsigned(0)
+        values[j] += 0.0  # turns minus zero into zero, so that equal rows have equal bits
+    total = unsigned(0)
     for j in range(values.size):
-        bits = load_like(values, j, mixed)
-        mixed += (bits ^ bits >> unsigned(32)) * salts[j]
-    return signed(mixed >> unsigned(32))
+        bits = load_like(values, j, total)
+        total += (bits ^ (bits >> unsigned(32))) * multipliers[j]
+    return signed(total >> unsigned(32))
 
 
 @jit(inline=True)
-def _equal(a: Array, b: Array) -> bool:
+def _are_equal(a: Array, b: Array) -> bool:
     n_different = 0
     for j in range(a.size):
-        n_different += a[j] != b[j]
+        n_different += a[j] != b[j]  # with no early exit, this loop is vectorised
     return n_different == 0
 
 
-@jit()
-def _link(
-    rows: RawRows, picks: Array, wide: Array, salts: Array, table: Array, next_copy: Array
-) -> None:
-    """Chain equal rows, through a table of the hash and the latest of each set.
+class _CopyFinder(NamedTuple):
+    """A hash table with linear probing, which has an entry for each set of equal rows."""
 
-    A row that finds no place there counts as distinct.
-    """
-    values, other = wide[0], wide[1]
-    for i in range(picks.size):
-        row = signed(picks[i])
-        read(rows, row, values)
-        code = _hash(values, salts)
-        for probe in range(_MAX_PROBES):
-            entry = table[(code + probe) & len(table) - 1]
-            if entry[1] >= 0:
-                if entry[0] != np.int32(code):
+    entries: Array  # (a power of two, 2) int32: _HASH and _LATEST_ROW, or -1 if the entry is free
+    multipliers: Array  # an odd number for each feature
+    row: Array  # space for one float64 row
+    earlier_row: Array  # space for another
+
+
+@jit()
+def _link_copies(rows: RawRows, start: int, stop: int, finder: _CopyFinder, out: Array) -> None:
+    """Set ``out[earlier] = row`` for each row of a range and the latest earlier row equal to it."""
+    for row in range(start, stop):
+        read_row(rows, row, finder.row)
+        code = _hash_row(finder.row, finder.multipliers)
+        for n_collisions in range(_MAX_COLLISIONS):
+            entry = finder.entries[(code + n_collisions) & (len(finder.entries) - 1)]
+            earlier = signed(entry[_LATEST_ROW])
+            if earlier >= 0:
+                if entry[_HASH] != np.int32(code):
                     continue
-                read(rows, signed(entry[1]), other)
-                if not _equal(values, other):
+                read_row(rows, earlier, finder.earlier_row)
+                if not _are_equal(finder.row, finder.earlier_row):
                     continue
-                next_copy[entry[1]] = row
-            entry[0], entry[1] = code, row
+                out[earlier] = row
+            entry[_HASH] = code
+            entry[_LATEST_ROW] = row
             break
 
 
-def _next_copies(rows: RawRows, picks: Array) -> Array:
-    n_rows, n_features = len(rows.data), rows.n_features
-    salts = np.random.default_rng(0).integers(2**63, size=n_features, dtype=np.uint64) * 2 + 1
-    table = np.full((1 << (3 * n_rows // 2).bit_length(), 2), -1, np.int32)
-    next_copy, wide = np.full(n_rows, -1, np.int32), np.empty((2, n_features))
-    for chunk in paced(len(picks), _CELLS_AT_FIRST // n_features, n_rows):
-        _link(rows, picks[chunk], wide, salts, table, next_copy)
+def _find_next_copies(matrix: Array) -> Array:
+    """Give for each row the next row that equals it, or -1.
+
+    A row that meets too many collisions counts as distinct, which costs a search only time. In
+    return, this takes linear time and never copies the rows, which may be larger than memory. Code
+    that must find every copy cannot use it.
+    """
+    rows = as_raw_rows(matrix)
+    n_rows, n_features = matrix.shape
+    n_entries = 1 << (3 * n_rows // 2).bit_length()
+    random_numbers: Any = np.random.default_rng(0).integers(2**63, size=n_features, dtype=np.uint64)
+    finder = _CopyFinder(
+        entries=np.full((n_entries, 2), -1, np.int32),
+        multipliers=2 * random_numbers + 1,
+        row=np.empty(n_features),
+        earlier_row=np.empty(n_features),
+    )
+    next_copy = np.full(n_rows, -1, np.int32)
+    for chunk in paced(n_rows, _VALUES_IN_FIRST_CHUNK // n_features, n_rows):
+        _link_copies(rows, chunk.start, chunk.stop, finder, next_copy)
     return next_copy
 
 
 @jit(inline=True)
-def squared_lattice_steps(padded: Array, lattice_step: float) -> float:
-    """Give a row's squared length in lattice steps, or infinity if it is off the lattice."""
-    squares = misfit = splat(0.0, LANES)
-    inverse = 1 / lattice_step if lattice_step else 0.0
-    for j in range(0, padded.size, LANES):
-        cells = load(padded, j, LANES)
-        whole = round(cells * inverse)
-        squares = multiply_add(whole, whole, squares)
-        misfit = maximum(abs(whole * lattice_step - cells), misfit)
+def squared_length_in_steps(row: Array, lattice_step: float) -> float:
+    """Give a row's squared length in lattice steps, or infinity if it is not on the lattice.
+
+    The row must be padded with zeros to a multiple of `SUM_LANES`.
+    """
+    squares = misfits = splat(0.0, SUM_LANES)
+    steps_per_unit = 1 / lattice_step if lattice_step else 0.0
+    for j in range(0, row.size, SUM_LANES):
+        values = load(row, j, SUM_LANES)
+        steps = round(values * steps_per_unit)
+        squares = multiply_add(steps, steps, squares)
+        misfits = maximum(abs(steps * lattice_step - values), misfits)
     total = fold_sum(squares)
-    is_small = total * (lattice_step / _FINEST) ** 2 < _EXACT
-    return total if fold_max(misfit) == 0 and is_small else math.inf
+    if fold_max(misfits) == 0 and total * (lattice_step / _FINEST_STEP) ** 2 < _MAX_EXACT:
+        return total
+    return math.inf
+
+
+def sums_are_exact(squared_length: float, lattice_step: float) -> bool:
+    """Say whether sums over a row of this squared length, in lattice steps, have no rounding."""
+    return squared_length * (lattice_step / _FINEST_STEP) ** 2 < _MAX_EXACT
 
 
 @jit()
-def _longest(rows: RawRows, start: int, stop: int, lattice_step: float, padded: Array) -> float:
-    longest = 0.0
+def _max_squared_length(rows: RawRows, start: int, stop: int, step: float, space: Array) -> float:
+    largest = 0.0
     for row in range(start, stop):
-        read(rows, row, padded)
-        longest = max(longest, squared_lattice_steps(padded, lattice_step))
-    return longest
+        read_row(rows, row, space)
+        largest = max(largest, squared_length_in_steps(space, step))
+    return largest
 
 
-def lattice_step_of(cells: Array) -> float:
-    """Give the largest lattice step of which all float64 cells are whole multiples, or 0."""
-    if np.abs(cells).max(initial=0) > _EXACT or (np.rint(cells / _FINEST) != cells / _FINEST).any():
+def lattice_step_of(values: Array) -> float:
+    """Give the largest lattice step of which all float64 values are whole multiples, or 0."""
+    if np.abs(values).max(initial=0) > _MAX_EXACT:
         return 0.0
-    units = (np.unique(np.abs(cells)) / _FINEST).astype(np.int64)
-    return float(np.gcd.reduce(units) * _FINEST or 1)
+    if (np.rint(values / _FINEST_STEP) != values / _FINEST_STEP).any():
+        return 0.0
+    multiples = (np.unique(np.abs(values)) / _FINEST_STEP).astype(np.int64)
+    if not multiples.any():
+        return 1.0
+    return float(np.gcd.reduce(multiples) * _FINEST_STEP)
 
 
-def is_exact(squared_length: float, lattice_step: float) -> bool:
-    """Say whether sums over a row of this squared length, in lattice steps, are exact."""
-    return squared_length * (lattice_step / _FINEST) ** 2 < _EXACT
+def _find_lattice(matrix: Array, sample: Array, p: float) -> Ties:
+    """Guess the lattice step from a sample, and then check it on all the rows."""
+    n_rows, n_features = matrix.shape
+    values = sample[: max(_VALUES_SAMPLED // n_features, 2)].astype(np.float64)
+    step = lattice_step_of(values)
+    if step == 0:
+        return Ties()
+    differences = np.abs(np.diff(values, axis=0, prepend=0)) / step
+    steps_apart = differences.max(axis=1) if p > 3 else (differences**p).sum(axis=1)
+    if np.median(steps_apart) > _MAX_STEPS_APART:
+        return Ties()
 
-
-def _lattice_step(rows: RawRows, sample: Array, p: float) -> tuple[float, float]:
-    cells = sample[: max(_CELLS_SAMPLED // rows.n_features, 2)].astype(np.float64)
-    if not (lattice_step := lattice_step_of(cells)):
-        return 0.0, 0.0
-    gaps = np.abs(np.diff(cells, axis=0, prepend=0)) / lattice_step
-    steps = gaps.max(axis=1) if p > 3 else (gaps**p).sum(axis=1)
-    if np.median(steps) > _MAX_STEPS:
-        return 0.0, 0.0
-    n_rows, padded = len(rows.data), np.zeros(ceil_div(rows.n_features, LANES) * LANES)
-    chunks = paced(n_rows, _CELLS_AT_FIRST // rows.n_features, n_rows)
-    longest = max(_longest(rows, chunk.start, chunk.stop, lattice_step, padded) for chunk in chunks)
-    return (lattice_step, longest) if longest < math.inf else (0.0, 0.0)
+    rows = as_raw_rows(matrix)
+    space = np.zeros(ceil_div(n_features, SUM_LANES) * SUM_LANES)
+    largest = max(
+        _max_squared_length(rows, chunk.start, chunk.stop, step, space)
+        for chunk in paced(n_rows, _VALUES_IN_FIRST_CHUNK // n_features, n_rows)
+    )
+    if largest == math.inf:
+        return Ties()
+    return Ties(lattice_step=step, max_squared_length=largest)
 
 
 def find_ties(matrix: Array, sample: Array, p: float) -> Ties:
-    """Look through the rows for the kinds of tie that a finite sample of them shows."""
-    rows, distinct, next_copy = as_rows(matrix), _NONE, _NONE
-    sampled = np.arange(len(sample), dtype=np.int32)
-    if np.mean(_next_copies(as_rows(sample), sampled) >= 0) >= _MIN_COPIES:
-        picks = np.arange(len(matrix), dtype=np.int32)
-        next_copy, is_lowest = _next_copies(rows, picks), np.ones(len(matrix) + 1, bool)
-        is_lowest[next_copy] = False  # the spare last place takes each -1
-        distinct = picks[is_lowest[picks]]
-    return Ties(distinct, next_copy, *_lattice_step(rows, sample, p))
+    """Look through all the rows for those kinds of tie that a finite sample of them shows."""
+    ties = _find_lattice(matrix, sample, p)
+    if np.mean(_find_next_copies(sample) >= 0) < _MIN_SHARE_OF_COPIES:
+        return ties
+    next_copy = _find_next_copies(matrix)
+    is_lowest = np.ones(len(matrix), bool)
+    is_lowest[next_copy[next_copy >= 0]] = False
+    distinct = np.arange(len(matrix), dtype=np.int32)[is_lowest]
+    return ties._replace(distinct=distinct, next_copy=next_copy)
 
 
 @jit(inline=True)
-def first_allowed(collector: Collector, row: int, next_copy: Array) -> int:
-    """Give a row if it is allowed, or else the first of its later copies that is, or -1."""
+def first_allowed_copy(collector: Collector, row: int, next_copy: Array) -> int:
+    """Give a row if it is allowed, or else the first of its later copies that is, or else -1."""
     while row >= 0 and not is_allowed(collector, row):
-        row = next_copy[row] if next_copy.size else -1
+        if next_copy.size == 0:
+            return -1
+        row = next_copy[row]
     return row
 
 
 @jit(inline=True)
-def collect_copies(
-    collector: Collector, at: int, distance: float, row: int, next_copy: Array
+def collect_with_copies(
+    collector: Collector, slot: int, distance: float, row: int, next_copy: Array
 ) -> None:
-    """Hand an allowed row to a list, and after it as many of its copies as are kept."""
-    while row >= 0 and collect(collector, at, distance, row) and next_copy.size:
-        row = first_allowed(collector, signed(next_copy[row]), next_copy)
+    """Offer an allowed row to a list, and then its allowed copies, until the list declines one."""
+    while row >= 0:
+        is_kept = collect(collector, slot, distance, row)
+        if not is_kept or next_copy.size == 0:
+            return
+        row = first_allowed_copy(collector, signed(next_copy[row]), next_copy)
 
 
 @jit(inline=True)
-def _cosine_below(distance: float, query: float, longest: float) -> float:
-    """A squared cosine is a whole number over the product of two squared lengths."""
-    if query == 0:
-        return -math.inf  # every row is at 1
-    if query * longest > _EXACT or longest == 0 or distance < 2 * NEARLY_PARALLEL:
+def _next_lower_cosine(distance: float, query_squared: float, row_squared: float) -> float:
+    """Do as `next_lower_distance`, given bounds Q and R on the squared lengths, in steps.
+
+    A squared cosine is a whole number divided by the product of two squared lengths. So two that
+    differ do so by at least ``1 / (Q R^2)``, and their roots by half of that. A cosine that is not
+    0 is at least ``1 / sqrt(Q R)``.
+    """
+    if query_squared == 0:
+        return -math.inf  # every row is at distance 1
+    if query_squared * row_squared > _MAX_EXACT or row_squared == 0:
         return distance
-    step = 1 / math.sqrt(query * longest) if distance == 1 else 1 / (2 * query * longest**2)
+    if distance < 2 * NEARLY_PARALLEL:
+        return distance  # it may come from another formula, in which equal angles need not tie
+    if distance == 1:
+        step = 1 / math.sqrt(query_squared * row_squared)
+    else:
+        step = 1 / (2 * query_squared * row_squared**2)
     return max(distance - 0.99 * step, 2 * NEARLY_PARALLEL)
 
 
 @jit(internal=True)
-def next_below(distance: float, query: float, formula: Formula, ties: Ties) -> float:
-    """Bound the distance of any row that is strictly nearer than a row at `distance`.
+def next_lower_distance(
+    distance: float, query_squared: float, formula: Formula, ties: Ties
+) -> float:
+    """Give an upper bound on the distance of any row that is strictly nearer than `distance`.
 
-    `query` is its `squared_lattice_steps`: infinite if it is off the lattice, but 0 if it is zero.
+    `distance` is that of some row, and `query_squared` is the query's `squared_length_in_steps`.
+    Returning `distance` itself is always correct. Factors such as 0.9 leave room for rounding.
     """
+    step = ties.lattice_step
+    is_on_lattice = query_squared < math.inf
     if formula.kind == INNER_PRODUCT:
-        return -math.inf if query == 0 else distance - ties.lattice_step**2 * (query < math.inf)
+        if query_squared == 0:
+            return -math.inf  # every product is 0
+        return distance - step**2 if is_on_lattice else distance
     if distance == 0:
         return -math.inf
     if formula.kind == COSINE:
-        return _cosine_below(distance, query, ties.longest)
-    if formula.kind == SQEUCLIDEAN:
-        is_whole = query < math.inf and distance < _EXACT * _FINEST**2
-        return distance - 0.9 * ties.lattice_step**2 * is_whole
-    if formula.kind not in OF_GAPS:
+        return _next_lower_cosine(distance, query_squared, ties.max_squared_length)
+    if not is_on_lattice or step == 0:
         return distance
+    if formula.kind == SQEUCLIDEAN and distance < _MAX_EXACT * _FINEST_STEP**2:
+        return distance - 0.9 * step**2
+    if formula.kind not in (MINKOWSKI, EUCLIDEAN, MANHATTAN, CHEBYSHEV) or formula.parameters.size:
+        return distance
+    # For a whole power, (distance / step) ** power is a whole number.
     power = 1.0 if formula.p == math.inf else formula.p
-    is_whole = (
-        ties.lattice_step > 0 and query < math.inf and formula.weights.size == 0 and power % 1 == 0
-    )
-    if not is_whole or not (distance / _FINEST) ** power < _EXACT:
-        return distance
-    return ties.lattice_step * ((distance / ties.lattice_step) ** power - 0.9) ** (1 / power)
+    if power % 1 == 0 and (distance / _FINEST_STEP) ** power < _MAX_EXACT:
+        return step * ((distance / step) ** power - 0.9) ** (1 / power)
+    return distance

@@ -1,7 +1,11 @@
-"""Holds the rows that pass a screen until it is worth confirming them.
+"""Holds each query's hits until it is worth confirming them with the exact distance.
 
-A row comes with a lower and an upper bound on the threshold of its distance. The k-th lowest upper
-bound is then a threshold for the query, and most rows fall behind it before they are confirmed.
+A hit comes with a lower and an upper bound on the threshold of its distance. At least k rows are
+within the k-th lowest upper bound, so that bound is itself a valid threshold for the query. It
+falls as the scan goes on, and rules out most waiting rows before they are ever confirmed.
+
+For a small k, the k lowest upper bounds are *tracked* as hits arrive. For a larger k, the k-th is
+found by bisection whenever the shortlist is full.
 """
 
 import math
@@ -11,185 +15,248 @@ import numpy as np
 
 from ..._runtime import Array, aligned_empty, aligned_zeros, ceil_div, jit, signed, unsigned
 from ..._runtime.vectors.simd import load, maximum, minimum, slide, splat, store
-from ..collectors import Collector, finish, radius_of
-from ..exact.distance import Formula, distances
-from ..exact.rows import RawRows, fetch, read, read_each
-from ..exact.ties import Ties, collect_copies, next_below, squared_lattice_steps
+from ..collectors import Collector, current_radius, finish
+from ..exact.distance import Formula, distances_to_rows
+from ..exact.minkowski import SUM_LANES
+from ..exact.rows import RawRows, prefetch_row, read_row, read_rows
+from ..exact.ties import Ties, collect_with_copies, next_lower_distance, squared_length_in_steps
 from ..searcher import Bound, threshold_of
 
-_LANES = 8
+_TRACKED_LANES = 8
 _MAX_TRACKED = 32
-_MAX_HALVINGS = 16
-_CELLS_AT_ONCE = 512
-_LOWER, _UPPER, _ROW = range(3)
+_MAX_BISECTIONS = 16
+_VALUES_PER_GROUP = 512  # of the rows that are confirmed together
+_MAX_ROWS_PER_GROUP = 16
+_PADDING = 8  # spare entries, which keep workers off each other's cache lines
+_LOWER, _UPPER, _ROW = range(3)  # the last axis of `Shortlists.waiting`
+_BYTES_PER_HIT = 24
+_DROP_ONLY, _CONFIRM_BEST, _CONFIRM_ALL = range(3)  # the stages of `settle`
 
 
-class Exact(NamedTuple):
-    """What confirming a row takes."""
+class ExactInputs(NamedTuple):
+    """What it takes to compute a hit's exact distance, and to turn that into a threshold."""
 
     rows: RawRows
     queries: RawRows
-    picks: Array  # slot s belongs to the query ``picks[s % len(picks)]``
+    query_ids: Array  # the slot s belongs to the query ``query_ids[s % len(query_ids)]``
     formula: Formula
     ties: Ties
     bound: Bound
 
 
 class Shortlists(NamedTuple):
-    """The rows that wait, with a slot for each list."""
+    """The hits that wait. Each list of a collector has a shortlist, in the same slot."""
 
-    thresholds: Array  # (n_slots,)
-    tie_thresholds: Array  # (n_slots,) for rows above the list's last, which lose a tie
-    lowest: Array  # (n_slots, k and padding) if k is small, the k lowest uppers, highest first
-    waiting: Array  # (n_slots, capacity, 3) a lower bound, an upper bound and a row
+    thresholds: Array  # (n_slots,) a row whose lower bound exceeds this is not wanted
+    tie_thresholds: Array  # (n_slots,) the same, for rows that would lose a tie with the k-th
+    tracked: Array  # (n_slots, padded k) the lowest upper bounds, descending; or (n_slots, 1)
+    waiting: Array  # (n_slots, capacity, 3) float64: _LOWER, _UPPER and _ROW
     counts: Array  # (n_slots,)
 
 
-class Buffers(NamedTuple):
-    """A worker's space for confirming; from Python, each array has a leading axis over them."""
+class ConfirmSpace(NamedTuple):
+    """A worker's space for confirming. As allocated, each array has a leading axis over them."""
 
-    due: Array  # (2, capacity) the lower bounds and the numbers of some rows
-    query: Array  # padded with zeros
-    picked: Array  # the numbers of a few of them
-    wide: Array  # those rows
-    gaps: Array  # and their distances
+    due_lowers: Array  # the lower bounds of the hits that are due to be confirmed
+    due_rows: Array  # their row numbers
+    query: Array  # float64, padded with zeros
+    group_rows: Array  # the numbers of a few due rows, which are confirmed together
+    group_values: Array  # those rows, as float64
+    group_distances: Array
 
 
-def empty_buffers(n_workers: int, n_features: int, lists: Shortlists) -> Buffers:
-    """Allocate the space, padded so that workers share no cache line."""
-    size = min(max(_CELLS_AT_ONCE // n_features // 4 * 4, 1), 16)
-    return Buffers(
-        np.empty((n_workers, 2, lists.waiting.shape[1] + _LANES)),
-        aligned_zeros((n_workers, ceil_div(n_features, _LANES) * _LANES), np.float64),
-        np.empty((n_workers, size + _LANES), np.int64),
-        aligned_empty((n_workers, size, n_features), np.float64),
-        np.empty((n_workers, size + _LANES)),
+def allocate_confirm_space(n_workers: int, n_features: int, lists: Shortlists) -> ConfirmSpace:
+    """Allocate the space of all workers."""
+    capacity = lists.waiting.shape[1]
+    group_size = min(max(_VALUES_PER_GROUP // n_features // 4 * 4, 1), _MAX_ROWS_PER_GROUP)
+    return ConfirmSpace(
+        due_lowers=np.empty((n_workers, capacity + _PADDING)),
+        due_rows=np.empty((n_workers, capacity + _PADDING), np.int64),
+        query=aligned_zeros((n_workers, ceil_div(n_features, SUM_LANES) * SUM_LANES), np.float64),
+        group_rows=np.empty((n_workers, group_size + _PADDING), np.int64),
+        group_values=aligned_empty((n_workers, group_size, n_features), np.float64),
+        group_distances=np.empty((n_workers, group_size + _PADDING)),
     )
 
 
-def _capacity(k: int, n_features: int) -> int:
-    """Let more rows wait where confirming one costs more."""
+def _ideal_capacity(k: int, n_features: int) -> int:
+    """Let more hits wait where confirming one costs more."""
     return 2 * k + min(32 + n_features, 640)
 
 
-def slot_bytes(k: int, n_features: int) -> int:
-    """Count the bytes that a shortlist takes when memory allows."""
-    return 24 * _capacity(k, n_features) + 8 * (min(k, _MAX_TRACKED) + _LANES)
+def shortlist_bytes(k: int, n_features: int) -> int:
+    """Count the bytes that one shortlist takes, if memory allows."""
+    tracked_bytes = 8 * (min(k, _MAX_TRACKED) + _TRACKED_LANES)
+    return _BYTES_PER_HIT * _ideal_capacity(k, n_features) + tracked_bytes
 
 
-def empty_shortlists(collector: Collector, radii: Array, exact: Exact, n_bytes: int) -> Shortlists:
-    """Start a shortlist for each list, with no row wanted beyond its radius.
+def allocate_shortlists(
+    collector: Collector, radii: Array, exact: ExactInputs, max_bytes: int
+) -> Shortlists:
+    """Start a shortlist for each list. `radii` holds a first radius for each query, or one for all.
 
-    Where they would outgrow `n_bytes`, fewer rows wait.
+    If the shortlists would take more than `max_bytes`, they are made shorter.
     """
-    n_slots, k = len(collector.counts), collector.k
-    capacity = max(min(n_bytes // n_slots // 28, _capacity(k, exact.rows.n_features)), 1)
+    n_slots = len(collector.counts)
+    k = collector.k
+    affordable = max_bytes // n_slots // (_BYTES_PER_HIT + 4)  # the 4 is for tracked bounds
+    capacity = max(min(affordable, _ideal_capacity(k, exact.rows.n_features)), 1)
+
     n_tracked = k if k <= min(_MAX_TRACKED, capacity // 2) else 0
-    lowest = aligned_empty((n_slots, ceil_div(n_tracked, _LANES) * _LANES or 1), np.float64)
-    lowest[:] = np.where(np.arange(lowest.shape[1]) < n_tracked, math.inf, -math.inf)
-    thresholds, (scale, power, growth) = np.empty(n_slots), exact.bound
+    n_columns = max(ceil_div(n_tracked, _TRACKED_LANES) * _TRACKED_LANES, 1)
+    tracked = aligned_empty((n_slots, n_columns), np.float64)
+    tracked[:] = np.where(np.arange(n_columns) < n_tracked, math.inf, -math.inf)
+
+    bound = exact.bound
+    thresholds = np.empty(n_slots)
     with np.errstate(over="ignore", under="ignore"):
-        thresholds.reshape(-1, len(radii))[:] = (scale * radii) ** power * growth
-    waiting, counts = np.empty((n_slots, capacity, 3)), np.zeros(n_slots, np.int64)
-    return Shortlists(thresholds, np.full(n_slots, math.inf), lowest, waiting, counts)
+        thresholds.reshape(-1, len(radii))[:] = (bound.scale * radii) ** bound.power * bound.growth
+    return Shortlists(
+        thresholds=thresholds,
+        tie_thresholds=np.full(n_slots, math.inf),
+        tracked=tracked,
+        waiting=np.empty((n_slots, capacity, 3)),
+        counts=np.zeros(n_slots, np.int64),
+    )
 
 
 @jit(inline=True)
-def _track(lowest: Array, upper: float) -> float:
-    """Insert an upper bound, with no branch on the data, and give the highest that remains."""
-    following = splat(-math.inf, _LANES)
-    for i in range(lowest.size - _LANES, -1, -_LANES):
-        here = load(lowest, i, _LANES)
-        store(lowest, i, maximum(slide(here, following), minimum(here, upper)))
-        following = here
-    return lowest[0]
+def _track(tracked: Array, upper: float) -> float:
+    """Insert a bound among the descending `tracked`, drop the highest, and give the new highest.
+
+    Entry i becomes ``max(tracked[i + 1], min(tracked[i], upper))``, which needs no branch.
+    """
+    following = splat(-math.inf, _TRACKED_LANES)
+    for i in range(tracked.size - _TRACKED_LANES, -1, -_TRACKED_LANES):
+        current = load(tracked, i, _TRACKED_LANES)
+        store(tracked, i, maximum(slide(current, following), minimum(current, upper)))
+        following = current
+    return tracked[0]
 
 
 @jit(inline=True)
-def admit(lists: Shortlists, slot: int, lower: float, upper: float, row: int) -> bool:
-    """Let a row wait if it still matters, and say whether the shortlist is now full."""
-    at = unsigned(slot)
-    if not lower <= lists.thresholds[at]:
+def add_hit(lists: Shortlists, slot: int, lower: float, upper: float, row: int) -> bool:
+    """Let a hit wait if it still matters, and say whether its shortlist is now full."""
+    index = unsigned(slot)
+    if not lower <= lists.thresholds[index]:
         return False
-    count, lowest = lists.counts[at], lists.lowest[at]
-    entry = lists.waiting[at, unsigned(count)]
-    entry[_LOWER], entry[_UPPER], entry[_ROW], lists.counts[at] = lower, upper, row, count + 1
-    if lowest.size > 1:
-        highest = _track(lowest, upper if upper < math.inf else math.inf)  # never NaN
-        lists.thresholds[at] = min(lists.thresholds[at], highest)
+    count = lists.counts[index]
+    entry = lists.waiting[index, unsigned(count)]
+    entry[_LOWER] = lower
+    entry[_UPPER] = upper
+    entry[_ROW] = row
+    lists.counts[index] = count + 1
+    if lists.tracked.shape[1] > 1:
+        upper_without_nan = upper if upper < math.inf else math.inf
+        kth_upper = _track(lists.tracked[index], upper_without_nan)
+        lists.thresholds[index] = min(lists.thresholds[index], kth_upper)
     return count + 1 == lists.waiting.shape[1]
 
 
 @jit(inline=True)
-def _about_kth(uppers: Array, k: int, above: float) -> float:
-    """Lower a value to one that k or a few more of the bounds do not exceed, by bisection."""
-    low, high = math.inf, -math.inf
+def _lower_by_bisection(threshold: float, uppers: Array, k: int) -> float:
+    """Lower a threshold as far as k, or a few more, of the upper bounds are still within it."""
+    too_low = math.inf
+    highest_finite = -math.inf
     for upper in uppers:
-        low, high = min(low, upper), max(high, upper if upper < math.inf else high)
-    value = min(high, above)
-    for _ in range(_MAX_HALVINGS):
-        count = 0
+        too_low = min(too_low, upper)
+        if upper < math.inf:
+            highest_finite = max(highest_finite, upper)
+    guess = min(highest_finite, threshold)
+    for _ in range(_MAX_BISECTIONS):
+        n_within = 0
         for i in range(uppers.size):
-            count += uppers[i] <= value
-        low, above = (low, value) if count >= k else (value, above)
-        value = low / 2 + above / 2
-        if k <= count <= k + k // 32 or not value < above:
+            n_within += uppers[i] <= guess  # with no branch, this loop is vectorised
+        if n_within >= k:
+            threshold = guess
+        else:
+            too_low = guess
+        guess = too_low / 2 + threshold / 2
+        if k <= n_within <= k + k // 32 or not guess < threshold:
             break
-    return above
+    return threshold
 
 
 @jit(inline=True)
-def _keep_up_to(lists: Shortlists, slot: int, due_up_to: float, due: Array) -> int:
-    """Drop the rows that the threshold rules out; move to `due` those with a low upper bound."""
-    waiting, threshold, n_kept, n_due = lists.waiting[slot], lists.thresholds[slot], 0, 0
+def _take_due_hits(lists: Shortlists, slot: int, max_upper: float, space: ConfirmSpace) -> int:
+    """Drop the hits beyond the threshold. Move those within `max_upper` to `space`; count them."""
+    waiting = lists.waiting[slot]
+    threshold = lists.thresholds[slot]
+    n_kept = n_due = 0
     for i in range(unsigned(lists.counts[slot])):
-        lower, upper, row = waiting[i, _LOWER], waiting[i, _UPPER], waiting[i, _ROW]
+        lower = waiting[i, _LOWER]
+        upper = waiting[i, _UPPER]
+        row = waiting[i, _ROW]
+        # To avoid branches, each hit is written to both places, and the counts decide.
         kept = unsigned(n_kept)
-        waiting[kept, _LOWER], waiting[kept, _UPPER], waiting[kept, _ROW] = lower, upper, row
-        due[0, unsigned(n_due)], due[1, unsigned(n_due)] = lower, row
-        is_due = not upper > due_up_to
-        n_kept += (lower <= threshold) & (not is_due)
-        n_due += (lower <= threshold) & is_due
+        waiting[kept, _LOWER] = lower
+        waiting[kept, _UPPER] = upper
+        waiting[kept, _ROW] = row
+        space.due_lowers[unsigned(n_due)] = lower
+        space.due_rows[unsigned(n_due)] = row
+        matters = lower <= threshold
+        can_wait = upper > max_upper
+        n_kept += matters & can_wait
+        n_due += matters & (not can_wait)
     lists.counts[slot] = n_kept
     return n_due
 
 
 @jit(inline=True)
-def _confirm(
-    lists: Shortlists, slot: int, exact: Exact, collector: Collector, buffers: Buffers, n_due: int
+def _confirm_due_hits(
+    lists: Shortlists,
+    slot: int,
+    exact: ExactInputs,
+    collector: Collector,
+    space: ConfirmSpace,
+    n_due: int,
 ) -> int:
-    """Confirm the rows that are due, a few at a time, if they still matter by then; count them."""
-    rows, ties, bound = exact.rows, exact.ties, exact.bound
-    due, query, picked, wide, gaps = buffers
-    read(exact.queries, exact.picks[slot % exact.picks.size], query)
-    farthest, lattice_steps, n_confirmed, i = radius_of(collector, slot), -1.0, 0, 0
-    for ahead in range(min(len(wide), n_due)):
-        fetch(rows.data, int(due[1, ahead]))
-    while i < n_due:
-        threshold, tie_threshold, n_picked = lists.thresholds[slot], lists.tie_thresholds[slot], 0
-        while i < n_due and n_picked < len(wide):
-            lower, row = due[0, unsigned(i)], int(due[1, unsigned(i)])
-            ahead = unsigned(i + len(wide))
-            if signed(ahead) < n_due and due[0, ahead] <= threshold:
-                fetch(rows.data, int(due[1, ahead]))
-            picked[unsigned(n_picked)], i = row, i + 1
-            loses_ties = row > collector.indices[slot, -1]
-            n_picked += lower <= (min(threshold, tie_threshold) if loses_ties else threshold)
-        read_each(rows, picked[:n_picked], wide)
-        distances(query[: rows.n_features], wide[:n_picked], exact.formula, gaps)
-        is_tied = False
-        for j in range(n_picked):
-            is_tied |= gaps[j] == radius_of(collector, slot)
-            collect_copies(collector, unsigned(slot), gaps[j], picked[j], ties.next_copy)
-        n_confirmed += n_picked
-        if radius_of(collector, slot) < farthest:
-            farthest = radius_of(collector, slot)
-            lists.thresholds[slot] = min(threshold, threshold_of(bound, farthest))
-        if is_tied and farthest < math.inf and collector.k:  # more may follow
-            if lattice_steps < 0:
-                lattice_steps = squared_lattice_steps(query, ties.lattice_step)
-            nearer = next_below(farthest, lattice_steps, exact.formula, ties)
-            lists.tie_thresholds[slot] = threshold_of(bound, nearer)
+    """Confirm the due hits in groups, unless an earlier group rules them out. Count them."""
+    rows = exact.rows
+    group_size = len(space.group_values)
+    read_row(exact.queries, exact.query_ids[slot % exact.query_ids.size], space.query)
+    for i in range(min(group_size, n_due)):
+        prefetch_row(rows.data, space.due_rows[i])
+    radius = current_radius(collector, slot)
+    query_squared = -1.0  # its squared length in lattice steps, computed at the first tie
+    n_seen = n_confirmed = 0
+    while n_seen < n_due:
+        # Fill a group with the next hits that still matter.
+        threshold = lists.thresholds[slot]
+        tie_threshold = min(threshold, lists.tie_thresholds[slot])
+        n_in_group = 0
+        while n_seen < n_due and n_in_group < group_size:
+            upcoming = unsigned(n_seen + group_size)
+            if signed(upcoming) < n_due and space.due_lowers[upcoming] <= threshold:
+                prefetch_row(rows.data, space.due_rows[upcoming])
+            row = space.due_rows[unsigned(n_seen)]
+            limit = tie_threshold if row > collector.indices[slot, -1] else threshold
+            space.group_rows[unsigned(n_in_group)] = row
+            n_in_group += space.due_lowers[unsigned(n_seen)] <= limit  # avoids a branch
+            n_seen += 1
+
+        # Compute their exact distances, and offer them to the list.
+        values = space.group_values[:n_in_group]
+        distances = space.group_distances
+        read_rows(rows, space.group_rows[:n_in_group], values)
+        distances_to_rows(space.query[: rows.n_features], values, exact.formula, distances)
+        has_tie = False
+        for j in range(n_in_group):
+            has_tie |= distances[j] == current_radius(collector, slot)
+            collect_with_copies(
+                collector, unsigned(slot), distances[j], space.group_rows[j], exact.ties.next_copy
+            )
+        n_confirmed += n_in_group
+
+        # Lower the thresholds. One tie with the k-th neighbour suggests that more will follow.
+        if current_radius(collector, slot) < radius:
+            radius = current_radius(collector, slot)
+            lists.thresholds[slot] = min(threshold, threshold_of(exact.bound, radius))
+        if has_tie and radius < math.inf and collector.k:
+            if query_squared < 0:
+                query_squared = squared_length_in_steps(space.query, exact.ties.lattice_step)
+            to_beat = next_lower_distance(radius, query_squared, exact.formula, exact.ties)
+            lists.tie_thresholds[slot] = threshold_of(exact.bound, to_beat)
     return n_confirmed
 
 
@@ -197,27 +264,44 @@ def _confirm(
 def settle(
     lists: Shortlists,
     slot: int,
-    exact: Exact,
+    exact: ExactInputs,
     collector: Collector,
-    buffers: Buffers,
+    space: ConfirmSpace,
     is_last: bool,
 ) -> int:
-    """Make room in a shortlist, or at the end empty it; count the rows confirmed.
+    """Make room in a shortlist or, the last time, empty it. Count the rows that were confirmed.
 
-    Rows that are surely among the best go first, since their distances rule out many others.
+    It goes through three stages, and stops as soon as a third of the shortlist is free:
+
+    1. Drop the hits that the threshold rules out.
+    2. Confirm the hits whose upper bound is within the threshold. They are surely among the best,
+       so their exact distances rule out many others.
+    3. Confirm all that remain.
     """
-    k, capacity, n_confirmed = collector.k, lists.waiting.shape[1], 0
-    if lists.lowest.shape[1] == 1 and lists.counts[slot] >= k > 0:
-        uppers = buffers.due[0, : lists.counts[slot]]
-        for i in range(uppers.size):
+    count = lists.counts[slot]
+    is_tracked = lists.tracked.shape[1] > 1
+    if not is_tracked and 0 < collector.k <= count:
+        uppers = space.due_lowers[:count]  # which is free at this point
+        for i in range(count):
             uppers[i] = lists.waiting[slot, i, _UPPER]
-        lists.thresholds[slot] = _about_kth(uppers, k, lists.thresholds[slot])
-    for stage in range(2 if not k else 1 if is_last else 0, 3):
-        due_up_to = (-math.inf, lists.thresholds[slot], math.inf)[stage]
-        n_due = _keep_up_to(lists, slot, due_up_to, buffers.due)
+        lists.thresholds[slot] = _lower_by_bisection(lists.thresholds[slot], uppers, collector.k)
+
+    first_stage = _DROP_ONLY
+    if not collector.k:
+        first_stage = _CONFIRM_ALL  # a radius never falls, so no hit rules out another
+    elif is_last:
+        first_stage = _CONFIRM_BEST
+    n_confirmed = 0
+    for stage in range(first_stage, _CONFIRM_ALL + 1):
+        max_upper = math.inf
+        if stage == _DROP_ONLY:
+            max_upper = -math.inf
+        elif stage == _CONFIRM_BEST:
+            max_upper = lists.thresholds[slot]
+        n_due = _take_due_hits(lists, slot, max_upper, space)
         if n_due:
-            n_confirmed += _confirm(lists, slot, exact, collector, buffers, n_due)
-        if not is_last and 3 * lists.counts[slot] < 2 * capacity:
+            n_confirmed += _confirm_due_hits(lists, slot, exact, collector, space, n_due)
+        if not is_last and 3 * lists.counts[slot] < 2 * lists.waiting.shape[1]:
             break
     if is_last:
         finish(collector, slot)

@@ -1,4 +1,9 @@
-"""The scan's kernel: takes blocks of queries over the panels, a cache-sized slab at a time."""
+"""The scan's parallel kernel, which takes the queries over the panels, tile by tile.
+
+A task is a block of queries. It goes over the panels a *slab* at a time, and every tile of the
+block passes over one slab before the next is read, so that the slab stays in the L2 cache. The hits
+of a tile go to the queries' shortlists.
+"""
 
 import math
 from typing import NamedTuple
@@ -20,111 +25,146 @@ from ..._runtime.vectors.byte_ops import ARITHMETIC, add_byte_products, whole_to
 from ..._runtime.vectors.folds import fold_sum
 from ..._runtime.vectors.simd import load_like, prefetch, splat
 from ..collectors import Collector
-from ..exact.rows import fetch
-from ..exact.ties import first_allowed
-from .packing import SCALE, SLACK, SPREAD, START, Packed
-from .shortlist import Buffers, Exact, Shortlists, admit, empty_buffers, settle
-from .tile import FEW_HITS, MANY_HITS, MAX_HITS, TILE, Hits, Tile, screen
+from ..exact.rows import prefetch_row
+from ..exact.ties import first_allowed_copy
+from .packing import N_ERROR_TERMS, SCALE, SLACK, SPREAD, START, WIDTH, Packed
+from .shortlist import (
+    ConfirmSpace,
+    ExactInputs,
+    Shortlists,
+    add_hit,
+    allocate_confirm_space,
+    settle,
+)
+from .tile import TILE_QUERIES, Hits, Tile, call_screen
 
-FINE_LANES = 16  # words, to a multiple of which fine codes are padded
+FINE_LANES = 16  # fine codes are padded to a multiple of so many words
+N_HITS, N_CONFIRMED = range(2)  # the columns of `SweepScratch.counters`
+
+# The tile returns after so many hits, so that its limits can be lowered. A second check wants more
+# of them, since it prefetches the rows of later hits.
+_ENOUGH_HITS = 14
+_ENOUGH_HITS_FOR_SECOND_CHECK = 48
+_MAX_HITS = _ENOUGH_HITS_FOR_SECOND_CHECK + TILE_QUERIES * WIDTH
+_HITS_PREFETCHED = 4
 _BIAS = ARITHMETIC.bias
-N_HITS, N_CONFIRMED = range(2)
-_HITS_AHEAD = 4
 
 
-class Side(NamedTuple):
+class Codes(NamedTuple):
     """Packed rows, or packed queries."""
 
-    coarse: Packed
-    fine: Packed  # byte codes, lane by lane, for a second check of each hit; or empty
+    coarse: Packed  # for the tile
+    fine: Packed  # byte codes of width 1, for a second check of each hit; or NOT_PACKED
 
 
-class Visits(NamedTuple):
-    """The panels to visit."""
+class Itinerary(NamedTuple):
+    """The panels to visit, in order."""
 
     panels: Array
-    starts: Array = np.empty(0, np.int32)  # in `panels`, if each tile has its own
+    # Empty if every query visits all of them. Otherwise, tile t visits only
+    # ``panels[starts[t]:starts[t + 1]]``, and each task is one tile.
+    starts: Array = np.empty(0, np.int32)
 
 
-class Tasks(NamedTuple):
-    """Task t takes block ``t // n_parts`` of the queries over part ``t % n_parts`` of the panels.
+class SweepJob(NamedTuple):
+    """Task t takes query block ``t // n_parts`` over part ``t % n_parts`` of the panels."""
 
-    Each part has lists of its own.
-    """
+    rows: Codes
+    queries: Codes
+    itinerary: Itinerary
+    screen_address: int
+    power: float  # to which the tile raises differences
+    queries_per_task: int
+    n_parts: int  # each part has lists of its own
+    panels_per_slab: int
+    is_last: bool  # whether no launch follows
 
-    block: int
-    n_parts: int
-    routine: int  # the address at which to `screen`
-    power: float
-    slab: int  # panels, which stay in L2 while a block passes
-    is_last: bool = True
 
-
-class Scratch(NamedTuple):
+class SweepScratch(NamedTuple):
     """Space to work in, with a leading axis over the workers."""
 
-    floats: Array  # float32, for `Tile` and `Hits`
-    whole: Array  # int64, for the same
-    buffers: Buffers
-    tallies: Array  # N_HITS and N_CONFIRMED
+    floats: Array  # five float32 arrays, for `Tile` and `Hits`
+    integers: Array  # five int64 arrays, for the same
+    confirming: ConfirmSpace
+    counters: Array  # N_HITS and N_CONFIRMED
 
 
-def empty_scratch(n_workers: int, n_features: int, lists: Shortlists) -> Scratch:
-    """Allocate the space, padded so that workers share no cache line."""
-    return Scratch(
-        aligned_zeros((n_workers, 5, ceil_div(MAX_HITS + 1, 16) * 16), np.float32),
-        np.zeros((n_workers, 5, MAX_HITS + 8), np.int64),
-        empty_buffers(n_workers, n_features, lists),
-        np.zeros((n_workers, 16), np.int64),
+def allocate_scratch(n_workers: int, n_features: int, lists: Shortlists) -> SweepScratch:
+    """Allocate the space, with padding that keeps workers off each other's cache lines."""
+    return SweepScratch(
+        floats=aligned_zeros((n_workers, 5, ceil_div(_MAX_HITS + 1, 16) * 16), np.float32),
+        integers=np.zeros((n_workers, 5, _MAX_HITS + 8), np.int64),
+        confirming=allocate_confirm_space(n_workers, n_features, lists),
+        counters=np.zeros((n_workers, 16), np.int64),
     )
 
 
 @jit(inline=True)
-def _set_limits(
-    tile: Tile, offsets: Array, size: int, lists: Shortlists, collector: Collector, slot: int
-) -> None:
-    """Rounding a limit to float32 loses nothing, since the totals are float32 too."""
-    for i in range(TILE):
-        if i < size:
-            threshold, offset = lists.thresholds[slot + i], offsets[i]
-            tile.limits[i], tile.last_rows[i] = threshold - offset, collector.indices[slot + i, -1]
-            tile.tie_limits[i] = min(threshold, lists.tie_thresholds[slot + i]) - offset
+def _set_limits(tile: Tile, offsets: Array, lists: Shortlists, indices: Array, slot: int) -> None:
+    """Turn the thresholds of a tile's queries, from `slot` on, into limits on their totals.
+
+    Rounding a limit to float32 loses no row, since the totals are float32 too.
+    """
+    for i in range(TILE_QUERIES):
+        if i < offsets.size:
+            threshold = lists.thresholds[slot + i]
+            tile.limits[i] = threshold - offsets[i]
+            tile.tie_limits[i] = min(threshold, lists.tie_thresholds[slot + i]) - offsets[i]
+            tile.kth_rows[i] = indices[slot + i, -1]
         else:
-            tile.limits[i] = tile.tie_limits[i] = math.nan
+            tile.limits[i] = math.nan
+            tile.tie_limits[i] = math.nan
 
 
 @jit(internal=True)
-def _check_again(rows: Packed, queries: Packed, top: int, hits: Hits, n_hits: int) -> None:
-    """Replace the total and the width of each hit by those of its fine codes."""
-    zero, n_words = splat(np.int32(0), FINE_LANES), rows.words.shape[1] // 4
+def _second_check(rows: Packed, queries: Packed, first_query: int, hits: Hits, n_hits: int) -> None:
+    """Replace the total and the width of each hit by tighter ones, from the fine codes."""
+    zero = splat(np.int32(0), FINE_LANES)
+    n_words = rows.words.shape[1] // 4
+    # The products come first, while the rows' error terms are on their way to the cache.
     for hit in range(n_hits):
-        fetch(rows.words, hits.spots[min(hit + _HITS_AHEAD, n_hits - 1)])
-        row, query, products = hits.spots[hit], top + hits.queries[hit], zero
+        prefetch_row(rows.words, hits.positions[min(hit + _HITS_PREFETCHED, n_hits - 1)])
+        position = hits.positions[hit]
+        query = first_query + hits.queries[hit]
+        products = zero
         for j in range(n_words // FINE_LANES):
-            a = load_like(rows.words, row * n_words + j * FINE_LANES, zero)
-            b = load_like(queries.words, query * n_words + j * FINE_LANES, zero)
-            products = products + whole_total(add_byte_products(zero, a, b))
-        prefetch(rows.error_terms, 4 * row)
+            row_words = load_like(rows.words, position * n_words + j * FINE_LANES, zero)
+            query_words = load_like(queries.words, query * n_words + j * FINE_LANES, zero)
+            products = products + whole_total(add_byte_products(zero, row_words, query_words))
+        prefetch(rows.error_terms, N_ERROR_TERMS * position)
+        # In fine codes, a query's start is the sum of its codes, which cancels the rows' bias.
         sum_of_codes = int(queries.error_terms[unsigned(query), START, 0])
         hits.totals[hit] = fold_sum(products) - _BIAS * sum_of_codes
     for hit in range(n_hits):
-        ours = rows.error_terms[unsigned(hits.spots[hit])]
-        theirs = queries.error_terms[unsigned(top + hits.queries[hit])]
-        slack = ours.flat[SLACK] * theirs.flat[SLACK]
-        product = hits.totals[hit] * ours.flat[SCALE] * theirs.flat[SCALE]
-        hits.totals[hit] = ours.flat[START] - slack - product
-        hits.widths[hit] = slack + slack + ours.flat[SPREAD] + theirs.flat[SPREAD]
+        row_terms = rows.error_terms[unsigned(hits.positions[hit])]
+        query_terms = queries.error_terms[unsigned(first_query + hits.queries[hit])]
+        slack = row_terms.flat[SLACK] * query_terms.flat[SLACK]
+        product = hits.totals[hit] * row_terms.flat[SCALE] * query_terms.flat[SCALE]
+        hits.totals[hit] = row_terms.flat[START] - slack - product
+        hits.widths[hit] = slack + slack + row_terms.flat[SPREAD] + query_terms.flat[SPREAD]
 
 
 @jit(inline=True)
-def _drop_disallowed(hits: Hits, n_hits: int, collector: Collector, next_copy: Array) -> int:
+def _keep_allowed(hits: Hits, n_hits: int, collector: Collector, next_copy: Array) -> int:
+    """Drop the hits whose row has no allowed copy, and count the others."""
     n_kept = unsigned(0)
     for hit in range(n_hits):
-        row = first_allowed(collector, hits.rows[hit], next_copy)
-        hits.totals[n_kept], hits.widths[n_kept] = hits.totals[hit], hits.widths[hit]
-        hits.spots[n_kept], hits.queries[n_kept] = hits.spots[hit], hits.queries[hit]
-        hits.rows[n_kept], n_kept = row, n_kept + unsigned(row >= 0)
+        row = first_allowed_copy(collector, hits.rows[hit], next_copy)
+        hits.totals[n_kept] = hits.totals[hit]
+        hits.widths[n_kept] = hits.widths[hit]
+        hits.positions[n_kept] = hits.positions[hit]
+        hits.queries[n_kept] = hits.queries[hit]
+        hits.rows[n_kept] = row
+        n_kept += unsigned(row >= 0)  # avoids a branch: the next hit overwrites a dropped one
     return signed(n_kept)
+
+
+@jit(inline=True)
+def _panels_of_task(itinerary: Itinerary, block: int, part: int, n_parts: int) -> slice:
+    if itinerary.starts.size:
+        return slice(itinerary.starts[block], itinerary.starts[block + 1])
+    n_panels = itinerary.panels.size
+    return slice(n_panels * part // n_parts, n_panels * (part + 1) // n_parts)
 
 
 @Parallel
@@ -132,58 +172,90 @@ def _drop_disallowed(hits: Hits, n_hits: int, collector: Collector, next_copy: A
 def sweep(
     worker: int,
     queue: Array,
-    tasks: Tasks,
-    rows: Side,
-    visits: Visits,
-    queries: Side,
-    exact: Exact,
+    job: SweepJob,
+    exact: ExactInputs,
     lists: Shortlists,
     collector: Collector,
-    scratch: Scratch,
+    scratch: SweepScratch,
 ) -> None:
-    """Pass the queries over some panels."""
-    floats, whole, tallies = scratch.floats[worker], scratch.whole[worker], scratch.tallies[worker]
-    b, tiles, n_queries = scratch.buffers, queries.coarse, exact.picks.size
-    buffers = Buffers(
-        b.due[worker], b.query[worker], b.picked[worker], b.wide[worker], b.gaps[worker]
+    """Take blocks of queries over their panels until no task is left."""
+    floats = scratch.floats[worker]
+    integers = scratch.integers[worker]
+    counters = scratch.counters[worker]
+    hits = Hits(
+        totals=floats[0],
+        widths=floats[1],
+        positions=integers[0],
+        rows=integers[1],
+        queries=integers[2],
+        panel_totals=floats[2],
+        lane_bits=integers[3],
     )
-    hits = Hits(floats[0], floats[1], whole[0], whole[1], whole[2], floats[2], whole[3])
-    enough, growth = MANY_HITS if rows.fine.ids.size else FEW_HITS, exact.bound.growth**2
+    spaces = scratch.confirming
+    space = ConfirmSpace(
+        spaces.due_lowers[worker],
+        spaces.due_rows[worker],
+        spaces.query[worker],
+        spaces.group_rows[worker],
+        spaces.group_values[worker],
+        spaces.group_distances[worker],
+    )
+    rows = job.rows
+    tiles = job.queries.coarse
+    n_queries = exact.query_ids.size
+    has_second_check = rows.fine.ids.size > 0
+    enough_hits = _ENOUGH_HITS_FOR_SECOND_CHECK if has_second_check else _ENOUGH_HITS
+    upper_growth = exact.bound.growth**2
 
-    def pass_tile(top: int, slot: int, slab: Array) -> None:
-        words, error_terms = tiles.words[top // TILE], tiles.error_terms[top // TILE]
-        tile = Tile(words, error_terms, floats[3], floats[4], whole[4])
-        offsets = tiles.offsets[top:]
+    # These steps are closures, which Numba inlines, because each needs nearly all of the above.
+    def shortlist_hits(n_hits: int, offsets: Array, first_slot: int) -> None:
+        counters[N_HITS] += n_hits
+        for hit in range(unsigned(n_hits)):
+            query = unsigned(hits.queries[hit])
+            slot = first_slot + signed(query)
+            lower = hits.totals[hit] + offsets[query]
+            upper = (lower + hits.widths[hit]) * upper_growth
+            if add_hit(lists, slot, lower, upper, hits.rows[hit]):
+                is_last = boolean(False)
+                counters[N_CONFIRMED] += settle(lists, slot, exact, collector, space, is_last)
+
+    def pass_tile_over_slab(first_query: int, first_slot: int, slab: Array) -> None:
+        tile = Tile(
+            words=tiles.words[first_query // TILE_QUERIES],
+            error_terms=tiles.error_terms[first_query // TILE_QUERIES],
+            power=job.power,
+            limits=floats[3],
+            tie_limits=floats[4],
+            kth_rows=integers[4],
+        )
+        offsets = tiles.offsets[first_query:n_queries]
         while slab.size:
-            _set_limits(tile, offsets, n_queries - top, lists, collector, slot)
-            n_visited, n_hits = screen(
-                tasks.routine, tasks.power, rows.coarse, slab, tile, hits, enough
+            _set_limits(tile, offsets, lists, collector.indices, first_slot)
+            # This calls `screen` in tile.py, as compiled for the term of this scan.
+            n_visited, n_hits = call_screen(
+                job.screen_address, rows.coarse, slab, tile, hits, enough_hits
             )
             slab = slab[n_visited:]
             if collector.allowed.size:
-                n_hits = _drop_disallowed(hits, n_hits, collector, exact.ties.next_copy)
-            if n_hits and rows.fine.ids.size:
-                _check_again(rows.fine, queries.fine, top, hits, n_hits)
-            tallies[N_HITS] += n_hits
-            for hit in range(unsigned(n_hits)):
-                i = unsigned(hits.queries[hit])
-                lower, own = hits.totals[hit] + offsets[i], slot + signed(i)
-                if admit(lists, own, lower, (lower + hits.widths[hit]) * growth, hits.rows[hit]):
-                    tallies[N_CONFIRMED] += settle(
-                        lists, own, exact, collector, buffers, boolean(False)
-                    )
+                n_hits = _keep_allowed(hits, n_hits, collector, exact.ties.next_copy)
+            if n_hits and has_second_check:
+                _second_check(rows.fine, job.queries.fine, first_query, hits, n_hits)
+            shortlist_hits(n_hits, offsets, first_slot)
+
+    def finish_tile(first_query: int, first_slot: int) -> None:
+        for slot in range(first_slot, first_slot + min(TILE_QUERIES, n_queries - first_query)):
+            counters[N_CONFIRMED] += settle(lists, slot, exact, collector, space, boolean(True))
 
     for task in claim(queue):
-        (block, part), n_panels = divmod(task, tasks.n_parts), visits.panels.size
-        first, last = block * tasks.block, min((block + 1) * tasks.block, n_queries)
-        start, stop = n_panels * part // tasks.n_parts, n_panels * (part + 1) // tasks.n_parts
-        if visits.starts.size:
-            start, stop = visits.starts[block], visits.starts[block + 1]
-        for slab in range(start, max(stop, start + 1), tasks.slab):
-            end = min(slab + tasks.slab, stop)
-            for top in range(first, last, TILE):
-                slot = part * n_queries + top
-                pass_tile(top, slot, visits.panels[slab:end])
-                is_done = tasks.is_last and end == stop  # and its shortlists are still in cache
-                for own in range(slot, slot + min(TILE, last - top) * is_done):
-                    tallies[N_CONFIRMED] += settle(lists, own, exact, collector, buffers, is_done)
+        block, part = divmod(task, job.n_parts)
+        block_start = block * job.queries_per_task
+        block_stop = min(block_start + job.queries_per_task, n_queries)
+        panels = job.itinerary.panels[_panels_of_task(job.itinerary, block, part, job.n_parts)]
+        # A task with no panels still gets one empty slab, after which its lists are finished.
+        for slab_start in range(0, max(panels.size, 1), job.panels_per_slab):
+            slab_stop = slab_start + job.panels_per_slab
+            for tile_start in range(block_start, block_stop, TILE_QUERIES):
+                tile_slot = part * n_queries + tile_start
+                pass_tile_over_slab(tile_start, tile_slot, panels[slab_start:slab_stop])
+                if job.is_last and slab_stop >= panels.size:
+                    finish_tile(tile_start, tile_slot)  # while its shortlists are still in cache

@@ -1,7 +1,11 @@
-"""The microkernel: six queries against one panel, held in twelve registers.
+"""The microkernel, which compares a *tile* of six queries with one panel of rows.
 
-It runs from panel to panel, and lists the pairs whose total is within the query's limit. No matrix
-of distances is ever written.
+The totals of all those pairs stay in twelve vector registers while the features pass. The kernel
+goes from panel to panel, and lists only the pairs whose total is within the query's limit. No
+matrix of distances is ever written.
+
+The entry is `screen`, at the end of this module, and `accumulate_tile` is the inner loop. Small
+changes here can make LLVM spill the totals to the stack, so check that loop's assembly afterwards.
 """
 
 from functools import cache
@@ -24,244 +28,276 @@ from ..._runtime.vectors.simd import (
     splat,
     store,
 )
-from .accumulation import BYTE_GAPS, BYTE_PRODUCTS, LARGEST, PRODUCT, add_word
-from .packing import NOTHING, SCALE, SLACK, SPREAD, START, WIDTH, Packed
+from ..exact.rows import CACHE_LINE
+from .accumulation import BYTE_DIFFERENCES, BYTE_PRODUCTS, LARGEST, PRODUCT, add_word
+from .packing import N_ERROR_TERMS, NOT_PACKED, SCALE, SLACK, SPREAD, START, WIDTH, Packed
 
-TILE = 6  # queries; with two registers of rows and one of query, 15 of AVX2's 16 are in use
-# Byte products are summed a block of words at a time, each from a start word in the tile.
-BLOCK = 32 if ARITHMETIC.total_bits == 16 else 1 << 14
-# Hits after which the limits are worth renewing. More are wanted for a second check, which
-# fetches ahead.
-FEW_HITS, MANY_HITS = 14, 48
-MAX_HITS = MANY_HITS + TILE * WIDTH
-_HALF = WIDTH // 2
+# With two registers for the rows and one for a query, six queries use 15 of AVX2's 16 registers.
+TILE_QUERIES = 6
+# Byte products are summed in blocks of so many words, so that 16-bit totals do not overflow.
+WORDS_PER_BLOCK = 32 if ARITHMETIC.total_bits == 16 else 1 << 14
+_HALF_WIDTH = WIDTH // 2
 
 
 class Tile(NamedTuple):
-    """Six packed queries, and what gets a row past each."""
+    """Six packed queries, and the limit that a row's total must meet for each."""
 
     words: Array
-    error_terms: Array
-    limits: Array  # float32: on the totals; NaN for a missing query
-    tie_limits: Array  # float32: on the totals of rows above `last_rows`
-    last_rows: Array
+    error_terms: Array  # (N_ERROR_TERMS, TILE_QUERIES)
+    power: float  # to which differences are raised
+    limits: Array  # float32; NaN, which nothing meets, where the tile has fewer than six queries
+    tie_limits: Array  # float32; stricter limits, for rows that would lose a tie
+    kth_rows: Array  # the last row of each query's list; a row above it would lose a tie
 
 
 class Hits(NamedTuple):
-    """Pairs that got past the screen."""
+    """The pairs that met their limit. The first five arrays have an entry for each pair."""
 
     totals: Array  # float32
-    widths: Array  # float32: how far above its lower bound a pair's high lies
-    spots: Array  # the row's lane, counted through all the panels
-    rows: Array  # its number
-    queries: Array  # its place in the tile
-    panel: Array  # float32: the latest panel's totals, query by query
-    masks: Array  # the lanes of that panel that hit, for each query
+    widths: Array  # float32: the upper bound minus the lower bound, before the growth
+    positions: Array  # where the row is packed: ``panel * WIDTH + lane``
+    rows: Array  # the row's number
+    queries: Array  # the query's position in the tile
+    panel_totals: Array  # float32 scratch: the latest panel's totals, query by query
+    lane_bits: Array  # scratch: for each query, a bit for each lane of that panel that is a hit
+
+
+class Strides(NamedTuple):
+    """Says where the words of six queries lie in an array."""
+
+    first: int  # the first query's first word
+    to_next_word: int
+    to_next_query: int
 
 
 @jit(inline=True)
-def sums(
-    accumulation: int,
+def accumulate_tile(
+    term: int,
     power: float,
     panel: Array,
     words: range,
-    lanes: int,
-    tile: Array,
-    steps: tuple[int, int, int],
-    t: Any,
+    queries: Array,
+    strides: Strides,
+    totals: Any,
 ) -> Any:
-    """Add a term over a range of a panel's words to six totals.
-
-    `steps` says where in the tile the first word lies, the next word, and the next query's.
-    """
-    t0, t1, t2, t3, t4, t5 = t
-    place, to_next_word, to_next_query = steps
-    for j in words:
-        rows = load_like(panel, j * lanes, t0)
-        t0 = add_word(accumulation, power, t0, rows, tile, place)
-        t1 = add_word(accumulation, power, t1, rows, tile, place + to_next_query)
-        t2 = add_word(accumulation, power, t2, rows, tile, place + 2 * to_next_query)
-        t3 = add_word(accumulation, power, t3, rows, tile, place + 3 * to_next_query)
-        t4 = add_word(accumulation, power, t4, rows, tile, place + 4 * to_next_query)
-        t5 = add_word(accumulation, power, t5, rows, tile, place + 5 * to_next_query)
-        place += to_next_word
+    """Add a term, over a range of words, to a tuple of six vectors: the totals of each query."""
+    t0, t1, t2, t3, t4, t5 = totals
+    n_lanes = _HALF_WIDTH if term == BYTE_DIFFERENCES else WIDTH
+    index = strides.first
+    step = strides.to_next_query
+    for word in words:
+        rows = load_like(panel, word * n_lanes, t0)
+        t0 = add_word(term, power, t0, rows, queries, index)
+        t1 = add_word(term, power, t1, rows, queries, index + step)
+        t2 = add_word(term, power, t2, rows, queries, index + 2 * step)
+        t3 = add_word(term, power, t3, rows, queries, index + 3 * step)
+        t4 = add_word(term, power, t4, rows, queries, index + 4 * step)
+        t5 = add_word(term, power, t5, rows, queries, index + 5 * step)
+        index += strides.to_next_word
     return t0, t1, t2, t3, t4, t5
 
 
 @jit(inline=True)
-def _from_word(top: int) -> tuple[int, int, int]:
-    return top * TILE, signed(TILE), signed(1)
+def _packed_strides(first_word: int) -> Strides:
+    """Give the strides of `Tile.words`, from a given word on."""
+    return Strides(first_word * TILE_QUERIES, signed(TILE_QUERIES), signed(1))
 
 
 @jit(inline=True)
-def _save(total: Any, query: int, tile: Tile, out: Array) -> int:
-    """Store first: totals that outlived the comparison would be spilled in the inner loop."""
-    store(out, query * WIDTH, total)
-    return at_most(narrow_min(total), tile.limits[query])
+def _store_and_test(totals: Any, query: int, limits: Array, out: Array) -> int:
+    """Store one query's totals, and give bits that are not all zero if any meets its limit."""
+    # If the totals were still needed after the comparison, LLVM would spill them in the inner loop.
+    store(out, query * WIDTH, totals)
+    return at_most(narrow_min(totals), limits[query])
+
+
+# Each of the next three functions writes the totals of a tile and a panel to `out`, query by query.
+# It gives zero if none of them meets its limit.
 
 
 @jit(inline=True)
-def _floats(
-    accumulation: Any, power: float, panel: Array, error_terms: Array, tile: Tile, out: Array
+def _float_totals(term: Any, panel: Array, error_terms: Array, tile: Tile, out: Array) -> int:
+    """Compare a tile with a panel of float32 words."""
+    row_starts = load(error_terms, START * WIDTH, WIDTH)
+    row_slacks = load(error_terms, SLACK * WIDTH, WIDTH)
+
+    def start(query: int) -> Any:
+        lowered = multiply_add(-row_slacks, tile.error_terms[SLACK, query], row_starts)
+        return lowered if term == PRODUCT else row_starts  # differences have no slack
+
+    starts = start(0), start(1), start(2), start(3), start(4), start(5)
+    words = range(panel.size // (4 * WIDTH))
+    strides = _packed_strides(0)
+    totals = accumulate_tile(term, tile.power, panel, words, tile.words, strides, starts)
+    hit_bits = _store_and_test(totals[0], 0, tile.limits, out)
+    hit_bits |= _store_and_test(totals[1], 1, tile.limits, out)
+    hit_bits |= _store_and_test(totals[2], 2, tile.limits, out)
+    if term == LARGEST:
+        # This term needs spare registers, so it takes two passes of three queries each. In each
+        # pass, LLVM drops the totals that are not used.
+        totals = accumulate_tile(term, tile.power, panel, words, tile.words, strides, starts)
+    hit_bits |= _store_and_test(totals[3], 3, tile.limits, out)
+    hit_bits |= _store_and_test(totals[4], 4, tile.limits, out)
+    hit_bits |= _store_and_test(totals[5], 5, tile.limits, out)
+    return hit_bits
+
+
+@jit(inline=True)
+def _byte_difference_totals(
+    term: int, panel: Array, error_terms: Array, tile: Tile, out: Array
 ) -> int:
-    start, slack = load(error_terms, START * WIDTH, WIDTH), load(error_terms, SLACK * WIDTH, WIDTH)
-
-    def begin(query: int) -> Any:
-        lowered = multiply_add(-slack, tile.error_terms[SLACK, query], start)
-        return lowered if accumulation == PRODUCT else start
-
-    starts = begin(0), begin(1), begin(2), begin(3), begin(4), begin(5)
-    job = panel, range(panel.size // (4 * WIDTH)), signed(WIDTH), tile.words, _from_word(0), starts
-    t = sums(accumulation, power, *job)
-    hits = _save(t[0], 0, tile, out) | _save(t[1], 1, tile, out) | _save(t[2], 2, tile, out)
-    if accumulation == LARGEST:
-        # It needs spare registers. In each of two passes, LLVM drops the unused totals.
-        t = sums(accumulation, power, *job)
-    return hits | _save(t[3], 3, tile, out) | _save(t[4], 4, tile, out) | _save(t[5], 5, tile, out)
-
-
-@jit(inline=True)
-def _byte_gaps(
-    accumulation: int, power: float, panel: Array, error_terms: Array, tile: Tile, out: Array
-) -> int:
-    """A lane takes eight bytes, so a panel is two halves of its rows, one after the other."""
-    n_words, zero, hits = panel.size // (8 * WIDTH), splat(np.int64(0), _HALF), 0
+    """Compare a tile with a panel of 64-bit words, which holds each half of its rows in turn."""
+    n_words = panel.size // (8 * WIDTH)
+    zero = splat(np.int64(0), _HALF_WIDTH)
+    zeros = zero, zero, zero, zero, zero, zero
+    hit_bits = 0
     for half in range(2):
         words = range(half * n_words, (half + 1) * n_words)
-        zeros = zero, zero, zero, zero, zero, zero
-        t = sums(accumulation, power, panel, words, signed(_HALF), tile.words, _from_word(0), zeros)
-        start = load(error_terms, START * WIDTH + half * _HALF, _HALF)
-        for query in range(TILE):
-            total = convert(t[query], np.float32) + start
-            store(out, query * WIDTH + half * _HALF, total)
-            hits |= at_most(total, tile.limits[query])
-    return hits
+        strides = _packed_strides(0)
+        sums = accumulate_tile(term, tile.power, panel, words, tile.words, strides, zeros)
+        row_starts = load(error_terms, START * WIDTH + half * _HALF_WIDTH, _HALF_WIDTH)
+        for query in range(TILE_QUERIES):
+            totals = convert(sums[query], np.float32) + row_starts
+            store(out, query * WIDTH + half * _HALF_WIDTH, totals)
+            hit_bits |= at_most(totals, tile.limits[query])
+    return hit_bits
 
 
 @jit(inline=True)
-def _byte_products(
-    accumulation: int, power: float, panel: Array, error_terms: Array, tile: Tile, out: Array
+def _byte_product_totals(
+    term: int, panel: Array, error_terms: Array, tile: Tile, out: Array
 ) -> int:
-    n_words, zero = panel.size // (4 * WIDTH), splat(np.int32(0), WIDTH)
-    for first in range(0, n_words, BLOCK):
-        top, words = first + first // BLOCK, range(first, min(first + BLOCK, n_words))
+    """Compare a tile with a panel of 32-bit words, each of which holds four codes."""
+    # First sum the integer products into `out`, block by block.
+    n_words = panel.size // (4 * WIDTH)
+    zero = splat(np.int32(0), WIDTH)
 
-        def begin(query: int, top: int) -> Any:
-            return splat(load_like(tile.words, top * TILE + query, np.int32(0)), zero)
+    def start(index: int) -> Any:
+        return splat(load_like(tile.words, index, np.int32(0)), zero)
 
-        t = begin(0, top), begin(1, top), begin(2, top), begin(3, top), begin(4, top), begin(5, top)
-        t = sums(
-            accumulation, power, panel, words, signed(WIDTH), tile.words, _from_word(top + 1), t
-        )
-        for query in range(TILE):
+    for first in range(0, n_words, WORDS_PER_BLOCK):
+        # A query has an extra word before each block, from which the block's sum starts.
+        extra_word = first + first // WORDS_PER_BLOCK
+        i = extra_word * TILE_QUERIES
+        starts = start(i), start(i + 1), start(i + 2), start(i + 3), start(i + 4), start(i + 5)
+        words = range(first, min(first + WORDS_PER_BLOCK, n_words))
+        strides = _packed_strides(extra_word + 1)
+        sums = accumulate_tile(term, tile.power, panel, words, tile.words, strides, starts)
+        for query in range(TILE_QUERIES):
             earlier = load_like(out, query * WIDTH, zero) if first else zero
-            store(out, query * WIDTH, earlier + whole_total(t[query]))
+            store(out, query * WIDTH, earlier + whole_total(sums[query]))
 
-    start, slack = load(error_terms, START * WIDTH, WIDTH), load(error_terms, SLACK * WIDTH, WIDTH)
-    scale, hits = load(error_terms, SCALE * WIDTH, WIDTH), 0
-    for query in range(TILE):
-        products = convert(load_like(out, query * WIDTH, zero), np.float32) * scale
-        total = multiply_add(-slack, tile.error_terms[SLACK, query], start)
-        hits |= _save(
-            multiply_add(-products, tile.error_terms[SCALE, query], total), query, tile, out
-        )
-    return hits
+    # Then replace each by start[x] - slack[x] slack[q] - product * scale[x] scale[q].
+    row_starts = load(error_terms, START * WIDTH, WIDTH)
+    row_slacks = load(error_terms, SLACK * WIDTH, WIDTH)
+    row_scales = load(error_terms, SCALE * WIDTH, WIDTH)
+    hit_bits = 0
+    for query in range(TILE_QUERIES):
+        products = convert(load_like(out, query * WIDTH, zero), np.float32) * row_scales
+        totals = multiply_add(-row_slacks, tile.error_terms[SLACK, query], row_starts)
+        totals = multiply_add(-products, tile.error_terms[SCALE, query], totals)
+        hit_bits |= _store_and_test(totals, query, tile.limits, out)
+    return hit_bits
 
 
 @jit(inline=True)
-def _next_hit(
-    totals: Any,
-    accumulation: int,
-    power: float,
-    rows: Packed,
-    visits: Array,
-    tile: Tile,
-    out: Array,
+def _count_panels_without_hits(
+    compare: Any, term: int, rows: Packed, panels: Array, tile: Tile, out: Array
 ) -> int:
-    for step in range(visits.size):
-        index, ahead = unsigned(visits[step]), visits[unsigned(min(step + 1, visits.size - 1))]
-        # Panels come in a scattered order, which the CPU cannot foresee.
-        for line in range(4):
-            prefetch(rows.words, ahead * rows.words.shape[1] + 64 * line)
-            prefetch(rows.error_terms, (4 * ahead + line) * WIDTH)
-        prefetch(rows.ids, ahead * WIDTH)
-        if totals(accumulation, power, rows.words[index], rows.error_terms[index], tile, out):
-            return step
-    return visits.size
+    """Compare panels until one may have a hit, and leave that one's totals in `out`."""
+    for i in range(panels.size):
+        # The panels come in a scattered order, which the CPU's own prefetcher cannot predict.
+        upcoming = panels[unsigned(min(i + 1, panels.size - 1))]
+        for line in range(N_ERROR_TERMS):
+            prefetch(rows.words, upcoming * rows.words.shape[1] + CACHE_LINE * line)
+            prefetch(rows.error_terms, (N_ERROR_TERMS * upcoming + line) * WIDTH)
+        prefetch(rows.ids, upcoming * WIDTH)
+
+        # `compare` is _float_totals, _byte_difference_totals or _byte_product_totals.
+        panel = unsigned(panels[i])
+        if compare(term, rows.words[panel], rows.error_terms[panel], tile, out):
+            return i
+    return panels.size
 
 
 @jit(inline=True)
-def _mark_hits(rows: Packed, index: int, tile: Tile, hits: Hits) -> int:
-    """Fill in the masks of the latest panel, with no branch; give a bit for each that is set."""
-    lowest_row, queries = rows.ids[index, 0], 0
-    for query in range(TILE):
-        limit, tie_limit = tile.limits[query], tile.tie_limits[query]
-        limit = tie_limit if lowest_row > tile.last_rows[query] else limit
-        hits.masks[query] = lanes = at_most(load(hits.panel, query * WIDTH, WIDTH), limit)
-        queries |= signed(lanes != 0) << query
-    return queries
+def _append_hits(rows: Packed, panel: int, tile: Tile, hits: Hits, n_hits: int) -> int:
+    """List the hits of the latest panel after `n_hits` earlier ones, and give the new count."""
+    ids = rows.ids[panel]
+    error_terms = rows.error_terms[panel]
+    lowest_row = ids[0]
+    query_bits = 0
+    for query in range(TILE_QUERIES):
+        # This loop compiles without branches, which the CPU could not predict here.
+        usual_limit = tile.limits[query]
+        tie_limit = tile.tie_limits[query]
+        limit = tie_limit if lowest_row > tile.kth_rows[query] else usual_limit
+        lane_bits = at_most(load(hits.panel_totals, query * WIDTH, WIDTH), limit)
+        hits.lane_bits[query] = lane_bits
+        query_bits |= signed(lane_bits != 0) << query
+
+    while query_bits:
+        hit_query = unsigned(lowest_bit(query_bits))
+        query_bits &= query_bits - 1
+        twice_slack = np.float32(2) * tile.error_terms[SLACK, hit_query]
+        spread = tile.error_terms[SPREAD, hit_query]
+        lane_bits = hits.lane_bits[hit_query]
+        while lane_bits:
+            lane = unsigned(lowest_bit(lane_bits))
+            lane_bits &= lane_bits - 1
+            hit = unsigned(n_hits)
+            hits.totals[hit] = hits.panel_totals[hit_query * unsigned(WIDTH) + lane]
+            hits.widths[hit] = (
+                twice_slack * error_terms[SLACK, lane] + error_terms[SPREAD, lane] + spread
+            )
+            hits.positions[hit] = panel * unsigned(WIDTH) + lane
+            hits.queries[hit] = hit_query
+            hits.rows[hit] = ids[lane]
+            n_hits += ids[lane] >= 0  # the next hit overwrites that of an empty lane
+    return n_hits
 
 
-@jit(inline=True)
-def _screen(
-    totals: Any,
-    accumulation: int,
-    power: float,
-    rows: Packed,
-    visits: Array,
-    tile: Tile,
-    hits: Hits,
-    enough: int,
-) -> tuple[int, int]:
-    """Visit panels until `enough` pairs have hit; count the panels visited, and the hits."""
-    step = n_hits = 0
-    while n_hits < enough:
-        step += _next_hit(totals, accumulation, power, rows, visits[step:], tile, hits.panel)
-        if step == visits.size:
-            break
-        index, step = unsigned(visits[step]), step + 1
-        ids = rows.ids[index]
-        error_terms = rows.error_terms[index]
-        queries = _mark_hits(rows, index, tile, hits)
-        while queries:
-            query, queries = unsigned(lowest_bit(queries)), queries & queries - 1
-            slack = np.float32(2) * tile.error_terms[SLACK, query]
-            spread = tile.error_terms[SPREAD, query]
-            lanes = hits.masks[query]
-            while lanes:
-                lane, lanes, hit = unsigned(lowest_bit(lanes)), lanes & lanes - 1, unsigned(n_hits)
-                hits.totals[hit] = hits.panel[query * unsigned(WIDTH) + lane]
-                hits.widths[hit] = (
-                    slack * error_terms[SLACK, lane] + error_terms[SPREAD, lane] + spread
-                )
-                hits.spots[hit], hits.queries[hit] = index * unsigned(WIDTH) + lane, query
-                hits.rows[hit] = ids[lane]
-                n_hits += ids[lane] >= 0
-    return step, n_hits
-
-
-_FLOATS, _WHOLE = float32[::1], int64[::1]
-_SCREENS = Routines(
-    types.UniTuple(int64, 2),
-    float64,
-    typeof(NOTHING),
-    int32[::1],
-    types.NamedTuple([uint8[::1], float32[:, ::1], _FLOATS, _FLOATS, _WHOLE], Tile),
-    types.NamedTuple([_FLOATS, _FLOATS, _WHOLE, _WHOLE, _WHOLE, _FLOATS, _WHOLE], Hits),
-    int64,
+_FLOATS = float32[::1]
+_INTEGERS = int64[::1]
+_TILE_TYPE = types.NamedTuple(
+    [uint8[::1], float32[:, ::1], float64, _FLOATS, _FLOATS, _INTEGERS], Tile
 )
-screen = _SCREENS.call
+_HITS_TYPE = types.NamedTuple(
+    [_FLOATS, _FLOATS, _INTEGERS, _INTEGERS, _INTEGERS, _FLOATS, _INTEGERS], Hits
+)
+_SCREENS = Routines(
+    types.UniTuple(int64, 2), typeof(NOT_PACKED), int32[::1], _TILE_TYPE, _HITS_TYPE, int64
+)
+# In a kernel: ``call_screen(screen_address(term), rows, panels, tile, hits, enough_hits)``.
+call_screen = _SCREENS.call
 
 
 @cache
-def screen_for(accumulation: int) -> int:
-    """Give the address at which to `screen`, in a loop that is compiled for this term alone."""
-    totals = {BYTE_PRODUCTS: _byte_products, BYTE_GAPS: _byte_gaps}.get(accumulation, _floats)
+def screen_address(term: int) -> int:
+    """Compile the screen for one term, which is a constant in it, and give its address.
 
-    def routine(
-        power: float, rows: Packed, visits: Array, tile: Tile, hits: Hits, enough: int
+    Calling screens by address lets one compiled `sweep` serve all the terms.
+    """
+    compare = _float_totals
+    if term == BYTE_PRODUCTS:
+        compare = _byte_product_totals
+    elif term == BYTE_DIFFERENCES:
+        compare = _byte_difference_totals
+
+    def screen(
+        rows: Packed, panels: Array, tile: Tile, hits: Hits, enough_hits: int
     ) -> tuple[int, int]:
-        return _screen(totals, signed(accumulation), power, rows, visits, tile, hits, enough)
+        """Visit panels until there are enough hits. Count the panels visited, and the hits."""
+        n_visited = n_hits = 0
+        while n_hits < enough_hits:
+            n_visited += _count_panels_without_hits(
+                compare, signed(term), rows, panels[n_visited:], tile, hits.panel_totals
+            )
+            if n_visited == panels.size:
+                break
+            n_hits = _append_hits(rows, unsigned(panels[n_visited]), tile, hits, signed(n_hits))
+            n_visited += 1
+        return n_visited, n_hits
 
-    routine.__qualname__ = f"screen_{accumulation}"
-    return _SCREENS.address_of(jit()(routine))
+    screen.__qualname__ = f"screen_{term}"  # the cache tells kernels apart by their names
+    return _SCREENS.address_of(jit()(screen))

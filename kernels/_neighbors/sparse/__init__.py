@@ -1,5 +1,5 @@
 """Searches sparse rows.
 
-- `exact`: their distance, which has the bits of the dense form's.
-- `inverted`: the searcher, which adds up each query's columns.
+- `distance` computes their exact distance, which has the same bits as that of their dense form.
+- `inverted` is the searcher, which screens the rows through an inverted index.
 """

@@ -1,16 +1,21 @@
-"""The searcher of sparse rows: for each column, the rows that use it.
+"""The searcher of sparse rows, which keeps for each column its *postings*: the rows that use it.
 
-A query adds up, in float32 and for every row at once, what the two have in common. With `own` half
-a row's squared length, or for p = 1 half its Manhattan length, and rows of length 1 for cosine:
+A query goes through the postings of its own columns. It adds up, in float32 and for all rows at
+once, its *overlap* with each row. Let `own` be half of a row's squared length, or for p = 1 half of
+its Manhattan length. For cosine, the rows are first scaled to length 1. Then:
 
-| distance | its threshold | in common |
-| --- | --- | --- |
-| Euclidean, cosine | ``own[q] + own[x] - common`` | ``q x`` |
-| inner product | ``-common`` | ``q x`` |
-| Manhattan | ``own[q] + own[x] - common`` | the smaller size, where the signs agree |
+    distance             its threshold                one column's overlap
+    Euclidean, cosine    own[q] + own[x] - overlap    q x
+    inner product        -overlap                     q x
+    Manhattan            own[q] + own[x] - overlap    min(|q|, |x|) if the signs agree, or else 0
 
-The terms' sizes add up to at most ``own[q] + own[x]``, so that, times g, bounds all the rounding.
-Rows are confirmed in rising order, so one that only ties with the k-th never matters.
+The bound. The magnitudes of the columns' overlaps add up to at most ``own[q] + own[x]``. So the
+error of the sum is at most that, times float32's relative error for as many terms as the query has.
+Subtracting this gives a lower bound. Rows are confirmed in ascending order, so a row that only ties
+with the k-th neighbour never matters.
+
+For other powers, and for values near the ends of float64, there is no bound. Every row is then
+confirmed.
 """
 
 import math
@@ -29,231 +34,345 @@ from ..._runtime import (
     like,
     paced,
     plain,
+    signed,
     unsigned,
     worth_waking,
 )
 from ..._runtime.vectors.simd import at_most, load, lowest_bit, splat, store
 from .. import costs
-from ..collectors import Collector, clear, collect, finish, is_allowed, radius_of
+from ..collectors import RUN_LENGTH, Collector, clear, collect, current_radius, finish, is_allowed
 from ..exact.distance import COSINE, INNER_PRODUCT, SQEUCLIDEAN, Formula
-from ..exact.ties import Ties, is_exact, lattice_step_of, next_below, squared_lattice_steps
+from ..exact.ties import (
+    Ties,
+    lattice_step_of,
+    next_lower_distance,
+    squared_length_in_steps,
+    sums_are_exact,
+)
 from ..searcher import Bound, Plan, Searcher, threshold_of
 from ..table import Table
-from .exact import LANES, Csr, as_kernel_rows, room_for, sparse_distance
+from .distance import Csr, allocate_dense_space, as_kernel_rows, next_in_lane, sparse_distance
 
-_RUN = 32
-_TAME = 1e60  # within this and its inverse, no distance needs rescaling
-_PEAK_BITS, _MAX_VALUE = 40, 2.0**50
-_LEAST_VALUE = 2.0**-60  # so that no product vanishes, and a sum of -0 means no column in common
-_FLOOR = 2.0**-70
-_UNSCREENED = math.inf  # as a query's own part
+_MAX_MODERATE = 1e60  # between its inverse and this, no distance needs rescaling
+_PEAK_BITS = 40  # the rows are scaled so that their largest value has so many bits
+_MAX_SCALED = 2.0**50  # a query with a larger value is not screened
+# Smaller values are raised to this, so that no product underflows. An overlap that is still minus
+# zero, as it starts, then shows that the query and the row have no column in common.
+_MIN_SCALED = 2.0**-60
+_FLOOR = 2.0**-70  # an absolute error that every lower bound allows for
+_UNSCREENED = math.inf  # the own term of a query that has no bound
+_VALUES_SAMPLED = 1024
+_MAX_WORK_PER_LAUNCH = 10**8
 
 
-class _Lists(NamedTuple):
+class _Postings(NamedTuple):
     """Column c is used by ``rows[starts[c]:starts[c + 1]]``."""
 
-    values: Array  # float32
+    values: Array  # float32, scaled
     rows: Array  # uint32
     starts: Array
 
 
-class _Query(NamedTuple):
-    """The queries as they are screened. The first two follow their stored cells."""
+class _IndexedRows(NamedTuple):
+    """The rows, as they are screened and as they are confirmed."""
 
-    values: Array  # float32
-    columns: Array  # of the lists, or -1
-    own: Array
-
-
-class _Rules(NamedTuple):
+    exact: Csr
+    postings: _Postings
+    own_terms: Array  # float32, padded to whole runs with NaN, which never passes the screen
     formula: Formula
     bound: Bound
     ties: Ties
 
 
+class _SparseQueries(NamedTuple):
+    """The queries, as they are screened and as they are confirmed."""
+
+    exact: Csr
+    values: Array  # for each stored value: that value in float32, scaled
+    columns: Array  # for each stored value: its column of the postings, or -1 if no row uses it
+    own_terms: Array
+
+
+class _SparseScratch(NamedTuple):
+    """Space to work in, with a leading axis over the workers."""
+
+    overlaps: Array  # float32, for each row
+    dense: Array  # for `sparse_distance`
+
+
 @jit(inline=True)
-def _accumulate(
-    lists: _Lists, column: int, value: float, is_manhattan: bool, common: Array
+def _add_column(
+    postings: _Postings, column: int, value: float, is_manhattan: bool, overlaps: Array
 ) -> None:
-    span = slice(lists.starts[column], lists.starts[column + 1])
-    rows, values = lists.rows[span], lists.values[span]
+    """Add the overlaps of a query's value with the rows that use its column."""
+    listed = slice(postings.starts[column], postings.starts[column + 1])
+    rows = postings.rows[listed]
+    values = postings.values[listed]
     if is_manhattan:
-        sign, size = np.float32(math.copysign(1, value)), abs(value)
+        sign = np.float32(math.copysign(1, value))
+        magnitude = abs(value)
         for i in range(rows.size):
-            common[rows[i]] += max(min(sign * values[i], size), np.float32(0))
+            overlaps[rows[i]] += max(min(sign * values[i], magnitude), np.float32(0))
         return
-    n_paired = rows.size // 4 * 4
-    for k in range(0, n_paired, 4):  # a column's rows differ, so all four are read before any store
-        i, one = unsigned(k), unsigned(1)
-        a, b, c, d = rows[i], rows[i + one], rows[i + one + one], rows[i + unsigned(3)]
-        common[a], common[b], common[c], common[d] = (
-            common[a] + value * values[i],
-            common[b] + value * values[i + one],
-            common[c] + value * values[i + one + one],
-            common[d] + value * values[i + unsigned(3)],
-        )
-    for i in range(n_paired, rows.size):
-        common[rows[unsigned(i)]] += value * values[unsigned(i)]
+    # A column's rows all differ, which LLVM cannot know. So four are loaded before any is stored.
+    n_unrolled = rows.size // 4 * 4
+    for start in range(0, n_unrolled, 4):
+        i = unsigned(start)
+        row0 = rows[i]
+        row1 = rows[i + unsigned(1)]
+        row2 = rows[i + unsigned(2)]
+        row3 = rows[i + unsigned(3)]
+        sum0 = overlaps[row0] + value * values[i]
+        sum1 = overlaps[row1] + value * values[i + unsigned(1)]
+        sum2 = overlaps[row2] + value * values[i + unsigned(2)]
+        sum3 = overlaps[row3] + value * values[i + unsigned(3)]
+        overlaps[row0] = sum0
+        overlaps[row1] = sum1
+        overlaps[row2] = sum2
+        overlaps[row3] = sum3
+    for rest in range(n_unrolled, rows.size):
+        overlaps[rows[unsigned(rest)]] += value * values[unsigned(rest)]
 
 
 @jit(inline=True)
-def _lattice_steps(queries: Csr, query: int, lattice_step: float, zeros: Array) -> float:
+def _query_length_in_steps(queries: Csr, query: int, lattice_step: float, zeros: Array) -> float:
+    """Give a sparse query's `squared_length_in_steps`. `zeros` is scratch, and is left as zeros."""
     values = queries.values[queries.starts[query] : queries.starts[query + 1]]
     for i in range(values.size):
         zeros[i] = values[i]
-    result = squared_lattice_steps(zeros[: values.size + (-values.size & LANES - 1)], lattice_step)
+    result = squared_length_in_steps(zeros[: next_in_lane(values.size, signed(0))], lattice_step)
     for i in range(values.size):
         zeros[i] = 0.0
     return result
 
 
-@Parallel
-@jit(internal=True)
-def _search(
-    worker: int,
-    queue: Array,
-    first: int,
-    rows: Csr,
-    lists: _Lists,
-    own: Array,
-    queries: Csr,
-    screened: _Query,
-    rules: _Rules,
-    scratch: tuple[Array, Array],
+@jit(inline=True)
+def _sum_overlaps(
+    postings: _Postings, queries: _SparseQueries, query: int, is_manhattan: bool, overlaps: Array
+) -> None:
+    """Write a query's overlap with every row. It is minus zero if they share no column."""
+    for start in range(0, overlaps.size, RUN_LENGTH):
+        store(overlaps, start, splat(np.float32(-0.0), RUN_LENGTH))
+    if not queries.own_terms[query] < _UNSCREENED:
+        return
+    for i in range(queries.exact.starts[query], queries.exact.starts[query + 1]):
+        if queries.columns[i] >= 0:
+            _add_column(postings, queries.columns[i], queries.values[i], is_manhattan, overlaps)
+
+
+@jit(inline=True)
+def _distance_if_disjoint(kind: int, overlap: float) -> float:
+    """Give the distance if it follows from the two rows sharing no column, and otherwise NaN."""
+    if overlap == 0 and math.copysign(1, overlap) < 0:
+        if kind == COSINE:
+            return 1.0
+        if kind == INNER_PRODUCT:
+            return 0.0
+    return math.nan
+
+
+@jit(inline=True)
+def _confirm_hits(
+    rows: _IndexedRows,
+    queries: _SparseQueries,
+    query: int,
+    overlaps: Array,
+    space: Array,
     collector: Collector,
 ) -> None:
-    common, space, (formula, bound, ties) = scratch[0][worker], scratch[1][worker], rules
-    is_angular = formula.kind == COSINE or formula.kind == INNER_PRODUCT
+    """Go through the rows in order, and confirm those whose lower bound is within the threshold."""
+    formula = rows.formula
+    is_screened = queries.own_terms[query] < _UNSCREENED
+    # A lower bound is own_factor * (own[q] + own[x]) - overlap - _FLOOR.
+    n_stored = queries.exact.starts[query + 1] - queries.exact.starts[query]
+    own_factor = (0.0 if formula.kind == INNER_PRODUCT else 1.0) - (n_stored + 16) * 2.0**-22
+    offset = own_factor * queries.own_terms[query] - _FLOOR
+    limit = math.inf
+    if is_screened:
+        limit = threshold_of(rows.bound, current_radius(collector, query)) - offset
+    query_squared = _query_length_in_steps(queries.exact, query, rows.ties.lattice_step, space[0])
+
+    for start in range(0, overlaps.size, RUN_LENGTH):
+        own_terms = load(rows.own_terms, start, RUN_LENGTH) * own_factor
+        hit_bits = at_most(own_terms - load(overlaps, start, RUN_LENGTH), limit)
+        while hit_bits:
+            row = start + lowest_bit(hit_bits)
+            hit_bits &= hit_bits - 1
+            if not is_allowed(collector, row):
+                continue
+            distance = _distance_if_disjoint(formula.kind, overlaps[unsigned(row)])
+            if math.isnan(distance) or not is_screened:
+                distance = sparse_distance(queries.exact, query, rows.exact, row, formula, space)
+            is_kept = collect(collector, query, distance, row)
+            radius = current_radius(collector, query)
+            if is_kept and is_screened and collector.k and radius < math.inf:
+                to_beat = next_lower_distance(radius, query_squared, formula, rows.ties)
+                limit = threshold_of(rows.bound, to_beat) - offset
+
+
+@Parallel
+@jit(internal=True)
+def _search_queries(
+    worker: int,
+    queue: Array,
+    first_query: int,
+    rows: _IndexedRows,
+    queries: _SparseQueries,
+    scratch: _SparseScratch,
+    collector: Collector,
+) -> None:
+    """Search one query for each task."""
+    overlaps = scratch.overlaps[worker]
     for task in claim(queue):
-        query = first + task
-        is_screened = screened.own[query] < _UNSCREENED
-        span = range(queries.starts[query], queries.starts[query + 1])
-        for start in range(0, own.size, _RUN):
-            store(common, start, splat(np.float32(-0.0), _RUN))
-        for i in span:
-            if is_screened and screened.columns[i] >= 0:
-                _accumulate(lists, screened.columns[i], screened.values[i], formula.p == 1, common)
-        share = (formula.kind != INNER_PRODUCT) - (len(span) + 16) * 2.0**-22
-        lattice_steps = _lattice_steps(queries, query, ties.lattice_step, space[0])
+        query = first_query + task
         clear(collector, query)
-        offset = share * screened.own[query] - _FLOOR if is_screened else 0.0
-        limit = threshold_of(bound, radius_of(collector, query)) - offset
-        limit = limit if is_screened else math.inf
-        for start in range(0, own.size, _RUN):
-            near = at_most(load(own, start, _RUN) * share - load(common, start, _RUN), limit)
-            while near:
-                row, near = start + lowest_bit(near), near & near - 1
-                if not is_allowed(collector, row):
-                    continue
-                total = common[unsigned(row)]
-                if is_screened and is_angular and total == 0 and math.copysign(1, total) < 0:
-                    gap = 1.0 if formula.kind == COSINE else 0.0
-                else:
-                    gap = sparse_distance(queries, query, rows, row, formula, space)
-                if collect(collector, query, gap, row) and is_screened and collector.k:
-                    nearer = radius_of(collector, query)
-                    if nearer < math.inf:
-                        nearer = next_below(nearer, lattice_steps, formula, ties)
-                    limit = threshold_of(bound, nearer) - offset
+        _sum_overlaps(rows.postings, queries, query, rows.formula.p == 1, overlaps)
+        _confirm_hits(rows, queries, query, overlaps, scratch.dense[worker], collector)
         finish(collector, query)
 
 
-def _row_sums(values: Array, starts: Array, combine: np.ufunc = np.add) -> Array:
-    sums = combine.reduceat(np.append(values, 0), starts[:-1])
-    return np.where(np.diff(starts) > 0, sums, 0)
+def _row_sums(values: Array, starts: Array) -> Array:
+    """Sum values that follow a CSR matrix's stored ones, row by row."""
+    sums = np.add.reduceat(np.append(values, 0), starts[:-1])
+    return np.where(np.diff(starts) > 0, sums, 0)  # reduceat gives an empty row the next value
+
+
+def _are_moderate(values: Array) -> Array:
+    magnitudes = np.abs(values, dtype=np.float64)
+    return (magnitudes < _MAX_MODERATE) & ((magnitudes > 1 / _MAX_MODERATE) | (magnitudes == 0))
+
+
+def _find_lattice(rows: Csr) -> Ties:
+    values = rows.values.astype(np.float64)
+    if lattice_step_of(values[:_VALUES_SAMPLED]) == 0:
+        return Ties()
+    step = lattice_step_of(values)
+    if step == 0:
+        return Ties()
+    max_squared_length = float(_row_sums((values / step) ** 2, rows.starts).max())
+    if not sums_are_exact(max_squared_length, step):
+        return Ties()
+    return Ties(lattice_step=step, max_squared_length=max_squared_length)
+
+
+def _bound_for(formula: Formula, scale: float) -> Bound:
+    """Give the bound for rows that were multiplied by `scale`, as the table above has it."""
+    if formula.kind == COSINE:
+        return Bound(1.0, 1.0, 1.0)
+    if formula.kind == INNER_PRODUCT:
+        return Bound(scale**2, 1.0, 1.0)
+    if formula.kind == SQEUCLIDEAN:
+        return Bound(scale**2 / 2, 1.0, 1.0)
+    return Bound(scale / 2 ** (1 / formula.p), formula.p, 1.0)
 
 
 class InvertedIndex(Searcher):
-    """Sparse rows by column. Where no bound applies, every row is confirmed."""
+    """Screens sparse rows through the postings of each column."""
 
     def __init__(self, table: Table, n_threads: int) -> None:
-        self._matrix, matrix, formula = table.matrix, table.matrix, table.metric.formula
-        self._rows, self._formula = as_kernel_rows(matrix, matrix.dtype), formula
-        values, n_rows, kind = self._rows.values.astype(np.float64), matrix.shape[0], formula.kind
-        sizes = np.abs(self._weighted(self._rows))
-        self._is_bounded = formula.p in (1, 2) and _are_tame(np.r_[values, formula.weights]).all()
-        peak = float(sizes.max(initial=0)) if self._is_bounded else 1.0
-        self._scale = 2.0 ** (_PEAK_BITS - math.frexp(peak)[1])
-        screened, own = self._screened(self._rows)
-        self._own = np.full(ceil_div(n_rows, _RUN) * _RUN, math.nan, np.float32)  # NaN never passes
-        self._own[:n_rows] = own if self._is_bounded else 0
-
-        self._used, columns = None, self._rows.columns
-        if matrix.shape[1] > matrix.nnz:  # a list for every column would outweigh the rows
-            self._used, columns = np.unique(columns, return_inverse=True)
-        shape = n_rows, matrix.shape[1] if self._used is None else len(self._used) + 1
-        by_column = type(matrix)((screened, columns, matrix.indptr), shape).tocsc()
-        self._lists = _Lists(
-            by_column.data, by_column.indices.astype(np.uint32), plain(by_column.indptr, np.int64)
+        self._matrix = matrix = table.matrix
+        self._formula = formula = table.metric.formula
+        rows = as_kernel_rows(matrix, matrix.dtype)
+        self._has_bound = bool(
+            formula.p in (1, 2)
+            and _are_moderate(rows.values).all()
+            and _are_moderate(formula.parameters).all()
         )
+        peak = float(np.abs(self._weighted(rows)).max(initial=0)) if self._has_bound else 1.0
+        self._scale = 2.0 ** (_PEAK_BITS - math.frexp(peak)[1])
 
-        step, ties = lattice_step_of(values[:1024]) and lattice_step_of(values), Ties()
-        longest = float(_row_sums((values / step) ** 2, self._rows.starts).max()) if step else 0.0
-        if is_exact(longest, step):
-            ties = Ties(lattice_step=step, longest=longest)
-        factor, power = self._scale / 2 ** (1 / formula.p), formula.p
-        if kind in (COSINE, INNER_PRODUCT, SQEUCLIDEAN):
-            squared = self._scale**2
-            factor = {COSINE: 1.0, INNER_PRODUCT: squared, SQEUCLIDEAN: squared / 2}[kind]
-            power = 1.0
-        self._rules = _Rules(formula, Bound(factor, power, 1.0), ties)
+        values, own_terms = self._scaled(rows)
+        n_rows = matrix.shape[0]
+        padded_own_terms = np.full(ceil_div(n_rows, RUN_LENGTH) * RUN_LENGTH, np.nan, np.float32)
+        padded_own_terms[:n_rows] = own_terms if self._has_bound else 0
+
+        self._used_columns: Array | None = None
+        columns = rows.columns
+        n_columns = matrix.shape[1]
+        if n_columns > matrix.nnz:
+            # A start for every column would outweigh the rows, so the used ones are renumbered.
+            self._used_columns, columns = np.unique(columns, return_inverse=True)
+            n_columns = len(self._used_columns) + 1
+        csc = type(matrix)((values, columns, matrix.indptr), (n_rows, n_columns)).tocsc()
+        self._rows = _IndexedRows(
+            exact=rows,
+            postings=_Postings(
+                csc.data, csc.indices.astype(np.uint32), plain(csc.indptr, np.int64)
+            ),
+            own_terms=padded_own_terms,
+            formula=formula,
+            bound=_bound_for(formula, self._scale),
+            ties=_find_lattice(rows),
+        )
 
     @classmethod
     def plans(cls, table: Table) -> Iterator[Plan]:
-        """Apply to any sparse rows, and expect queries like them."""
-        (n_rows, n_features), stored = table.matrix.shape, table.matrix.indices
-        counts = np.bincount(stored) if n_features <= len(stored) else np.zeros(1)
-        cost = costs.inverted(table.metric.p, n_rows, len(stored), float(counts @ counts) / n_rows)
-        yield Plan("inverted index", cls, cost, collecting=0)
+        """Offer a plan for any sparse rows. It expects the queries to be like them."""
+        n_rows, n_features = table.matrix.shape
+        columns = table.matrix.indices
+        n_postings = 0.0  # that a query goes through; few if the matrix is very wide
+        if n_features <= len(columns):
+            column_sizes = np.bincount(columns)
+            n_postings = float(column_sizes @ column_sizes) / n_rows
+        per_query = costs.inverted(table.metric.p, n_rows, len(columns), n_postings)
+        yield Plan("inverted index", cls, per_query, collect_factor=0)
 
     def _weighted(self, rows: Csr) -> Array:
-        values, (_, p, weights, _) = rows.values.astype(np.float64), self._formula
-        with np.errstate(all="ignore"):
-            return values * weights[rows.columns] ** (1 / p) if weights.size else values
+        """Give the stored values in a float64 copy, times the p-th roots of any weights."""
+        values = rows.values.astype(np.float64)
+        weights = self._formula.parameters
+        if weights.size:
+            with np.errstate(all="ignore"):
+                values *= weights[rows.columns] ** (1 / self._formula.p)
+        return values
 
-    def _screened(self, rows: Csr) -> tuple[Array, Array]:
-        """Give the cells as they are screened, and each row's own part."""
-        values, starts = self._weighted(rows), rows.starts
+    def _scaled(self, rows: Csr) -> tuple[Array, Array]:
+        """Give the stored values as they are screened, and each row's own term."""
+        values = self._weighted(rows)
         with np.errstate(all="ignore"):
             if self._formula.kind == COSINE:
-                values /= np.repeat(np.sqrt(_row_sums(values**2, starts)), np.diff(starts))
-                own = np.full(len(starts) - 1, 0.5)  # an empty row is at 1 from everything
+                lengths = np.sqrt(_row_sums(values**2, rows.starts))
+                values /= np.repeat(lengths, np.diff(rows.starts))
+                own_terms = np.full(len(lengths), 0.5)  # an empty row too is at distance 1
             else:
                 values *= self._scale
-                own = _row_sums(np.abs(values) if self._formula.p == 1 else values**2, starts) / 2
-            is_wild = ~(_are_tame(rows.values) & (np.abs(values) < _MAX_VALUE))
-            if is_wild.any() or not self._is_bounded:
-                own[(_row_sums(is_wild, starts) > 0) | (not self._is_bounded)] = _UNSCREENED
-            sizes = np.maximum(np.abs(values), _LEAST_VALUE)
-            return np.copysign(sizes, values).astype(np.float32), own
+                powers = np.abs(values) if self._formula.p == 1 else values**2
+                own_terms = _row_sums(powers, rows.starts) / 2
+            is_extreme = ~(_are_moderate(rows.values) & (np.abs(values) < _MAX_SCALED))
+            if not self._has_bound:
+                own_terms[:] = _UNSCREENED
+            elif is_extreme.any():
+                own_terms[_row_sums(is_extreme, rows.starts) > 0] = _UNSCREENED
+            magnitudes = np.maximum(np.abs(values), _MIN_SCALED)
+            return np.copysign(magnitudes, values).astype(np.float32), own_terms
 
-    def _columns(self, queries: Csr) -> Array:
-        if self._used is None:
+    def _posting_columns(self, queries: Csr) -> Array:
+        if self._used_columns is None:
             return queries.columns.astype(np.int64)
-        places = np.searchsorted(self._used, queries.columns)
-        return np.where(np.append(self._used, -1)[places] == queries.columns, places, -1)
+        positions = np.searchsorted(self._used_columns, queries.columns)
+        is_used = np.append(self._used_columns, -1)[positions] == queries.columns
+        return np.where(is_used, positions, -1)
 
     def search(
         self, queries: Any, collector: Collector, n_threads: int, budget: float = math.inf
     ) -> float:
-        """Fill a list for each query."""
-        matrix, own = like(self._matrix, queries), self._own
-        queries, n_queries = as_kernel_rows(matrix, np.float64), matrix.shape[0]
-        values, their_own = self._screened(queries)
-        n_workers = worth_waking(min(n_threads, n_queries), n_queries * len(own))
-        scratch = (
-            aligned_empty((n_workers, len(own)), np.float32),
-            np.zeros((n_workers, 3, room_for(self._rows, queries))),
+        """Fill a list for each query. It never gives up."""
+        n_queries = queries.shape[0]
+        exact = as_kernel_rows(like(self._matrix, queries), np.float64)
+        values, own_terms = self._scaled(exact)
+        screened = _SparseQueries(exact, values, self._posting_columns(exact), own_terms)
+        n_rows = len(self._rows.own_terms)
+        n_workers = worth_waking(min(n_threads, n_queries), n_queries * n_rows)
+        scratch = _SparseScratch(
+            overlaps=aligned_empty((n_workers, n_rows), np.float32),
+            dense=allocate_dense_space(n_workers, self._rows.exact, exact),
         )
-        screened = _Query(values, self._columns(queries), their_own)
-        job = self._rows, self._lists, own, queries, screened, self._rules, scratch, collector
-        # A query may have to confirm every row, so no chunk is longer than that would allow.
-        most = max(8 * n_workers, 10**8 // (len(own) + len(self._rows.values)))
-        for chunk in paced(n_queries, n_workers, most):
-            _search(chunk.stop - chunk.start, n_workers, chunk.start, *job)
+        # Any query may have to confirm every row, and a launch must end soon even then.
+        worst_case = n_rows + len(self._rows.exact.values)
+        max_chunk = max(8 * n_workers, _MAX_WORK_PER_LAUNCH // worst_case)
+        for chunk in paced(n_queries, n_workers, max_chunk):
+            n_tasks = chunk.stop - chunk.start
+            _search_queries(
+                n_tasks, n_workers, chunk.start, self._rows, screened, scratch, collector
+            )
         return 0.0
-
-
-def _are_tame(values: Array) -> Array:
-    sizes = np.abs(values, dtype=np.float64)
-    return (sizes < _TAME) & ((sizes > 1 / _TAME) | (sizes == 0))

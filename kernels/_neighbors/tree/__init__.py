@@ -1,1 +1,1 @@
-"""A KD-tree, which discards whole boxes of rows: `build` makes it and `search` walks it."""
+"""A KD-tree, which rules out whole boxes of rows. `build` makes it, and `search` walks it."""

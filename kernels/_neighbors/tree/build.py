@@ -1,8 +1,11 @@
 """Builds a KD-tree by median splits, and groups its nodes sixteen at a time.
 
-The tree is implicit. Leaf i holds places ``16 i`` to ``16 i + 15`` of `order`, and node i of a
-level has children ``16 i`` to ``16 i + 15`` on the level below, so that one vector operation
-bounds them all. Splits are by count, with ties going by row, so no data can make the tree deep.
+`partition` orders the rows by binary splits. `build_tree` then turns every four levels of those
+into one, so that one vector operation can bound all the children of a node.
+
+The tree has no pointers. Leaf i holds the rows at positions ``16 i`` to ``16 i + 15`` of `order`.
+Node i of a level has the children ``16 i`` to ``16 i + 15`` on the level below. Splits go by count,
+with equal values ordered by row number, so no data can make the tree deep.
 """
 
 from itertools import pairwise
@@ -25,143 +28,177 @@ from ..._runtime.sorting import select
 from ..._runtime.vectors.folds import fold_max, fold_min
 from ..._runtime.vectors.simd import load
 
-FAN = 16
-_AXIS_SAMPLE = 32
+FAN_OUT = 16  # the children of a node, and the rows of a leaf
+_ROWS_TO_CHOOSE_AXIS = 32
 _NODES_PER_TASK = 64
-_LEAVES_PER_TASK = 1 << 13  # so that Ctrl-C is answered
+_MAX_LEAVES_PER_TASK = 1 << 13  # so that Ctrl-C is answered soon
+_SUBTREES_PER_WORKER = 8
+_MIN_ROWS_TO_SHARE = 1 << 14
+_WORK_PER_ROW = 50
 
 
 class Splits(NamedTuple):
-    """The plane that parts leaf i from the leaves before it, for each i from 1."""
+    """The binary splits. Entry i is the plane whose upper side starts with leaf i."""
 
     axes: Array
     values: Array
 
 
 class Boxes(NamedTuple):
-    """The bounding boxes of each node's children. Missing children copy the last one."""
+    """The bounding boxes of each node's children. A missing child repeats the last one's box."""
 
-    lows: Array  # (n_nodes, n_features, FAN)
+    lows: Array  # (n_nodes, n_features, FAN_OUT)
     highs: Array
 
 
 class Tree(NamedTuple):
-    """A finished tree. Level 0 holds the leaves, and the last level the root."""
+    """A finished tree. Level 0 holds the leaves, and the last level holds the root."""
 
-    leaves: Array  # (n_leaves, n_features, FAN)
-    order: Array  # (n_rows,)
+    leaves: Array  # (n_leaves, n_features, FAN_OUT) the rows' values
+    order: Array  # (n_rows,) the rows' numbers
     boxes: Boxes
-    sizes: Array  # (n_levels,) nodes on each level
-    starts: Array  # (n_levels,) where each level above the leaves starts in `boxes`
+    level_sizes: Array  # the number of nodes on each level
+    level_starts: Array  # where each level above the leaves starts in `boxes`
+
+
+class _Partition(NamedTuple):
+    """Rows that are being ordered into leaves."""
+
+    rows: Array
+    factors: Array  # the weight of each axis
+    order: Array
+    keys: Array  # scratch: for each entry of `order`, its value on the axis that is being split
+    splits: Splits
 
 
 @jit(inline=True)
-def _widest_axis(rows: Array, members: Array, factors: Array) -> int:
-    step = members.size // _AXIS_SAMPLE + 1
-    best, widest = 0, -1.0
-    for j in range(rows.shape[1]):
-        low = high = rows[members[0], j]
-        for i in range(step, members.size, step):
-            value = rows[unsigned(members[i]), j]
-            low, high = value if value < low else low, value if value > high else high
-        width = (np.float64(high) - low) * factors[j]
-        best, widest = (j, width) if width > widest else (best, widest)
-    return best
+def _widest_axis(rows: Array, subset: Array, factors: Array) -> int:
+    """Give the axis on which a sample of the listed rows has the widest weighted range."""
+    step = subset.size // _ROWS_TO_CHOOSE_AXIS + 1
+    best_axis = 0
+    best_width = -1.0
+    for axis in range(rows.shape[1]):
+        low = high = rows[subset[0], axis]
+        for i in range(step, subset.size, step):
+            value = rows[unsigned(subset[i]), axis]
+            # Unlike min and max, these compile to one instruction each.
+            low = value if value < low else low
+            high = value if value > high else high
+        width = (np.float64(high) - low) * factors[axis]
+        if width > best_width:
+            best_axis = axis
+            best_width = width
+    return best_axis
+
+
+@jit(inline=True)
+def _split_subtree(state: _Partition, first_leaf: int, half: int) -> None:
+    """Split a subtree of up to ``2 * half`` leaves, so that the lower side fills `half` leaves."""
+    positions = slice(first_leaf * FAN_OUT, (first_leaf + 2 * half) * FAN_OUT)
+    subset = state.order[positions]
+    keys = state.keys[positions]
+    axis = _widest_axis(state.rows, subset, state.factors)
+    for i in range(subset.size):
+        keys[i] = state.rows[unsigned(subset[i]), axis]
+    select(keys, subset, half * FAN_OUT)
+    state.splits.axes[first_leaf + half] = axis
+    state.splits.values[first_leaf + half] = keys[half * FAN_OUT]
 
 
 @Parallel
 @jit(internal=True)
-def _split(
-    worker: int,
-    queue: Array,
-    first: int,
-    rows: Array,
-    factors: Array,
-    size: int,
-    smallest: int,
-    order: Array,
-    all_keys: Array,
-    splits: Splits,
+def _split_subtrees(
+    worker: int, queue: Array, state: _Partition, first_subtree: int, size: int, final_size: int
 ) -> None:
-    """Halve each run of `size` leaves, depth first, down to runs of `smallest`."""
-    n_leaves = splits.axes.size
+    """Split subtrees of `size` leaves, depth first, into subtrees of `final_size` leaves.
+
+    Both sizes are powers of two. Each task is one subtree.
+    """
+    n_leaves = state.splits.axes.size
     for task in claim(queue):
-        for leaf in range(
-            (first + task) * size, min((first + task + 1) * size, n_leaves), smallest
-        ):
-            half = min(leaf & -leaf, size) if leaf else size
-            while half > smallest:
-                half //= 2
-                if leaf + half < n_leaves:
-                    members = order[leaf * FAN : (leaf + 2 * half) * FAN]
-                    keys = all_keys[leaf * FAN : (leaf + 2 * half) * FAN]
-                    axis = _widest_axis(rows, members, factors)
-                    for i in range(members.size):
-                        keys[i] = rows[unsigned(members[i]), axis]
-                    select(keys, members, half * FAN)
-                    splits.axes[leaf + half], splits.values[leaf + half] = axis, keys[half * FAN]
+        start = (first_subtree + task) * size
+        for leaf in range(start, min(start + size, n_leaves), final_size):
+            # The largest unsplit subtree that starts at a leaf has the size of its lowest set bit.
+            unsplit = size if leaf == start else leaf & -leaf
+            while unsplit > final_size:
+                unsplit //= 2
+                if leaf + unsplit < n_leaves:
+                    _split_subtree(state, leaf, unsplit)
 
 
-@Parallel
-@jit(internal=True)
-def _enclose(worker: int, queue: Array, below: Boxes, above: Boxes) -> None:
-    n_nodes, n_features, _ = above.lows.shape
-    for task in claim(queue):
-        for node in range(task * _NODES_PER_TASK, min((task + 1) * _NODES_PER_TASK, n_nodes)):
-            for lane in range(FAN):
-                child = min(node * FAN + lane, len(below.lows) - 1)
-                for j in range(n_features):
-                    low = fold_min(load(below.lows[child, j], 0, FAN))
-                    high = fold_max(load(below.highs[child, j], 0, FAN))
-                    above.lows[node, j, lane], above.highs[node, j, lane] = low, high
+def partition(rows: Array, factors: Array, n_threads: int) -> tuple[Array, Splits]:
+    """Order the rows into leaves. Each split is on the widest axis, as weighted by `factors`."""
+    n_rows = len(rows)
+    n_leaves = ceil_div(n_rows, FAN_OUT)
+    n_workers = worth_waking(n_threads, _WORK_PER_ROW * n_rows)
+    state = _Partition(
+        rows=rows,
+        factors=factors,
+        order=np.arange(n_rows, dtype=np.int32),
+        keys=np.empty(n_rows, rows.dtype),
+        splits=Splits(np.zeros(n_leaves, np.int64), np.zeros(n_leaves)),
+    )
+    size = 1 << (n_leaves - 1).bit_length()
+    while size > 1:
+        # Go one level at a time, until the subtrees are small and many enough to share out whole.
+        n_subtrees = ceil_div(n_leaves, size)
+        are_too_few = n_subtrees < _SUBTREES_PER_WORKER * n_workers and n_rows > _MIN_ROWS_TO_SHARE
+        final_size = size // 2 if size > _MAX_LEAVES_PER_TASK or are_too_few else 1
+        at_first = n_workers * ceil_div(_MAX_LEAVES_PER_TASK, size)
+        for chunk in paced(n_subtrees, at_first, n_subtrees):
+            n_tasks = chunk.stop - chunk.start
+            _split_subtrees(n_tasks, n_workers, state, chunk.start, size, final_size)
+        size = final_size
+    return state.order, state.splits
 
 
 @Parallel
 @jit(internal=True)
 def _fill_leaves(worker: int, queue: Array, rows: Array, order: Array, leaves: Array) -> None:
+    """Copy the rows into the leaves. Copies of the last row fill up the last leaf."""
     for task in claim(queue):
-        for leaf in range(task * _NODES_PER_TASK, min((task + 1) * _NODES_PER_TASK, len(leaves))):
-            for lane in range(FAN):
-                row = rows[unsigned(order[min(leaf * FAN + lane, order.size - 1)])]
+        start = task * _NODES_PER_TASK
+        for leaf in range(start, min(start + _NODES_PER_TASK, len(leaves))):
+            for lane in range(FAN_OUT):
+                row = rows[unsigned(order[min(leaf * FAN_OUT + lane, order.size - 1)])]
                 for j in range(row.size):
                     leaves[leaf, j, lane] = row[j]
 
 
-def partition(rows: Array, factors: Array, n_threads: int) -> tuple[Array, Splits]:
-    """Order the rows into leaves, splitting the axis that is widest after scaling by `factors`."""
-    n_rows, n_leaves = len(rows), ceil_div(len(rows), FAN)
-    n_workers = worth_waking(n_threads, 50 * n_rows)
-    order, keys = np.arange(n_rows, dtype=np.int32), np.empty(n_rows, rows.dtype)
-    splits = Splits(np.zeros(n_leaves, np.int64), np.zeros(n_leaves))
-    size = 1 << (n_leaves - 1).bit_length()
-    while size > 1:  # one level at a time, until there are subtrees enough to share out
-        n_runs = ceil_div(n_leaves, size)
-        is_large = size > _LEAVES_PER_TASK or (n_runs < 8 * n_workers and n_rows > 1 << 14)
-        smallest = size // 2 if is_large else 1
-        for runs in paced(n_runs, n_workers * ceil_div(_LEAVES_PER_TASK, size), n_runs):
-            job = runs.start, rows, factors, size, smallest, order, keys, splits
-            _split(runs.stop - runs.start, n_workers, *job)
-        size = smallest
-    return order, splits
+@Parallel
+@jit(internal=True)
+def _fill_boxes(worker: int, queue: Array, below: Boxes, level: Boxes) -> None:
+    """Give each node of a level the boxes that enclose its children, from the level below."""
+    n_nodes, n_features, _ = level.lows.shape
+    for task in claim(queue):
+        start = task * _NODES_PER_TASK
+        for node in range(start, min(start + _NODES_PER_TASK, n_nodes)):
+            for lane in range(FAN_OUT):
+                child = min(node * FAN_OUT + lane, len(below.lows) - 1)
+                for j in range(n_features):
+                    level.lows[node, j, lane] = fold_min(load(below.lows[child, j], 0, FAN_OUT))
+                    level.highs[node, j, lane] = fold_max(load(below.highs[child, j], 0, FAN_OUT))
 
 
 def build_tree(rows: Array, order: Array, n_threads: int) -> Tree:
-    """Pack the leaves that `partition` gave, and enclose them in boxes."""
+    """Copy rows into leaves in the `order` that `partition` gave, and enclose them in boxes."""
     n_rows, n_features = rows.shape
-    n_workers = worth_waking(n_threads, 50 * n_rows)
-    sizes = [ceil_div(n_rows, FAN)]
-    while len(sizes) == 1 or sizes[-1] > 1:
-        sizes.append(ceil_div(sizes[-1], FAN))
+    n_workers = worth_waking(n_threads, _WORK_PER_ROW * n_rows)
+    n_leaves = ceil_div(n_rows, FAN_OUT)
+    leaves = aligned_empty((n_leaves, n_features, FAN_OUT), rows.dtype)
+    for chunk in paced(n_leaves, _MAX_LEAVES_PER_TASK * n_workers, n_leaves):
+        n_tasks = ceil_div(chunk.stop - chunk.start, _NODES_PER_TASK)
+        chunk_order = order[chunk.start * FAN_OUT : chunk.stop * FAN_OUT]
+        _fill_leaves(n_tasks, n_workers, rows, chunk_order, leaves[chunk])
 
-    leaves = aligned_empty((sizes[0], n_features, FAN), rows.dtype)
-    for some in paced(len(leaves), _LEAVES_PER_TASK * n_workers, len(leaves)):
-        job = rows, order[some.start * FAN : some.stop * FAN], leaves[some]
-        _fill_leaves(ceil_div(some.stop - some.start, _NODES_PER_TASK), n_workers, *job)
-    starts = np.cumsum([0, 0, *sizes[1:]])
-    boxes = Boxes(*aligned_empty((2, int(starts[-1]), n_features, FAN), rows.dtype))
-    below = Boxes(leaves, leaves)
-    for start, stop in pairwise(starts[1:]):
-        above = Boxes(*(array[start:stop] for array in boxes))
-        _enclose(ceil_div(len(above.lows), _NODES_PER_TASK), n_workers, below, above)
-        below = above
-    return Tree(leaves, order, boxes, np.array(sizes), starts[:-1])
+    level_sizes = [n_leaves, ceil_div(n_leaves, FAN_OUT)]  # the root is never a leaf
+    while level_sizes[-1] > 1:
+        level_sizes.append(ceil_div(level_sizes[-1], FAN_OUT))
+    level_starts = np.cumsum([0, 0, *level_sizes[1:]])
+    lows, highs = aligned_empty((2, int(level_starts[-1]), n_features, FAN_OUT), rows.dtype)
+    below = Boxes(leaves, leaves)  # a row is a box of no size
+    for start, stop in pairwise(level_starts[1:].tolist()):
+        level = Boxes(lows[start:stop], highs[start:stop])
+        _fill_boxes(ceil_div(stop - start, _NODES_PER_TASK), n_workers, below, level)
+        below = level
+    return Tree(leaves, order, Boxes(lows, highs), np.array(level_sizes), level_starts[:-1])
