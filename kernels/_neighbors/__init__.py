@@ -26,14 +26,14 @@ from .exact.minkowski import minkowski_matrix, quick_minkowski
 from .exact.rows import checked_rows, is_borrowable
 from .metrics import Foreign, Metric, Precomputed, make_mahalanobis, make_metric
 from .planner import plans_for
-from .predict.resampled import walk
-from .predict.voting import (
+from .predict import (
     Votes,
     average,
     class_probabilities,
     elect,
     inverse_distances,
     scaled_votes,
+    walk,
     weighted_votes,
 )
 from .ragged import Ragged, as_arrays, joined

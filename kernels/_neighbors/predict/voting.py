@@ -1,143 +1,169 @@
-"""Turns lists of neighbours into predictions.
+"""kNN voting by partial sort: the class that wins among each query's k nearest rows.
 
-`weights` has the shape of `indices`, or is empty if all count alike. `ks` lists, in rising order,
-the numbers of neighbours to predict with, so that one walk along a list serves every k.
+Neither the distances nor the classes are ever sorted in full. As a search runs, `collectors.py`
+keeps only the k smallest distances so far, in order (`kernels.top_k` is that step on its own).
+This module then makes one pass along those k rows, and keeps the leading class as it goes.
 
-If votes carry their distances, the t rows that tie for the last m of k places each get m / t of a
-vote. Their lists must then reach past that tie, or hold all the rows.
+From the public function to the threads::
+
+    kernels.vote, or an estimator's predict
+      elect                  allocates the result, and scratch space for each thread
+        run_on_queries       cuts the queries into tasks (votes.py)
+          Parallel           starts the workers from its prange loop (_runtime/parallel.py)
+            _elect           one worker, which claims tasks until none is left
+              _elect_query   counts the votes on one query
+
+`votes.py` defines places, ties and sharing. A *label* is a class's number, from 0.
 """
-
-import math
-from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import Array, Parallel, ceil_div, claim, jit, signed, unsigned, worth_waking
+from ..._runtime import Array, Parallel, claim, jit, signed, unsigned
+from .votes import Votes, queries_of_task, run_on_queries, share_of_vote, tie_around, weight_at
 
-_UNIFORM = np.empty((0, 0))
-_QUERIES_PER_TASK = 1024
-_TALLY, _RANK, _TIED, _LISTED = range(4)  # rows of scratch, each with a cell for every label
-_SAFE_SUM = 1e-280  # a sum above this has lost nothing that matters to underflow
-
-
-class Votes(NamedTuple):
-    """Who votes for each query, nearest first, and with what weight."""
-
-    indices: Array  # (n_queries, k)
-    weights: Array = _UNIFORM
-    distances: Array = _UNIFORM  # empty if no places are shared
-
-    def some(self, queries: Array) -> "Votes":
-        """Select queries."""
-        return Votes(*(each[queries] if each.size else each for each in self))
+# What a worker knows about one class, while it counts the votes on one query.
+_TALLY = np.dtype(
+    [
+        ("total", np.float64),  # the weight of its whole votes so far
+        ("tied", np.float64),  # the weight of its rows in the tie that is being shared
+        ("rank", np.int64),  # of two classes with equal totals, the one of lower rank wins
+    ]
+)
+_NOT_LISTED = -1.0  # as "tied", marks a class that has not been met in the tie yet
+_PADDING = 16  # entries after each worker's scratch, so that two workers share no cache line
 
 
-def weighted_votes(indices: Array, weights: Array) -> Votes:
-    """Bring each query's finite weights near 1, by a power of two, so that no sum overflows."""
-    exponents = np.frexp(weights.max(axis=1, keepdims=True))[1]
-    with np.errstate(under="ignore"):
-        return Votes(indices, np.ldexp(weights, -exponents))
+def elect(
+    votes: Votes, labels: Array, n_classes: int, ks: Array, tie_break: str, n_threads: int
+) -> Array:
+    """Give each query's winning label for each k, shaped (n_queries, len(ks)).
 
-
-def scaled_votes(votes: Votes, factors: Array) -> Votes:
-    """Multiply each vote by a finite factor."""
-    weights = weighted_votes(votes.indices, factors).weights
-    if votes.weights.size:
-        with np.errstate(under="ignore"):
-            weights = weighted_votes(votes.indices, weights * votes.weights).weights
-    return votes._replace(weights=weights)
+    `labels` holds the training rows' labels, as int32. `ks` must rise. A tied vote goes to the
+    lowest label or, with ``tie_break="nearest"``, to the class that has the nearest row.
+    """
+    winners = np.empty((len(votes.indices), len(ks)), np.int32)
+    tallies = np.empty((n_threads, n_classes + _PADDING), _TALLY)
+    tied_labels = np.empty((n_threads, n_classes + _PADDING), np.int32)
+    to_nearest = tie_break == "nearest"
+    run_on_queries(_elect, votes, n_threads, labels, ks, to_nearest, tallies, tied_labels, winners)
+    return winners
 
 
 @jit(inline=True)
-def _queries_of(task: int, votes: Votes) -> range:
-    first = task * _QUERIES_PER_TASK
-    return range(first, min(first + _QUERIES_PER_TASK, len(votes.indices)))
-
-
-@jit(inline=True)
-def _weight(votes: Votes, query: int, i: int) -> float:
-    return votes.weights[query, i] if votes.weights.size else 1.0
-
-
-@jit(inline=True)
-def _tie_around(votes: Votes, query: int, place: int) -> tuple[int, int]:
-    """Give the places that are shared with one."""
-    start, stop = place, place + 1
-    if votes.distances.size:
-        distances = votes.distances[query]
-        while start and distances[start - 1] == distances[place]:
-            start -= 1
-        while stop < distances.size and distances[stop] == distances[place]:
-            stop += 1
-    return start, stop
-
-
-@jit(inline=True)
-def _share(place: int, k: int, tie: tuple[int, int]) -> int:
-    """Give a place's share of a vote, times t if any are shared."""
-    start, stop = tie
-    return 1 if stop == k else stop - start if place < start else k - start
-
-
-def _run(kernel: Parallel, votes: Votes, n_threads: int, *args: object) -> None:
-    n_tasks = ceil_div(len(votes.indices), _QUERIES_PER_TASK)
-    kernel(n_tasks, worth_waking(n_threads, votes.indices.size), votes, *args)
-
-
-@jit()
-def _invert(distances: Array, out: Array) -> None:
-    for query in range(len(distances)):
-        nearest = distances[query, 0]
-        unit = 1.0 if 1e-100 < nearest < 1e100 else nearest  # lest 1 / distance overflow
-        for i in range(distances.shape[1]):
-            if nearest == 0 or nearest == math.inf:
-                out[query, i] = distances[query, i] == nearest
-            else:
-                out[query, i] = unit / distances[query, i]
-
-
-def inverse_distances(distances: Array) -> Array:
-    """Weigh sorted neighbours by 1 / distance. If any are at distance 0, only those count."""
-    out = np.empty_like(distances)
-    _invert(distances, out)
-    return out
-
-
-@jit(inline=True)
-def _start_count(votes: Votes, query: int, labels: Array, end: int, step: int, out: Array) -> None:
-    """Clear the tallies of the first places' labels, and rank those by `step` times their place."""
-    place = end
-    for i in range(end - 1, -1, -1):
-        at, label = unsigned(i), labels[unsigned(votes.indices[query, unsigned(i)])]
-        is_tied = step and votes.distances.size and i + 1 < end
-        is_tied = is_tied and votes.distances[query, at] == votes.distances[query, i + 1]
-        place = place if is_tied else i
-        out[_TALLY, unsigned(label)], out[_RANK, unsigned(label)] = 0.0, place * step + label
+def _clear_tallies(
+    votes: Votes, query: int, labels: Array, n_places: int, to_nearest: bool, tallies: Array
+) -> None:
+    """Clear and rank the classes of the first places. There may be far more classes than that."""
+    # Going backwards leaves each class with the rank of its nearest row. Tied rows have no order,
+    # so they all count as being at the last place of their tie.
+    end_of_tie = n_places - 1
+    for place in range(n_places - 1, -1, -1):
+        label = labels[unsigned(votes.indices[query, unsigned(place)])]
+        tally = tallies[unsigned(label)]
+        tally.total = 0.0
+        tally.rank = label
+        if to_nearest:
+            distances = votes.distances
+            if distances.size == 0 or distances[query, place] != distances[query, end_of_tie]:
+                end_of_tie = place
+            tally.rank += end_of_tie * tallies.size
 
 
 @jit(internal=True)
-def _count_tie(votes: Votes, query: int, labels: Array, tie: tuple[int, int], out: Array) -> int:
-    """Add up the weight of each label within a tie. List those labels, and count them."""
-    n_labels, neighbors = 0, votes.indices[query]
-    for i in range(*tie):
-        out[_TIED, labels[neighbors[i]]] = -1.0
-    for i in range(*tie):
-        label = labels[neighbors[i]]
-        out[_LISTED, n_labels], n_labels = label, n_labels + (out[_TIED, label] < 0)
-        out[_TIED, label] = max(out[_TIED, label], 0.0) + _weight(votes, query, i)
-    return n_labels
+def _tally_tie(
+    votes: Votes,
+    query: int,
+    labels: Array,
+    start: int,
+    stop: int,
+    tallies: Array,
+    tied_labels: Array,
+) -> int:
+    """Add up each class's weight within a tie. List those classes, and give their number."""
+    rows = votes.indices[query]
+    for place in range(start, stop):
+        tallies[labels[rows[place]]].tied = _NOT_LISTED
+    n_listed = 0
+    for place in range(start, stop):
+        label = labels[rows[place]]
+        tally = tallies[label]
+        if tally.tied == _NOT_LISTED:
+            tally.tied = 0.0
+            tied_labels[n_listed] = label
+            n_listed += 1
+        tally.tied += weight_at(votes, query, place)
+    return n_listed
 
 
 @jit(inline=True)
-def _winner_of_shares(counts: Array, n_labels: int, leader: int, size: int, n_places: int) -> int:
-    """Share so many places among a tie. Comparing tallies times its size keeps them whole."""
-    most = counts[_TALLY, leader] * size
-    for j in range(n_labels):
-        label = int(counts[_LISTED, j])
-        tally = counts[_TALLY, label] * size + counts[_TIED, label] * n_places
-        if tally > most or (tally == most and counts[_RANK, label] < counts[_RANK, leader]):
-            leader, most = label, tally
+def _beats(total: float, rank: int, other_total: float, other_rank: int) -> bool:
+    # Bitwise operators make this one branch, where `or` and `and` would make three.
+    return (total > other_total) | ((total == other_total) & (rank < other_rank))
+
+
+@jit(inline=True)
+def _winner_with_tie(
+    tallies: Array, leader: int, tied_labels: Array, tie_size: int, n_shared: int
+) -> int:
+    """Give the winner once a tie has shared its places. Only its classes can pass the leader.
+
+    A class has ``total + tied * n_shared / tie_size`` votes. Comparing that times `tie_size`
+    avoids the rounding of the division, so that equal votes stay equal.
+    """
+    most = tallies[leader].total * tie_size
+    for label in tied_labels:
+        tally = tallies[label]
+        total = tally.total * tie_size + tally.tied * n_shared
+        if _beats(total, tally.rank, most, tallies[leader].rank):
+            leader = label
+            most = total
     return leader
+
+
+@jit(inline=True)
+def _elect_query(
+    votes: Votes,
+    query: int,
+    labels: Array,
+    ks: Array,
+    to_nearest: bool,
+    tallies: Array,
+    tied_labels: Array,
+    winners: Array,
+) -> None:
+    """Write one query's winner for each k. Each k goes on counting where the last one stopped."""
+    rows = votes.indices[query]
+    _, n_places = tie_around(votes, query, ks[-1] - 1)
+    _clear_tallies(votes, query, labels, n_places, to_nearest, tallies)
+
+    leader = signed(labels[rows[0]])
+    leader_total = -1.0  # so that the first vote beats it
+    leader_rank = 0
+    n_counted = 0
+    tie_start = tie_stop = n_tied = 0
+    for column, k in enumerate(ks):
+        if k > tie_stop:  # the k-th place has left the previous tie
+            tie_start, tie_stop = tie_around(votes, query, k - 1)
+            if k < tie_stop:
+                n_tied = _tally_tie(votes, query, labels, tie_start, tie_stop, tallies, tied_labels)
+        is_shared = k < tie_stop
+
+        n_whole_votes = tie_start if is_shared else k
+        for place in range(unsigned(n_counted), unsigned(n_whole_votes)):
+            label = labels[unsigned(rows[place])]
+            tally = tallies[unsigned(label)]
+            tally.total += weight_at(votes, query, place)
+            if _beats(tally.total, tally.rank, leader_total, leader_rank):
+                leader = label
+                leader_total = tally.total
+                leader_rank = tally.rank
+        n_counted = n_whole_votes
+
+        winners[column] = leader
+        if is_shared:
+            winners[column] = _winner_with_tie(
+                tallies, leader, tied_labels[:n_tied], tie_stop - tie_start, k - tie_start
+            )
 
 
 @Parallel
@@ -148,42 +174,21 @@ def _elect(
     votes: Votes,
     labels: Array,
     ks: Array,
-    ties_to_nearest: bool,
-    scratch: Array,
-    out: Array,
+    to_nearest: bool,
+    all_tallies: Array,
+    all_tied_labels: Array,
+    winners: Array,
 ) -> None:
-    counts = scratch[worker]
-    tallies, ranks, step = counts[_TALLY], counts[_RANK], ties_to_nearest * counts.shape[1]
+    tallies = all_tallies[worker]
+    tied_labels = all_tied_labels[worker]
     for task in claim(queue):
-        for query in _queries_of(task, votes):
-            neighbors, end = votes.indices[query], _tie_around(votes, query, ks[-1] - 1)[1]
-            _start_count(votes, query, labels, end, step, counts)
-            leader, most, rank = signed(labels[neighbors[0]]), -1.0, 0.0
-            n_counted = n_labels = start = stop = 0
-            for column, k in enumerate(ks):
-                if k > stop:
-                    start, stop = _tie_around(votes, query, k - 1)
-                    if k < stop:
-                        n_labels = _count_tie(votes, query, labels, (start, stop), counts)
-                for i in range(unsigned(n_counted), unsigned(start if k < stop else k)):
-                    label = labels[unsigned(neighbors[i])]
-                    at, n_counted = unsigned(label), n_counted + 1
-                    tallies[at] = tally = tallies[at] + _weight(votes, query, i)
-                    if (tally > most) | ((tally == most) & (ranks[at] < rank)):
-                        leader, most, rank = label, tally, ranks[at]
-                out[query, column] = _winner_of_shares(
-                    counts, n_labels * (k < stop), leader, stop - start, k - start
-                )
+        for query in queries_of_task(votes, task):
+            _elect_query(votes, query, labels, ks, to_nearest, tallies, tied_labels, winners[query])
 
 
-def elect(
-    votes: Votes, labels: Array, n_classes: int, ks: Array, tie_break: str, n_threads: int
-) -> Array:
-    """Give the winning class, shaped (n_queries, len(ks))."""
-    out = np.empty((len(votes.indices), len(ks)), np.int32)
-    scratch = np.empty((n_threads, 4, n_classes + 8))
-    _run(_elect, votes, n_threads, labels, ks, tie_break == "nearest", scratch, out)
-    return out
+def class_probabilities(votes: Votes, labels: Array, k: int, n_threads: int, out: Array) -> None:
+    """Write each class's share of the vote into `out`: zeros, shaped (n_queries, n_classes)."""
+    run_on_queries(_class_probabilities, votes, n_threads, labels, k, out)
 
 
 @Parallel
@@ -192,63 +197,13 @@ def _class_probabilities(
     worker: int, queue: Array, votes: Votes, labels: Array, k: int, out: Array
 ) -> None:
     for task in claim(queue):
-        for query in _queries_of(task, votes):
-            total, tie = 0.0, _tie_around(votes, query, k - 1)
-            for i in range(tie[1]):
-                weight = _weight(votes, query, i) * _share(i, k, tie)
-                out[query, labels[votes.indices[query, i]]] += weight
+        for query in queries_of_task(votes, task):
+            tie_start, tie_stop = tie_around(votes, query, k - 1)
+            total = 0.0
+            for place in range(tie_stop):
+                share = share_of_vote(place, k, tie_start, tie_stop)
+                weight = weight_at(votes, query, place) * share
+                out[query, labels[votes.indices[query, place]]] += weight
                 total += weight
             for label in range(out.shape[1]):
                 out[query, label] /= total
-
-
-def class_probabilities(votes: Votes, labels: Array, k: int, n_threads: int, out: Array) -> None:
-    """Write each class's share of the vote into `out`, which holds zeros."""
-    _run(_class_probabilities, votes, n_threads, labels, k, out)
-
-
-@jit(internal=True)
-def _rescaled_mean(votes: Votes, query: int, k: int, targets: Array) -> float:
-    """Average in units of the largest target, where products overflow or underflow."""
-    neighbors, peak, tie = votes.indices[query], 0.0, _tie_around(votes, query, k - 1)
-    for i in range(tie[1]):
-        if _weight(votes, query, i) > 0:
-            peak = max(peak, abs(targets[neighbors[i]]))
-    if peak == 0:
-        return 0.0
-    unit, weighted, total = math.ldexp(0.5, math.frexp(peak)[1]), 0.0, 0.0
-    for i in range(tie[1]):
-        weight = _weight(votes, query, i) * _share(i, k, tie)
-        if weight > 0:
-            weighted, total = weighted + weight * (targets[neighbors[i]] / unit), total + weight
-    return min(max(weighted / total * unit, -peak), peak)
-
-
-@Parallel
-@jit(internal=True)
-def _average(
-    worker: int, queue: Array, votes: Votes, targets: Array, ks: Array, out: Array
-) -> None:
-    for task in claim(queue):
-        for query in _queries_of(task, votes):
-            for output in range(targets.shape[1]):
-                weighted, total, column, start = 0.0, 0.0, 0, 0
-                while column < ks.size:
-                    stop, more, weights = _tie_around(votes, query, start)[1], 0.0, 0.0
-                    for i in range(start, stop):
-                        more += _weight(votes, query, i) * targets[votes.indices[query, i], output]
-                        weights += _weight(votes, query, i)
-                    while column < ks.size and ks[column] <= stop:
-                        share = (ks[column] - start) / (stop - start)
-                        mean = (weighted + share * more) / (total + share * weights)
-                        if not (abs(weighted + share * more) > _SAFE_SUM and math.isfinite(mean)):
-                            mean = _rescaled_mean(votes, query, ks[column], targets[:, output])
-                        out[query, column, output], column = mean, column + 1
-                    weighted, total, start = weighted + more, total + weights, stop
-
-
-def average(votes: Votes, targets: Array, ks: Array, n_threads: int) -> Array:
-    """Give the weighted mean of 2D `targets`, shaped (n_queries, len(ks), n_outputs)."""
-    out = np.empty((len(votes.indices), len(ks), targets.shape[1]))
-    _run(_average, votes, n_threads, targets, ks, out)
-    return out
