@@ -172,7 +172,7 @@ def test_one_distance_inside_compiled_code(n_features, limit, benchmark, size):
     assert by_kernel(rows) == pytest.approx(by_loop(rows))
     speed = ratio_to(partial(by_kernel, rows), partial(by_loop, rows), benchmark, 15)
     limit(
-        f"speed of kernels.minkowski over a plain loop, {n_features} columns", speed, at_least=0.5
+        f"speed of kernels.minkowski over a plain loop, {n_features} columns", speed, at_least=0.8
     )
 
 

@@ -7,14 +7,27 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from ._neighbors import Collector, clear, collect, finish, quick_minkowski, weighted_minkowski
+from ._neighbors import (
+    MIN_SAFE_SUM,
+    Collector,
+    clear,
+    collect,
+    finish,
+    short_power_sum,
+    weighted_minkowski,
+)
 from ._runtime import Array, jit, signed
 
 _NO_WEIGHTS = np.empty(0)
-# No distance is negative, so `_minkowski_or_error` can return these in place of one.
+# No distance is negative, so a function can return these in place of one.
 _UNEQUAL_LENGTHS = -1.0
 _INVALID_POWER = -2.0
 _NOT_FINITE = -3.0
+_MESSAGES = {
+    _UNEQUAL_LENGTHS: "a and b must be 1D arrays of equal length.",
+    _INVALID_POWER: "p must be greater than 0 (infinity is allowed).",
+    _NOT_FINITE: "a and b must not contain NaN or infinity.",
+}
 
 
 @intrinsic
@@ -47,7 +60,7 @@ def _as_real_vector(typing: Any, values: Any) -> Any:
 
 
 @jit(internal=True)
-def _minkowski_or_error(a: Array, b: Array, p: float) -> float:
+def _checked_minkowski(a: Array, b: Array, p: float) -> float:
     """Check the arguments, and give their distance or a negative error code."""
     if a.size != b.size:
         return _UNEQUAL_LENGTHS
@@ -61,7 +74,42 @@ def _minkowski_or_error(a: Array, b: Array, p: float) -> float:
     return weighted_minkowski(a, b, p, _NO_WEIGHTS)
 
 
-@jit(forceinline=True)
+@jit(inline=True)
+def _minkowski_or_error(a: Array, b: Array, p: float) -> float:
+    """Do as `_checked_minkowski`, with a short path for the usual case."""
+    if a.size == b.size and (p == 2 or p == 1):
+        total = short_power_sum(a, b, 2.0) if p == 2 else short_power_sum(a, b, 1.0)
+        # A finite sum shows that the values are finite, so this path needs no other check.
+        if MIN_SAFE_SUM < total < math.inf:
+            return math.sqrt(total) if p == 2 else total
+    return _checked_minkowski(a, b, p)
+
+
+@intrinsic
+def _minkowski_or_raise(typing: Any, a: Any, b: Any, p: Any) -> Any:
+    """Call `_minkowski_or_error`, and raise any error directly in the calling function.
+
+    A caller that passes ``rows[i]`` counts a reference to it with two atomic operations, which take
+    far longer than a short distance. Numba removes that count only if no exception can arrive from
+    a callee in between. So this call ignores the callee's status, which is always success.
+    """
+    callee = typing.resolve_value_type(_minkowski_or_error)
+    call = typing.resolve_function_type(callee, (a, b, types.float64), {})
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        compiled = callee.dispatcher.overloads[call.args]
+        context.add_linking_libs([compiled.library])
+        _, result = context.call_internal_no_propagate(builder, compiled.fndesc, call, arguments)
+        with builder.if_then(builder.fcmp_ordered("<", result, result.type(0)), likely=False):
+            for code, message in _MESSAGES.items():
+                with builder.if_then(builder.fcmp_ordered("==", result, result.type(code))):
+                    context.call_conv.return_user_exc(builder, ValueError, (message,))
+        return result
+
+    return call, generate
+
+
+@jit()
 def minkowski(a: Array, b: Array, p: float = 2.0) -> float:
     """Give the Minkowski distance between two vectors, as every fastml search defines it.
 
@@ -81,21 +129,21 @@ def minkowski(a: Array, b: Array, p: float = 2.0) -> float:
     >>> minkowski(np.array([0, 0]), np.array([3, 4]), 2)
     5.0
     """
-    x = _as_real_vector(a)
-    y = _as_real_vector(b)
-    if x.size == y.size and (p == 2 or p == 1):
-        # A finite sum shows that the values are finite, so this path needs no other check.
-        distance = quick_minkowski(x, y, np.float64(p))
-        if not math.isnan(distance):
-            return distance
-    result = _minkowski_or_error(x, y, np.float64(p))
-    if result == _UNEQUAL_LENGTHS:
-        raise ValueError("a and b must be 1D arrays of equal length.")
-    if result == _INVALID_POWER:
-        raise ValueError("p must be greater than 0 (infinity is allowed).")
-    if result == _NOT_FINITE:
-        raise ValueError("a and b must not contain NaN or infinity.")
-    return result
+    return _minkowski_or_raise(_as_real_vector(a), _as_real_vector(b), np.float64(p))
+
+
+class _InlineUnlessStarred:
+    """Tells Numba to copy a function's body into its caller. It cannot do so for ``f(*args)``."""
+
+    def __call__(self, call: Any, caller: Any, callee: Any) -> bool:
+        return call.vararg is None
+
+    def __repr__(self) -> str:
+        return "unless_starred"  # this becomes part of the compiled function's name
+
+
+# Only then is the user's own function the one in which `_minkowski_or_raise` raises.
+getattr(minkowski, "targetoptions", {})["inline"] = _InlineUnlessStarred()
 
 
 @jit(allocates=True)

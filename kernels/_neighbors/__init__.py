@@ -21,8 +21,8 @@ From the top down:
 """
 
 from .collectors import ALL_ROWS, Collector, Neighbors, clear, collect, finish, k_best, merge
+from .exact.minkowski import MIN_SAFE_SUM, minkowski_matrix, short_power_sum
 from .exact.minkowski import minkowski as weighted_minkowski
-from .exact.minkowski import minkowski_matrix, quick_minkowski
 from .exact.rows import checked_rows, is_borrowable
 from .metrics import Foreign, Metric, Precomputed, make_mahalanobis, make_metric
 from .planner import plans_for

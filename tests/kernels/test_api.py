@@ -1,5 +1,6 @@
 import math
 import pickle
+import re
 
 import numba
 import numpy as np
@@ -11,12 +12,14 @@ from scipy.spatial.distance import cdist
 import fastml
 from fastml import kernels
 from tests import naive
+from tests.processes import run_code
 
 
 @pytest.mark.parametrize("p", [1, 2, 3, 0.5, 7, np.inf])
 @pytest.mark.parametrize("shape", [(1, 1, 1), (17, 33, 7), (50, 1100, 65)])
 def test_distances_match_scipy_and_the_search(p, shape, rng):
-    X, Y = rng.normal(size=shape[::2]), rng.normal(size=shape[1:])
+    X = rng.normal(size=shape[::2])
+    Y = rng.normal(size=shape[1:])
     distances = kernels.minkowski_distances(X, Y, p=p)
     assert_allclose(distances, cdist(X, Y, "minkowski", p=p), rtol=1e-13)
     assert_array_equal(distances, kernels.minkowski_distances(X, Y, p=p, n_jobs=1))
@@ -82,9 +85,70 @@ def test_helpers_inside_a_users_own_kernel(rng):
         closest(rows, rows[0, :5], 1)
 
 
+@pytest.mark.parametrize("p", [1, 2])
+def test_one_distance_has_the_bits_of_the_matrix_at_every_length(p, rng):
+    for n_features in range(1, 19):
+        rows = rng.normal(size=(20, n_features))
+        distances = [kernels.minkowski(row, rows[0], p) for row in rows]
+        assert_array_equal(distances, kernels.minkowski_distances(rows[:1], rows, p=p)[0])
+    assert kernels.minkowski(np.empty(0), np.empty(0), p) == 0
+
+
+def test_a_loop_over_rows_counts_no_references():
+    """The atomic operations of a reference count would take far longer than a short distance."""
+
+    @numba.njit
+    def path_length(rows):
+        total = 0.0
+        for i in range(1, len(rows)):
+            total += kernels.minkowski(rows[i], rows[i - 1])
+        return total
+
+    assert path_length(np.array([[0.0, 0], [3, 4], [3, 5]])) == 6
+    (module,) = path_length.inspect_llvm().values()
+    (function,) = re.findall(r"^define [^\n]*@_ZN5tests.*?^}", module, re.MULTILINE | re.DOTALL)
+    assert "sqrt" in function
+    assert "NRT_incref" not in function
+
+
+def test_every_way_to_call_minkowski_from_compiled_code():
+    @numba.njit
+    def distances(a, b, function):
+        try:
+            refused = kernels.minkowski(a, b, -1.0)
+        except Exception:
+            refused = -7.0
+        starred = kernels.minkowski(*(a, b))
+        return kernels.minkowski(b=b, a=a, p=1), starred, function(a, b, 2.0), refused
+
+    assert distances(np.zeros(2), np.array([3, 4]), kernels.minkowski) == (7, 5, 5, -7)
+
+
+@pytest.mark.slow
+def test_minkowski_inside_a_users_cached_parallel_loop(tmp_path):
+    (tmp_path / "lengths.py").write_text(
+        "import numba\n"
+        "from fastml.kernels import minkowski\n"
+        "@numba.njit(parallel=True, cache=True)\n"
+        "def total(rows):\n"
+        "    result = 0.0\n"
+        "    for i in numba.prange(len(rows)):\n"
+        "        result += minkowski(rows[i], rows[0], 3)\n"
+        "    return result\n"
+    )
+    code = """
+        import warnings, numpy as np
+        warnings.simplefilter("error")  # Numba warns if it cannot cache or parallelise a function
+        from lengths import total
+        print(total(np.array([[0.0], [1], [8]])), len(total.stats.cache_hits))
+    """
+    assert [run_code(code, cwd=tmp_path) for _ in range(2)] == ["9.0 0\n", "9.0 1\n"]
+
+
 @pytest.mark.parametrize("tie_break", ["lowest", "nearest"])
 def test_vote(tie_break, rng):
-    labels, indices = rng.choice(list("abcd"), 50), rng.integers(50, size=(3000, 6))
+    labels = rng.choice(list("abcd"), 50)
+    indices = rng.integers(50, size=(3000, 6))
     weights = rng.integers(3, size=indices.shape)
     expected = [
         naive.vote(list(y), w, tie_break) for y, w in zip(labels[indices], weights, strict=True)
@@ -95,7 +159,8 @@ def test_vote(tie_break, rng):
 @pytest.mark.parametrize("criterion", ["error", "gini"])
 @pytest.mark.parametrize("n_rows", [5, 6, 7, 8, 9, 300])
 def test_best_stump(criterion, n_rows, rng):
-    X, y = rng.normal(size=(n_rows, 5)).round(1), np.arange(n_rows) % 3
+    X = rng.normal(size=(n_rows, 5)).round(1)
+    y = np.arange(n_rows) % 3
     X[rng.random(X.shape) < 0.1] = np.nan
     split, sides, error, _ = next(naive.discrete_adaboost(X, y, 1, criterion))
     stump = kernels.best_stump(X, y, criterion=criterion)

@@ -2,7 +2,8 @@
 
 The public functions reach this module as follows:
 
-- ``kernels.minkowski`` computes one distance, by `power_sum` or `minkowski`.
+- ``kernels.minkowski`` computes one distance: by `short_power_sum` for p = 1 or 2, and otherwise
+  by `minkowski`.
 - ``kernels.minkowski_distances`` calls `minkowski_matrix`, which launches `_fill_matrix` through
   `Parallel`. Its workers run in `_prange_loop`, in ``kernels/_runtime/parallel.py``.
 - Every neighbour search calls `minkowski` or one of its parts, through `distance.distance`.
@@ -169,12 +170,16 @@ def minkowski(a: Array, b: Array, p: float, weights: Array) -> float:
 
 
 @jit(inline=True)
-def quick_minkowski(a: Array, b: Array, p: float) -> float:
-    """Give `minkowski` for p = 1 or 2 if it needs no rescaling, and otherwise NaN."""
-    total = power_sum(a, b, 2.0, NO_WEIGHTS) if p == 2 else power_sum(a, b, 1.0, NO_WEIGHTS)
-    if not MIN_SAFE_SUM < total < math.inf:
-        return math.nan
-    return math.sqrt(total) if p == 2 else total
+def short_power_sum(a: Array, b: Array, p: float) -> float:
+    """Do as `power_sum` for a whole p and no weights, with less overhead on very short rows."""
+    if a.size >= SUM_LANES:
+        return power_sum(a, b, p, NO_WEIGHTS)
+    total = 0.0
+    for j in range(SUM_LANES - 1):  # LLVM unrolls a loop of constant length completely
+        if j == a.size:
+            break
+        total += _integer_power(abs(np.float64(a[j]) - np.float64(b[j])), int(p))
+    return total
 
 
 @jit(inline=True)
