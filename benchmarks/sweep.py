@@ -1,4 +1,4 @@
-"""Looks for cliffs: ``python -m benchmarks.sweep`` races scikit-learn on many kinds of data.
+"""Looks for slow cases: ``python -m benchmarks.sweep`` compares with scikit-learn on many data.
 
 With ``--choices`` it compares algorithm="auto" with the forced choices instead. The prices in
 kernels/_neighbors/costs.py are set from that.

@@ -225,7 +225,7 @@ def test_streaming_speed(files, limit, benchmark):
 
 
 def with_categories(folder, n_rows):
-    """Write a CSV file with a text column and gaps, and give the command that predicts it."""
+    """Write a CSV file with text and missing values, and give the command that predicts it."""
     table = pq.read_table(folder / "in.parquet")[:n_rows]
     codes = np.arange(len(table)) % 7
     table = table.append_column("kind", pa.array([*"uvwxyz", None]).take(codes))

@@ -1,4 +1,4 @@
-"""Tables with ties, bits and gaps."""
+"""Tables with ties, bits and missing values."""
 
 from functools import partial
 
@@ -11,7 +11,7 @@ from benchmarks.measuring import ratio_to
 from benchmarks.workloads import labelled
 
 
-def with_gaps(X):
+def with_missing_values(X):
     return np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
 
 
@@ -53,18 +53,24 @@ def test_bits(metric, target, library, race, size):
     assert (np.diff(distances) >= 0).all()
 
 
-def test_what_gaps_cost(benchmark, limit, size):
+def test_what_missing_values_cost(benchmark, limit, size):
     X, _, queries, _ = labelled("letter", size)
     whole = partial(fastml.kernels.Index(X).kneighbors, queries, 5)
-    gaps = partial(
-        fastml.kernels.Index(with_gaps(X), "nan_euclidean").kneighbors, with_gaps(queries), 5
+    with_missing = partial(
+        fastml.kernels.Index(with_missing_values(X), "nan_euclidean").kneighbors,
+        with_missing_values(queries),
+        5,
     )
-    limit("search of letter with gaps, over that without", ratio_to(whole, gaps, benchmark, 3), 3)
+    limit(
+        "search of letter with gaps, over that without",
+        ratio_to(whole, with_missing, benchmark, 3),
+        3,
+    )
 
 
 @pytest.mark.parametrize("library", ["fastml", "scikit-learn"])
 def test_imputer(library, race, size):
-    X, share = with_gaps(labelled("letter", size)[0]), 1 if library == "fastml" else 0.25
+    X, share = with_missing_values(labelled("letter", size)[0]), 1 if library == "fastml" else 0.25
     imputer = (fastml if library == "fastml" else impute).KNNImputer().fit(X)
     work = partial(imputer.transform, X[: int(share * len(X))])
     assert np.isfinite(

@@ -8,22 +8,22 @@ import numpy as np
 
 def minkowski(queries, rows, p=2, w=None):
     """The textbook formula, exact on small integers."""
-    gaps = np.abs(np.asarray(queries, float)[:, None] - np.asarray(rows, float))
-    w = np.ones(gaps.shape[2]) if w is None else np.asarray(w, float)
+    differences = np.abs(np.asarray(queries, float)[:, None] - np.asarray(rows, float))
+    w = np.ones(differences.shape[2]) if w is None else np.asarray(w, float)
     if p == np.inf:
-        return (gaps * (w > 0)).max(axis=2)
-    sums = (w * gaps**p).sum(axis=2)
+        return (differences * (w > 0)).max(axis=2)
+    sums = (w * differences**p).sum(axis=2)
     return np.sqrt(sums) if p == 2 else sums ** (1 / p)
 
 
 def scaled_minkowski(queries, rows, p=2, w=None):
-    """The same, after dividing by the largest gap, so that no power overflows."""
+    """The same, after dividing by the largest difference, so that no power overflows."""
     with np.errstate(all="ignore"):
-        gaps = np.abs(np.asarray(queries, float)[:, None] - np.asarray(rows, float))
-        w = np.ones(gaps.shape[2]) if w is None else np.asarray(w, float)
-        gaps = np.where(w > 0, gaps, 0)
-        largest = gaps.max(axis=2)
-        scaled = largest * (w * (gaps / largest[..., None]) ** p).sum(axis=2) ** (1 / p)
+        differences = np.abs(np.asarray(queries, float)[:, None] - np.asarray(rows, float))
+        w = np.ones(differences.shape[2]) if w is None else np.asarray(w, float)
+        differences = np.where(w > 0, differences, 0)
+        largest = differences.max(axis=2)
+        scaled = largest * (w * (differences / largest[..., None]) ** p).sum(axis=2) ** (1 / p)
     return np.where((largest == 0) | (largest == np.inf), largest, scaled)
 
 

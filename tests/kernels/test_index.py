@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 import fastml
 from fastml.kernels import Index, kneighbors
-from fastml.kernels._neighbors import snapshot as segmented
+from fastml.kernels._neighbors import snapshot
 from tests import naive
 from tests.processes import ROOT, run_code
 
@@ -25,14 +25,14 @@ def check_lists(found, distances, radius):
 @pytest.mark.parametrize("segment_size", [2**31 - 1, 700, 3])
 @pytest.mark.parametrize(("metric", "radius"), [("minkowski", 3), ("inner_product", -12)])
 def test_an_index_of_any_number_of_segments(metric, radius, segment_size, rng, monkeypatch):
-    monkeypatch.setattr(segmented, "MAX_ROWS", segment_size)
+    monkeypatch.setattr(snapshot, "MAX_ROWS", segment_size)
     rows = rng.integers(-3, 4, size=(min(1500, 40 * segment_size), 4)).astype(np.int8)
     index = Index(rows, metric)
     for queries in (rows[:50] + 1, None):
         points = rows if queries is None else queries
-        distances = (
-            naive.minkowski(points, rows) if metric == "minkowski" else -1.0 * points @ rows.T
-        )
+        distances = -1.0 * points @ rows.T
+        if metric == "minkowski":
+            distances = naive.minkowski(points, rows)
         if queries is None:
             np.fill_diagonal(distances, np.inf)
         for k in (5, 100):
@@ -138,7 +138,7 @@ def peak_bytes(work):
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "u1", "i1"])
-def test_rows_are_searched_where_they_lie(dtype, rng):
+def test_rows_are_searched_without_a_copy(dtype, rng):
     rows = rng.integers(
         100, size=(24_000_000 // 64 // np.dtype(dtype).itemsize, 64), dtype="u1"
     ).astype(dtype)
@@ -166,7 +166,7 @@ def test_every_half_float_is_read_exactly():
     ("metric", "p"), [("minkowski", p) for p in (1, 2, np.inf)] + [("cosine", 2)]
 )
 @pytest.mark.parametrize(("n_features", "n_queries"), [(2, 1), (2, 9000), (40, 300), (40, None)])
-def test_rows_that_are_checked_in_passing(n_features, n_queries, metric, p, value, rng):
+def test_a_search_notices_rows_that_are_not_finite(n_features, n_queries, metric, p, value, rng):
     rows = rng.random((12000, n_features)).astype(np.float16)
     queries = None if n_queries is None else rows[:n_queries].copy()
     rows[11001, 1] = value
@@ -174,14 +174,15 @@ def test_rows_that_are_checked_in_passing(n_features, n_queries, metric, p, valu
         kneighbors(rows, queries, 3, metric=metric, p=p)
 
 
-def test_a_borrowed_array_that_is_spoiled_cannot_leave_a_list_short(rng):
+def test_a_borrowed_array_that_is_overwritten_with_nan_is_refused(rng):
     rows = rng.random((5000, 30))
     model = (
         fastml.KNeighborsRegressor(metric="inner_product", copy=False)
         .fit(rows, rows[:, 0])
         .prepare()
     )
-    queries, rows[:] = rows[:200].copy(), np.nan
+    queries = rows[:200].copy()
+    rows[:] = np.nan
     with pytest.raises(ValueError, match="NaN at row 0"):
         model.predict(queries)
 
@@ -220,7 +221,8 @@ def test_a_mapped_model_larger_than_the_memory_left(tmp_path, rng):
         (lambda: Index(np.empty((0, 2))), "at least one row"),
         (lambda: Index([[0]]).kneighbors([[0, 0]], 1), "1 columns, but queries has 2"),
         (lambda: Index([[0]]).kneighbors([[0]], 2), "from 1 to 1"),
-        (lambda: Index([[0]]).radius_neighbors([[0]], -1), "not negative"),
+        (lambda: Index([[0]]).radius_neighbors([[0]], -1), "not negative, got -1"),
+        (lambda: Index([[0]]).radius_neighbors([[0]], [1, 2]), r"1 queries.*shape \(2,\)"),
         (lambda: Index([[0]], "inner_product").radius_neighbors([[0]], np.nan), "radius"),
         (lambda: Index([[0]]).prepare(0), "k must be"),
     ],

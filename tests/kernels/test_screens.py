@@ -1,4 +1,4 @@
-"""Every screen, forced, against the oracle and against confirming every row."""
+"""Checks every searcher against plain definitions, and against comparing with every row."""
 
 import numpy as np
 import pytest
@@ -24,8 +24,10 @@ def all_distances(screens, queries, n_rows):
 
 
 def hard_case(kind, rng, n_features, n_rows=400):
+    """Give rows, and queries that are like them, equal to them, and far outside their range."""
     data = HARD[kind](rng, n_rows + 20, n_features)
-    rows, inside = data[:n_rows], data[n_rows:].astype(float)
+    rows = data[:n_rows]
+    inside = data[n_rows:].astype(float)
     with np.errstate(over="ignore"):
         outside = [
             inside[i] * factor for i, factor in enumerate((0, -3, 1e3, 1e9, 1e20, 1e80, 1e-9))
@@ -86,14 +88,14 @@ def test_inner_product_on_hard_data(kind, rng):
 @pytest.mark.parametrize("metric", OF_PRODUCTS)
 @pytest.mark.parametrize("kind", [kind for kind in HARD if kind not in ("subnormal", "tiny")])
 @pytest.mark.slow
-def test_hard_data_with_rows_enough_to_probe(kind, metric, rng):
+def test_hard_data_with_enough_rows_to_guess_radii(kind, metric, rng):
     check_every_screen(*hard_case(kind, rng, 130, 3200), ks=(5, 100), metric=metric)
 
 
 @pytest.mark.parametrize("metric", OF_PRODUCTS)
 @pytest.mark.parametrize("n_features", [24, 127, 128, 129, 255, 260, 700])
 def test_codes_at_their_extremes(n_features, metric, rng):
-    """Equal and opposite rows of equal cells make the largest sums that codes can."""
+    """Equal and opposite rows of equal values make the largest sums that codes can."""
     signs = rng.choice([-1.0, 1.0], (40, n_features))
     signs[:2] = [[1], [-1]]
     halves = signs * (np.arange(n_features) % 4 < 2)  # all in one of the 16-bit totals
@@ -102,7 +104,7 @@ def test_codes_at_their_extremes(n_features, metric, rng):
     check_every_screen(np.vstack([rows, -rows]), rows, ks=(1, 3, 239), metric=metric)
 
 
-def test_a_guess_that_is_too_near_is_noticed(rng):
+def test_a_guessed_radius_that_is_too_small_is_noticed(rng):
     """The panels on which the guess is made hold all of a small cluster."""
     rows = rng.normal(size=(16 * WIDTH * 40, 3)) + 50
     rows[:WIDTH] -= 50
@@ -116,7 +118,8 @@ def test_long_sums_that_cancel_lose_no_row(p, rng):
     """Far from the centre, rounding in an expansion outweighs the distances."""
     data = 1e-6 * rng.normal(size=(330, 2000))
     data[::3] += 1 + rng.random(2000)
-    rows, queries = data[:300], data[300::3]
+    rows = data[:300]
+    queries = data[300::3]
     expected = naive.nearest(naive.minkowski(queries, rows, p), 5)[1]
     for name, screen in every_screen(rows, p).items():
         assert_array_equal(search(screen, queries, 5).indices, expected, name)
@@ -160,7 +163,7 @@ def test_sizes_around_every_block_boundary(p, rng):
             assert_array_equal(search(screen, queries, k, 3)[:2], expected, name)
 
 
-@pytest.mark.parametrize("k", [7, 8, 9, 16, 17, 47, 48, 64, 65, 250, 251, 2000])
+@pytest.mark.parametrize("k", [7, 8, 9, 16, 17, 32, 33, 47, 48, 64, 65, 96, 97, 250, 2000])
 def test_lengths_around_the_switch_to_heaps(k, rng):
     rows, queries = (rng.integers(40, size=(n, 3)).astype(float) for n in (2000, 5))
     for screen in every_screen(rows).values():
@@ -212,7 +215,8 @@ def test_screens_do_discard_rows(word, p, kind, n_features, rng):
 @pytest.mark.parametrize(("p", "k"), [(1, 3), (2, 3), (2, 60), (3, 3)])
 @pytest.mark.parametrize("n_queries", [5, 400])
 def test_every_searcher_keeps_to_a_mask(p, k, n_queries, rng):
-    rows, queries = rng.normal(size=(3000, 70)).round(), rng.normal(size=(n_queries, 70)).round()
+    rows = rng.normal(size=(3000, 70)).round()
+    queries = rng.normal(size=(n_queries, 70)).round()
     allowed = rng.random(3000) < 0.4
     distances = np.where(allowed, cdist(queries, rows, "minkowski", p=p), np.inf)
     for name, searcher in every_screen(rows, p).items():

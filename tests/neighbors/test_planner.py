@@ -7,8 +7,8 @@ from fastml.kernels._runtime.vectors.byte_ops import HAS_BYTE_DISTANCE, HAS_BYTE
 from tests.datasets import HARD
 
 
-def latent(rng, n, d):
-    return rng.normal(size=(n, 24)) @ rng.normal(size=(24, d))
+def of_rank_24(rng, n_rows, n_features):
+    return rng.normal(size=(n_rows, 24)) @ rng.normal(size=(24, n_features))
 
 
 def one_by_one(rows, queries, **metric):
@@ -22,7 +22,7 @@ CHOICES = [
     (HARD["low rank"], 12, 2, "KD-tree"),
     (HARD["normal"], 16, 2, "full scan"),
     (HARD["normal"], 100, 2, "8-bit codes" if HAS_BYTE_PRODUCTS else "scan"),
-    (latent, 500, 2, "principal components"),
+    (of_rank_24, 500, 2, "principal components"),
     (HARD["normal"], 64, 1, "8-bit codes" if HAS_BYTE_DISTANCE else "scan"),
 ]
 
@@ -36,9 +36,9 @@ def test_a_screen_is_built_for_the_first_batch_that_repays_it(make, n_features, 
     assert_array_equal(np.array(search.kneighbors(queries))[:, :1], first)
     assert chosen in search.describe_search()
 
-    strangers = 50 * rng.normal(size=(300, n_features))
+    far_queries = 50 * rng.normal(size=(300, n_features))
     assert_array_equal(
-        np.array(search.kneighbors(strangers))[:, :9], one_by_one(rows, strangers[:9], p=p)
+        np.array(search.kneighbors(far_queries))[:, :9], one_by_one(rows, far_queries[:9], p=p)
     )
 
 
@@ -57,7 +57,7 @@ def test_prepare_reaches_the_best_estimator(rng):
     assert model.best_estimator_.describe_search() == "KD-tree"
 
 
-def test_small_calls_add_up(rng):
+def test_many_small_calls_together_pay_for_a_tree(rng):
     search = NearestNeighbors().fit(rng.random((50000, 2)))
     for queries in rng.random((400, 20, 2)):
         search.kneighbors(queries)
@@ -72,18 +72,18 @@ def test_a_scan_that_discards_little_is_given_up(rng):
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "kd_tree"])
-def test_a_tree_is_left_for_queries_that_defeat_it_and_taken_up_again(algorithm, rng):
-    rows, friends = np.split(rng.normal(size=(45000, 3)) @ rng.normal(size=(3, 32)), [30000])
+def test_a_tree_is_suspended_for_far_queries_and_resumed_later(algorithm, rng):
+    rows, near_queries = np.split(rng.normal(size=(45000, 3)) @ rng.normal(size=(3, 32)), [30000])
     search = NearestNeighbors(algorithm=algorithm).fit(rows)
-    strangers = 2 * rng.normal(size=(1000, 32))
-    search.kneighbors(friends)
+    far_queries = 2 * rng.normal(size=(1000, 32))
+    search.kneighbors(near_queries)
     assert search.describe_search() == "KD-tree"
     assert_array_equal(
-        np.array(search.kneighbors(strangers))[:, :9], one_by_one(rows, strangers[:9])
+        np.array(search.kneighbors(far_queries))[:, :9], one_by_one(rows, far_queries[:9])
     )
     assert "scan" in search.describe_search()
     for _ in range(4):
-        search.kneighbors(friends)
+        search.kneighbors(near_queries)
     assert search.describe_search() == "KD-tree"
 
 
