@@ -124,6 +124,24 @@ def test_every_way_to_call_minkowski_from_compiled_code():
     assert distances(np.zeros(2), np.array([3, 4]), kernels.minkowski) == (7, 5, 5, -7)
 
 
+def test_a_users_fastmath_does_not_reach_the_kernels():
+    @numba.njit(fastmath=True)
+    def distance(a, b):
+        return kernels.minkowski(a, b)
+
+    @numba.njit(fastmath=True)
+    def smallest(values):
+        return kernels.top_k(values, 1)
+
+    # No other test passes read-only arrays, so the kernels are first compiled for them here.
+    zero, huge, nan = np.broadcast_to([[0.0], [1e200], [np.nan]], (3, 4))
+    assert distance(zero, huge) == 2e200
+    with pytest.raises(ValueError, match="NaN"):
+        distance(zero, nan)
+    with pytest.raises(ValueError, match="NaN"):
+        smallest(nan)
+
+
 @pytest.mark.slow
 def test_minkowski_inside_a_users_cached_parallel_loop(tmp_path):
     (tmp_path / "lengths.py").write_text(
