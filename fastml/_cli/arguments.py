@@ -16,6 +16,7 @@ _MODELS = (
     "adaboost",
     "adaboost-regressor",
 )
+_LOSSES = ("squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma")
 _METRICS = (
     "minkowski",
     "euclidean",
@@ -73,7 +74,7 @@ def _define_fit(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
     parser.add_argument(
         "--holdout",
-        type=_number("a fraction between 0 and 1", lambda value: 0 < value < 1),
+        type=_fraction,
         metavar="FRACTION",
         help="first hold out this share of the rows, and print the scores on them",
     )
@@ -151,6 +152,9 @@ def _add_table_flags(
         "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,"
     )
     text.add_argument(
+        "--date-order", choices=["dmy", "mdy", "ymd"], help="of day, month and year in 03/04/05"
+    )
+    text.add_argument(
         "--header", action=BooleanOptionalAction, help="whether the first row names the columns"
     )
 
@@ -216,6 +220,18 @@ def _add_boosting_flags(parser: ArgumentParser, rounds_help: str) -> None:
     boosting.add_argument(
         "--algorithm", choices=["auto", "discrete", "real"], help="the variant of AdaBoost"
     )
+    boosting.add_argument(
+        "--loss",
+        choices=_LOSSES,
+        metavar="NAME",
+        help=f"for gradient-regressor: {', '.join(_LOSSES)}",
+    )
+    boosting.add_argument(
+        "--quantile",
+        type=_fraction,
+        metavar="FRACTION",
+        help="for gradient-regressor: predict this quantile, such as 0.9",
+    )
 
 
 def _count(text: str) -> int:
@@ -239,6 +255,10 @@ def _number(description: str, is_valid: Callable[[float], bool]) -> Callable[[st
         return value
 
     return parse
+
+
+def _fraction(text: str) -> float:
+    return _number("a fraction between 0 and 1", lambda value: 0 < value < 1)(text)
 
 
 def _encoding(text: str) -> str:

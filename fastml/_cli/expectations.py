@@ -15,9 +15,11 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
+from .._boosting.frames.columns import CategoryColumn, DateColumn, DurationColumn
+from .._boosting.frames.estimator import TakesFrames
 from .._sklearn import input_positions
 from .._storage.parts import steps_of
-from .._tables.columns import CATEGORIES, Column
+from .._tables.columns import CATEGORIES, DATES, DURATIONS, Column
 
 # For each column that enters a step: the model's input that it still is, or None if it is derived.
 Origins = list[int | None]
@@ -50,6 +52,8 @@ def _follow(model: Any, origins: Origins, features: Features) -> Origins:
             origins = _imputer_output(step, origins)
         elif not isinstance(step, OneToOneFeatureMixin | FunctionTransformer):
             _note_consumer(step, inputs)
+            if isinstance(step, TakesFrames) and step._encoder is not None:
+                _note_kinds(step._encoder.columns, inputs)
             origins = []
     return origins
 
@@ -80,6 +84,22 @@ def _note_encoder(encoder: Any, inputs: Features) -> None:
         if None in categories:
             feature.missing_category = None
         feature.takes_unseen = getattr(encoder, "handle_unknown", None) != "error"
+
+
+def _note_kinds(learned_columns: list[Any], inputs: Features) -> None:
+    """Note which columns gradient boosting took as categories, dates and durations."""
+    for position, feature in inputs.items():
+        learned = learned_columns[position]
+        if isinstance(learned, CategoryColumn):
+            feature.categories = learned.levels
+            feature.takes_unseen = True
+            if any(isinstance(level, str) for level in learned.levels):
+                feature.role = CATEGORIES
+        elif isinstance(learned, DateColumn):
+            feature.role = DATES
+            feature.time_zone = learned.time_zone
+        elif isinstance(learned, DurationColumn):
+            feature.role = DURATIONS
 
 
 def _note_imputer(imputer: Any, inputs: Features) -> None:

@@ -34,6 +34,7 @@ def open_data(
         delimiter=arguments.delimiter,
         header=arguments.header,
         decimal=arguments.decimal,
+        date_order=arguments.date_order,
         na=arguments.na or record.na,
         training_mark=record.decimal_mark,
     )

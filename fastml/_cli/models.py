@@ -13,12 +13,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from .._boosting.classifier import AdaBoostClassifier
+from .._boosting.frames.estimator import TakesFrames
 from .._boosting.gradient import GradientBoostingClassifier, GradientBoostingRegressor
 from .._boosting.regressor import AdaBoostRegressor
 from .._groups import fit_grouped
 from .._neighbors.cv import CopiesWarning, KNeighborsClassifierCV, KNeighborsRegressorCV
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
-from .._tables.columns import CATEGORIES
+from .._tables.columns import CATEGORIES, DEGREES, NUMBERS
 from .._tables.messages import listed, quoted
 from .._validation import take
 from ..kernels._runtime import Array
@@ -39,7 +40,8 @@ _BOOSTING_FLAGS = {
 }
 _CLASSIFIER_FLAGS = {"class_weight": "class_weight"}
 _ADABOOST_FLAGS = {"algorithm": "algorithm"}
-_ALL_FLAGS = _KNN_FLAGS | _BOOSTING_FLAGS | _CLASSIFIER_FLAGS | _ADABOOST_FLAGS
+_LOSS_FLAGS = {"loss": "loss", "quantile": "alpha"}
+_ALL_FLAGS = _KNN_FLAGS | _BOOSTING_FLAGS | _CLASSIFIER_FLAGS | _ADABOOST_FLAGS | _LOSS_FLAGS
 
 
 class _Choice(NamedTuple):
@@ -51,7 +53,7 @@ _MODELS = {
     "knn": _Choice(KNeighborsClassifier, _KNN_FLAGS | _CLASSIFIER_FLAGS),
     "knn-regressor": _Choice(KNeighborsRegressor, _KNN_FLAGS),
     "gradient": _Choice(GradientBoostingClassifier, _BOOSTING_FLAGS | _CLASSIFIER_FLAGS),
-    "gradient-regressor": _Choice(GradientBoostingRegressor, _BOOSTING_FLAGS),
+    "gradient-regressor": _Choice(GradientBoostingRegressor, _BOOSTING_FLAGS | _LOSS_FLAGS),
     "adaboost": _Choice(AdaBoostClassifier, _BOOSTING_FLAGS | _CLASSIFIER_FLAGS | _ADABOOST_FLAGS),
     "adaboost-regressor": _Choice(AdaBoostRegressor, _BOOSTING_FLAGS),
 }
@@ -78,7 +80,13 @@ def make_estimator(arguments: Namespace) -> Any:
         raise ValueError(f"-p does not apply to --metric {arguments.metric}. Remove one of them.")
     if arguments.standardize and arguments.metric == "haversine":
         raise ValueError("--standardize would move the points of --metric haversine. Remove it.")
+    if arguments.quantile and arguments.loss not in (None, "quantile"):
+        raise ValueError(
+            f"--quantile does not apply to --loss {arguments.loss}. Remove one of them."
+        )
 
+    if arguments.quantile:
+        params["loss"] = "quantile"
     if arguments.depth == "none":
         params["max_depth"] = None
     if arguments.k == "auto":
@@ -162,19 +170,30 @@ def _with_preprocessing(estimator: Any, data: TrainingSet, imputes: bool, scales
     if scales:
         steps.append(StandardScaler())
 
-    is_category = np.array([column.role == CATEGORIES for column in data.features])
-    if is_category.any():
-        names = np.asarray(data.X.columns)
-        numeric_steps = make_pipeline(*steps) if steps else "passthrough"
-        branches = [
-            ("numbers", numeric_steps, names[~is_category].tolist()),
-            ("categories", OneHotEncoder(handle_unknown="ignore"), names[is_category].tolist()),
-        ]
-        steps = [ColumnTransformer(branches)]
+    is_number = np.array([column.role in (NUMBERS, DEGREES) for column in data.features])
+    if not is_number.all():
+        steps = _steps_by_kind(estimator, steps, np.asarray(data.X.columns), is_number)
     elif getattr(estimator, "metric", None) == "haversine" and is_longitude_first(data.features):
         longitude, latitude = data.X.columns
         steps.insert(0, ColumnTransformer([("coordinates", "passthrough", [latitude, longitude])]))
     return make_pipeline(*steps, estimator) if steps else estimator
+
+
+def _steps_by_kind(
+    estimator: Any, numeric_steps: list[Any], names: Array, is_number: Array
+) -> list[Any]:
+    """Apply some steps to the numbers alone. Encode the categories, if the estimator needs that."""
+    takes_frames = isinstance(estimator, TakesFrames)
+    if takes_frames and not numeric_steps:
+        return []
+    for_numbers = make_pipeline(*numeric_steps) if numeric_steps else "passthrough"
+    numbers = ("numbers", for_numbers, names[is_number].tolist())
+    other_names = names[~is_number].tolist()
+    if takes_frames:
+        branches = [numbers, ("others", "passthrough", other_names)]
+        return [ColumnTransformer(branches).set_output(transform="pandas")]
+    categories = ("categories", OneHotEncoder(handle_unknown="ignore"), other_names)
+    return [ColumnTransformer([numbers, categories])]
 
 
 def _scaling_helps(knn: Any, data: TrainingSet, arguments: Namespace, rows: Array) -> bool:

@@ -14,7 +14,16 @@ import numpy as np
 from .._base import READING_KEY, Estimator
 from .._storage.files import load
 from .._storage.parts import steps_of
-from .._tables.columns import CATEGORIES, FEATURE_ROLES, NUMBERS, TARGET, Column, TableRecord
+from .._tables.columns import (
+    CATEGORIES,
+    DATES,
+    DURATIONS,
+    FEATURE_ROLES,
+    NUMBERS,
+    TARGET,
+    Column,
+    TableRecord,
+)
 from .._tables.messages import counted
 from .._tables.reader import Reader, Rows, as_frame
 from .._tables.source import Source, folded
@@ -193,6 +202,8 @@ def _made_up_cell(feature: Column) -> Array:
         value = feature.categories[0]
     elif feature.role == CATEGORIES:
         value = ""
+    elif feature.role in (DATES, DURATIONS):
+        value = np.nan
     else:
         value = 1.0
     return np.array([value], object if isinstance(value, str) else float)

@@ -15,11 +15,12 @@ from sklearn.utils import get_tags
 from .._analysis.bias_variance import BiasVariance
 from .._analysis.resampling import Pool
 from .._base import READING_KEY
+from .._boosting.frames.estimator import TakesFrames
 from .._equal_rows import distinct_rows
 from .._host.atomic import replacing
 from .._storage.files import is_model_file, save
 from .._storage.parts import steps_of
-from .._tables.columns import CATEGORIES
+from .._tables.columns import NUMBERS
 from .._tables.messages import counted, quoted
 from .._validation import take
 from ..kernels._runtime import Array
@@ -29,6 +30,7 @@ from .scores import open_scores
 from .training_set import TrainingSet, read_training_set
 
 _MAX_CURVE_POINTS = 30
+_MAX_CURVE_ROUNDS = 200  # for an estimator that would choose the number itself
 _MAX_IMPORTANT_COLUMNS = 8
 _NEGLIGIBLE_COPIES = 0.01  # as a share of the rows
 _GROUP_ADVICE = "To keep related rows on one side, pass --group COLUMN."
@@ -59,7 +61,8 @@ def fit(arguments: Namespace) -> None:
 
     if not is_knn(arguments):
         _print_importances(model, data)
-        settings = f"{estimator.n_estimators_} rounds, depth {estimator.max_depth or 'none'}"
+        depth = getattr(estimator, "chosen_params_", {}).get("max_depth", estimator.max_depth)
+        settings = f"{estimator.n_estimators_} rounds, depth {depth or 'none'}"
     elif arguments.k == "auto":
         _print_search(estimator, score_without_copies)
         settings = _knn_settings(estimator.best_estimator_)
@@ -70,7 +73,7 @@ def fit(arguments: Namespace) -> None:
 
 def _read(arguments: Namespace, estimator: Any) -> TrainingSet:
     takes_missing = bool(arguments.missing) or get_tags(estimator).input_tags.allow_nan
-    return read_training_set(arguments, takes_missing)
+    return read_training_set(arguments, takes_missing, isinstance(estimator, TakesFrames))
 
 
 def _check_enough_rows(n_rows: int, estimator: Any, arguments: Namespace) -> None:
@@ -140,12 +143,14 @@ def _print_search(search: Any, score_without_copies: float | None) -> None:
 def _print_importances(model: Any, data: TrainingSet) -> None:
     """Name the columns that mattered most. One-hot columns count for the column they encode."""
     *preprocessing, booster = steps_of(model)
-    is_category = np.array([column.role == CATEGORIES for column in data.features])
-    origins = np.flatnonzero(~is_category)  # the table's column for each of the booster's inputs
-    if is_category.any():
-        encoder = preprocessing[0]["categories"]
-        widths = [len(categories) for categories in encoder.categories_]
-        origins = np.append(origins, np.repeat(np.flatnonzero(is_category), widths))
+    origins = np.arange(len(data.features))  # the table's column for each of the booster's inputs
+    is_number = np.array([column.role == NUMBERS for column in data.features])
+    if preprocessing and not is_number.all():  # the numbers have been moved to the front
+        others = origins[~is_number]
+        if not isinstance(booster, TakesFrames):
+            encoder = preprocessing[0]["categories"]
+            others = np.repeat(others, [len(categories) for categories in encoder.categories_])
+        origins = np.append(origins[is_number], others)
     importances = np.bincount(origins, booster.feature_importances_)
 
     best = np.argsort(-importances, kind="stable")[:_MAX_IMPORTANT_COLUMNS]
@@ -188,7 +193,8 @@ def bias_variance(arguments: Namespace) -> None:
 def _varied_parameter(estimator: Any, data: TrainingSet, arguments: Namespace) -> tuple[str, int]:
     """Give the name of the parameter that the curve varies, and its largest value."""
     if not is_knn(arguments):
-        return "n_estimators", estimator.n_estimators
+        n_rounds = estimator.n_estimators
+        return "n_estimators", n_rounds if isinstance(n_rounds, int) else _MAX_CURVE_ROUNDS
     if isinstance(arguments.k, int):
         return "n_neighbors", arguments.k
     training_size = Pool(len(data.y), data.groups, has_test_set=False).training_size(None)

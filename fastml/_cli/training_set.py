@@ -10,7 +10,9 @@ import pyarrow as pa
 from .._tables.arrays import Cells, decoded, is_text, trimmed
 from .._tables.columns import (
     CATEGORIES,
+    DATES,
     DROPPED,
+    DURATIONS,
     FEATURE_ROLES,
     GROUP,
     NUMBERS,
@@ -43,20 +45,23 @@ _REFUSED = "refused"  # the role of a column that stops the command
 class TrainingSet(NamedTuple):
     """A table to learn from."""
 
-    X: Any  # a data frame, or a matrix if the table has neither a header nor categories
+    X: Any  # a data frame, or a matrix if the table has only numbers, and no header
     y: Array
     groups: Array | None
     features: list[Column]
     record: TableRecord
 
 
-def read_training_set(arguments: Namespace, takes_missing: bool) -> TrainingSet:
-    """Read the command's table, or raise an error that names every column that is not safe."""
+def read_training_set(arguments: Namespace, takes_missing: bool, takes_frames: bool) -> TrainingSet:
+    """Read the command's table, or raise an error that names every column that is not safe.
+
+    A model that `takes_frames` is given categories, dates and durations as they are.
+    """
     group_names = [arguments.group] if arguments.group else []
     names = [arguments.target, *group_names, *arguments.numbers, *arguments.categories]
     with open_data(arguments, names, [], TableRecord()) as source:
         table = _Table(source, arguments, group_names)
-        table.decide_columns()
+        table.decide_columns(takes_frames)
         rows, reader = table.convert(takes_missing)
     warn_of_bad_rows(reader, "were left out")
 
@@ -69,7 +74,8 @@ def read_training_set(arguments: Namespace, takes_missing: bool) -> TrainingSet:
     features = [column for column in columns if column.role in FEATURE_ROLES]
 
     print(f"Read {len(y):,} rows of {source.path}, to predict {quoted(table.target.name)}.")
-    _print_columns(columns)
+    _print_columns(columns, takes_frames)
+    _print_date_ranges(rows.X, features)
     if is_classification:
         classes = [str(label) for label in np.unique(y)]
         print(f"Classes ({len(classes)}): {listed(classes)}")
@@ -111,7 +117,7 @@ class _Table:
         self._cells = dict(zip(wanted, self._all_rows.columns, strict=True))
         self._parsed: dict[int, NumericText] = {}  # kept from deciding, so as to parse only once
 
-    def decide_columns(self) -> None:
+    def decide_columns(self, takes_frames: bool) -> None:
         """Decide what each column holds. Faults are collected, to be reported together."""
         is_well_formed = np.ones(len(self._all_rows.row_numbers), bool)
         is_well_formed[list(self._all_rows.row_faults)] = False
@@ -119,6 +125,8 @@ class _Table:
             name = self.columns[position].name
             try:
                 self.columns[position] = self._decide(position, name, is_well_formed)
+                if not takes_frames:
+                    self._refuse_times(self.columns[position])
             except TableError as error:
                 self._faults.append(f"{self._source.path}, column {quoted(name)}: {error}")
                 self.columns[position] = Column(name, _REFUSED)
@@ -144,6 +152,15 @@ class _Table:
         if column.role == NUMBERS:
             self._parsed[position] = text
         return column
+
+    def _refuse_times(self, column: Column) -> None:
+        if column.role in (DATES, DURATIONS):
+            model = self._arguments.model
+            gradient = "gradient-regressor" if model.endswith("regressor") else "gradient"
+            raise TableError(
+                f"it holds {column.role}, which --model {model} cannot take. To learn from them, "
+                f"use --model {gradient}. To leave them out, pass {flag('drop', column.name)}."
+            )
 
     def _check_classes(self, name: str, labels: Cells) -> None:
         """Refuse a target whose labels may not be meant as classes."""
@@ -240,18 +257,27 @@ def _number_groups(keys: Cells) -> Array | None:
     return group_codes(np.where(codes < 0, own_codes, codes), len(codes))
 
 
-def _print_columns(columns: list[Column]) -> None:
-    names_by_role: dict[str, list[str]] = {NUMBERS: [], CATEGORIES: []}
+def _print_date_ranges(X: Any, features: list[Column]) -> None:
+    """Show the span of each column of dates, in which a wrong order or century stands out."""
+    for place, column in enumerate(features):
+        if column.role == DATES and X[place].notna().any():
+            first = X[place].min()
+            last = X[place].max()
+            print(f"{quoted(column.name)} runs from {first:%d %b %Y} to {last:%d %b %Y}.")
+
+
+def _print_columns(columns: list[Column], takes_frames: bool) -> None:
+    names_by_role: dict[str, list[str]] = {role: [] for role in FEATURE_ROLES}
     for column in columns:
         name = f"{column.name} in {column.unit}" if column.unit else column.name
         names_by_role.setdefault(column.role, []).append(name)
     for role, names in names_by_role.items():
         if role == TARGET or not names:
             continue
-        if role == NUMBERS:
-            heading = f"Numbers ({len(names)})"
-        elif role == CATEGORIES:
+        if role == CATEGORIES and not takes_frames:
             heading = f"Categories ({len(names)}, one-hot)"
+        elif role in FEATURE_ROLES:
+            heading = f"{role.capitalize()} ({len(names)})"
         else:
             heading = f"Left out, as {role}"
         print(f"{heading}: {listed(names, limit=_MAX_NAMES_SHOWN)}")

@@ -7,7 +7,7 @@ A table is read in three steps:
    no types. The encoding, the delimiter and the header belong to this step.
 2. When fitting, `columns` decides what each column holds. The model stores those decisions.
 3. `reader` turns each batch into the rows that a model takes, with the help of `numbers`,
-   `decimal_mark`, `labels` and `totals`, and says which cells are bad.
+   `decimal_mark`, `dates`, `labels` and `totals`, and says which cells are bad.
 
 `sinks` writes the results. `arrays` and `messages` hold small helpers.
 """

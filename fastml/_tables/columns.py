@@ -18,6 +18,7 @@ from .arrays import (
     is_text,
     trimmed,
 )
+from .dates import STARTS_WITH_DATE, is_date_type, is_duration_type, time_zone_of
 from .messages import TableError, flag, listed, quoted, warn
 from .numbers import find_units
 from .source import composed, near_duplicates
@@ -26,27 +27,19 @@ from .source import composed, near_duplicates
 NUMBERS = "numbers"
 DEGREES = "degrees"  # numbers that are turned into radians, for the haversine distance
 CATEGORIES = "categories"
+DATES = "dates"
+DURATIONS = "durations"
 TARGET = "target"
 GROUP = "the group"
 DROPPED = "dropped"
 IDENTIFIER = "an identifier"
 EMPTY = "empty"
-FEATURE_ROLES = (NUMBERS, DEGREES, CATEGORIES)
+FEATURE_ROLES = (NUMBERS, DEGREES, CATEGORIES, DATES, DURATIONS)
 
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)(\W?(no|nr|number))?$|^id[\W_])"  # id, patient_id, ID no, id_user
     r"|[a-z]I[dD]$"  # PassengerId
 )
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE_FORMS = (
-    r"\d{4}([-./]\d\d?){2}",  # 2017-12-31
-    r"(\d\d?[-./]){2}\d{4}",  # 31.12.2017
-    r"\d\d?[-/]\d\d?[-/]\d\d",  # 12/31/17
-    r"(\d\d\.){2}\d\d",  # 31.12.17
-    rf"\d\d?[-. /]+{_MONTH}[-, /]+\d\d+",  # 31 Dec 2017
-    rf"{_MONTH} \d\d?,? \d{{4}}",  # Dec 31, 2017
-)
-_DATE = rf"(?i)^({'|'.join(_DATE_FORMS)})($|[ T,])"
 _DELIMITER = r"[ \t;|]"
 _NUMBER = r"[-+]?[.,]?\d[\d.,]*"
 _SEVERAL_NUMBERS = rf"(^|{_DELIMITER}){_NUMBER}{_DELIMITER}+{_NUMBER}({_DELIMITER}|$)"
@@ -72,6 +65,7 @@ class Column:
     categories: list[Any] | None = None  # those that the model knows, if it has an encoder
     takes_unseen: bool = False
     missing_category: float | None = np.nan  # how the model's encoder spells a missing category
+    time_zone: str | None = None  # of dates
 
 
 @dataclass
@@ -120,15 +114,17 @@ def decide_column(name: str, cells: Cells, values: Array | None, stated_role: st
         if _holds_dates(cells):
             warn(
                 f"column {quoted(name)} holds dates, so the model will not know the category of "
-                f"any new date. {_advice_on_dates(name)}"
+                f"any new date. Leave out {flag('categories', name)}."
             )
         return _as_categories(name, cells)
     may_be_identifier = not stated_role and _IDENTIFIER_NAME.search(name)
     if not (is_text(cells) or is_numeric(cells.type)):
         if may_be_identifier:
             return Column(name, IDENTIFIER)
-        if _holds_dates(cells):
-            raise TableError(f"it holds dates. {_advice_on_dates(name)}")
+        if not stated_role and is_date_type(cells.type):
+            return _as_dates(name, cells, cells.null_count > 0)
+        if not stated_role and is_duration_type(cells.type):
+            return Column(name, DURATIONS, has_gaps=cells.null_count > 0)
         raise TableError(f"{cells.type} is not a type of number. Pass {flag('drop', name)}.")
 
     if values is not None:
@@ -155,6 +151,8 @@ def decide_column(name: str, cells: Cells, values: Array | None, stated_role: st
         return Column(name, NUMBERS, has_gaps=has_gaps)
 
     mixture = _Mixture(words, numbers)
+    if not stated_role and mixture.mostly_matches(STARTS_WITH_DATE):
+        return _as_dates(name, cells, has_gaps)
     if stated_role or not _are_categories(name, cells, mixture):
         return Column(name, NUMBERS, mixture.unit, has_gaps)
     return _as_categories(name, cells)
@@ -162,15 +160,12 @@ def decide_column(name: str, cells: Cells, values: Array | None, stated_role: st
 
 def _holds_dates(cells: Cells) -> bool:
     if is_text(cells):
-        return 2 * count_matches(cells, _DATE) > len(cells)
-    return pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type)
+        return 2 * count_matches(cells, STARTS_WITH_DATE) > len(cells)
+    return is_date_type(cells.type)
 
 
-def _advice_on_dates(name: str) -> str:
-    return (
-        f"Pass {flag('drop', name)}. To learn from the dates, add columns of numbers such as the "
-        "month and the weekday."
-    )
+def _as_dates(name: str, cells: Cells, has_gaps: bool) -> Column:
+    return Column(name, DATES, has_gaps=has_gaps, time_zone=time_zone_of(cells))
 
 
 def _as_categories(name: str, cells: Cells) -> Column:
@@ -233,9 +228,6 @@ def _are_categories(name: str, cells: Cells, mixture: _Mixture) -> bool:
     """Tell categories from numbers with a unit or a few bad cells. Refuse what is neither."""
     example = quoted(mixture.words[0].as_py())
     n_words = len(mixture.words)
-    if mixture.mostly_matches(_DATE):
-        raise TableError(f"it holds dates, such as {example}. {_advice_on_dates(name)}")
-
     has_more_numbers = mixture.is_mostly_numeric or len(mixture.numbers) > n_words
     if has_more_numbers and mixture.has_one_unit_or_none():
         return False

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from ..kernels._runtime import Array
 from .arrays import Cells, are_spreadsheet_errors, decoded, trimmed
-from .columns import CATEGORIES, DEGREES, NUMBERS, Column, drop_or_encode
+from .columns import CATEGORIES, DATES, DEGREES, DURATIONS, NUMBERS, Column, drop_or_encode
+from .dates import DateReader, Times, read_durations
 from .decimal_mark import NumberReader
 from .labels import read_labels
 from .messages import counted, flag, location, quoted, warn
@@ -20,7 +21,7 @@ from .totals import TotalsFinder
 # The states of a cell.
 _GOOD = 0
 _MISSING = 1
-_INVALID = 2  # it is not a finite number, or it is a spreadsheet's error value
+_INVALID = 2  # it is not a finite number or a date, or it is a spreadsheet's error value
 _UNSEEN = 3  # it is a category that the model does not know
 _N_STATES = 4
 
@@ -31,7 +32,7 @@ _MAX_SUGGESTED_MARKERS = 3
 class Rows(NamedTuple):
     """A batch, ready for a model."""
 
-    X: Any  # the good rows: a matrix or, with any text, a data frame with numbered columns
+    X: Any  # the good rows: a matrix or, with any text or dates, a data frame with numbered columns
     y: Any  # their targets: floats, an Arrow array of labels, or None
     is_bad: Array  # for every row
     extra_columns: list[Cells]  # for every row
@@ -69,6 +70,7 @@ class Reader:
             if column.role in (NUMBERS, DEGREES)
         }
         self._is_fitting = is_fitting
+        self._dates = DateReader(source)
         self._totals = TotalsFinder()
         self._state_counts = np.zeros((len(self._columns), _N_STATES), int)
         self._first_unseen: dict[int, str] = {}  # by column
@@ -117,7 +119,8 @@ class Reader:
         if not np.isfinite(numbers).all():
             states[places] = _number_states(numbers)
 
-        X = self._assemble_features(numbers, places, cells, states)
+        times = self._read_times(cells, batch.row_numbers)
+        X = self._assemble_features(numbers, places, times, cells, states)
         if has_totals:
             return X[:-1], None if y is None else y[:-1], states[:, :-1]
         return X, y, states
@@ -135,13 +138,32 @@ class Reader:
         states[are_spreadsheet_errors(labels)] = _INVALID
         return labels, states
 
+    def _read_times(self, cells: list[Cells], row_numbers: Array) -> dict[int, Times]:
+        """Read the columns of dates and of durations."""
+        features = dict(enumerate(self._features))
+        dates = {place: column for place, column in features.items() if column.role == DATES}
+        times = self._dates.read(dates, cells, row_numbers)
+        for place, column in features.items():
+            if column.role == DURATIONS:
+                times[place] = read_durations(cells[place])
+        return times
+
     def _assemble_features(
-        self, numbers: Array, places: list[int], cells: list[Cells], states: Array
+        self,
+        numbers: Array,
+        places: list[int],
+        times: dict[int, Times],
+        cells: list[Cells],
+        states: Array,
     ) -> Any:
-        """Join the `numbers` of some `places` with the categories, and set the latter's states."""
+        """Join the `numbers` of some `places` with the other columns, and set their states."""
         is_degrees = np.array([self._features[place].role == DEGREES for place in places], bool)
         numbers[is_degrees] *= np.pi / 180
         values = dict(zip(places, numbers, strict=True))
+        for place, each in times.items():
+            values[place] = each.values
+            states[place, each.values.isna()] = _MISSING
+            states[place, each.is_invalid] = _INVALID
         for place, column in enumerate(self._features):
             if column.role == CATEGORIES:
                 values[place] = _read_categories(cells[place], column)
@@ -212,6 +234,12 @@ class Reader:
                 f"{quoted(text)} is the result of a formula that failed. Mend the formula or, if "
                 f"such cells are missing values, pass {flag('na', text)}."
             ), ""
+        if column.role == DATES:
+            advice = f"Or pass {flag('drop', column.name)}."
+            advice += _suggest_markers(cells.filter(is_invalid), column)
+            return f"{quoted(text)} {self._dates.explain(text, column.time_zone)}", advice
+        if column.role == DURATIONS:
+            return f"{quoted(text)} is not a duration. Write it as 12:30:00 or 2 days 01:00:00.", ""
         if column.unit == "%" and np.isfinite(parse_with_either_mark(pa.array([text]))[0]):
             return (
                 f"{quoted(text)} has no % sign, but the column is in %, so it could be a fraction "

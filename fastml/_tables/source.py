@@ -28,6 +28,7 @@ class Options(NamedTuple):
     delimiter: str | None
     header: bool | None
     decimal: str | None
+    date_order: str | None
     na: list[str]  # more markers of missing cells
     training_mark: str | None  # the decimal mark of the table that the model was fitted on
 

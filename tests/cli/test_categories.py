@@ -110,13 +110,15 @@ def test_adult_from_file_to_predictions(flags, steps, cli):
     ],
 )
 def test_flags(flags, steps, cli, frame):
-    assert (
-        "Categories (1, one-hot): 'colour'" in cli(f"fit t.csv --target y --model {flags} -o m").out
-    )
+    out = cli(f"fit t.csv --target y --model {flags} -o m").out
     X = frame.drop(columns="y")
-    assert_array_equal(
-        predictions(cli, "m t.csv"), equivalent_pipeline(X, *steps).fit(X, frame.y).predict(X)
-    )
+    if flags.startswith("gradient"):
+        assert "Categories (1): 'colour'" in out
+        (model,) = steps
+    else:
+        assert "Categories (1, one-hot): 'colour'" in out
+        model = equivalent_pipeline(X, *steps)
+    assert_array_equal(predictions(cli, "m t.csv"), model.fit(X, frame.y).predict(X))
 
 
 def test_unseen_categories_are_counted(cli, frame):

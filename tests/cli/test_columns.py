@@ -110,6 +110,9 @@ def test_the_advice_on_dates_leads_to_a_model_for_new_dates(suffix, cli):
     assert "--categories" not in cli(fit, fails="holds dates").err
     assert "will not know the category of any new date" in cli(fit + " --categories=day").err
     cli(fit, fails="--drop=day")
+    cli(fit, fails="use --model gradient.")
+    cli(fit.replace("knn", "gradient"))
+    assert printed_score(cli(f"score m in.{suffix}").out) > 0.6
     cli(fit + " --drop=day")
     assert printed_score(cli(f"score m in.{suffix}").out) > 0.9
 
