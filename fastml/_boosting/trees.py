@@ -35,8 +35,10 @@ def min_leaf_rows(min_samples_leaf: float, n_rows: int) -> int:
 
 
 def count_trees(forest: Forest) -> int:
-    """Count the trees of a forest."""
-    return len(bounds_of(forest.feature)) - 1
+    """Count the trees of a forest, each of which has one more leaf than it has splits."""
+    n_leaves = len(forest.output)
+    n_splits = len(forest.feature) - n_leaves
+    return n_leaves - n_splits
 
 
 def leaves_per_tree(forest: Forest) -> Array:

@@ -86,6 +86,8 @@ def some_trees(forest: Forest, bounds: Array, start: int, stop: int) -> Forest:
 
 def joined(forests: Sequence[Forest]) -> Forest:
     """Put forests one after another."""
+    if len(forests) == 1:
+        return forests[0]
     return Forest(*map(np.concatenate, zip(*forests, strict=True)))
 
 

@@ -14,7 +14,7 @@ from .table import FEATURES_PER_GROUP, STARTS_RUN, BinnedTable
 NO_ZEROS = -1  # in place of the position of a sparse feature's zeros
 _UNUSED = -1  # the start of a bin for which there was room, but no need
 _ROOM_FACTOR = 3  # a feature gets up to so many times the usual bins, if each value then has one
-_MAX_BINS = 16380  # for one feature, so that the bins of a group can be numbered in 16 bits
+_MAX_BINS = 16000  # for one feature, so that the bins of a group can be numbered in 16 bits
 
 
 def allocate_table(

@@ -19,7 +19,7 @@ from ..._runtime import (
     worth_waking,
 )
 from .bins import NO_ZEROS, allocate_table, cut_into_bins, without_unused_bins
-from .table import FEATURES_PER_GROUP, ROW_BITS, STARTS_RUN, BinnedTable
+from .table import FEATURES_PER_GROUP, ROW_BITS, SPARE_BINS, STARTS_RUN, BinnedTable
 
 _ZERO_KEY = 1 << 31
 _NAN_KEY = 2**32 - 1
@@ -187,8 +187,12 @@ def _with_bin_codes(table: BinnedTable, n_threads: int) -> BinnedTable:
     n_features = table.n_features
     first_bins = table.first_bins
     bin_codes = np.empty((n_rows, len(first_bins) - 1), np.uint16)
-    # Each feature that was added to make the last group whole has only one bin.
-    bin_codes[:, n_features:] = first_bins[n_features:-1] - first_bins[-FEATURES_PER_GROUP - 1]
+    # The features that make the last group whole take turns on the spare bins. If they added to one
+    # bin, every row would wait for the sum of the row before.
+    fillers = bin_codes[:, n_features:]
+    first_spare = first_bins[-1] - first_bins[-FEATURES_PER_GROUP - 1]
+    spare_codes = np.arange(first_spare, first_spare + SPARE_BINS, dtype=np.uint16)
+    fillers[:] = np.resize(spare_codes, fillers.shape)
     table = table._replace(bin_codes=bin_codes)
 
     shift = max(n_rows.bit_length() - _LOOKUP_BITS, n_rows.bit_length() // 2 - 1, 0)

@@ -15,6 +15,7 @@ import numpy as np
 from ..._runtime import Array, jit
 
 FEATURES_PER_GROUP = 4  # whose histograms are filled in one pass over the rows' statistics
+SPARE_BINS = 32  # follow every histogram. They may be read and written, but never count
 STARTS_RUN = 1 << 31  # set in `sorted_rows` where the value differs from the one before
 ROW_BITS = STARTS_RUN - 1  # the rest of such an entry, which is the row's number
 

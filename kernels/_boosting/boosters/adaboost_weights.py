@@ -150,7 +150,8 @@ def update(weights: Weights) -> float:
         shift = highest
         divisor = old_total
     for i in range(leaf_weights.size):
-        factors.flat[i] = math.exp(min(factors.flat[i], highest) - shift) / divisor
+        if leaf_weights.flat[i]:  # in a deep tree most leaves lack most classes
+            factors.flat[i] = math.exp(factors.flat[i] - shift) / divisor
 
     run(learner.tasks.team, weights.multiply_block, weights, n_row_blocks(learner))
     new_total = 0.0

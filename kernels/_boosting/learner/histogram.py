@@ -5,8 +5,8 @@ A histogram is a flat array of *cells*, each of which is one sum. The cell of a 
 
 1. *Gather* the block's statistics, leaving out the rows that add nothing.
 2. *Locate* the cells that each row adds to, from its bin codes.
-3. *Add* the statistics to those cells, one *strip* of features at a time. A strip has as many
-   groups of features as fit in the fastest cache, so the cells being written stay there.
+3. *Add* the statistics to those cells, one group of features at a time, so that the cells being
+   written stay in the fastest cache.
 
 Gathering and adding have a variant for each layout of the statistics.
 """
@@ -38,7 +38,7 @@ from .workspace import GROUPS_PER_PASS, ROWS_PER_GATHER
 FillKernel = Callable[[Learner, int, int], None]
 _CODES_AHEAD = 16  # rows whose bin codes are prefetched before they are needed
 _STATISTICS_AHEAD = 4
-_STRIP_CELLS = 4096  # 32 KB
+_CELLS_PER_PAIR = 8192
 
 
 @jit(inline=True)
@@ -225,41 +225,41 @@ def _first_cell(learner: Learner, group: int) -> int:
     return first_bin * learner.statistics.n_channels
 
 
+@jit(inline=True)
+def _is_small_pair(learner: Learner, group: int) -> bool:
+    """Say whether a group and the next have so few cells that they are filled in one pass.
+
+    With few bins, one row after another adds to the same cell, and must wait for the last sum to be
+    stored. A second group gives the CPU other work meanwhile.
+    """
+    return _first_cell(learner, group + 2) - _first_cell(learner, group) <= _CELLS_PER_PAIR
+
+
 @cache
 def _dense_fill_kernel(gather: Any, add: Any) -> FillKernel:
     @specialized(f"add_located{add.__name__}", inline=True)
     def add_located(
         learner: Learner, worker: int, n_rows: int, first_group: int, n_groups: int, cells: Array
     ) -> None:
-        """Add the gathered rows to the cells that were located for them, two groups at a time."""
+        """Add the gathered rows to the cells that were located for them."""
         statistics = learner.statistics
         gathered = learner.workspace.gather.statistics[worker]
         located = learner.workspace.gather.cells[worker]
         group = 0
         while group < n_groups:
-            start = _first_cell(learner, first_group + group)
-            middle = _first_cell(learner, first_group + group + 1)
-            first = cells[start:]
-            second = cells[middle:]
-            if (
-                group + 1 < n_groups
-                and _first_cell(learner, first_group + group + 2) - start <= _STRIP_CELLS
-            ):
+            group_cells = cells[_first_cell(learner, first_group + group) :]
+            if group + 1 < n_groups and _is_small_pair(learner, first_group + group):
+                next_cells = cells[_first_cell(learner, first_group + group + 1) :]
                 for i in range(unsigned(n_rows)):
-                    a = _cells_of_row(located, group, signed(i))
-                    b = _cells_of_row(located, group + 1, signed(i))
-                    add(statistics, gathered, signed(i), a, first)
-                    add(statistics, gathered, signed(i), b, second)
+                    in_group = _cells_of_row(located, group, signed(i))
+                    in_next = _cells_of_row(located, group + 1, signed(i))
+                    add(statistics, gathered, signed(i), in_group, group_cells)
+                    add(statistics, gathered, signed(i), in_next, next_cells)
                 group += 2
             else:
                 for i in range(unsigned(n_rows)):
-                    add(
-                        statistics,
-                        gathered,
-                        signed(i),
-                        _cells_of_row(located, group, signed(i)),
-                        first,
-                    )
+                    in_group = _cells_of_row(located, group, signed(i))
+                    add(statistics, gathered, signed(i), in_group, group_cells)
                 group += 1
 
     @specialized(f"fill{add.__name__}")

@@ -107,9 +107,6 @@ class Histograms(NamedTuple):
     """A pool of histograms. In each, the channels of a bin lie side by side."""
 
     slots: Array  # (n_slots, bins * channels). Those beyond `free_slots.size` hold parts
-    # (n_slots, bins) for each bin, a lower bound on the cost of the thresholds inside it. Screening
-    # writes it, and a search inside the bin raises it to the lowest cost found.
-    bin_bounds: Array
     free_slots: Array
     of_node: Array  # NODE_HISTOGRAM
     kept_root: Array  # the last root's, if the statistics have `weight_changes`; or empty
@@ -183,8 +180,7 @@ class Kernels(NamedTuple):
     screen_features: int = 0  # in `splitter`, as are the next two
     refine_feature: int = 0
     choose_split: int = 0
-    evaluate_edges: int = 0  # in `sorted_thresholds`, as is the next
-    search_thresholds: int = 0
+    search_feature: int = 0  # in `sorted_thresholds`
     evaluate_sorted_rows: int = 0  # from `split_costs.sorted_rows_kernel`
     assess_node: int = 0  # the criterion's own
     edge_costs: int = 0  # both from `criteria.cost_kernel`

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._runtime import CHUNK_BYTES, aligned_empty, ceil_div, check_fits, paced, worth_waking
 from ..._runtime.team import address_of, lead, team_of
-from ..binning.table import BinnedTable
+from ..binning.table import SPARE_BINS, BinnedTable
 from ..binning.training_rows import Training
 from ..forest import Forest
 from . import grower, partition, records, sorted_thresholds, splitter
@@ -18,9 +18,12 @@ from .scheduling import TASKS_PER_WORKER
 from .split_costs import sorted_rows_kernel
 from .statistics import RowStatistics
 from .tree_buffer import read_forest
-from .workspace import SPARE_BINS, allocate_workspace
+from .workspace import allocate_workspace
 
-_NODES_PER_WORKER = 8  # in a batch: few enough for their histograms to stay in cache
+# A batch has so many nodes for each worker, if their histograms stay in its cache meanwhile.
+_MIN_NODES_PER_WORKER = 2
+_MAX_NODES_PER_WORKER = 16
+_CACHE_BYTES = 512 << 10
 _MIN_POOL_BYTES = 12 << 20  # that the histograms of even a small table may take
 _BUFFERED_CELLS = 1 << 16  # of finished trees, beyond the room for one round
 _SHORT_WORK = 1.2e7  # cells that take too little time to delay Ctrl-C, even if no bin is skipped
@@ -67,12 +70,21 @@ def _histograms(
         min_rows = int(n_bins * (2 + statistics.n_channels / 2.5) / (12 * table.n_features))
     return records.Histograms(
         slots=aligned_empty((n_slots + n_parts, n_cells), np.int64),
-        bin_bounds=np.zeros((n_slots, n_bins + SPARE_BINS)),
         free_slots=np.arange(n_slots),
         of_node=np.empty(n_nodes, records.NODE_HISTOGRAM),
         kept_root=np.zeros(n_cells if statistics.weight_changes.size else 0, np.int64),
         min_rows=min_rows,
     )
+
+
+def _batch_size(
+    table: BinnedTable, histograms: records.Histograms, n_leaves: int, n_workers: int
+) -> int:
+    """Count the nodes that are searched together. There must be room for a pair of siblings."""
+    n_in_cache = _CACHE_BYTES // histograms.slots[0].nbytes
+    per_worker = min(max(n_in_cache, _MIN_NODES_PER_WORKER), _MAX_NODES_PER_WORKER)
+    n_affordable = CHUNK_BYTES // (16 * table.n_features)
+    return max(min(per_worker * n_workers, n_leaves, n_affordable), 2)
 
 
 def _tree(n_nodes: int, n_leaves: int, n_channels: int) -> records.Tree:
@@ -130,8 +142,7 @@ def _kernels(learner: Learner, criterion: Criterion) -> records.Kernels:
         screen_features=address_of(splitter.screen_features, learner),
         refine_feature=address_of(splitter.refine_feature, learner),
         choose_split=address_of(splitter.choose_split, learner),
-        evaluate_edges=address_of(sorted_thresholds.evaluate_edges, learner, evaluates=True),
-        search_thresholds=address_of(sorted_thresholds.search_thresholds, learner, evaluates=True),
+        search_feature=address_of(sorted_thresholds.search_feature, learner, evaluates=True),
         evaluate_sorted_rows=address_of(sorted_rows_kernel(criterion), learner, evaluates=True),
         assess_node=address_of(criterion.assess_node, learner),
         edge_costs=address_of(cost_kernel(criterion, bounds=False), learner),
@@ -158,8 +169,7 @@ def make_learner(
 
     n_workers = worth_waking(n_threads, table.sorted_rows.size * (1 + statistics.common_width // 4))
     histograms = _histograms(table, statistics, rules.max_depth, n_nodes, n_workers)
-    n_affordable = CHUNK_BYTES // (16 * table.n_features)
-    batch_size = max(min(_NODES_PER_WORKER * n_workers, n_leaves, n_affordable), 2)
+    batch_size = _batch_size(table, histograms, n_leaves, n_workers)
     queue_counts = np.zeros(1, records.QUEUE_COUNTS)
     queue_counts["n_free_slots"] = len(histograms.free_slots)
     n_sortable = max(table.n_rows // sorted_thresholds.SORTING_TIME, histograms.min_rows)

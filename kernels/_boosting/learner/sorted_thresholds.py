@@ -10,21 +10,27 @@ bound for the thresholds inside each bin (`criteria` proves it). Only the bins w
 win are searched row by row. There are usually few of them, so the exact search costs little more
 than one that knows only the bins.
 
+The bound holds for a bin of any size, and is tighter the smaller the bin is. The search uses it at
+three sizes, each to rule out most of the work of the next:
+
+1. A feature's bins are merged into a few dozen. Their bounds rule out most features.
+2. The bounds of the bins themselves rule out most bins of the features that are left.
+3. `split_costs` cuts the rows of each bin that is left into short runs, and bounds those.
+
 The caller says what it wants in the workspace's `search` record, which `workspace` describes.
 """
 
 import math
 
-from ..._runtime import Array, boolean, jit, signed, unsigned
+from ..._runtime import Array, jit, signed, unsigned
 from ..._runtime.sorting import sort
 from ..._runtime.team import evaluate
-from ..._runtime.vectors.folds import fold_min
-from ..._runtime.vectors.simd import at_most, load, lowest_bit, minimum, splat, store
+from ..._runtime.vectors.simd import at_most, load, lowest_bit, minimum, store
 from ..binning.table import ROW_BITS, STARTS_RUN, first_rank, missing_rank
 from .records import ROOT, ZERO, Learner, n_rows_in
-from .split_costs import evaluate_bins
-from .statistics import add_row, clear
-from .workspace import LANES, MIN_ROWS_PER_RUN, MISSING_LEFT, MISSING_RIGHT
+from .split_costs import evaluate_bins, lowest_of
+from .statistics import CHANNELS_PER_VECTOR, add_row, clear
+from .workspace import COARSE_BINS, LANES, MIN_ROWS_PER_RUN, MISSING_LEFT, MISSING_RIGHT
 
 # Times, in units of the time that it takes to look at one of a bin's rows.
 SORTING_TIME = 16  # for each of a node's rows
@@ -44,15 +50,19 @@ def uses_histogram(learner: Learner, node: int) -> bool:
 
 
 @jit()
-def search_thresholds(learner: Learner, worker: int, feature: int) -> float:
-    """Give the lowest cost of the thresholds that `evaluate_edges` leaves open.
-
-    Those are all of a small node's. It is exact if it is at most the search's `cost_limit`.
-    """
+def search_feature(learner: Learner, worker: int, feature: int) -> float:
+    """Give the feature's lowest cost. It is exact if it is at most the search's `cost_limit`."""
     search = learner.workspace.search[worker]
     search.feature = feature
-    if uses_histogram(learner, search.node) and not _is_sorting_faster(learner, worker, feature):
-        return _search_bins(learner, worker, feature)
+    search.lowest_bound = math.inf
+    if uses_histogram(learner, search.node):
+        edge_cost = _evaluate_edges(learner, worker, feature)
+        if search.is_screening:
+            return edge_cost
+        if search.accepted_cost == -math.inf:  # only the lowest cost is wanted, and not its ties
+            search.cost_limit = min(search.cost_limit, edge_cost)
+        if not _is_sorting_faster(learner, worker, feature):
+            return min(edge_cost, _search_bins(learner, worker, feature))
     return _search_sorted_rows(learner, worker, _sort_node(learner, worker, feature))
 
 
@@ -83,37 +93,53 @@ def _read_missing_bin(learner: Learner, worker: int, cells: Array, n_bins: int) 
     workspace.search[worker].has_missing = has_missing
 
 
-@jit()
-def evaluate_edges(learner: Learner, worker: int, feature: int) -> float:
-    """Evaluate the thresholds between a feature's bins, and give the lowest cost.
+@jit(inline=True)
+def _merge_bins(cells: Array, n_bins: int, n_channels: int, merged: Array) -> int:
+    """Add up neighbouring bins, so that at most COARSE_BINS are left. Give their number."""
+    width = (n_bins + COARSE_BINS - 1) // COARSE_BINS
+    n_merged = 0
+    for start in range(0, n_bins, width):
+        stop = min(start + width, n_bins)
+        # The lanes beyond the last channel are overwritten by the next bin, or never read.
+        for channel in range(0, n_channels, CHANNELS_PER_VECTOR):
+            total = load(cells, start * n_channels + channel, CHANNELS_PER_VECTOR)
+            for i in range(unsigned(start + 1), unsigned(stop)):
+                total = total + load(cells, signed(i) * n_channels + channel, CHANNELS_PER_VECTOR)
+            store(merged, n_merged * n_channels + channel, total)
+        n_merged += 1
+    return n_merged
 
-    While screening, also bound the thresholds inside each bin, and note the lowest bound.
+
+@jit(inline=True)
+def _evaluate_edges(learner: Learner, worker: int, feature: int) -> float:
+    """Evaluate the thresholds between a feature's bins, and bound those inside them.
+
+    Give the lowest cost, and note the lowest bound. Screening first tries merged bins, and stops
+    there if their bounds are above the limit.
     """
     workspace = learner.workspace
     search = workspace.search[worker]
-    search.feature = feature
     cells, first_bin, n_bins = feature_bins(learner, search.node, feature)
     _read_missing_bin(learner, worker, cells, n_bins)
+    costs = workspace.costs.edge_costs[worker]
+    bounds = workspace.costs.bin_bounds[worker]
+    if search.is_screening and n_bins > 2 * COARSE_BINS:
+        merged = workspace.sorted.histogram[worker]
+        n_merged = _merge_bins(cells, n_bins, learner.statistics.n_channels, merged)
+        edge_cost = evaluate_bins(learner, worker, merged, n_merged, costs, ZERO, bounds)
+        search.lowest_bound = lowest_of(bounds, n_merged)
+        if search.lowest_bound > search.cost_limit:
+            return edge_cost
+
     is_mixed = learner.table.is_mixed[first_bin:]
     first_mixed = 0
     while first_mixed < n_bins and not is_mixed[first_mixed]:
         first_mixed += 1
-    needs_bounds = search.is_screening and first_mixed < n_bins
-    costs = workspace.costs.edge_costs[worker]
-    edge_cost = evaluate_bins(learner, worker, cells, n_bins, costs, ZERO, boolean(needs_bounds))
-    if not search.is_screening:
-        return edge_cost
-
-    bounds = workspace.costs.bin_bounds[worker]
-    kept = learner.histograms.bin_bounds[learner.histograms.of_node[search.node].slot, first_bin:]
+    wanted_bounds = bounds if first_mixed < n_bins else bounds[:0]
+    edge_cost = evaluate_bins(learner, worker, cells, n_bins, costs, ZERO, wanted_bounds)
     for i in range(unsigned(n_bins)):  # a bin of one value has no threshold inside
         bounds[i] = bounds[i] if is_mixed[i] else math.inf
-        kept[i] = bounds[i]
-    lowest = splat(math.inf, LANES)
-    store(bounds, n_bins, lowest)
-    for first in range(0, n_bins, LANES):
-        lowest = minimum(load(bounds, first, LANES), lowest)
-    search.lowest_bound = fold_min(lowest)
+    search.lowest_bound = lowest_of(bounds, n_bins)
     return edge_cost
 
 
@@ -126,7 +152,7 @@ def _is_sorting_faster(learner: Learner, worker: int, feature: int) -> bool:
         return False
     _, first_bin, n_bins = feature_bins(learner, search.node, feature)
     starts = learner.table.bin_starts[first_bin:]
-    bounds = learner.histograms.bin_bounds[learner.histograms.of_node[search.node].slot, first_bin:]
+    bounds = learner.workspace.costs.bin_bounds[worker]
     work = 0
     for i in range(n_bins):
         if bounds[i] <= search.cost_limit:
@@ -140,9 +166,7 @@ def _search_bins(learner: Learner, worker: int, feature: int) -> float:
     workspace = learner.workspace
     search = workspace.search[worker]
     cells, first_bin, n_bins = feature_bins(learner, search.node, feature)
-    _read_missing_bin(learner, worker, cells, n_bins)
-    slot = learner.histograms.of_node[search.node].slot
-    bounds = learner.histograms.bin_bounds[slot, first_bin:]
+    bounds = workspace.costs.bin_bounds[worker]
     n_channels = learner.statistics.n_channels
     passed = workspace.sums.passed_bins[worker, :n_channels]
     clear(passed)
@@ -164,8 +188,6 @@ def _search_bins(learner: Learner, worker: int, feature: int) -> float:
             cost = _search_sorted_rows(learner, worker, n_rows)
             if cost <= search.accepted_cost:
                 return cost
-            for i in range(start, stop):  # so that choosing the split need not search them again
-                bounds[i] = cost
             lowest = min(lowest, cost)
             search.cost_limit = min(search.cost_limit, cost)
         last_rank = first_rank(learner.table, feature, first_bin + stop) - 1
@@ -177,10 +199,7 @@ def _search_bins(learner: Learner, worker: int, feature: int) -> float:
 
 @jit(inline=True)
 def _next_candidate(learner: Learner, worker: int, bounds: Array, start: int, n_bins: int) -> int:
-    """Find the next bin that is worth searching, or after which the threshold is accepted.
-
-    If there is none, the result is `n_bins` or more.
-    """
+    """Find the next bin that is worth searching, or after which the threshold is accepted."""
     search = learner.workspace.search[worker]
     costs = learner.workspace.costs.edge_costs[worker]
     for first in range(start, n_bins, LANES):

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from functools import cache
 
-from ..._runtime import Array, boolean, jit, signed, unsigned
+from ..._runtime import Array, jit, signed, unsigned
 from ..._runtime.team import call
 from ..._runtime.vectors.float_bits import small_to_float
 from ..._runtime.vectors.folds import fold_min
@@ -19,7 +19,7 @@ from .class_criteria import MANY_CLASS_ERROR, MANY_CLASS_GINI
 from .criteria import TINY, Criterion, Vector, right_sum
 from .records import ZERO, Learner
 from .statistics import CHANNELS_PER_VECTOR, add_row, add_vector, clear, unpack_class_weight
-from .workspace import LANES, MISSING_LEFT, VALUES_PER_PASS
+from .workspace import COARSE_BINS, LANES, MISSING_LEFT, VALUES_PER_PASS
 
 SortedRowsKernel = Callable[[Learner, int, int], float]
 
@@ -116,17 +116,16 @@ def _where_allowed(costs: Vector, smaller_side: Vector, moved: Vector, min_size:
 
 @jit(internal=True)
 def evaluate_bins(
-    learner: Learner, worker: int, cells: Array, n_bins: int, costs: Array, at: int, bounds: bool
+    learner: Learner, worker: int, cells: Array, n_bins: int, costs: Array, at: int, bounds: Array
 ) -> float:
     """Write the cost of the threshold after each bin to ``costs[side, at + bin]``.
 
-    The left sums start from the workspace's sums `before`. With `bounds`, also write each bin's
-    bound to the workspace. Return the lowest cost.
+    The left sums start from the workspace's sums `before`. Also write each bin's bound to
+    `bounds`, unless that is empty. Return the lowest cost.
     """
     search = learner.workspace.search[worker]
     left_sizes = learner.workspace.costs.left_sizes[worker]
     criterion = learner.workspace.costs.criterion[worker]
-    bin_bounds = learner.workspace.costs.bin_bounds[worker]
     min_size = learner.rules.min_samples_leaf
     lowest = splat(math.inf, LANES)
     missing_size = 0.0
@@ -143,7 +142,7 @@ def evaluate_bins(
             cost = _where_allowed(load(criterion, first, LANES), smaller_side, present, min_size)
             store(costs, side * costs.shape[1] + at + first, cost)
             lowest = minimum(cost, lowest)
-        if not bounds:
+        if bounds.size == 0:
             continue
 
         call(learner.kernels.bin_bounds, learner, worker, n_bins)
@@ -158,8 +157,18 @@ def evaluate_bins(
                 load(criterion, first, LANES), smaller_side, high - low, min_size
             )
             if side == MISSING_LEFT:
-                bound = minimum(bound, load(bin_bounds, first, LANES))
-            store(bin_bounds, first, bound)
+                bound = minimum(bound, load(bounds, first, LANES))
+            store(bounds, first, bound)
+    return fold_min(lowest)
+
+
+@jit(inline=True)
+def lowest_of(bounds: Array, n_bins: int) -> float:
+    """Give the lowest of so many bounds, and put infinity after them."""
+    lowest = splat(math.inf, LANES)
+    store(bounds, n_bins, lowest)
+    for first in range(0, n_bins, LANES):
+        lowest = minimum(load(bounds, first, LANES), lowest)
     return fold_min(lowest)
 
 
@@ -181,6 +190,39 @@ def _number_values(keys: Array, start: int, bin_of_row: Array, cuts: Array) -> t
     return signed(stop), signed(n_bins)
 
 
+@jit(inline=True)
+def _cannot_win(learner: Learner, worker: int, keys: Array) -> bool:
+    """Cut sorted rows into short runs, and say whether every run's bound is above the limit."""
+    workspace = learner.workspace
+    search = workspace.search[worker]
+    if search.is_screening:  # a node without a histogram is screened only once, and exactly
+        return False
+    statistics = learner.statistics
+    n_channels = statistics.n_channels
+    width = statistics.common_width
+    cells = workspace.sorted.histogram[worker]
+    run_length = (keys.size + COARSE_BINS - 1) // COARSE_BINS
+    n_runs = ZERO
+    clear(cells[: COARSE_BINS * n_channels])
+    for start in range(0, keys.size, run_length):
+        run = keys[start : start + run_length]
+        for channel in range(0, width, CHANNELS_PER_VECTOR):
+            total = splat(0, CHANNELS_PER_VECTOR)
+            for key in run:
+                at = (key & ROW_BITS) * width + channel
+                total = total + load(statistics.common, at, CHANNELS_PER_VECTOR)
+            store(cells, n_runs * n_channels + channel, total)
+        if statistics.class_weights.size:
+            for key in run:
+                word = statistics.class_weights[unsigned(key & ROW_BITS)]
+                weight, label = unpack_class_weight(word, statistics.weight_bits)
+                cells[unsigned(n_runs * n_channels + width + label)] += weight
+        n_runs += 1
+    bounds = workspace.sorted.bounds[worker]
+    evaluate_bins(learner, worker, cells, n_runs, workspace.sorted.costs[worker], ZERO, bounds)
+    return lowest_of(bounds, n_runs) > search.cost_limit
+
+
 @jit()
 def _evaluate_as_histogram(learner: Learner, worker: int, n_rows: int) -> float:
     """Evaluate sorted rows as a histogram with a bin for each value. Count the thresholds."""
@@ -193,6 +235,9 @@ def _evaluate_as_histogram(learner: Learner, worker: int, n_rows: int) -> float:
     bin_of_row = workspace.sorted.bin_of_row[worker]
     before = workspace.sums.before[worker]
     active = workspace.sums.active_channels[worker, : workspace.search[worker].n_active]
+    if n_rows >= 2 * COARSE_BINS and _cannot_win(learner, worker, keys):
+        return 0
+    no_bounds = workspace.sorted.bounds[worker, :0]
     start = ZERO
     n_thresholds = ZERO
     while start < n_rows:
@@ -211,7 +256,7 @@ def _evaluate_as_histogram(learner: Learner, worker: int, n_rows: int) -> float:
                 weight, label = unpack_class_weight(word, statistics.weight_bits)
                 cells[unsigned(bin_of_row[i] * n_channels + width + label)] += weight
         costs = workspace.sorted.costs[worker]
-        evaluate_bins(learner, worker, cells, n_bins, costs, n_thresholds, boolean(False))
+        evaluate_bins(learner, worker, cells, n_bins, costs, n_thresholds, no_bounds)
         start = stop
         n_thresholds += n_bins
 
@@ -305,7 +350,8 @@ def _row_by_row_kernel(by_error: bool) -> SortedRowsKernel:
 def sorted_rows_kernel(criterion: Criterion) -> SortedRowsKernel:
     """Choose the kernel ``(learner, worker, n_rows)`` that evaluates the workspace's sorted rows.
 
-    It writes their `costs` and `cuts`, and returns how many there are.
+    It writes their `costs` and `cuts`, and returns how many there are. It may return 0 if none
+    of them can cost as little as the search's `cost_limit`.
     """
     if criterion is MANY_CLASS_ERROR:
         return _row_by_row_kernel(by_error=True)

@@ -2,8 +2,8 @@
 
 It takes three steps, each of which the scheduler runs as tasks.
 
-1. `screen_features` evaluates the thresholds between each feature's bins, and bounds the rest.
-2. `refine_feature` searches inside the bins of each feature whose bound can still win.
+1. `screen_features` evaluates some thresholds of each feature, and bounds the rest.
+2. `refine_feature` finds the exact cost of each feature whose bound can still win.
 3. `choose_split` takes the best feature, and finds its threshold.
 
 Among tied splits, the lowest feature wins, and then the lowest threshold.
@@ -27,7 +27,6 @@ from .sorted_thresholds import (
 from .split_costs import size_of
 from .statistics import add_row, add_sums, clear
 
-_ACCEPT_NONE = -math.inf  # as the accepted cost of a search
 _HIGHEST_LIMIT = 1e300  # finite, so that a bin with no allowed threshold is never searched
 
 
@@ -60,26 +59,39 @@ def _start_on_node(learner: Learner, worker: int, node: int) -> None:
     search.node_size = size_of(learner, worker, sums)
 
 
-@jit(inline=True)
-def _search_thresholds(
-    learner: Learner, worker: int, feature: int, cost_limit: float, accepted_cost: float
-) -> float:
-    """Call `sorted_thresholds.search_thresholds`, and give the lowest cost that it finds.
+# These three call `sorted_thresholds.search_feature`, and tell it what is wanted.
 
-    It skips the bins whose bound is above `cost_limit`. The first threshold that costs at most
-    `accepted_cost` becomes the node's split.
-    """
+
+@jit(inline=True)
+def _screen(learner: Learner, worker: int, feature: int, to_beat: float) -> tuple[float, float]:
+    """Give the lowest cost that a quick look finds, and a lower bound on the other thresholds'."""
     search = learner.workspace.search[worker]
-    search.cost_limit = cost_limit
-    search.accepted_cost = accepted_cost
-    return evaluate(learner.kernels.search_thresholds, learner, worker, feature)
+    search.is_screening = True
+    search.cost_limit = to_beat
+    search.accepted_cost = -math.inf
+    cost = evaluate(learner.kernels.search_feature, learner, worker, feature)
+    return cost, search.lowest_bound
 
 
 @jit(inline=True)
-def _evaluate_edges(learner: Learner, worker: int, feature: int, is_screening: bool) -> float:
-    """Call `sorted_thresholds.evaluate_edges`, and give the lowest cost between two bins."""
-    learner.workspace.search[worker].is_screening = is_screening
-    return evaluate(learner.kernels.evaluate_edges, learner, worker, feature)
+def _lowest_cost(learner: Learner, worker: int, feature: int, cost_limit: float) -> float:
+    """Give the feature's lowest cost if that is at most `cost_limit`, and otherwise any higher."""
+    search = learner.workspace.search[worker]
+    search.is_screening = False
+    search.cost_limit = cost_limit
+    search.accepted_cost = -math.inf
+    return evaluate(learner.kernels.search_feature, learner, worker, feature)
+
+
+@jit(inline=True)
+def _accept_first_tie(learner: Learner, worker: int, feature: int, cost: float) -> None:
+    """Make the feature's first threshold that ties with a cost the node's split."""
+    search = learner.workspace.search[worker]
+    tolerance = learner.tree.nodes[search.node].tolerance
+    search.is_screening = False
+    search.accepted_cost = highest_tied_cost(cost, tolerance)
+    search.cost_limit = highest_tied_cost(search.accepted_cost, tolerance)  # bounds are rounded too
+    evaluate(learner.kernels.search_feature, learner, worker, feature)
 
 
 @jit(internal=True)
@@ -95,7 +107,7 @@ def _screen_node(learner: Learner, worker: int, position: int, start: int, stop:
     n_features = learner.table.n_features
     uses_all = learner.rules.max_features == n_features
     n_to_draw = learner.rules.max_features
-    is_unbeatable = False
+    lowest = math.inf
     # Each feature in turn is drawn with the chance (features still to draw) / (features left).
     # Every task replays those draws from the first feature, so that all agree on them.
     for feature in range(start if uses_all else 0, min(stop, n_features)):
@@ -106,14 +118,10 @@ def _screen_node(learner: Learner, worker: int, position: int, start: int, stop:
             continue
         costs[feature] = math.inf
         bounds[feature] = math.inf
-        if not is_drawn or is_unbeatable:
+        if not is_drawn or lowest <= record.min_cost:  # then a later feature could only tie
             continue
-        if uses_histogram(learner, node):
-            costs[feature] = _evaluate_edges(learner, worker, feature, is_screening=True)
-            bounds[feature] = learner.workspace.search[worker].lowest_bound
-        else:
-            costs[feature] = _search_thresholds(learner, worker, feature, math.inf, _ACCEPT_NONE)
-        is_unbeatable = costs[feature] <= record.min_cost  # a later feature could only tie
+        costs[feature], bounds[feature] = _screen(learner, worker, feature, lowest)
+        lowest = min(lowest, costs[feature])
 
 
 @jit()
@@ -173,7 +181,7 @@ def refine_feature(learner: Learner, worker: int, task_number: int) -> None:
     """Make one feature's cost exact, by searching inside the bins that can still win."""
     task = learner.tasks.refine[task_number]
     _start_on_node(learner, worker, learner.queue.batch[task.position])
-    cost = _search_thresholds(learner, worker, task.feature, task.cost_limit, _ACCEPT_NONE)
+    cost = _lowest_cost(learner, worker, task.feature, task.cost_limit)
     costs = learner.candidates.costs[task.position]
     costs[task.feature] = min(costs[task.feature], cost)
 
@@ -190,11 +198,7 @@ def choose_split(learner: Learner, worker: int, position: int) -> None:
     if split.cost > record.max_cost or split.cost == math.inf:
         return
     _start_on_node(learner, worker, node)
-    accepted_cost = highest_tied_cost(split.cost, record.tolerance)
-    cost_limit = highest_tied_cost(accepted_cost, record.tolerance)
-    if uses_histogram(learner, node):
-        _evaluate_edges(learner, worker, split.feature, is_screening=False)
-    _search_thresholds(learner, worker, split.feature, cost_limit, accepted_cost)
+    _accept_first_tie(learner, worker, split.feature, split.cost)
     if split.cut != NONE:
         _sum_left_side(learner, worker, node, learner.candidates.left_sums[position])
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import Array, aligned_empty, aligned_zeros
-from ..binning.table import FEATURES_PER_GROUP, BinnedTable
+from ..binning.table import FEATURES_PER_GROUP, SPARE_BINS, BinnedTable
 from .statistics import CHANNELS_PER_VECTOR
 
 LANES = 8  # thresholds whose costs are computed in one vector
-SPARE_BINS = 8  # follow every histogram, since vector loads read beyond its last bin
 ROWS_PER_GATHER = 1024  # whose statistics are gathered once, for all the features
 GROUPS_PER_PASS = 16  # whose bin codes are read in one visit to a row
+COARSE_BINS = 32  # into which bins or rows are merged, to bound many thresholds at once
 MIN_ROWS_PER_RUN = 40  # of neighbouring bins that are searched together
 VALUES_PER_PASS = 64  # distinct values among sorted rows that are evaluated together
 
@@ -27,7 +27,7 @@ SEARCH = np.dtype(
             "node_size",  # its count of rows if there are counts, and otherwise its weight
             "n_active",  # the length of `active_channels`
             "has_missing",  # whether any of the node's rows lacks the feature in hand
-            "is_screening",  # whether the bins' bounds are yet to be computed
+            "is_screening",  # whether a bound will do for the thresholds inside bins
             "cost_limit",  # a bin is searched only if its bound is at most this
             "accepted_cost",  # the first threshold that costs at most this becomes the split
             "lowest_bound",  # of the feature's bins
@@ -73,8 +73,9 @@ class SortedRows(NamedTuple):
     keys: Array  # each row's number, with its rank above the low 32 bits
     costs: Array  # (2, thresholds)
     cuts: Array  # the highest rank that each threshold sends left
-    histogram: Array  # with a bin for each distinct value
+    histogram: Array  # of few bins: one for each distinct value, or coarse ones
     bin_of_row: Array  # in that histogram
+    bounds: Array  # of its bins, when they are short runs of rows
 
 
 class Workspace(NamedTuple):
@@ -140,5 +141,6 @@ def allocate_workspace(
         cuts=zeros(n_sorted, dtype=np.int64),
         histogram=zeros((VALUES_PER_PASS + SPARE_BINS) * n_channels, dtype=np.int64),
         bin_of_row=empty(n_sorted),
+        bounds=zeros(_padded(COARSE_BINS)),
     )
     return Workspace(np.zeros(n_workers, SEARCH), gather, sums, costs, sorted_rows)
