@@ -12,7 +12,7 @@ from ..._runtime import Array, jit, signed, unsigned
 from ..._runtime.team import call
 from ..._runtime.vectors.float_bits import small_to_float
 from ..._runtime.vectors.folds import fold_min
-from ..._runtime.vectors.simd import load, minimum, splat, store, transposed, where_above
+from ..._runtime.vectors.simd import load, minimum, prefetch, splat, store, transposed, where_above
 from ..binning.table import ROW_BITS
 from ..specialize import specialized
 from .class_criteria import MANY_CLASS_ERROR, MANY_CLASS_GINI
@@ -235,6 +235,10 @@ def _evaluate_as_histogram(learner: Learner, worker: int, n_rows: int) -> float:
     bin_of_row = workspace.sorted.bin_of_row[worker]
     before = workspace.sums.before[worker]
     active = workspace.sums.active_channels[worker, : workspace.search[worker].n_active]
+    # The rows lie all over memory. Asking for all of them first lets their cache misses overlap.
+    if width:
+        for key in keys:
+            prefetch(statistics.common, (key & ROW_BITS) * width)
     if n_rows >= 2 * COARSE_BINS and _cannot_win(learner, worker, keys):
         return 0
     no_bounds = workspace.sorted.bounds[worker, :0]
@@ -244,7 +248,7 @@ def _evaluate_as_histogram(learner: Learner, worker: int, n_rows: int) -> float:
         cuts = workspace.sorted.cuts[worker, n_thresholds:]
         stop, n_bins = _number_values(keys, start, bin_of_row, cuts)
         clear(cells[: n_bins * n_channels])
-        # This is `add_row` turned inside out. Short loops keep many cache misses in flight.
+        # This is `add_row` with its loops turned inside out, which is faster for many rows.
         for channel in range(0, width, CHANNELS_PER_VECTOR):
             for i in range(unsigned(start), unsigned(stop)):
                 at = (keys[i] & ROW_BITS) * width + channel
