@@ -16,7 +16,7 @@ _SHORT = 0.3  # seconds, below which a first call wakes the threads and a second
 last_time = {}  # fastml's, on each workload
 _PACKAGES = (
     "numba numpy scikit-learn scikit-learn-intelex faiss-cpu scipy pykdtree xgboost-cpu xgboost "
-    "pynndescent sparse_dot_topn lightgbm mlxtend pyarrow dask"
+    "pynndescent sparse_dot_topn lightgbm mlxtend pyarrow dask onnxruntime catboost hnswlib"
 )
 
 

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from benchmarks.peers import APPROXIMATE
 
 ROOT = Path(__file__).parent.parent
-RACES = "warm", "first", "awkward", "any", "tables", "other"
+RACES = "warm", "first", "awkward", "any", "tables", "prediction", "other"
 # What a stranger calls the work, its table, and its name there.
 HEADLINES = {
     "Search 50,000 sentence embeddings": ("warm", "glosses"),

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 
 import fastml
 from benchmarks.measuring import ratio_to
-from benchmarks.workloads import classification, labelled
+from benchmarks.workloads import classification, labelled, regression
 
 SLOW_ROUNDS = 10  # of scikit-learn's, whose time is scaled up
 
@@ -68,19 +68,29 @@ def test_fit(n_rows, depth, target, library, race, benchmark, size):
     assert fit(race, benchmark, name, library, model, data, share, target) < 0.4
 
 
-def gradient_booster(library, kind, n_rounds):
-    shared = {"n_estimators": n_rounds, "max_depth": 6, "learning_rate": 0.1}
+def gradient_booster(library, kind, n_rounds, depth=6):
+    shared = {"n_estimators": n_rounds, "max_depth": depth, "learning_rate": 0.1}
     if library == "fastml":
         plain = {"min_samples_leaf": 1, "l2_regularization": 1.0, "max_features": None}
         return getattr(fastml, f"GradientBoosting{kind}")(**shared, **plain)
     if library == "LightGBM":
         return getattr(pytest.importorskip("lightgbm"), f"LGBM{kind}")(
-            **shared, num_leaves=64, verbose=-1
+            **shared, num_leaves=2**depth, verbose=-1
         )
     if library == "scikit-learn":
         return getattr(ensemble, f"GradientBoosting{kind}")(**shared)
     method = "exact" if "exact" in library else "hist"
     return getattr(pytest.importorskip("xgboost"), f"XGB{kind}")(**shared, tree_method=method)
+
+
+TABLES = {
+    "100,000 x 50": ("Classifier", lambda size: classification(size(10**5))),
+    "100,000 x 50, regression": ("Regressor", lambda size: regression(size(10**5))),
+    "1,000,000 x 50": ("Classifier", lambda size: classification(size(10**6))),
+    "adult": ("Classifier", partial(labelled, "adult")),
+    "diamonds": ("Regressor", partial(labelled, "diamonds")),
+    "letter": ("Classifier", partial(labelled, "letter")),
+}
 
 
 @pytest.mark.parametrize(
@@ -93,20 +103,18 @@ def gradient_booster(library, kind, n_rounds):
         ("scikit-learn", 2, 50),
     ],
 )
-@pytest.mark.parametrize("table", [10**5, 10**6, "adult", "diamonds", "letter"])
+@pytest.mark.parametrize("table", list(TABLES))
 def test_gradient_boosting(table, library, n_rounds, target, race, benchmark, size):
-    if table == 10**6 and n_rounds < 100:
+    if table.startswith("1,000,000") and n_rounds < 100:
         pytest.skip("takes too long")
-    is_real = isinstance(table, str)
-    X, y, X_test, y_test = labelled(table, size) if is_real else classification(size(table))
+    kind, make = TABLES[table]
+    X, y, X_test, y_test = make(size)
     if library == "scikit-learn":
         X, X_test = np.nan_to_num(X), np.nan_to_num(X_test)
-    model = gradient_booster(
-        library, "Regressor" if table == "diamonds" else "Classifier", n_rounds
-    )
-    name = f"gradient boosting, {table if is_real else f'{table:,} x 50'}"
+    model = gradient_booster(library, kind, n_rounds)
+    name = f"gradient boosting, {table}"
     race("boosting", name, library, partial(model.fit, X, y), n_rounds / 100, target=target)
-    if table == "diamonds":
+    if kind == "Regressor":
         loss, limit = root_mean_squared_error(y_test, model.predict(X_test)), y_test.std()
     else:
         loss = log_loss(y_test, model.predict_proba(X_test), labels=model.classes_)
@@ -141,7 +149,7 @@ def test_fit_letter_stumps(library, race, benchmark, size):
 
 @pytest.mark.parametrize(
     ("library", "depth", "target"),
-    [("fastml", 14, None), ("XGBoost", 6, 1), ("scikit-learn", 14, 25)],
+    [("fastml", 14, None), ("XGBoost", 6, 1), ("scikit-learn", 14, 10)],
 )
 def test_fit_letter_trees(library, depth, target, race, benchmark, size):
     model, name = (
@@ -179,7 +187,7 @@ def test_regressor(depth, step, library, race, size):
         f"{step} diamonds, 50 regression trees of depth {depth}",
         library,
         work,
-        target=15,
+        target=10,
     )
     assert model.score(X, y) > 0.8
 

@@ -1,5 +1,6 @@
 """How much of the work many cores can share."""
 
+import threading
 import time
 from functools import partial
 
@@ -7,13 +8,19 @@ import pytest
 
 import fastml
 from benchmarks.measuring import ratio_to, seconds
+from benchmarks.test_boosting import gradient_booster
 from benchmarks.workloads import classification, labelled
 from fastml._analysis import engine
+from fastml.kernels._boosting.learner import setup
 from fastml.kernels._runtime import Parallel, thread_count, threads
 
 
 def fitting(data, model, **params):
-    return lambda size, n_jobs: partial(model(n_jobs=n_jobs, **params).fit, *data(size)[:2])
+    def make(size, n_jobs):
+        X, y, _, _ = data(size)
+        return partial(model().set_params(n_jobs=n_jobs, **params).fit, X, y)
+
+    return make
 
 
 def searching(n_queries):
@@ -38,9 +45,9 @@ def synthetic(n_rows):
 
 
 ADABOOST = partial(fastml.AdaBoostClassifier, n_estimators=100, calibrate=False)
+GRADIENT_BOOSTING = partial(gradient_booster, "fastml", "Classifier", 100)
 STUDY = partial(fastml.BiasVariance, fastml.KNeighborsClassifier())
-# The work, the most that may be serial, and the least gain from 2 and from 16 threads. A tree's
-# leader runs inside a kernel, so only the gains show its serial share.
+# The work, the most that may be serial, and the least gain from 2 and from 16 threads.
 WORK = {
     "glosses, 2,000 warm queries": (searching(2000), None, {2: 1.8, 16: 11}),
     "glosses, 100 warm queries": (searching(100), None, {16: 5}),
@@ -55,10 +62,11 @@ WORK = {
     ),
     "AdaBoost, 1M rows, depth 6": (fitting(synthetic(10**6), ADABOOST, max_depth=6), None, {16: 8}),
     "gradient boosting, 100k rows": (
-        fitting(synthetic(10**5), fastml.GradientBoostingClassifier),
+        fitting(synthetic(10**5), GRADIENT_BOOSTING),
         None,
         {2: 1.7, 16: 6},
     ),
+    "gradient boosting, 1M rows": (fitting(synthetic(10**6), GRADIENT_BOOSTING), None, {16: 8}),
 }
 
 
@@ -86,6 +94,50 @@ def test_serial_share(name, benchmark, limit, size, monkeypatch):
     monkeypatch.setattr(engine, "_play_batch", timed(engine._play_batch))
     total = benchmark.pedantic(seconds, [work])
     limit(f"serial share: {name}", 1 - sum(shared) / total, at_most)
+
+
+def share_in_steps(counters, work):
+    """Do a team's work, and give the share of its time in which a step had tasks to share."""
+    has_ended = threading.Event()
+    samples = []
+
+    def sample():
+        while not has_ended.wait(1e-4):
+            samples.append(counters["n_done"][0] < counters["n_posted"][0])
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    work()
+    has_ended.set()
+    sampler.join()
+    return sum(samples) / max(len(samples), 1)
+
+
+@pytest.mark.parametrize("name", ["gradient boosting, 100k rows", "AdaBoost, 100k rows, depth 6"])
+def test_serial_share_of_boosting(name, benchmark, limit, size, monkeypatch):
+    """Plan a fit for two threads, but run it on one, and time the parts that two would share."""
+    make, _, _ = WORK[name]
+    work = make(size, 2)
+    work()
+    shared = []
+    call_kernel = Parallel.__call__
+    lead = setup.lead
+
+    def timed_lead(team, *arguments):
+        began = time.perf_counter()
+        share = share_in_steps(team.counters, partial(lead, team, *arguments))
+        shared.append(share * (time.perf_counter() - began))
+
+    def on_one_thread(kernel, n_tasks, n_workers, *arguments):
+        call_kernel(kernel, n_tasks, 1, *arguments)
+
+    monkeypatch.setattr(Parallel, "__call__", on_one_thread)
+    monkeypatch.setattr(setup, "lead", timed_lead)
+    monkeypatch.setattr(
+        threads, "on_threads", lambda work, _: shared.append(seconds(partial(work, 0)))
+    )
+    total = benchmark.pedantic(seconds, [work])
+    limit(f"serial share: {name}", 1 - sum(shared) / total, 0.05)
 
 
 @pytest.mark.parametrize("n_threads", [2, 4, 8, 16])

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.datasets import make_classification
+from sklearn.datasets import make_classification, make_regression
 
 from tests.datasets import real
 
@@ -44,6 +44,13 @@ def rows_of(name, n_queries=None, dtype=np.float32):
 def classification(n_rows):
     """Give twice `n_rows` rows of one distribution: a training set and a test set."""
     X, y = make_classification(2 * n_rows, 50, n_informative=25, random_state=0)
+    return X[:n_rows].astype(np.float32), y[:n_rows], X[n_rows:].astype(np.float32), y[n_rows:]
+
+
+@lru_cache(1)
+def regression(n_rows):
+    """Do as `classification`, with a continuous target."""
+    X, y = make_regression(2 * n_rows, 50, n_informative=25, random_state=0)
     return X[:n_rows].astype(np.float32), y[:n_rows], X[n_rows:].astype(np.float32), y[n_rows:]
 
 
