@@ -15,6 +15,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
+from .._boosting.base import sums_of
 from .._boosting.frames.columns import CategoryColumn, DateColumn, DurationColumn
 from .._boosting.frames.estimator import TakesFrames
 from .._sklearn import input_positions
@@ -52,8 +53,8 @@ def _follow(model: Any, origins: Origins, features: Features) -> Origins:
             origins = _imputer_output(step, origins)
         elif not isinstance(step, OneToOneFeatureMixin | FunctionTransformer):
             _note_consumer(step, inputs)
-            if isinstance(step, TakesFrames) and step._encoder is not None:
-                _note_kinds(step._encoder.columns, inputs)
+            if isinstance(step, TakesFrames):
+                _note_kinds(step, inputs)
             origins = []
     return origins
 
@@ -86,10 +87,13 @@ def _note_encoder(encoder: Any, inputs: Features) -> None:
         feature.takes_unseen = getattr(encoder, "handle_unknown", None) != "error"
 
 
-def _note_kinds(learned_columns: list[Any], inputs: Features) -> None:
+def _note_kinds(booster: TakesFrames, inputs: Features) -> None:
     """Note which columns gradient boosting took as categories, dates and durations."""
+    encoder = sums_of(booster).encoder
+    if encoder is None:
+        return
     for position, feature in inputs.items():
-        learned = learned_columns[position]
+        learned = encoder.columns[position]
         if isinstance(learned, CategoryColumn):
             feature.categories = learned.levels
             feature.takes_unseen = True
