@@ -252,3 +252,27 @@ def test_text_with_missing_values_stays_lazy_and_reaches_parquet(tmp_path):
         assert not read
         lazy.to_frame().to_parquet(tmp_path)
     assert pd.read_parquet(tmp_path).prediction.tolist() == ["x", "y", "none"] * 30
+
+
+def test_gradient_boosting_takes_text_categories_and_dates_lazily():
+    frame = pd.DataFrame(
+        {
+            "text": pd.Series(y).mask(X[:, 0] == 0),
+            "kind": np.where(X[:, 1] == 0, "other", y),
+            "when": pd.date_range("2020", periods=900, freq="7h", tz="Europe/Rome"),
+            "wait": pd.to_timedelta(X[:, 2], "h"),
+            "count": pd.Series(X[:, 3]).astype("Int64").mask(X[:, 1] == 1),
+        }
+    )
+    labels = (y == "b") ^ (frame.when.dt.hour > 15)
+    model = fastml.GradientBoostingClassifier(n_estimators=10).fit(frame[:700], labels[:700])
+    loaded = []
+
+    def load(start):
+        loaded.append(start)
+        return frame[start : start + 100].astype({"kind": "category"})  # with categories of its own
+
+    meta = dd.utils.clear_known_categories(frame[:0].astype({"kind": "category"}))
+    result = distributed.predict_proba(model, dd.from_map(load, range(0, 900, 100), meta=meta))
+    assert not loaded
+    assert_array_equal(result.compute(scheduler="sync"), model.predict_proba(frame))

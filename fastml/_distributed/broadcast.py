@@ -104,13 +104,15 @@ def _first_row(X: Any) -> Any:
     return empty
 
 
-def _trials_on_zeros(model: Any, X: Any) -> Iterator[tuple[Any, Any]]:
-    """Yield an estimator and a row of zeros whose prediction is shaped like the model's on `X`."""
+def _made_up_rows(model: Any, X: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield an estimator and a made-up row whose prediction is shaped like the model's on `X`."""
     if isinstance(X, da.Array):
         yield model, np.zeros((1, X.shape[1]), X.dtype)
         return
     yield model, pd.DataFrame(0.0, index=[0], columns=X.columns)
-    # An encoder may refuse zeros. If the columns are the right ones, the last step alone will do.
+    # Zero is no text and no date, but a missing value can stand for either.
+    yield model, pd.DataFrame(np.nan, index=[0], columns=X.columns)
+    # An encoder may refuse both. If the columns are the right ones, the last step alone will do.
     fitted_names = getattr(model, "feature_names_in_", [])
     if isinstance(model, Pipeline) and np.array_equal(fitted_names, X.columns):
         last_step = model[-1]
@@ -118,11 +120,11 @@ def _trials_on_zeros(model: Any, X: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def _predict_one_row(model: Any, X: Any, method: str) -> Any:
-    """Predict a row of zeros, which keeps `X` lazy, or failing that the first row of `X`."""
-    for estimator, zeros in _trials_on_zeros(model, X):
+    """Predict a made-up row, which keeps `X` lazy, or failing that the first row of `X`."""
+    for estimator, row in _made_up_rows(model, X):
         # Zero may be an unknown category, or have no neighbours within a radius.
         with suppress(TypeError, ValueError), warnings.catch_warnings(action="ignore"):
-            return getattr(estimator, method)(zeros)
+            return getattr(estimator, method)(row)
     return getattr(model, method)(_first_row(X))
 
 
