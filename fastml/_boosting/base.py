@@ -380,6 +380,7 @@ class Boosting(Estimator):
             baseline=getattr(self, "baseline_", np.zeros(n_scores)),
             spread=to_classes,
             is_taught=np.abs(to_classes).max(axis=0) > 0,
+            link=getattr(self, "_link", None),
             input_dtype=self._input_dtype,
             leaf_weights=weights.astype(np.float64),
             encoder=self._encoder,
@@ -409,6 +410,7 @@ class Sums(NamedTuple):
     baseline: Array  # (n_scores,)
     spread: Array  # (n_scores, n_classes) the matrix that turns scores into one for each class
     is_taught: Array  # (n_classes,) whether the class had any weight in training
+    link: str | None  # a regressor's score is this function of its prediction: "identity" or "log"
     input_dtype: np.dtype[Any]  # float32 if that holds every training value, or else float64
     leaf_weights: Array  # (n_leaves,) sums of sample weights, or without weights counts of rows
     encoder: TableEncoder | None  # makes the trees' features, or None if the columns are those

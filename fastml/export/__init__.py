@@ -54,9 +54,9 @@ def to_onnx(model: Any, X: Any) -> Any:
     -------
     onnx.ModelProto
         Its input is the matrix ``X``, in the precision that the model was fitted on. Where a
-        ColumnTransformer takes a data frame, or some column holds text, each column is an input of
-        shape (n, 1). The outputs are ``label`` and ``probabilities``, or for a regressor
-        ``prediction``.
+        ColumnTransformer takes a data frame, or some column holds text, categories or dates, each
+        column is an input of shape (n, 1). Dates are fed as seconds since 1970. The outputs are
+        ``label`` and ``probabilities``, or for a regressor ``prediction``.
 
     Raises
     ------

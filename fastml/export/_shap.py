@@ -11,9 +11,10 @@ from sklearn.base import is_classifier
 from .._base import shallow_copy
 from .._boosting.anatomy import children_of, each_tree, summed
 from .._boosting.base import Sums, sums_of
-from .._validation import any_rows
+from .._boosting.frames.reading import column_names
 from ..kernels._boosting import LEAF, Forest
 from ..kernels._runtime import Array, check_finite, dense
+from ._frames import as_pandas
 
 # The base value of a class whose rows all had weight 0. No tree votes for such a class.
 _UNWEIGHTED_CLASS_SCORE = -1000.0
@@ -27,8 +28,10 @@ class BoostingExplainer(shap.TreeExplainer):
     """shap's explainer for trees, behind the input checks of the model's `predict`."""
 
     def __init__(self, model: Any, background: Any = None) -> None:
-        sums = sums_of(model)
-        self._booster = shallow_copy(model)
+        sums_of(model)  # refuses any other model before it is copied
+        sums = sums_of(shallow_copy(model))  # a later fit must not change the explainer
+        self._features_of = sums.features_of
+        self._encoder = sums.encoder
         self._ranks: _ThresholdRanks | None = None
         forest = sums.ensemble.forest
         masker = None
@@ -54,14 +57,21 @@ class BoostingExplainer(shap.TreeExplainer):
         """Explain rows, and return a ``shap.Explanation``."""
         # The explanation keeps the rows for its plots, which need pandas or NumPy.
         if not isinstance(X, pd.DataFrame | pd.Series):
-            X = self._checked_rows(X)
-            if X.ndim == 2 and self.feature_names is not None:
+            if self._encoder is None:
+                X = self._checked_rows(X)
+            elif column_names(X) is not None:
+                X = as_pandas(X)
+            else:
+                X = np.asarray(X, object)
+            if isinstance(X, np.ndarray) and X.ndim == 2 and self.feature_names is not None:
                 X = pd.DataFrame(X, columns=self.feature_names)
         return super().__call__(X, *args, **kwargs)
 
     def shap_values(self, X: Any, *args: Any, **kwargs: Any) -> Any:
         """Return each column's contribution to each row's score."""
-        return super().shap_values(self._rows_for_shap(X), *args, **kwargs)
+        rows = self._rows_for_shap(X)
+        values = super().shap_values(rows, *args, **kwargs)
+        return self._summed_by_column(values, axis=rows.ndim - 1)
 
     def shap_interaction_values(self, X: Any, *args: Any, **kwargs: Any) -> Any:
         """Return the contribution of each pair of columns to each row's score."""
@@ -70,7 +80,17 @@ class BoostingExplainer(shap.TreeExplainer):
                 "shap cannot compute interactions against background rows. Call to_shap without "
                 "a background."
             )
-        return super().shap_interaction_values(self._rows_for_shap(X), *args, **kwargs)
+        rows = self._rows_for_shap(X)
+        values = super().shap_interaction_values(rows, *args, **kwargs)
+        values = self._summed_by_column(values, axis=rows.ndim - 1)
+        return self._summed_by_column(values, axis=rows.ndim)
+
+    def _summed_by_column(self, values: Array, axis: int) -> Array:
+        """Add up the contributions of the features that come from one category or date."""
+        if self._encoder is None:
+            return values
+        _, first_features = np.unique(self._encoder.column_of_feature, return_index=True)
+        return np.add.reduceat(values, first_features, axis=axis)
 
     def _checked_rows(self, X: Any) -> Array:
         """Return the dense numbers that the trees read. As in shap, a vector is one row."""
@@ -78,7 +98,7 @@ class BoostingExplainer(shap.TreeExplainer):
             return self._checked_rows(X.to_frame().T)[0]
         if isinstance(X, np.ndarray) and X.ndim == 1:
             return self._checked_rows(X[np.newaxis])[0]
-        rows = any_rows(self._booster, X, reset=False, allow_nan=True)
+        rows = self._features_of(X)
         check_finite(rows, "X", allow_nan=True)
         return np.asarray(dense(rows), np.float64)
 

@@ -18,7 +18,7 @@ _DAY = 24 * _HOUR
 _QUARTER_HOUR = 900  # clocks are only ever changed at a multiple of this
 _WEEKDAY_OF_EPOCH = 3  # 1 January 1970 was a Thursday, and Monday is 0
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
-_DATETIME_RANGE = (-6e10, 2.5e11)  # seconds that the datetime module can represent
+DATETIME_RANGE = (-6e10, 2.5e11)  # seconds that the datetime module can represent
 
 
 def seconds_of(values: Array) -> Array:
@@ -74,7 +74,7 @@ def calendar_parts(seconds: Array, time_zone: str | None) -> dict[str, Array]:
     is_missing = np.isnan(seconds)
     local = np.floor(np.where(is_missing, 0, seconds)).astype(np.int64)
     if time_zone is not None:
-        local += _utc_offsets(local, zone_named(time_zone))
+        local += utc_offsets(local, zone_named(time_zone))
     days = local // _DAY
     dates = days.astype("M8[D]")
     parts = {
@@ -85,9 +85,9 @@ def calendar_parts(seconds: Array, time_zone: str | None) -> dict[str, Array]:
     return {name: np.where(is_missing, np.nan, part) for name, part in parts.items()}
 
 
-def _utc_offsets(seconds: Array, zone: Any) -> Array:
+def utc_offsets(seconds: Array, zone: Any) -> Array:
     """Give the seconds by which the zone's clocks are ahead of UTC at each moment."""
-    quarters = seconds.clip(*_DATETIME_RANGE) // _QUARTER_HOUR
+    quarters = seconds.clip(*DATETIME_RANGE) // _QUARTER_HOUR
     distinct, positions = np.unique(quarters, return_inverse=True)
     offsets = []
     for quarter in distinct.tolist():

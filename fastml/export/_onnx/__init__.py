@@ -1,7 +1,8 @@
 """Converts a model to an ONNX graph, and checks the result.
 
 `inputs` decides what the graph takes. `steps` adds the transformers of a Pipeline to a `graph`,
-and `trees` adds the booster. Then `checking` runs the graph and compares it with the model.
+`frames` adds the booster's own step for categories and dates, and `trees` adds the booster. Then
+`checking` runs the graph and compares it with the model.
 """
 
 import warnings
@@ -11,6 +12,8 @@ from sklearn.pipeline import Pipeline
 
 from ..._boosting.base import sums_of
 from .checking import Checker
+from .frame_inputs import FrameInputs, choose_frame_inputs
+from .frames import FrameStep
 from .graph import Graph
 from .inputs import choose_inputs, copied, rows_with_missing_values
 from .steps import Stage, StepConverter
@@ -23,7 +26,12 @@ def export_checked(model: Any, X: Any) -> Any:
     """Return the model's graph, after it has answered as the model does."""
     steps, booster = _split_off_booster(model)
     sums = sums_of(booster)
-    inputs = choose_inputs([step for _, step in steps], X, sums.input_dtype)
+    transformers = [step for _, step in steps]
+    if sums.encoder is None:
+        inputs = choose_inputs(transformers, X, sums.input_dtype)
+    else:
+        inputs = choose_frame_inputs(transformers, X, sums.encoder.columns)
+        steps.append(("categories and dates", FrameStep(booster)))
     # Rows that the model itself refuses get the model's own error.
     model.predict(copied(inputs.example))
 
@@ -42,6 +50,8 @@ def export_checked(model: Any, X: Any) -> Any:
         incomplete_rows = rows_with_missing_values(model, inputs)
         if incomplete_rows is not None:
             checker.check(incomplete_rows, "rows with missing values")
+        if isinstance(inputs, FrameInputs) and not transformers:
+            checker.check(inputs.unfamiliar_rows(), "rows with new categories and dates")
     return result
 
 

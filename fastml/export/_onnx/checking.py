@@ -12,13 +12,14 @@ from scipy.sparse import issparse
 from sklearn.base import is_classifier
 from sklearn.utils import gen_batches
 
+from ..._boosting.base import sums_of
 from ..._sklearn import safe_indexing
 from ..._storage.parts import steps_of
 from ...kernels._runtime import CHUNK_BYTES, Array
 from .graph import TEXT, Graph, Output, dtype_of, start_session
 from .inputs import Inputs, copied
 from .steps import Checkpoint, Stage
-from .trees import has_log_link, served_labels
+from .trees import served_labels
 
 # The graph returns float32, so its answers are only this close to the model's.
 _PREDICTION_RTOL = 1e-6
@@ -82,7 +83,7 @@ class Checker:
             # Votes that cancel leave an error that is small only beside the other predictions.
             atol = 1e-12 * np.abs(expected).max()
             booster = steps_of(self._model)[-1]
-            rtol = _LOG_LINK_RTOL if has_log_link(booster) else _PREDICTION_RTOL
+            rtol = _LOG_LINK_RTOL if sums_of(booster).link == "log" else _PREDICTION_RTOL
             return np.allclose(outputs[0][:, 0], expected, rtol=rtol, atol=atol)
 
         labels, probabilities = outputs
@@ -127,9 +128,9 @@ class _StepCheck:
 
 
 def _holds_only_numbers(stage: Stage) -> bool:
-    """Text is not compared. It is checked once a later step has turned it into numbers."""
+    """Text and dates are not compared until a later step has turned them into numbers."""
     has_text = any(block.dtype == TEXT for block in stage.blocks)
-    return bool(stage.blocks) and not has_text and dtype_of(stage.example).kind != "O"
+    return bool(stage.blocks) and not has_text and dtype_of(stage.example).kind not in "OmM"
 
 
 def _refusal(step: str, fault: str) -> ValueError:

@@ -64,7 +64,7 @@ class MatrixInput(Inputs):
         matrix[is_missing] = np.nan
         if issparse(rows):
             return csr_array(matrix)
-        if _is_frame(rows):
+        if is_frame(rows):
             return pd.DataFrame(matrix, columns=_column_names(rows))
         return matrix
 
@@ -80,11 +80,14 @@ class ColumnInputs(Inputs):
             missing_value = _first_missing_value(np.asarray(column), usual_missing_value)
             self.blocks.append(Block(str(name), dtype, 1, missing_value))
 
+    def _cells(self, rows: Any) -> list[Array]:
+        return [np.asarray(column) for column in _columns(rows)]
+
     def feed(self, rows: Any) -> dict[str, Array]:
         """Return rows as ONNX Runtime takes them."""
         feed = {}
-        for block, column in zip(self.blocks, _columns(rows), strict=True):
-            cells = np.asarray(column).reshape(-1, 1)
+        for block, column in zip(self.blocks, self._cells(rows), strict=True):
+            cells = column.reshape(-1, 1)
             if block.dtype == TEXT:
                 feed[block.name] = np.where(pd.isna(cells), MISSING_TEXT, _as_text(cells))
             else:
@@ -92,7 +95,7 @@ class ColumnInputs(Inputs):
         return feed
 
     def with_missing(self, rows: Any, is_missing: Array) -> Any:
-        """Copy rows for the model, with the marked cells missing in columns of floats or text."""
+        """Copy rows for the model, with the marked cells missing except in columns of integers."""
         columns = {}
         for position, (block, column) in enumerate(zip(self.blocks, _columns(rows), strict=True)):
             cells = np.array(column)
@@ -100,22 +103,24 @@ class ColumnInputs(Inputs):
                 cells = cells.astype(block.dtype)
             if block.dtype.kind != "i" and cells.dtype.kind in "fO":
                 cells[is_missing[:, position]] = block.missing_value
+            if cells.dtype.kind in "mM":
+                cells[is_missing[:, position]] = "NaT"
             # Without a dtype, pandas would turn None into NaN.
             columns[position] = pd.Series(cells, dtype=cells.dtype)
         frame = pd.DataFrame(columns)
-        if _is_frame(rows):
+        if is_frame(rows):
             return frame.set_axis(_column_names(rows), axis="columns")
         return frame.to_numpy()
 
 
 def choose_inputs(steps: list[Any], X: Any, fitted_dtype: Any) -> Inputs:
     """Choose the inputs for a booster that was fitted on `fitted_dtype`, after these steps."""
-    rows = _as_table(X)
+    rows = as_table(X)
     if not steps:
         return MatrixInput(rows, fitted_dtype)
-    takes_frame = _is_frame(rows) and _starts_with_column_transformer(steps[0])
-    if takes_frame or _has_text(rows):
-        return ColumnInputs(rows, _usual_missing_value(steps))
+    takes_frame = is_frame(rows) and _starts_with_column_transformer(steps[0])
+    if takes_frame or has_text(rows):
+        return ColumnInputs(rows, missing_value_of(steps))
     # Transformers do not record a dtype. They keep float32, and compute all else in float64.
     return MatrixInput(rows, np.float32 if dtype_of(rows) == np.float32 else np.float64)
 
@@ -157,13 +162,13 @@ def copied(rows: Any) -> Any:
     return rows.copy() if hasattr(rows, "copy") else rows
 
 
-def _as_table(X: Any) -> Any:
+def as_table(X: Any) -> Any:
     """Return a matrix or a data frame whose rows can be selected."""
     if issparse(X):
         rows = csr_array(X)
     elif hasattr(X, "column_names"):  # an Arrow table or batch
         rows = X.to_pandas()
-    elif _is_frame(X):
+    elif is_frame(X):
         rows = X
     else:
         rows = np.asarray(X)
@@ -174,23 +179,23 @@ def _as_table(X: Any) -> Any:
     return rows
 
 
-def _is_frame(rows: Any) -> bool:
+def is_frame(rows: Any) -> bool:
     return hasattr(rows, "columns")
 
 
 def _column_names(rows: Any) -> list[Any]:
-    if _is_frame(rows):
+    if is_frame(rows):
         return list(rows.columns)
     return [f"x{position}" for position in range(rows.shape[1])]
 
 
 def _columns(rows: Any) -> list[Any]:
-    if _is_frame(rows):
+    if is_frame(rows):
         return [rows[name] for name in rows.columns]
     return list(rows.T)
 
 
-def _has_text(rows: Any) -> bool:
+def has_text(rows: Any) -> bool:
     return not issparse(rows) and any(_input_dtype(column) == TEXT for column in _columns(rows))
 
 
@@ -225,7 +230,7 @@ def _first_missing_value(cells: Array, default: Any) -> Any:
     return missing[0] if len(missing) else default
 
 
-def _usual_missing_value(steps: list[Any]) -> Any:
+def missing_value_of(steps: list[Any]) -> Any:
     """Return what marked missing text in the training rows, as far as the steps remember."""
     for step in _nested_steps(steps):
         if isinstance(step, SimpleImputer) and step.missing_values is None:

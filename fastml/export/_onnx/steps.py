@@ -17,7 +17,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from ..._host.extras import needs_extra
 from ..._sklearn import input_positions, safe_indexing
-from . import encoders, features, scalers
+from . import encoders, features, frames, scalers
 from .graph import OPSETS, TEXT, Block, Graph, dtype_of, start_session
 from .imputer import convert_imputer
 from .inputs import copied
@@ -38,6 +38,7 @@ CONVERTERS: dict[type, Converter] = {
     preprocessing.Binarizer: features.convert_binarizer,
     preprocessing.KBinsDiscretizer: features.convert_discretizer,
     SimpleImputer: convert_imputer,
+    frames.FrameStep: frames.convert_frame_step,
 }
 
 

@@ -20,7 +20,7 @@ def add_booster(graph: Graph, booster: Any, sums: Sums, blocks: list[Block]) -> 
     scores = _add_trees(graph, sums, rows.name)
     if is_classifier(booster):
         return _add_classifier_outputs(graph, booster, sums, scores)
-    return _add_regressor_outputs(graph, booster, scores)
+    return _add_regressor_outputs(graph, sums, scores)
 
 
 def _add_trees(graph: Graph, sums: Sums, rows: str) -> str:
@@ -60,14 +60,9 @@ def _add_trees(graph: Graph, sums: Sums, rows: str) -> str:
     )
 
 
-def has_log_link(booster: Any) -> bool:
-    """Return whether a booster predicts the exponential of its score."""
-    return getattr(booster, "_link", None) == "log"
-
-
-def _add_regressor_outputs(graph: Graph, booster: Any, scores: str) -> list[Output]:
+def _add_regressor_outputs(graph: Graph, sums: Sums, scores: str) -> list[Output]:
     """Turn the score into the prediction, by the inverse of the loss's link function."""
-    predictions = graph.add("Exp", scores) if has_log_link(booster) else scores
+    predictions = graph.add("Exp", scores) if sums.link == "log" else scores
     return [Output(graph.named_output(predictions, "prediction"), _SCORE_DTYPE, [None, 1])]
 
 
