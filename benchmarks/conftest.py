@@ -7,6 +7,7 @@ from importlib.metadata import PackageNotFoundError, version
 import pytest
 from threadpoolctl import threadpool_info
 
+from benchmarks import published
 from benchmarks.measuring import seconds
 from fastml.kernels._runtime import VECTOR_BITS, thread_count, threading_layer
 
@@ -22,6 +23,12 @@ _PACKAGES = (
 
 def pytest_addoption(parser):
     parser.addoption("--small", action="store_true", help="shrink every workload")
+    parser.addoption("--published", action="store_true", help="run only what the manual shows")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--published"):
+        items[:] = [item for item in items if any(part in item.nodeid for part in published.TESTS)]
 
 
 def pytest_benchmark_update_machine_info(machine_info):
@@ -55,10 +62,11 @@ def race(benchmark, ours):
     """Time one library on one workload, warm, and give its result.
 
     fastml goes first. Each peer then takes turns with it, so that both see the same drift. A slow
-    peer may do only a `share` of the work; the report scales its time up.
+    peer may do only a `share` of the work; the report scales its time up. A peer that `is_slow` is
+    timed once, with no call before it.
     """
 
-    def run(table, workload, library, work, share=1, **facts):
+    def run(table, workload, library, work, share=1, is_slow=False, **facts):
         benchmark.group = group = f"{table}: {workload}"
         benchmark.extra_info.update(
             table=table, name=workload, library=library, share=share, **facts
@@ -74,7 +82,7 @@ def race(benchmark, ours):
             result = benchmark.pedantic(work)
             last_time[group] = benchmark.stats["min"]
             return result
-        is_long = share < 1 or last_time.get(group, 0) > _SECONDS_EACH
+        is_long = is_slow or share < 1 or last_time.get(group, 0) > _SECONDS_EACH
         once, beside = _SECONDS_EACH if is_long else seconds(work), []
 
         def take_a_turn():

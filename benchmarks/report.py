@@ -1,6 +1,6 @@
-"""Writes the tables and the chart of the docs from a run, and prints its misses.
+"""Writes the manual's tables and the README's chart from a run, and prints the missed targets.
 
-Usage: ``python -m benchmarks.report RESULTS.json ...``
+Usage: ``python -m benchmarks.report RESULTS.json ...``. A later file overrides an earlier one.
 """
 
 import json
@@ -9,143 +9,99 @@ import re
 import sys
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
+from benchmarks import published
 from benchmarks.peers import APPROXIMATE
 
 ROOT = Path(__file__).parent.parent
-RACES = "warm", "first", "awkward", "any", "tables", "prediction", "other"
-# What a stranger calls the work, its table, and its name there.
-HEADLINES = {
-    "Search 50,000 sentence embeddings": ("warm", "glosses"),
-    "Search 60,000 images": ("warm", "Fashion-MNIST, k=5"),
-    "Search 188,000 map points": ("warm", "geonames, float64"),
-    "Search 50,000 texts by TF-IDF": ("any", "TF-IDF of glosses, words"),
-    "Search 60,000 binary images": ("tables", "hamming on Fashion-MNIST's bits"),
-    "Fill the gaps in 16,000 rows": ("tables", "impute letter, 10% missing"),
-    "Neighbour graph of 50,000 embeddings": ("first", "15-neighbour graph of glosses"),
-    "Boost trees on 33,000 census rows": ("boosting", "gradient boosting, adult"),
-    "Boost trees on 43,000 diamond prices": ("boosting", "gradient boosting, diamonds"),
-    "Boost trees on 16,000 letters": ("boosting", "gradient boosting, letter"),
-}
-IN_THE_TABLE = [*list(HEADLINES)[:2], *list(HEADLINES)[5:9]]
+LIBRARY_TITLES = {"intelex": "Intel's scikit-learn", "faiss.knn": "Faiss"}
+
+
+class Result(NamedTuple):
+    """fastml against one peer, on one workload."""
+
+    peer: str
+    peer_seconds: float
+    our_seconds: float
+
+    @property
+    def speed_up(self):
+        return self.peer_seconds / self.our_seconds
 
 
 def read(benchmarks):
-    """Give ``tables[table][workload][library]``, each a benchmark's facts and its seconds."""
+    """Give ``tables[table][workload][library]``: each benchmark's facts, and its seconds."""
     tables = defaultdict(lambda: defaultdict(dict))
     for benchmark in benchmarks:
         facts = benchmark["extra_info"]
         if "table" in facts:
             facts["seconds"] = benchmark["stats"]["min"] / facts.get("share", 1)
-            workload = facts["name"]
-            tables[facts["table"]][workload][facts.get("library", "fastml")] = facts
+            tables[facts["table"]][facts["name"]][facts.get("library", "fastml")] = facts
     return tables
 
 
+def our_facts(libraries):
+    return next(facts for name, facts in libraries.items() if name.startswith("fastml"))
+
+
+def against(libraries, peer):
+    """fastml's time is that of the turns that it took with this peer."""
+    facts = libraries[peer]
+    our_seconds = facts.get("beside", our_facts(libraries)["seconds"])
+    return Result(peer, facts["seconds"], our_seconds)
+
+
+def against_fastest(libraries):
+    """Compare with the fastest exact peer, or if there is none with the fastest approximate one."""
+    results = [against(libraries, name) for name in libraries if not name.startswith("fastml")]
+    return min(results, key=lambda result: (result.peer in APPROXIMATE, result.speed_up))
+
+
 def markdown(headings, rows):
-    return "\n".join(
-        "| " + " | ".join(row) + " |" for row in [headings, ["---"] * len(headings), *rows]
-    )
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join("| " + " | ".join(cells) + " |" for cells in lines)
 
 
-def figure(value):
-    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+def number(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def our_seconds(ours, theirs):
-    """Give fastml's time in the turns that it took with a peer."""
-    return (theirs or {}).get("beside", ours["seconds"])
+def times(ratio):
+    return f"{ratio:.1f}x" if ratio < 20 else f"{ratio:.0f}x"
 
 
-def ratio_of(ours, theirs):
-    return theirs["seconds"] / our_seconds(ours, theirs)
+def peer_title(result):
+    return LIBRARY_TITLES.get(result.peer, result.peer)
 
 
-def speed_up(ours, theirs):
-    return (
-        f"{ratio_of(ours, theirs):.{1 if ratio_of(ours, theirs) < 20 else 0}f}x" if theirs else ""
-    )
-
-
-def split(libraries):
-    """Give our entry, and the name and entry of the fastest peer: an exact one, if any ran."""
-    ours = next(facts for name, facts in libraries.items() if name.startswith("fastml"))
-    peers = [name for name in libraries if not name.startswith("fastml")]
-    ratios = {name: ratio_of(ours, libraries[name]) for name in peers}
-    peer = min(peers, key=lambda name: (name in APPROXIMATE, ratios[name]), default=None)
-    return ours, peer, libraries.get(peer)
-
-
-def timed(name, facts):
-    if not facts:
-        return ""
-    recall = f", {1 - facts['wrong']:.1%} recall" if name in APPROXIMATE else ""
-    return f"{name} {figure(facts['seconds'])} s{recall}"
-
-
-def race_table(workloads):
+def race_table(tables, workloads):
     rows = []
-    for workload, libraries in workloads.items():
-        ours, name, peer = split(libraries)
-        time = f"{figure(our_seconds(ours, peer))} s"
-        rows.append([workload, timed(name, peer), time, speed_up(ours, peer)])
-        for other in APPROXIMATE & libraries.keys() - {name}:
-            facts = libraries[other]
-            time = f"{figure(our_seconds(ours, facts))} s"
-            rows.append(
-                ["the same, approximately", timed(other, facts), time, speed_up(ours, facts)]
-            )
-    return markdown(["workload", "fastest peer", "fastml", "speed-up"], rows)
+    for title, (table, name) in workloads.items():
+        result = against_fastest(tables[table][name])
+        seconds = [number(result.peer_seconds), number(result.our_seconds)]
+        rows.append([title, peer_title(result), *seconds, times(result.speed_up)])
+    return markdown(["work", "fastest peer", "its seconds", "fastml's seconds", "speed-up"], rows)
 
 
-def kernel_table(kernels):
-    rows = [
-        [name, facts["operation"], figure(facts["rate"] / 1e9), f"{facts['share_of_peak']:.0%}"]
-        for name, (facts,) in ((name, each.values()) for name, each in kernels.items())
-    ]
-    return markdown(["scan", "operation", "billion a second", "share of peak"], rows)
-
-
-def wrong_table(workloads):
-    rows = [
-        [workload, name, f"{facts['wrong']:.1%}"]
-        for workload, libraries in workloads.items()
-        for name, facts in libraries.items()
-        if facts["wrong"] and name not in APPROXIMATE
-    ]
-    return markdown(["workload", "library", "wrong neighbours"], rows)
-
-
-def boosting_table(workloads):
-    def quality(facts):
-        error, loss = facts.get("error"), facts.get("loss")
-        return f"{error:.2%}" if error else f"{loss:.4g}" if loss else ""
-
+def defaults_table(by_table):
+    libraries = ["fastml", "CatBoost", "LightGBM"]
     rows = []
-    for workload, libraries in workloads.items():
-        ours, name, peer = split(libraries)
-        others = [
-            f"{other} {speed_up(ours, facts)}"
-            for other, facts in libraries.items()
-            if other != name and not other.startswith("fastml")
-        ]
-        qualities = ", ".join(filter(None, map(quality, (ours, peer or {}))))
-        times = timed(name, peer), f"{figure(our_seconds(ours, peer))} s"
-        rows.append([workload, *times, speed_up(ours, peer), qualities, ", ".join(others)])
-    headings = [
-        "workload",
-        "fastest peer",
-        "fastml",
-        "speed-up",
-        "test error or loss: ours, theirs",
+    for name, facts in by_table.items():
+        losses = [f"{facts[library]['loss']:.5g}" for library in libraries]
+        seconds = [number(facts[library]["seconds"]) for library in libraries]
+        rows.append([name, *losses, *seconds])
+    headings = [f"{library}: {measure}" for measure in ("loss", "seconds") for library in libraries]
+    return markdown(["table", *headings], rows)
+
+
+def figures_table(limits):
+    rows = [
+        [title, number(limits[name]["fastml"]["value"])]
+        for title, name in published.FIGURES.items()
     ]
-    return markdown([*headings, "speed-up over others"], rows)
-
-
-def limits_table(limits):
-    rows = [[name, figure(libraries["fastml"]["value"])] for name, libraries in limits.items()]
     return markdown(["measure", "value"], rows)
 
 
@@ -159,75 +115,90 @@ def augmentation_table(transforms):
     )
 
 
-def headlines(tables):
-    """Give each headline's fastest peer, and the speed-up over it."""
-    found = {title: split(tables[table][name]) for title, (table, name) in HEADLINES.items()}
-    notes = dict.fromkeys(APPROXIMATE, " (approximate)")
-    return {
-        title: (
-            name.replace("intelex", "Intel's scikit-learn") + notes.get(name, ""),
-            ratio_of(ours, peer),
-        )
-        for title, (ours, name, peer) in found.items()
-    }
-
-
-def draw(bars, path):
+def draw(headlines, path):
     chart = Figure(figsize=(8.5, 3.4), layout="constrained")
-    ax, (peers, ratios) = chart.subplots(), zip(*bars.values(), strict=True)
+    axes = chart.subplots()
+    ratios = [result.speed_up for result in headlines.values()]
     colours = ["C0" if ratio >= 1 else "C3" for ratio in ratios]
-    ax.barh(list(bars), [ratio - 1 for ratio in ratios], left=1, color=colours)
-    for place, (ratio, peer) in enumerate(zip(ratios, peers, strict=True)):
-        ax.text(max(ratio, 1), place, f" {ratio:.1f}x {peer}", va="center", fontsize=9)
-    ax.invert_yaxis()
-    ax.spines[["top", "right"]].set_visible(False)
-    limits = 0.8 * min(1, *ratios), 4 * max(ratios)
-    ax.set(xscale="log", xlim=limits, xlabel="times as fast as the fastest peer, on two cores")
-    ax.xaxis.set_major_formatter("{x:g}x")
+    axes.barh(list(headlines), [ratio - 1 for ratio in ratios], left=1, color=colours)
+    for place, result in enumerate(headlines.values()):
+        label = f" {times(result.speed_up)} {peer_title(result)}"
+        axes.text(max(result.speed_up, 1), place, label, va="center", fontsize=9)
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set(
+        xscale="log",
+        xlim=(0.8 * min(1, *ratios), 4 * max(ratios)),
+        xlabel="times as fast as the fastest peer, on two cores",
+    )
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.xaxis.set_minor_formatter("")
     chart.savefig(path, dpi=100)
 
 
-def misses(tables):
-    for table in (*RACES, "boosting"):
-        for workload, libraries in tables[table].items():
-            ours, fastest, _ = split(libraries)
-            for name, peer in libraries.items():
-                target = peer.get("target") or (name == fastest and ours.get("target"))
-                if target and not name.startswith("fastml") and ratio_of(ours, peer) < target:
-                    yield f"{workload}: {ratio_of(ours, peer):.2f}x {name}, short of {target}x"
-    for name, (facts,) in ((name, each.values()) for name, each in tables["limits"].items()):
-        most, least = facts["at_most"] or math.inf, facts["at_least"] or -math.inf
+def missed_races(workloads):
+    """A target on fastml's own benchmark is against the fastest peer."""
+    for workload, libraries in workloads.items():
+        peers = [name for name in libraries if not name.startswith("fastml")]
+        for peer in peers:
+            target = libraries[peer].get("target")
+            if not target and peer == against_fastest(libraries).peer:
+                target = our_facts(libraries).get("target")
+            ratio = against(libraries, peer).speed_up
+            if target and ratio < target:
+                yield f"{workload}: {ratio:.2f}x {peer}, short of {target}x"
+
+
+def missed_limits(limits):
+    for name, libraries in limits.items():
+        facts = libraries["fastml"]
+        least = facts["at_least"] or -math.inf
+        most = facts["at_most"] or math.inf
         if not least <= facts["value"] <= most:
             yield f"{name}: {facts['value']:.3g}, outside {least} to {most}"
 
 
+def machine_sentence(machine):
+    versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    processor = f"{machine['cpu']['brand_raw']}, {machine['threads']}"
+    return f"{processor}. Python {machine['python_version']}, {versions}."
+
+
+def fill_in(page, sections):
+    """Replace what stands between ``<!-- name -->`` and ``<!-- end -->``."""
+    pattern = re.compile(r"<!-- (\w+) -->\n.*?<!-- end -->", re.DOTALL)
+
+    def section(match):
+        return f"<!-- {match[1]} -->\n\n{sections[match[1]]}\n\n<!-- end -->"
+
+    page.write_text(pattern.sub(section, page.read_text("utf-8")), "utf-8")
+
+
 def main(*paths):
     runs = [json.loads(Path(path).read_text()) for path in paths]
-    tables, machine = (
-        read(each for run in runs for each in run["benchmarks"]),
-        runs[0]["machine_info"],
-    )
-    versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
-    bars = headlines(tables)
-    sections = {
-        "machine": f"{machine['cpu']['brand_raw']}, {machine['threads']}. "
-        f"Python {machine['python_version']}, {versions}.",
-        **{table: race_table(tables[table]) for table in RACES},
-        "kernels": kernel_table(tables["kernels"]),
-        "wrong": wrong_table(tables["warm"]),
-        "boosting": boosting_table(tables["boosting"]),
-        "limits": limits_table(tables["limits"]),
-        "augmentation": augmentation_table(tables["augmentation"]),
-        "headlines": markdown(
-            ["work, on two cores", "speed", "of the fastest peer"],
-            [[title, f"{bars[title][1]:.1f}x", bars[title][0]] for title in IN_THE_TABLE],
-        ),
+    tables = read(benchmark for run in runs for benchmark in run["benchmarks"])
+    for workloads in tables.values():
+        for miss in missed_races(workloads):
+            print(miss)
+    for miss in missed_limits(tables["limits"]):
+        print(miss)
+
+    headlines = {
+        title: against_fastest(tables[table][name])
+        for title, (table, name) in published.HEADLINES.items()
     }
-    pattern = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-    for page in (ROOT / "README.md", ROOT / "docs/performance.md"):
-        page.write_text(pattern.sub(lambda m: f"{m[1]}{sections[m[2]]}\n{m[3]}", page.read_text()))
-    draw(bars, ROOT / "docs/speed.png")
-    print(*misses(tables), sep="\n")
+    sections = {name: race_table(tables, workloads) for name, workloads in published.RACES.items()}
+    sections["machine"] = machine_sentence(runs[0]["machine_info"])
+    sections["defaults"] = defaults_table(tables["defaults"])
+    sections["figures"] = figures_table(tables["limits"])
+    sections["augmentation"] = augmentation_table(tables["augmentation"])
+    sections["headlines"] = markdown(
+        ["work, on two cores", "speed", "of the fastest peer"],
+        [[title, times(each.speed_up), peer_title(each)] for title, each in headlines.items()],
+    )
+    fill_in(ROOT / "README.md", sections)
+    fill_in(ROOT / "docs/performance.md", sections)
+    draw(headlines, ROOT / "docs/speed.png")
 
 
 if __name__ == "__main__":

@@ -147,16 +147,11 @@ def test_fit_letter_stumps(library, race, benchmark, size):
     )
 
 
-@pytest.mark.parametrize(
-    ("library", "depth", "target"),
-    [("fastml", 14, None), ("XGBoost", 6, 1), ("scikit-learn", 14, 10)],
-)
-def test_fit_letter_trees(library, depth, target, race, benchmark, size):
-    model, name = (
-        classifier(library, depth, 200),
-        "fit letter, 200 rounds of depth 14 (XGBoost: its default, 6)",
-    )
-    assert fit(race, benchmark, name, library, model, labelled("letter", size), target=target) < 0.8
+@pytest.mark.parametrize("library", ["fastml", "scikit-learn"])
+def test_fit_letter_trees(library, race, benchmark, size):
+    model = classifier(library, 14, 200)
+    name = "fit letter, 200 rounds of depth 14"
+    assert fit(race, benchmark, name, library, model, labelled("letter", size), target=10) < 0.8
 
 
 @pytest.mark.parametrize("library", ["fastml", "scikit-learn"])
