@@ -1,24 +1,27 @@
 """The public neighbour search without an estimator: `kneighbors` and `Index`."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._neighbors import Neighbors, Snapshot, as_arrays, checked_rows, is_borrowable, make_metric
+from ._neighbors import Neighbors, NumberedRows, Snapshot, checked_rows, is_borrowable, make_metric
 from ._runtime import (
     MAX_ROWS,
-    Array,
     Lock,
     as_csr,
+    as_indices,
     as_table,
     check_finite,
     is_sparse,
+    stacked,
     thread_count,
 )
 
 _MAX_EXACT_INTEGER = 2**53  # float64 holds every integer up to here
+_UNKNOWN_WIDTH = 0  # of an index that was made without X, until it is given some
 # An update replaces an index's snapshot, so two must not overlap. Searches take no lock.
 _update_lock = Lock()
 
@@ -71,17 +74,10 @@ def _as_rows(values: Any, name: str, metric: str) -> Any:
     return table
 
 
-def _with_zeros_for_removed(rows: Any, is_kept: Array | None) -> Any:
-    """Copy a matrix, with zeros in place of the rows that are not kept."""
-    if is_kept is None:
-        return rows
-    blanked = rows.copy()
-    if is_sparse(rows):
-        blanked.data[np.repeat(~is_kept, np.diff(rows.indptr))] = 0
-        blanked.eliminate_zeros()
-    else:
-        blanked[~is_kept] = 0
-    return blanked
+def _has_no_rows(values: Any) -> bool:
+    """Say whether `values` is a matrix that has columns, but no rows."""
+    shape = getattr(values, "shape", ())
+    return len(shape) == 2 and shape[0] == 0 and shape[1] > 0
 
 
 def _checked_k(k: int, max_k: int) -> int:
@@ -94,18 +90,11 @@ def _checked_queries(snapshot: Snapshot, queries: Any, metric: str) -> Any:
     if queries is None:
         return None
     matrix = _as_rows(queries, "queries", metric)
-    check_width(matrix, "queries", snapshot.n_features)
+    if snapshot.n_features != _UNKNOWN_WIDTH:
+        check_width(matrix, "queries", snapshot.n_features)
     check_finite(matrix, "queries", allow_nan=snapshot.metric.takes_nan)
     snapshot.metric.check(matrix)
     return matrix
-
-
-def _nearest(
-    snapshot: Snapshot, queries: Any, metric: str, k: int, n_jobs: int | None
-) -> Neighbors:
-    max_k = len(snapshot) - 1 if queries is None else len(snapshot)
-    k = _checked_k(k, max_k)
-    return snapshot.nearest(_checked_queries(snapshot, queries, metric), k, thread_count(n_jobs))
 
 
 def kneighbors(
@@ -132,7 +121,8 @@ def kneighbors(
         Greater than 0; infinity is allowed.
     metric : str, default="minkowski"
         Or "sqeuclidean", "cosine", "correlation", "haversine", "hamming", "jaccard",
-        "nan_euclidean", or "inner_product", whose distance is minus the product.
+        "nan_euclidean", or "inner_product", whose distance is minus the product. The names
+        "euclidean", "manhattan" and "chebyshev", and their synonyms, stand for a value of `p`.
     n_jobs : int, optional
         Threads to use. By default, all that Numba may use.
 
@@ -155,7 +145,51 @@ def kneighbors(
     if distance.takes_nan or not is_read_directly:
         rows = checked_rows(rows, "X", n_threads, copy=False, allow_nan=distance.takes_nan)
     snapshot = Snapshot.of(rows, distance, "auto", n_threads)
-    return _nearest(snapshot, queries, metric, k, n_jobs)
+    k = _checked_k(k, len(snapshot) - 1 if queries is None else len(snapshot))
+    return snapshot.nearest(_checked_queries(snapshot, queries, metric), k, n_threads)
+
+
+def _make_snapshot(X: Any, metric: str, p: float, copy: bool, n_threads: int) -> Snapshot:
+    """Check an index's first rows, of which there may be none, and hold them."""
+    if X is None:
+        # Every metric takes two columns. It is made again once the true width is known.
+        return Snapshot(make_metric(metric, 2, p), "auto", _UNKNOWN_WIDTH)
+    if _has_no_rows(X):
+        return Snapshot(make_metric(metric, X.shape[1], p), "auto", X.shape[1])
+    rows = _as_rows(X, "X", metric)
+    distance = make_metric(metric, rows.shape[1], p)
+    rows = checked_rows(rows, "X", n_threads, copy=copy, allow_nan=distance.takes_nan)
+    return Snapshot.of(rows, distance, "auto", n_threads)
+
+
+def joined_rows(snapshot: Snapshot) -> Any:
+    """Give the allowed rows as one matrix, or None if not even their width is known."""
+    if snapshot.n_features == _UNKNOWN_WIDTH:
+        return None
+    if snapshot.n_allowed == 0:
+        return np.empty((0, snapshot.n_features))
+    return stacked([entry.allowed_rows for entry in snapshot.entries if entry.n_allowed])
+
+
+def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """Convert a pickle from before format 4, in which a removed row kept its place."""
+    rows = state["X"]
+    mask = state.get("mask")
+    if mask is None:
+        return {**state, "rows": rows, "numbers": None, "n_added": rows.shape[0]}
+    return {**state, "rows": rows[mask], "numbers": np.flatnonzero(mask), "n_added": len(mask)}
+
+
+def _numbered(snapshot: Snapshot, numbers: Any, n_added: Any) -> NumberedRows:
+    """Check the stored numbers of a snapshot's rows. None stands for 0, 1, 2 and so on."""
+    if type(n_added) is not int or not len(snapshot) <= n_added < 2**62:
+        raise ValueError(f"The stored index has {len(snapshot)} rows, but counts {n_added!r}.")
+    if numbers is None and n_added == len(snapshot):
+        return NumberedRows(snapshot)
+    numbers = as_indices(numbers, "The stored row numbers", 1, n_added)
+    if len(numbers) != len(snapshot) or (np.diff(numbers) <= 0).any():
+        raise ValueError("The stored row numbers must ascend, and there must be one for each row.")
+    return NumberedRows(snapshot, numbers, n_added - len(snapshot))
 
 
 class Index:
@@ -163,10 +197,12 @@ class Index:
 
     Parameters
     ----------
-    X : array-like or sparse matrix of shape (n_rows, n_features)
+    X : array-like or sparse matrix of shape (n_rows, n_features), optional
+        Without it, the index starts empty, and the first rows that are added set its width.
     metric : str, default="minkowski"
         Or "sqeuclidean", "cosine", "correlation", "haversine", "hamming", "jaccard",
-        "nan_euclidean", or "inner_product", whose distance is minus the product.
+        "nan_euclidean", or "inner_product", whose distance is minus the product. The names
+        "euclidean", "manhattan" and "chebyshev", and their synonyms, stand for a value of `p`.
     p : float, default=2
         The Minkowski power: greater than 0, or infinity.
     copy : bool, default=True
@@ -186,46 +222,61 @@ class Index:
 
     def __init__(
         self,
-        X: ArrayLike,
+        X: ArrayLike | None = None,
         metric: str = "minkowski",
         p: float = 2,
         *,
         copy: bool = True,
         n_jobs: int | None = None,
     ) -> None:
-        self._set_up(X, metric, p, copy, n_jobs)
-        self._index.metric.check(self._index.rows)  # not when unpickling, which must always work
-
-    def _set_up(self, X: Any, metric: str, p: float, copy: bool, n_jobs: int | None) -> None:
-        rows = _as_rows(X, "X", metric)
-        n_threads = thread_count(n_jobs)
-        distance = make_metric(metric, rows.shape[1], p)
-        rows = checked_rows(rows, "X", n_threads, copy=copy, allow_nan=distance.takes_nan)
-        self._index = Snapshot.of(rows, distance, "auto", n_threads)
+        snapshot = _make_snapshot(X, metric, p, copy, thread_count(n_jobs))
+        for matrix in snapshot.matrices:
+            snapshot.metric.check(matrix)  # not when unpickling, which must always work
+        self._rows = NumberedRows(snapshot)
         self._metric = metric
         self._p = p
         self._n_jobs = n_jobs
 
     def __len__(self) -> int:
         """Count the rows that have not been removed."""
-        return self._index.n_allowed
+        return self._rows.snapshot.n_allowed
 
-    def __getstate__(self) -> dict[str, Any]:
-        snapshot = self._index
-        return {
-            "X": _with_zeros_for_removed(snapshot.rows, snapshot.mask),
-            "mask": snapshot.mask,
+    @property
+    def n_added(self) -> int:
+        """The count of all the rows so far, removed or not. The next row gets this number."""
+        return self._rows.n_added
+
+    def _state(self) -> tuple[Snapshot, dict[str, Any]]:
+        rows = self._rows  # read once, since another thread may replace it
+        snapshot = rows.snapshot
+        numbers = None
+        if snapshot.n_allowed < rows.n_added:
+            mask = snapshot.mask
+            numbers = rows.numbers() if mask is None else rows.numbers()[mask]
+        return snapshot, {
+            "numbers": numbers,
+            "n_added": rows.n_added,
             "metric": self._metric,
             "p": self._p,
             "n_jobs": self._n_jobs,
         }
 
+    def __getstate__(self) -> dict[str, Any]:
+        snapshot, state = self._state()
+        return {"rows": joined_rows(snapshot), **state}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._set_up(state["X"], state["metric"], state["p"], False, state["n_jobs"])
-        self._index = self._index.among(state.get("mask"))
+        if "X" in state:
+            state = _upgraded(state)
+        self._metric = state["metric"]
+        self._p = state["p"]
+        self._n_jobs = state["n_jobs"]
+        n_threads = thread_count(self._n_jobs)
+        snapshot = _make_snapshot(state["rows"], self._metric, self._p, False, n_threads)
+        self._rows = _numbered(snapshot, state["numbers"], state["n_added"])
 
     def add(self, X: ArrayLike) -> Self:
-        """Append a copy of some rows. They get the next row numbers.
+        """Append a copy of some rows. They get the next row numbers, from `n_added` on.
 
         On average, the cost hardly depends on how many rows the index already has.
 
@@ -237,20 +288,30 @@ class Index:
         -------
         self
         """
-        metric = self._index.metric
         n_threads = thread_count(self._n_jobs)
-        rows = _as_rows(X, "X", self._metric)
-        check_width(rows, "the new X", self._index.n_features)
-        rows = checked_rows(rows, "X", n_threads, copy=True, allow_nan=metric.takes_nan)
-        metric.check(rows)
+        metric = self._rows.snapshot.metric
+        rows: Any = X
+        if not _has_no_rows(X):
+            rows = _as_rows(X, "X", self._metric)
+            rows = checked_rows(rows, "X", n_threads, copy=True, allow_nan=metric.takes_nan)
         with _update_lock:
-            self._index = self._index.with_rows(rows, n_threads)
+            held = self._rows
+            if held.snapshot.n_features == _UNKNOWN_WIDTH:
+                metric = make_metric(self._metric, rows.shape[1], self._p)
+                snapshot = replace(held.snapshot, metric=metric, n_features=rows.shape[1])
+                held = replace(held, snapshot=snapshot)
+            check_width(rows, "the new X", held.snapshot.n_features)
+            if rows.shape[0]:
+                metric.check(rows)
+                held = held.with_rows(rows, n_threads)
+            self._rows = held
         return self
 
     def remove(self, rows: ArrayLike) -> Self:
         """Take rows out of every later answer. The others keep their numbers.
 
-        A pickle that is made afterwards does not hold their values.
+        No file or pickle that is made afterwards holds them. Once over a quarter of the rows in
+        memory are removed ones, the others are copied and that memory is freed.
 
         Parameters
         ----------
@@ -262,7 +323,7 @@ class Index:
         self
         """
         with _update_lock:
-            self._index = self._index.without(rows)
+            self._rows = self._rows.without(rows, thread_count(self._n_jobs))
         return self
 
     def kneighbors(
@@ -276,7 +337,8 @@ class Index:
             With None, each row is a query and is left out of its own answer. A removed row has no
             neighbours: its distances are infinite, and its indices are -1.
         k : int
-        allowed : array-like of bool, of shape (n_rows,), optional
+            If fewer rows are left or allowed, the answer has only that many columns.
+        allowed : array-like of bool, of shape (n_added,), optional
             Look only among these rows. It has an entry for every row number, removed or not.
 
         Returns
@@ -284,13 +346,10 @@ class Index:
         Neighbors
             Distances and indices, ordered by (distance, row index).
         """
-        snapshot = self._index
-        found = _nearest(snapshot.among(allowed), queries, self._metric, k, self._n_jobs)
-        if queries is None and snapshot.mask is not None:
-            is_removed = ~snapshot.mask
-            found.distances[is_removed] = np.inf
-            found.indices[is_removed] = -1
-        return found
+        rows = self._rows
+        k = _checked_k(k, MAX_ROWS)
+        matrix = _checked_queries(rows.snapshot, queries, self._metric)
+        return rows.nearest(matrix, k, allowed, thread_count(self._n_jobs))
 
     def radius_neighbors(
         self, queries: ArrayLike | None, radius: ArrayLike, *, allowed: ArrayLike | None = None
@@ -303,7 +362,7 @@ class Index:
             With None, each row is a query and is left out of its own answer. A removed row has no
             neighbours.
         radius : float or array-like of shape (n_queries,)
-        allowed : array-like of bool, of shape (n_rows,), optional
+        allowed : array-like of bool, of shape (n_added,), optional
             Look only among these rows. It has an entry for every row number, removed or not.
 
         Returns
@@ -312,15 +371,9 @@ class Index:
             Two arrays of shape (n_queries,), which hold each query's distances and its indices,
             ordered by (distance, row index).
         """
-        snapshot = self._index
-        matrix = _checked_queries(snapshot, queries, self._metric)
-        n_threads = thread_count(self._n_jobs)
-        found = as_arrays(snapshot.among(allowed).within(matrix, radius, False, n_threads))
-        if queries is None and snapshot.mask is not None:
-            for row in np.flatnonzero(~snapshot.mask):
-                found.distances[row] = np.empty(0)
-                found.indices[row] = np.empty(0, np.int64)
-        return found
+        rows = self._rows
+        matrix = _checked_queries(rows.snapshot, queries, self._metric)
+        return rows.within(matrix, radius, allowed, thread_count(self._n_jobs))
 
     def prepare(self, k: int = 10) -> Self:
         """Build the fastest searcher now, and again whenever rows are added.
@@ -334,6 +387,13 @@ class Index:
         -------
         self
         """
+        k = _checked_k(k, MAX_ROWS)
         with _update_lock:
-            self._index = self._index.prepared(_checked_k(k, MAX_ROWS), thread_count(self._n_jobs))
+            snapshot = self._rows.snapshot.prepared(k, thread_count(self._n_jobs))
+            self._rows = replace(self._rows, snapshot=snapshot)
         return self
+
+
+def index_state(index: Index) -> tuple[Snapshot, dict[str, Any]]:
+    """Give an index's snapshot, and all that is stored of the index apart from its rows."""
+    return index._state()

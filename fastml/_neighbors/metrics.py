@@ -20,28 +20,25 @@ from sklearn.metrics import pairwise_distances, pairwise_distances_chunked
 from sklearn.neighbors import VALID_METRICS, VALID_METRICS_SPARSE
 from sklearn.utils import gen_batches
 
-from ..kernels._neighbors import Foreign, Metric, Precomputed, make_mahalanobis, make_metric
+from ..kernels._neighbors import (
+    MINKOWSKI_NAMES,
+    POWER_OF_NAME,
+    Foreign,
+    Metric,
+    Precomputed,
+    make_mahalanobis,
+    make_metric,
+)
 from ..kernels._runtime import Array, as_matrix, as_weights, chunk_bytes, dense, is_sparse
 
-_MINKOWSKI = ("minkowski", "p")
-# The other names of Minkowski metrics, each with its power.
-_POWER_OF_NAME = {
-    "euclidean": 2,
-    "l2": 2,
-    "manhattan": 1,
-    "cityblock": 1,
-    "l1": 1,
-    "chebyshev": math.inf,
-    "infinity": math.inf,
-}
 _NAME_OF_POWER = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 # Metrics that the kernels know by the same name, and that take no arguments.
-_PLAIN = ("sqeuclidean", "cosine", "inner_product", "correlation", "haversine")
+_PLAIN = (*POWER_OF_NAME, "sqeuclidean", "cosine", "inner_product", "correlation", "haversine")
 # The kernels know these too. But if they come with arguments, scikit-learn computes them.
 _PLAIN_UNLESS_ARGUMENTS = ("hamming", "jaccard", "nan_euclidean")
 # The keys that `metric_params` may have. The kernels refuse a "w" where it does not apply.
 _ARGUMENTS = {
-    **dict.fromkeys((*_MINKOWSKI, *_POWER_OF_NAME, *_PLAIN), ("w", "p")),
+    **dict.fromkeys((*MINKOWSKI_NAMES, *_PLAIN), ("w", "p")),
     "seuclidean": ("V",),
     "mahalanobis": ("VI", "V"),
     "precomputed": (),
@@ -76,7 +73,7 @@ def effective_metric(
         for key, value in params.items()
         if key in accepted
     }
-    if name not in _MINKOWSKI:
+    if name not in MINKOWSKI_NAMES:
         return name, params
 
     make_metric("minkowski", 1, p)  # refuses a bad p
@@ -89,10 +86,8 @@ def build_metric(name: Any, params: dict[str, Any], n_features: int) -> Metric:
     """Make the metric of a name and arguments that `effective_metric` gave."""
     if not isinstance(name, str):  # a function, or scikit-learn's DistanceMetric
         return _foreign_metric(name, params)
-    if name in _MINKOWSKI:
+    if name in MINKOWSKI_NAMES:
         return make_metric("minkowski", n_features, params["p"], params.get("w"))
-    if name in _POWER_OF_NAME:
-        return make_metric("minkowski", n_features, _POWER_OF_NAME[name], params.get("w"))
     if name in _PLAIN or (name in _PLAIN_UNLESS_ARGUMENTS and not params):
         return make_metric(name, n_features, 2, params.get("w"))
     if name == "seuclidean":

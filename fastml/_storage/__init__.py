@@ -2,6 +2,7 @@
 
 - `files` has `save` and `load`, which write and read the ZIP file. `arrays` does its npy members.
 - `encoder` turns a model into JSON values and arrays, and `decoder` turns those back into a model.
+- `index` says what is stored of a `kernels.Index`.
 - `catalog` lists the classes that a file may name.
 - `parts` says how each of scikit-learn's estimators is stored, with the help of `transformers`.
 """

@@ -20,6 +20,7 @@ from .._neighbors.unsupervised import (
     NearestNeighbors,
     RadiusNeighborsTransformer,
 )
+from ..kernels import Index
 from .parts import PARTS, TRANSFORMERS, output_width, steps_of
 
 FASTML_MODELS = (
@@ -106,7 +107,9 @@ def cannot_store(value: object) -> TypeError:
 
 
 def check_storable(model: Any) -> None:
-    """Accept only a fitted fastml model, alone or after transformers that can be stored."""
+    """Accept only an `Index`, or a fitted fastml model after transformers that can be stored."""
+    if type(model) is Index:
+        return
     steps = steps_of(model) or [model]
     *transformers, last = steps
     if type(last) not in FASTML_MODELS:

@@ -17,6 +17,7 @@ from sklearn.pipeline import Pipeline
 
 from .._base import VERSION_KEY, Estimator, require, upgrade
 from .._sklearn import check_params
+from ..kernels import Index
 from ..kernels._runtime import thread_count
 from .catalog import (
     FASTML_MODELS,
@@ -26,6 +27,7 @@ from .catalog import (
     SPLITTERS_BY_NAME,
     required_attributes,
 )
+from .index import INDEX_FIELDS
 from .parts import PARTS
 
 # The kinds of value that are stored as text, and the function that reads each.
@@ -84,6 +86,8 @@ class Decoder:
                 return SPLITTERS_BY_NAME[body["class"]](**self._fields(body["params"]))
             case "pipeline":
                 return _pipeline(self.decode(body))
+            case "index":
+                return _index(self._fields(body))
             case "model":
                 return self._model(body)
         return _TEXT_READERS[kind](body)
@@ -145,6 +149,16 @@ def _check_attributes(cls: Any, learned: dict[str, Any]) -> None:
         names = learned["feature_names_in_"]
         are_text = all(isinstance(name, str) for name in names)
         require(are_text and names.shape == (width,), "it lacks a name for each column")
+
+
+def _index(state: dict[str, Any]) -> Index:
+    require(
+        set(state) == INDEX_FIELDS,
+        f"its Index should hold {sorted(INDEX_FIELDS)}, but holds {sorted(state)}",
+    )
+    index = Index()
+    index.__setstate__(state)
+    return index
 
 
 def _sparse_matrix(values: Any, columns: Any, row_starts: Any, n_rows: int, n_columns: int) -> Any:

@@ -17,6 +17,7 @@ from sklearn.pipeline import Pipeline
 from .._base import FORMAT_VERSION
 from .._neighbors.base import NeighborsBase, stored_state
 from .._sklearn import output_container
+from ..kernels import Index
 from ..kernels._runtime import Array, stacked
 from .arrays import RowBlocks
 from .catalog import (
@@ -28,6 +29,7 @@ from .catalog import (
     required_attributes,
 )
 from .decoder import Decoder
+from .index import state_of_index
 from .parts import PARTS, TRANSFORMERS
 
 
@@ -43,6 +45,8 @@ class Encoder:
         if _is_json_scalar(value):
             return value
         # Types are matched exactly, since a subclass would come back as its base class.
+        if type(value) is Index:
+            return {"index": self._fields(state_of_index(value))}
         if type(value) is list:
             return [self.encode(item) for item in value]
         for encode_family in (_encode_as_text, self._container, self._array, self._sklearn_object):

@@ -17,13 +17,13 @@ _FORMAT_NAME = "fastml-model"
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted model to a file that holds no pickle.
+    """Write a fitted model or an `Index` to a file that holds no pickle.
 
     If writing fails or is killed, an existing file stays whole.
 
     Parameters
     ----------
-    model : estimator
+    model : estimator or fastml.kernels.Index
         One of fastml's neighbour estimators or boosted built-in trees, alone or at the end of a
         Pipeline of ColumnTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder, SimpleImputer,
         `KNNImputer`, the scalers, Normalizer, PCA and FunctionTransformer. A regressor may be
@@ -72,8 +72,8 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Any:
 
     Returns
     -------
-    estimator
-        It predicts bit for bit as the saved one did.
+    estimator or fastml.kernels.Index
+        It answers bit for bit as the saved one did.
 
     Raises
     ------

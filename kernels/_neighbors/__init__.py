@@ -7,6 +7,8 @@ search takes, but never its answer. docs/design.md follows one call through all 
 
 From the top down:
 
+- `numbering` lets the rows of an `Index` keep their numbers when removed rows are dropped.
+- `selection` checks a user's masks and row numbers.
 - `snapshot` holds the rows of an index at one moment. Every search starts there.
 - `radius` and `ragged` handle the lists of a radius search, whose lengths vary.
 - `segment` holds consecutive rows, and the searchers that have been built for them.
@@ -24,7 +26,16 @@ from .collectors import ALL_ROWS, Collector, Neighbors, clear, collect, finish, 
 from .exact.minkowski import MIN_SAFE_SUM, minkowski_matrix, short_power_sum
 from .exact.minkowski import minkowski as weighted_minkowski
 from .exact.rows import checked_rows, is_borrowable
-from .metrics import Foreign, Metric, Precomputed, make_mahalanobis, make_metric
+from .metrics import (
+    MINKOWSKI_NAMES,
+    POWER_OF_NAME,
+    Foreign,
+    Metric,
+    Precomputed,
+    make_mahalanobis,
+    make_metric,
+)
+from .numbering import NumberedRows
 from .planner import plans_for
 from .predict import (
     Votes,

@@ -128,7 +128,7 @@ def confirming_in_leaf(p: float, n_features: int) -> float:
     return 20 + 0.7 * n_features + exact_distance(p, n_features)
 
 
-def inverted(p: float, n_rows: int, n_stored: int, n_postings: float) -> float:
+def inverted_index_query(p: float, n_rows: int, n_stored: int, n_postings: float) -> float:
     """Estimate a query whose columns have so many postings in an inverted index."""
     if p in (1, 2):
         return 5e3 + 0.3 * n_rows + 1.2 * n_postings

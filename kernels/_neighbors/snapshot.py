@@ -14,7 +14,6 @@ from .._runtime import (
     MAX_ROWS,
     Array,
     Once,
-    as_indices,
     ceil_div,
     check_finite,
     check_fits,
@@ -38,8 +37,10 @@ from .radius import check_answer_fits, check_expected_answer_fits, search_in_chu
 from .ragged import Ragged, drop_own_rows
 from .scan.shortlist import shortlist_bytes
 from .segment import Segment
+from .selection import checked_mask, checked_row_numbers, refuse_removed
 
 _MIN_SIZE_RATIO = 4  # a segment has so many times the rows of the next, or else the two are merged
+_MAX_REMOVED_SHARE = 0.25  # beyond this, a segment is worth rebuilding without its removed rows
 
 
 class _Entry(NamedTuple):
@@ -56,6 +57,13 @@ class _Entry(NamedTuple):
         if self.allowed.size:
             return self.allowed
         return np.ones(self.segment.n_rows, bool)
+
+    @property
+    def allowed_rows(self) -> Any:
+        """The allowed rows, which are a copy unless that is all of them."""
+        if self.allowed.size:
+            return self.segment.rows[self.allowed]
+        return self.segment.rows
 
     def lists_for(self, out: Collector) -> Collector:
         """Allocate this segment's lists, which are to be merged into `out`."""
@@ -101,6 +109,8 @@ class Snapshot:
 
     def __len__(self) -> int:
         """Count the rows, whether they are allowed or not."""
+        if not self.entries:
+            return 0
         last = self.entries[-1]
         return last.first_row + last.segment.n_rows
 
@@ -152,6 +162,8 @@ class Snapshot:
                 'Rows cannot be added with metric="precomputed", because the earlier rows have no '
                 "distances to them. Fit again on the distances between all the rows."
             )
+        if not self.entries:
+            return replace(self, entries=(_make_entry(self._new_segment(rows, n_threads), 0),))
         kept = list(self.entries)
         matrices = [like(kept[0].segment.rows, rows)]
         masks = [np.ones(rows.shape[0], bool)]
@@ -163,9 +175,7 @@ class Snapshot:
             masks.insert(0, last.mask)
             first_row = last.first_row
             n_rows += last.segment.n_rows
-        segment = Segment(_stack(matrices), self.metric, self.algorithm, n_threads)
-        if self.prepared_k:
-            segment.prepare(self.prepared_k, n_threads)
+        segment = self._new_segment(_stack(matrices), n_threads)
         entry = _make_entry(segment, first_row, np.concatenate(masks))
         return replace(self, entries=(*kept, entry))
 
@@ -173,12 +183,7 @@ class Snapshot:
         """Disallow the rows that a user's mask leaves out. None leaves out no row."""
         if allowed is None:
             return self
-        mask = np.asarray(allowed)
-        if mask.dtype != bool or mask.shape != (len(self),):
-            raise ValueError(
-                f"allowed must be a boolean mask of shape {(len(self),)}, with an entry for each "
-                f"training row, including any removed ones. Got {mask.dtype} of shape {mask.shape}."
-            )
+        mask = checked_mask(allowed, len(self))
         entries = []
         for entry in self.entries:
             still_allowed = entry.mask & mask[entry.first_row :][: entry.segment.n_rows]
@@ -187,22 +192,40 @@ class Snapshot:
 
     def without(self, rows: Any) -> Self:
         """Disallow the rows whose numbers a user has given."""
-        numbers = np.atleast_1d(rows)
-        if numbers.dtype == bool:
-            raise ValueError(
-                "rows must hold row numbers, but it holds booleans. For a mask, pass "
-                "np.flatnonzero(mask)."
-            )
+        numbers = checked_row_numbers(rows, len(self))
         if numbers.size == 0:
             return self
-        numbers = as_indices(numbers, "rows", 1, len(self))
         was_allowed = self.mask
-        if was_allowed is not None and not was_allowed[numbers].all():
-            row = numbers[~was_allowed[numbers]][0]
-            raise ValueError(f"Row {row} has already been removed. Leave it out of rows.")
+        if was_allowed is not None:
+            refuse_removed(numbers, was_allowed[numbers])
         mask = np.ones(len(self), bool)
         mask[numbers] = False
         return self.among(mask)
+
+    def compacted(self, n_threads: int) -> tuple[Self, Array | None]:
+        """Drop disallowed rows for good, if there are enough to pay for copying the others.
+
+        Later rows move up. Also give a flag for each row that says whether it is still held, or
+        None if all are.
+        """
+        is_wasteful = self.n_allowed < (1 - _MAX_REMOVED_SHARE) * len(self)
+        if not is_wasteful or not any(map(_should_compact, self.entries)):
+            return self, None
+        entries = []
+        is_held = []
+        first_row = 0
+        for entry in self.entries:
+            if _should_compact(entry):
+                is_held.append(entry.mask)
+                if entry.n_allowed == 0:
+                    continue
+                moved = _make_entry(self._new_segment(entry.allowed_rows, n_threads), first_row)
+            else:
+                is_held.append(np.ones(entry.segment.n_rows, bool))
+                moved = entry._replace(first_row=first_row)
+            entries.append(moved)
+            first_row += moved.segment.n_rows
+        return replace(self, entries=tuple(entries)), np.concatenate(is_held)
 
     def prepared(self, k: int, n_threads: int) -> Self:
         """Set up the best searchers for queries like the rows, now and whenever rows are added."""
@@ -254,7 +277,7 @@ class Snapshot:
         Each list is sorted by row number if `by_row`, and otherwise by (distance, row number).
         `are_held` says that the caller keeps all the chunks, which must then fit in memory.
         """
-        all_radii = self._checked_radii(radius, len(self) if queries is None else queries.shape[0])
+        all_radii = self.checked_radii(radius, len(self) if queries is None else queries.shape[0])
         n_held = 0
         for first_query, matrix in self._query_matrices(queries):
             radii = all_radii[first_query : first_query + matrix.shape[0]]
@@ -310,6 +333,12 @@ class Snapshot:
         max_bytes = 3 * chunk_bytes() * ceil_div(n_threads, 4)
         return max(max_bytes // (list_bytes + value_bytes * n_values), 1)
 
+    def _new_segment(self, rows: Any, n_threads: int) -> Segment:
+        segment = Segment(rows, self.metric, self.algorithm, n_threads)
+        if self.prepared_k:
+            segment.prepare(self.prepared_k, n_threads)
+        return segment
+
     def _nearest_in_chunk(self, queries: Any, k: int, n_waiting: int, n_threads: int) -> Neighbors:
         lists = k_best(queries.shape[0], k)
         self.fill(queries, lists, n_waiting, k, n_threads)
@@ -332,7 +361,8 @@ class Snapshot:
             )
         return len(self) if queries is None else queries.shape[0]
 
-    def _checked_radii(self, radius: object, n_queries: int) -> Array:
+    def checked_radii(self, radius: object, n_queries: int) -> Array:
+        """Give a radius for each query, from what a user has given."""
         radii = np.asarray(radius, float)
         if radii.shape not in ((), (n_queries,)):
             raise ValueError(
@@ -353,6 +383,12 @@ class Snapshot:
             "The training rows were borrowed with copy=False, and have changed since. Fit again, "
             "or use copy=True."
         )
+
+
+def _should_compact(entry: _Entry) -> bool:
+    if is_mapped(entry.segment.rows):
+        return entry.n_allowed == 0  # a copy of the others might not fit in memory
+    return entry.n_allowed < (1 - _MAX_REMOVED_SHARE) * entry.segment.n_rows
 
 
 def _should_merge(segment: Segment, n_new_rows: int) -> bool:

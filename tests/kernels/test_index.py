@@ -114,7 +114,8 @@ def test_the_manual_lists_the_metrics_that_an_index_takes():
     with pytest.raises(ValueError, match="metric must be one of") as refusal:
         Index([[0]], "?")
     manual = (ROOT / "docs/backend.md").read_text("utf-8")
-    documented = re.findall(r'^\| `"(\w+)"`', manual, re.MULTILINE)
+    first_cells = re.findall(r'^\| (`".*?) \|', manual, re.MULTILINE)
+    documented = re.findall(r'"(\w+)"', " ".join(first_cells))
     assert documented == re.findall(r"'(\w+)'", str(refusal.value))
 
 
@@ -218,9 +219,17 @@ def test_a_mapped_model_larger_than_the_memory_left(tmp_path, rng):
         (lambda: Index([[0]], p=0), "p must be"),
         (lambda: Index([[0], [np.nan]], copy=False), "NaN at row 1"),
         (lambda: Index(np.full((1, 1), 1e200, "g") ** 2), "infinity at row 0"),
-        (lambda: Index(np.empty((0, 2))), "at least one row"),
+        (lambda: Index(np.empty((2, 0))), "one column"),
+        (lambda: Index(np.empty((0, 2))).add([[0]]), "2 columns, but the new X has 1"),
+        (lambda: Index(np.empty((0, 2))).kneighbors([[0]], 1), "2 columns, but queries has 1"),
+        (lambda: Index(metric="haversine").add([[0]]), "2 dimensions"),
+        (lambda: Index(metric="?"), "metric must be"),
+        (lambda: Index().remove(0), "No rows have been added"),
+        (lambda: Index().radius_neighbors([[0]], -1), "not negative"),
+        (lambda: Index([[0], [1]]).remove(0).kneighbors([[0]], 1, allowed=[True]), r"\(2,\)"),
         (lambda: Index([[0]]).kneighbors([[0, 0]], 1), "1 columns, but queries has 2"),
-        (lambda: Index([[0]]).kneighbors([[0]], 2), "from 1 to 1"),
+        (lambda: Index([[0]]).kneighbors([[0]], 0), "k must be"),
+        (lambda: kneighbors([[0]], [[0]], 2), "from 1 to 1"),
         (lambda: Index([[0]]).radius_neighbors([[0]], -1), "not negative, got -1"),
         (lambda: Index([[0]]).radius_neighbors([[0]], [1, 2]), r"1 queries.*shape \(2,\)"),
         (lambda: Index([[0]], "inner_product").radius_neighbors([[0]], np.nan), "radius"),

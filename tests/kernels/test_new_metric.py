@@ -61,4 +61,4 @@ def test_a_new_metric_needs_only_its_function_and_its_class(
 
     index = Index(form(rows), "with_penalty").prepare()
     assert_array_equal(index.kneighbors(form(queries), 7), naive.nearest(expected, 7))
-    assert index._index.description == searcher
+    assert index._rows.snapshot.description == searcher

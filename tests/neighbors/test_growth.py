@@ -127,9 +127,11 @@ def test_a_mask_is_read_on_each_call_and_a_bad_one_is_refused():
     mask[1] = False
     assert rows.kneighbors([[0]], 2, allowed=mask).indices.tolist() == [[3, 4]]
     assert rows.radius_neighbors([[0]], 9, allowed=mask & False).indices[0].size == 0
+    assert rows.kneighbors([[0]], 3, allowed=mask).indices.tolist() == [[3, 4]]
+    model = fastml.NearestNeighbors().fit(np.arange(5)[:, None])
     for queries, k, why in ([[0]], 3, "but k is 3"), (None, 2, "and a row is not its own"):
         with pytest.raises(ValueError, match=f"Only 2 rows are allowed, {why}"):
-            rows.kneighbors(queries, k, allowed=mask)
+            model.kneighbors(queries, k, allowed=mask)
     for wrong in (mask[1:], [0, 1, 0, 1, 1]):
         with pytest.raises(ValueError, match="boolean mask of shape"):
             rows.kneighbors([[0]], 1, allowed=wrong)

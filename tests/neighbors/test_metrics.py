@@ -42,7 +42,7 @@ def params_for(name, rng, n_features):
 
 
 def check_screens(metric, data, truth, fewest=2, **tolerance):
-    rows = metric.prepared(data)
+    rows = metric.preprocess(data)
     table = Table(rows, metric).surveyed()
     found = {plan.name: search(plan.build(table, 1), rows[:40], 7) for plan in plans_for(table)}
     assert len(found) >= fewest

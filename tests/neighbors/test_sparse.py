@@ -62,7 +62,7 @@ def test_the_inverted_index_on_hard_data(kind, rng):
 @pytest.mark.parametrize("block", [1 << 25, 1 << 16])
 def test_narrow_rows_are_searched_dense_a_block_at_a_time(block, rng, monkeypatch):
     monkeypatch.setattr(segment, "_BLOCK_BYTES", block)
-    monkeypatch.setattr(costs, "inverted", lambda *_: 1e12)
+    monkeypatch.setattr(costs, "inverted_index_query", lambda *_: 1e12)
     rows = rng.normal(size=(900, 20)) * (rng.random((900, 20)) < 0.3)
     allowed = np.arange(900) % 3 > 0
     ours = Index(sparse.coo_matrix(rows))

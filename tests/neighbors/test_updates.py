@@ -66,8 +66,7 @@ def test_removed_rows_stay_removed_when_rows_are_added():
     for rows, message in ([6], "0 to 5"), ([-1], "0 to 5"), ([1, 2], "Row 2 has"), ([True], "mask"):
         with pytest.raises(ValueError, match=message):
             index.remove(rows)
-    with pytest.raises(ValueError, match="Only 3 rows"):
-        index.kneighbors([[0]], 4)
+    assert index.kneighbors([[0]], 4).indices.tolist() == [[1, 5, 3]]
 
 
 def test_searches_while_other_threads_add(rng):
@@ -140,7 +139,7 @@ def test_a_batch_with_a_class_that_class_weight_lacks_changes_nothing():
 
 def test_a_prepared_index_stays_prepared_and_plans_nothing(rng, monkeypatch):
     index = Index(rng.random((10, 3))).prepare().add(rng.random((20_000, 3)))
-    assert index._index.description == "KD-tree"
+    assert index._rows.snapshot.description == "KD-tree"
     index.kneighbors([[0, 0, 0]], 3)
     monkeypatch.setattr(planner, "cost", None)
     for query in rng.random((50, 1, 3)):

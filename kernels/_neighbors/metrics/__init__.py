@@ -21,8 +21,28 @@ from .external import Foreign, Precomputed
 from .preprocessed import Correlation, Haversine, Mahalanobis
 from .standard import Cosine, Euclidean, InnerProduct, Manhattan, Minkowski, SquaredEuclidean
 
-__all__ = ["CountingMetric", "Foreign", "Metric", "Precomputed", "make_mahalanobis", "make_metric"]
+__all__ = [
+    "MINKOWSKI_NAMES",
+    "POWER_OF_NAME",
+    "CountingMetric",
+    "Foreign",
+    "Metric",
+    "Precomputed",
+    "make_mahalanobis",
+    "make_metric",
+]
 
+MINKOWSKI_NAMES = ("minkowski", "p")
+# The other names of Minkowski metrics, each with its power.
+POWER_OF_NAME = {
+    "euclidean": 2,
+    "l2": 2,
+    "manhattan": 1,
+    "cityblock": 1,
+    "l1": 1,
+    "chebyshev": math.inf,
+    "infinity": math.inf,
+}
 _WITHOUT_ARGUMENTS: dict[str, type[Metric]] = {
     "sqeuclidean": SquaredEuclidean,
     "cosine": Cosine,
@@ -39,12 +59,14 @@ def make_metric(
     name: str, n_features: int, p: float = 2, weights: ArrayLike | None = None
 ) -> Metric:
     """Check the arguments of a metric, and build it."""
-    names = ("minkowski", *_WITHOUT_ARGUMENTS)
+    names = (*MINKOWSKI_NAMES, *POWER_OF_NAME, *_WITHOUT_ARGUMENTS)
     if name not in names:
         raise ValueError(f"metric must be one of {names}, got {name!r}.")
     if not isinstance(p, Real) or not float(p) > 0:
         raise ValueError(f"p must be greater than 0 (infinity is allowed), got {p!r}.")
-    if name == "minkowski":
+    if name in POWER_OF_NAME:
+        return _make_minkowski(float(POWER_OF_NAME[name]), weights, n_features)
+    if name in MINKOWSKI_NAMES:
         return _make_minkowski(float(p), weights, n_features)
     if name == "haversine" and n_features != 2:
         raise ValueError(

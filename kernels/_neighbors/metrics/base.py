@@ -44,10 +44,6 @@ class Metric:
         """Give dense rows or queries in the form that the distance and the searchers read."""
         return rows
 
-    def prepared(self, rows: Array) -> Array:
-        """Do as `preprocess`."""
-        return self.preprocess(rows)
-
     def make_transform(self, sample: Array) -> Transform | None:
         """Fit the transform for screening to a float64 sample, or give None to screen nothing."""
         return None

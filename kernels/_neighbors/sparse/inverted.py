@@ -314,7 +314,7 @@ class InvertedIndex(Searcher):
         if n_features <= len(columns):
             column_sizes = np.bincount(columns)
             n_postings = float(column_sizes @ column_sizes) / n_rows
-        per_query = costs.inverted(table.metric.p, n_rows, len(columns), n_postings)
+        per_query = costs.inverted_index_query(table.metric.p, n_rows, len(columns), n_postings)
         yield Plan("inverted index", cls, per_query, collect_factor=0)
 
     def _weighted(self, rows: Csr) -> Array:
