@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._large_integers import METRICS_OF_EQUALITY, check_large_integers
 from ._neighbors import Neighbors, NumberedRows, Snapshot, checked_rows, is_borrowable, make_metric
 from ._runtime import (
     MAX_ROWS,
@@ -20,7 +21,6 @@ from ._runtime import (
     thread_count,
 )
 
-_MAX_EXACT_INTEGER = 2**53  # float64 holds every integer up to here
 _UNKNOWN_WIDTH = 0  # of an index that was made without X, until it is given some
 # An update replaces an index's snapshot, so two must not overlap. Searches take no lock.
 _update_lock = Lock()
@@ -35,42 +35,14 @@ def check_width(matrix: Any, name: str, n_features: int) -> None:
         )
 
 
-def _refuse_large_integers(values: Any, table: Any, name: str, metric: str) -> None:
-    """Refuse integers that float64 would round, since two different hashes could become equal."""
-    if is_sparse(values):
-        entries = values.tocoo()
-        if entries.dtype.kind not in "iu":
-            return
-        (places,) = np.nonzero(np.abs(entries.data, dtype=np.float64) >= _MAX_EXACT_INTEGER)
-        suspects = zip(entries.row[places], entries.col[places], entries.data[places], strict=True)
-    else:
-        if table.itemsize < 8 or (isinstance(values, np.ndarray) and values.dtype.kind == "f"):
-            return
-        rows, columns = np.nonzero((table >= _MAX_EXACT_INTEGER) | (table <= -_MAX_EXACT_INTEGER))
-        if rows.size == 0:
-            return
-        # NumPy may already have rounded a list or a frame, so look at the values as given.
-        if table.dtype.kind == "f":
-            table = values.astype(object) if hasattr(values, "iloc") else values
-        suspects = zip(rows, columns, np.asarray(table, object)[rows, columns], strict=True)
-    for row, column, value in suspects:
-        if isinstance(value, Integral) and abs(int(value)) > _MAX_EXACT_INTEGER:
-            raise ValueError(
-                f"{name} holds the integer {value} at row {row}, column {column}. The {metric} "
-                "metric compares values as float64, which cannot tell integers above 2**53 apart. "
-                "For hashes or packed bits, pass np.unpackbits(X.view(np.uint8), axis=1). "
-                "For identifiers, number them from 0 first."
-            )
-
-
 def _as_rows(values: Any, name: str, metric: str) -> Any:
     """Give a CSR matrix or a 2D array. An array is not yet checked for NaN and infinity."""
     if is_sparse(values):
         table = as_csr(values, name, allow_nan=metric == "nan_euclidean")
     else:
         table = as_table(values, name)
-    if metric in ("hamming", "jaccard"):
-        _refuse_large_integers(values, table, name, metric)
+    if metric in METRICS_OF_EQUALITY:
+        check_large_integers(values, table, metric)
     return table
 
 

@@ -1,22 +1,17 @@
 """Refuses the columns that would silently turn into misleading numbers.
 
-Converted to an array, a date becomes a count in whatever unit its column has, a category becomes
-its code, and a large integer is rounded.
+Converted to an array, a date becomes a count in whatever unit its column has, and a category
+becomes its code.
 """
 
 import datetime
-import warnings
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
+from ..kernels._large_integers import column_values
 from ..kernels._runtime import Array
-
-_MAX_EXACT_INTEGER = 2**53  # float64 holds every integer up to here
-_METRICS_OF_EQUALITY = ("hamming", "jaccard")
 
 # How the names of dtypes begin in pandas, polars and Arrow, in lower case. The first match counts.
 _KIND_OF_DTYPE_NAME = {
@@ -67,52 +62,13 @@ def check_numeric_columns(X: Any) -> None:
     for position, (name, dtype) in enumerate(_names_and_dtypes(X)):
         kind = column_kind(dtype)
         if getattr(dtype, "kind", None) == "O" and kind is None:  # each value has its own type
-            kind = _kind_of_objects(_column(X, position))
+            kind = _kind_of_objects(column_values(X, position))
         if kind is not None:
             raise ValueError(
                 f"Column {name!r} holds {kind}, but this model needs numbers. "
                 f"{_REMEDY_OF_KIND[kind]} Gradient boosting takes such a column of a data frame "
                 "as it is."
             )
-
-
-def check_large_integers(X: Any, rows: Any, metric: Any) -> None:
-    """Look for integers in `X` that float64 would round. `rows` is `X` as a numeric matrix.
-
-    A metric that tests for equality refuses them. Any other warns if two of them become equal.
-    """
-    for position in _columns_of_large_values(X, rows):
-        integers = {int(value) for value in _column(X, position) if isinstance(value, Integral)}
-        largest = max(integers, key=abs, default=0)
-        if abs(largest) <= _MAX_EXACT_INTEGER:
-            continue
-        names = getattr(X, "column_names", getattr(X, "columns", range(rows.shape[1])))
-        found = (
-            f"Column {names[position]!r} holds integers above 2**53, such as {largest}. Distances "
-            "are computed in float64, which cannot tell such integers apart."
-        )
-        if metric in _METRICS_OF_EQUALITY:
-            raise ValueError(
-                f"{found} For hashes or packed bits, pass np.unpackbits(X.view(np.uint8), axis=1). "
-                "For identifiers, number them from 0 first."
-            )
-        if len(set(map(float, integers))) < len(integers):
-            message = f"{found} Some become equal. To keep them apart, subtract a common offset."
-            warnings.warn(message, stacklevel=2)
-
-
-def _columns_of_large_values(X: Any, rows: Any) -> list[int]:
-    """Find the columns that may have held such integers, at little cost if there are none."""
-    holds_floats = (isinstance(X, np.ndarray) or issparse(X)) and X.dtype.kind == "f"
-    values = rows.data if issparse(rows) else rows
-    if holds_floats or values.itemsize < 8 or values.size == 0:
-        return []
-    if values.min() > -_MAX_EXACT_INTEGER and values.max() < _MAX_EXACT_INTEGER:
-        return []
-    is_large = np.abs(values, dtype=np.float64) >= _MAX_EXACT_INTEGER
-    if issparse(rows):
-        return np.unique(rows.indices[is_large]).tolist()
-    return np.flatnonzero(is_large.any(axis=0)).tolist()
 
 
 def _names_and_dtypes(X: Any) -> Iterator[tuple[Any, Any]]:
@@ -123,21 +79,6 @@ def _names_and_dtypes(X: Any) -> Iterator[tuple[Any, Any]]:
         yield from zip(X.columns, X.dtypes, strict=True)
     elif isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind not in "biuf":
         yield from enumerate([X.dtype] * X.shape[1])
-
-
-def _column(X: Any, position: int) -> Array:
-    """Give the values of one column as Python objects, which have not been rounded."""
-    if issparse(X):
-        column = X.tocsr()[:, [position]].data
-    elif hasattr(X, "iloc"):
-        column = X.iloc[:, position]
-    elif hasattr(X, "column_names"):
-        column = X.column(position)
-    elif isinstance(X, list | tuple):
-        column = [row[position] for row in X]
-    else:
-        column = X[:, position]
-    return np.asarray(column, object).ravel()
 
 
 def _kind_of_objects(values: Array) -> str | None:

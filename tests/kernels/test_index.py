@@ -101,7 +101,7 @@ def test_integers_that_float64_would_merge_are_refused(large, metric):
         lambda: kneighbors(large, small, 1, metric=metric),
         lambda: kneighbors(small, large, 1, metric=metric),
     ):
-        with pytest.raises(ValueError, match=r"at row 0, column 1\..*np\.unpackbits"):
+        with pytest.raises(ValueError, match=r"Column (1|'b') holds integers.*np\.unpackbits"):
             call()
 
 
