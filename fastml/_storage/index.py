@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels import Index
+from ..kernels import Index, index_state, joined_rows
 from ..kernels._runtime import Array, is_sparse
-from ..kernels._search_api import index_state, joined_rows
 from .arrays import RowBlocks
 
 INDEX_FIELDS = {"rows", "numbers", "n_added", "metric", "p", "n_jobs"}

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels._large_integers import column_values
+from ..kernels import column_values
 from ..kernels._runtime import Array
 
 # How the names of dtypes begin in pandas, polars and Arrow, in lower case. The first match counts.

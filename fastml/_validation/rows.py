@@ -14,7 +14,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_array, check_non_negative, validate_data
 
 from .._sklearn import safe_indexing
-from ..kernels._large_integers import check_large_integers
+from ..kernels import check_large_integers
 from ..kernels._runtime import Array, as_csr, as_real, check_finite
 from .columns import check_numeric_columns
 
