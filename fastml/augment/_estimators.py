@@ -16,9 +16,9 @@ from .._base import Classifier, Estimator, documented, fitting
 from .._groups import fit_grouped
 from .._learners import adopt_input_tags
 from .._sklearn import HasMethods, Interval
-from .._validation import dense_rows, group_codes, targets_for
+from .._validation import dense_rows, group_codes, learner_rows, targets_for
 from ..kernels._runtime import Array, check_fits
-from ._copies import as_frame_like, augmented_copies
+from ._copies import as_frame_like, augmented_copies, numeric_columns, repeated_frame
 from ._transforms import Transform
 
 _SHARED_DOCS = """
@@ -71,6 +71,8 @@ class _Augmented(MetaEstimatorMixin, Estimator):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
+            The transform gets only the numeric columns of a frame. The copies repeat its text,
+            categories and dates.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         groups : array-like of shape (n_samples,), optional
             Rows of one group are also held out together.
@@ -79,7 +81,12 @@ class _Augmented(MetaEstimatorMixin, Estimator):
         -------
         self
         """
-        rows = dense_rows(self, X, reset=True)
+        numeric = numeric_columns(X)
+        if numeric is None:
+            rows = dense_rows(self, X, reset=True)
+        else:
+            X = learner_rows(self, X, reset=True)
+            rows = np.column_stack(list(numeric.values()))
         targets = targets_for(rows, y, multi_output=True)
         n_versions = self.n_copies + 1
         # The copies and their concatenation are in memory at the same time.
@@ -90,9 +97,13 @@ class _Augmented(MetaEstimatorMixin, Estimator):
         row_groups = group_codes(groups, len(rows))
         if row_groups is None:
             row_groups = np.arange(len(rows))
+        if numeric is None:
+            augmented = as_frame_like(X, np.concatenate(versions))
+        else:
+            augmented = repeated_frame(X, list(numeric), np.concatenate(versions))
         self.estimator_ = fit_grouped(
             clone(self.estimator),
-            as_frame_like(X, np.concatenate(versions)),
+            augmented,
             np.concatenate([targets] * n_versions),
             np.tile(row_groups, n_versions),
         )

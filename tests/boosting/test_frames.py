@@ -15,9 +15,10 @@ from sklearn.metrics import r2_score
 from sklearn.tree import export_text
 
 import fastml
-from fastml import GradientBoostingClassifier, GradientBoostingRegressor
+from fastml import BiasVariance, GradientBoostingClassifier, GradientBoostingRegressor
 from fastml._boosting import gradient_base
 from fastml._boosting.frames.dates import calendar_parts, seconds_of
+from fastml.augment import AugmentedRegressor
 
 
 def regressor(**params):
@@ -319,3 +320,23 @@ def test_a_damaged_table_is_refused(fitted):
     state["_columns"][0]["table"] = state["_columns"][0]["table"][:-1]
     with pytest.raises(ValueError, match="inconsistent"):
         GradientBoostingRegressor().__setstate__(state)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_augmentation_changes_only_the_numbers(fitted, convert):
+    _, X, y = fitted
+    X = X[["city", "price", "sold"]]
+    model = AugmentedRegressor(regressor(), lambda rows, rng: rows + 0.25).fit(convert(X), y)
+    by_hand = pd.concat([X, X.assign(price=X["price"] + 0.25)])
+    expected = regressor().fit(by_hand, np.tile(y, 2), groups=np.tile(np.arange(len(y)), 2))
+    assert_array_equal(model.predict(convert(X)), expected.predict(X))
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
+def test_bias_and_variance_of_a_frame(fitted, convert):
+    _, X, y = fitted
+    study = BiasVariance(
+        regressor(), param_name="n_estimators", param_range=[1, 30], n_rounds=3, random_state=0
+    )
+    short, long = study.fit(convert(X), y).bias_
+    assert long < short / 3
