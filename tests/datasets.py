@@ -7,12 +7,27 @@ import numpy as np
 import pytest
 
 
-def real(name, *keys):
-    """Give some arrays of a data set: by default X_train, y_train, X_test and y_test."""
+def real_file(name):
+    """Give the path of a file in the folder of real data sets, or skip the test."""
     if not os.environ.get("FASTML_DATA"):
         pytest.skip("FASTML_DATA does not name the folder of real data sets")
-    with np.load(Path(os.environ["FASTML_DATA"]) / f"{name}.npz") as file:
+    return Path(os.environ["FASTML_DATA"]) / name
+
+
+def real(name, *keys):
+    """Give some arrays of a data set: by default X_train, y_train, X_test and y_test."""
+    with np.load(real_file(f"{name}.npz")) as file:
         return [file[key] for key in keys or ("X_train", "y_train", "X_test", "y_test")]
+
+
+def real_frame(name):
+    """Give X_train, y_train, X_test and y_test of a table with categories."""
+    import pandas as pd
+
+    X = pd.read_parquet(real_file(f"frames/{name}.parquet"))
+    y = X.pop("target").to_numpy()
+    n_train = len(y) - len(y) // 4
+    return X[:n_train], y[:n_train], X[n_train:], y[n_train:]
 
 
 def _outlier(rng, n, d):

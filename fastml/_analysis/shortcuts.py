@@ -58,7 +58,7 @@ def _shortcut_for(estimator: Any, is_classification: bool) -> Shortcut | None:
         if has_class_weight or callable(estimator.weights):
             return None
         return Shortcut(DeepSearchPredictor, "n_neighbors")
-    stops_early = estimator.n_iter_no_change is not None
+    stops_early = estimator.n_iter_no_change is not None or estimator.n_estimators == "auto"
     has_own_learner = getattr(estimator, "estimator", None) is not None
     if stops_early or has_own_learner:
         return None
@@ -132,14 +132,13 @@ def choose_predictors(
     settings: list[Any], param_name: str | None, is_classification: bool
 ) -> list[PredictorSpec]:
     """Give the fewest predictors that serve settings which differ only in `param_name`."""
-    last, prefix = final_step(settings[0])
-    shortcut = _shortcut_for(last, is_classification)
+    _, prefix = final_step(settings[0])
+    shortcuts = [_shortcut_for(final_step(setting)[0], is_classification) for setting in settings]
+    shortcut = shortcuts[0] if None not in shortcuts else None
     if shortcut is not None and param_name == prefix + shortcut.param_name:
         return [_shortcut_spec(settings, shortcut)]
     specs = []
-    for setting in settings:
-        last, _ = final_step(setting)
-        shortcut = _shortcut_for(last, is_classification)
+    for setting, shortcut in zip(settings, shortcuts, strict=True):
         if shortcut is None:
             specs.append(PredictorSpec(RefitPredictor, setting, []))
         else:

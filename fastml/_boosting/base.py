@@ -36,10 +36,12 @@ from ..kernels._boosting import Ensemble, Forest
 from ..kernels._runtime import Array, check_finite, lossless_float, thread_count
 from .anatomy import each_tree
 from .dataset import Dataset, weighted_dataset
+from .drift import warn_if_far_apart
 from .frames.encoder import TableEncoder
 from .leaf_weights import leaf_weights
+from .related_rows import in_order_of_rows, related_sets
 from .rounds import BoostingLoop, RoundFitter, Rounds, first_rounds
-from .stopping import EarlyStopping, best_length, validation_mask
+from .stopping import EarlyStopping, Schedule, best_length, validation_mask
 from .trees import count_trees
 
 
@@ -122,10 +124,11 @@ class Boosting(Estimator):
             How many times each row counts. A weight of zero leaves its row out. Weights that
             average less than 1 are scaled up to a mean of 1.
         groups : array-like of shape (n_samples,), optional
-            Wherever rows are held out, the rows of one group are held out together.
+            Wherever rows are held out, the rows of one group are held out together, as copies of
+            a row always are.
         X_val, y_val, sample_weight_val : array-like, optional
             Validation rows, which are scored after each round. No training rows are then held
-            out, and the rounds up to the best score are kept.
+            out. They end the fit early if `n_iter_no_change` is set or `n_estimators` is "auto".
 
         Returns
         -------
@@ -143,17 +146,24 @@ class Boosting(Estimator):
             self._split = None
             X_val = self._rows_for_fit(X_val, reset=False)
             validation = self._dataset(X_val, y_val, sample_weight_val, None, is_training=False)
+            warn_if_far_apart(training.X, validation.X)
         elif self.n_iter_no_change is not None:
             training, validation = self._hold_out(training)
         else:
             self._split = None
 
-        training, validation = self._with_features(training, validation)
-        n_earlier_learners = self._n_learners() if is_warm_start else 0
-        self._fit(training, validation)
+        self._fit_datasets(training, validation)
         self._learn_input_dtype(X, is_warm_start)
-        self._learn_leaf_weights(training, n_earlier_learners)
         return self
+
+    def _fit_datasets(self, training: Dataset, validation: Dataset | None) -> None:
+        training, validation = self._with_features(training, validation)
+        n_earlier_learners = self._n_learners() if self.__sklearn_is_fitted__() else 0
+        self._fit(training, validation)
+        self._learn_leaf_weights(training, n_earlier_learners)
+
+    def _schedule(self) -> Schedule:
+        return Schedule(int(self.n_estimators), self.n_iter_no_change)
 
     def _numeric_rows(self, X: Any, *, reset: bool) -> Any:
         return any_rows(self, X, reset=reset, allow_nan=True)
@@ -201,7 +211,10 @@ class Boosting(Estimator):
         seed, fraction = self._split
         n_rows = len(dataset.y)
         strata = encode_labels(dataset.y)[1] if is_classifier(self) else np.zeros(n_rows, int)
-        groups = group_codes(dataset.groups, n_rows)  # some groups may have had no weight
+        if getattr(self, "estimator", None) is None:
+            groups = in_order_of_rows(related_sets(dataset))
+        else:  # another estimator's rows may be anything, so they cannot be compared
+            groups = group_codes(dataset.groups, n_rows)  # some groups may have had no weight
         is_held_out = validation_mask(strata, groups, seed, fraction)
         training = dataset.subset(np.flatnonzero(~is_held_out))
         return training, dataset.subset(np.flatnonzero(is_held_out))
@@ -210,15 +223,16 @@ class Boosting(Estimator):
         """Add rounds until there are `n_estimators` or they stop helping, and keep the best."""
         earlier = self._fitted_rounds()
         n_earlier = sum(batch.n_rounds for batch in earlier)
-        if n_earlier > self.n_estimators:
+        schedule = self._schedule()
+        if n_earlier > schedule.max_rounds:
             raise ValueError(
                 f"n_estimators={self.n_estimators} is less than the {n_earlier} rounds that "
                 "warm_start keeps. Raise n_estimators, or set warm_start=False."
             )
 
-        stopping = EarlyStopping(self.n_iter_no_change, self.tol, min_rounds=n_earlier)
-        with self._progress_bar(n_earlier) as progress:
-            loop = BoostingLoop(fit_rounds, earlier, int(self.n_estimators), progress)
+        stopping = EarlyStopping(schedule.patience, self.tol, min_rounds=n_earlier)
+        with self._progress_bar(n_earlier, schedule.max_rounds) as progress:
+            loop = BoostingLoop(fit_rounds, earlier, schedule.max_rounds, progress)
             if validation is None:
                 loop.fit_all()
             else:
@@ -227,16 +241,18 @@ class Boosting(Estimator):
                     if stopping.should_stop():
                         break
 
-        n_kept = best_length(stopping.scores) if stopping.scores else None
+        n_kept = None
+        if stopping.scores and schedule.patience is not None:
+            n_kept = best_length(stopping.scores)
         self.validation_score_ = np.array(stopping.scores[:n_kept])
         self._store_rounds(first_rounds(loop.batches, n_kept))
 
-    def _progress_bar(self, n_earlier: int) -> Progress:
+    def _progress_bar(self, n_earlier: int, max_rounds: int) -> Progress:
         return Progress(
             desc="Boosting",
             unit="round",
             initial=n_earlier,
-            total=self.n_estimators,
+            total=max_rounds,
             disable=not self.verbose,
         )
 

@@ -1,4 +1,7 @@
-"""The gradient-boosting classifier and regressor. `gradient_base` has what they share."""
+"""The gradient-boosting classifier and regressor.
+
+What they share is in `gradient_base`, and the choice of their "auto" parameters in `automatic`.
+"""
 
 from collections.abc import Iterable, Iterator
 from numbers import Real
@@ -12,30 +15,36 @@ from .._sklearn import Interval, StrOptions
 from .._validation import label_codes
 from ..kernels._boosting import LINKS, Loss, loss_names, make_loss
 from ..kernels._runtime import Array
+from .automatic import AutomaticBoosting
 from .dataset import Dataset
 from .docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
 from .frames.statistics import Summary, summary_of_classes, summary_of_mean, summary_of_ranks
-from .gradient_base import GradientBoosting
 from .rounds import Rounds
 from .scores import ScoredClassifier
 
 _PARAMETERS = f"""
-    n_estimators : int, default={{0}}
-        The number of rounds, unless early stopping ends the fit sooner.
-    learning_rate : float, default=0.1
-        Multiplies each leaf's value.
-    max_depth : int or None, default={{1}}
-        The depth of each tree. None sets no limit.
+    n_estimators : int or "auto", default="auto"
+        The number of rounds. "auto" chooses it on held-out rows, together with the other
+        parameters that are "auto", and then fits all the rows. Given `X_val` or
+        `n_iter_no_change`, "auto" only stops early.
+    learning_rate : float or "auto", default="auto"
+        Multiplies each leaf's value. For a fixed number of rounds, "auto" is {{learning_rate}}.
+    max_depth : int, None or "auto", default="auto"
+        The depth of each tree. None sets no limit. For a fixed number of rounds, "auto" is
+        {{max_depth}}.
     min_samples_leaf : int or float, optional
         The fewest rows in a leaf, whatever they weigh, as a count or as a fraction of the rows.
-        By default 20, or a twentieth of the rows if that is less.
-    l2_regularization : float, default={{2}}
-        Added to the sum of each leaf's hessians.
+        By default it is chosen with the rounds. For a fixed number of rounds it is 20, or a
+        twentieth of the rows if that is less.
+    l2_regularization : float or "auto", default="auto"
+        Added to the sum of each leaf's hessians. For a fixed number of rounds, "auto" is
+        {{l2_regularization}}.
     subsample : float, default=1.0
         The chance that a round uses a row.
-    max_features : int, float, "sqrt", "log2" or None, default={{3}}
+    max_features : int, float, "sqrt", "log2", None or "auto", default="auto"
         How many features, or what share of them, each node draws to choose from. A share is
-        rounded down, to no fewer than one. None is all.
+        rounded down, to no fewer than one. None is all. For a fixed number of rounds, "auto" is
+        {{max_features}}.
     categorical_features : array-like of str, int or bool, or "from_dtype", default="from_dtype"
         Columns to treat as categories, by name, by position or as a mask. A frame's text and
         category columns are always treated so.
@@ -50,6 +59,9 @@ _PARAMETERS = f"""
 _ATTRIBUTES = f"""
     baseline_ : ndarray of shape (n_trees_per_round,)
         The best constant scores, to which the trees' values are added.
+    chosen_params_ : dict
+        The values that ``n_estimators="auto"`` chose for the other parameters. A warm start keeps
+        them.
     train_score_ : ndarray of shape (n_estimators_,)
         As `validation_score_`, on the training rows.
     estimators_ : list of scikit-learn trees
@@ -57,9 +69,24 @@ _ATTRIBUTES = f"""
     {SHARED_ATTRIBUTES.strip()}
 """
 
+# What the parameters that are left open mean for a fixed number of rounds.
+_FIXED_FOR_CLASSES = {
+    "learning_rate": 0.1,
+    "max_depth": 8,
+    "min_samples_leaf": None,
+    "l2_regularization": 0.1,
+    "max_features": 0.3,
+}
+_FIXED_FOR_REGRESSION = {
+    **_FIXED_FOR_CLASSES,
+    "max_depth": 6,
+    "l2_regularization": 3.0,
+    "max_features": 0.5,
+}
 
-@documented(parameters=_PARAMETERS.format(150, 8, 0.1, 0.3), attributes=_ATTRIBUTES)
-class GradientBoostingClassifier(GradientBoosting, ScoredClassifier):
+
+@documented(parameters=_PARAMETERS.format(**_FIXED_FOR_CLASSES), attributes=_ATTRIBUTES)
+class GradientBoostingClassifier(AutomaticBoosting, ScoredClassifier):
     """Gradient boosting of the log-loss, by Newton steps on exactly searched trees.
 
     It takes frames with text, categories and dates, sparse input, and missing values. A round grows
@@ -80,24 +107,25 @@ class GradientBoostingClassifier(GradientBoosting, ScoredClassifier):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **GradientBoosting._parameter_constraints,
+        **AutomaticBoosting._parameter_constraints,
         **ScoredClassifier._class_constraints,
         "loss": [StrOptions(loss_names(classification=True))],
     }
-    _learned = (*GradientBoosting._learned, "classes_", "_trained_classes")
-    _derived = (*GradientBoosting._derived, "n_classes_")
+    _learned = (*AutomaticBoosting._learned, "classes_", "_trained_classes")
+    _derived = (*AutomaticBoosting._derived, "n_classes_")
+    _fixed_params = _FIXED_FOR_CLASSES
 
     def __init__(
         self,
         *,
         loss: str = "log_loss",
-        n_estimators: int = 150,
-        learning_rate: float = 0.1,
-        max_depth: int | None = 8,
+        n_estimators: int | str = "auto",
+        learning_rate: float | str = "auto",
+        max_depth: int | str | None = "auto",
         min_samples_leaf: float | None = None,
-        l2_regularization: float = 0.1,
+        l2_regularization: float | str = "auto",
         subsample: float = 1.0,
-        max_features: float | str | None = 0.3,
+        max_features: float | str | None = "auto",
         class_weight: Any = None,
         categorical_features: Any = "from_dtype",
         monotonic_cst: Any = None,
@@ -131,6 +159,9 @@ class GradientBoostingClassifier(GradientBoosting, ScoredClassifier):
     def _make_loss(self) -> Loss:
         return make_loss(self.loss)
 
+    def _strata(self, training: Dataset) -> Array:
+        return self._with_numeric_targets(training).y
+
     def _target_summary(self, training: Dataset) -> Summary:
         return summary_of_classes(self._with_numeric_targets(training).y, self._trained_labels)
 
@@ -151,8 +182,8 @@ class GradientBoostingClassifier(GradientBoosting, ScoredClassifier):
         return self._n_score_columns()
 
 
-@documented(parameters=_PARAMETERS.format(200, 6, 3.0, 0.5), attributes=_ATTRIBUTES)
-class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
+@documented(parameters=_PARAMETERS.format(**_FIXED_FOR_REGRESSION), attributes=_ATTRIBUTES)
+class GradientBoostingRegressor(RegressorMixin, AutomaticBoosting):
     """Gradient boosting of a mean, a median or a quantile, on exactly searched trees.
 
     It takes frames with text, categories and dates, sparse input, and missing values.
@@ -174,11 +205,12 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **GradientBoosting._parameter_constraints,
+        **AutomaticBoosting._parameter_constraints,
         "loss": [StrOptions(loss_names(classification=False))],
         "alpha": [Interval(Real, 0, 1, closed="neither")],
     }
-    _learned = (*GradientBoosting._learned, "_link")
+    _learned = (*AutomaticBoosting._learned, "_link")
+    _fixed_params = _FIXED_FOR_REGRESSION
     _link: str  # the name of the loss's link, which a later change of `loss` must not alter
 
     def __init__(
@@ -186,13 +218,13 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         *,
         loss: str = "squared_error",
         alpha: float = 0.9,
-        n_estimators: int = 200,
-        learning_rate: float = 0.1,
-        max_depth: int | None = 6,
+        n_estimators: int | str = "auto",
+        learning_rate: float | str = "auto",
+        max_depth: int | str | None = "auto",
         min_samples_leaf: float | None = None,
-        l2_regularization: float = 3.0,
+        l2_regularization: float | str = "auto",
         subsample: float = 1.0,
-        max_features: float | str | None = 0.5,
+        max_features: float | str | None = "auto",
         categorical_features: Any = "from_dtype",
         monotonic_cst: Any = None,
         warm_start: bool = False,
@@ -225,11 +257,17 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
     def _make_loss(self) -> Loss:
         return make_loss(self.loss, float(self.alpha))
 
+    def _strata(self, training: Dataset) -> Array:
+        if self.loss == "poisson":  # which cannot be fitted to zeros alone
+            return (training.y > 0).astype(int)
+        return super()._strata(training)
+
+    def _quantile(self) -> float | None:
+        return float(self.alpha) if self.loss == "quantile" else None
+
     def _target_summary(self, training: Dataset) -> Summary:
-        if self.loss == "quantile":
-            return summary_of_ranks(training.y, float(self.alpha))
-        if self.loss in ("absolute_error", "huber"):
-            return summary_of_ranks(training.y, None)
+        if self.loss in ("quantile", "absolute_error", "huber"):
+            return summary_of_ranks(training.y, self._quantile())
         return summary_of_mean(training.y)
 
     def _fit(self, training: Dataset, validation: Dataset | None) -> None:

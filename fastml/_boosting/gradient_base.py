@@ -5,7 +5,7 @@ Everything that depends on the loss is in `kernels/_boosting/losses`.
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -52,8 +52,11 @@ class GradientBoosting(TakesFrames):
         ],
     }
     _round_attributes = ("train_score_",)
-    _learned = (*TakesFrames._learned, "baseline_", "train_score_")
+    _learned = (*TakesFrames._learned, "baseline_", "train_score_", "chosen_params_")
+    # What a parameter that is left open means, unless a value was chosen for it on held-out rows.
+    _fixed_params: ClassVar[dict[str, Any]]
     baseline_: Array
+    chosen_params_: dict[str, Any]
 
     @abstractmethod
     def _make_loss(self) -> Loss:
@@ -73,12 +76,22 @@ class GradientBoosting(TakesFrames):
 
     # Fitting
 
+    def _is_left_open(self, name: str) -> bool:
+        value = getattr(self, name)
+        return value is None if name == "min_samples_leaf" else value == "auto"
+
+    def _param(self, name: str) -> Any:
+        """Give the value in use for one of the parameters that can be left open."""
+        if self._is_left_open(name):
+            return self.chosen_params_.get(name, self._fixed_params[name])
+        return getattr(self, name)
+
     def _limits(self, n_rows: int) -> Limits:
-        min_samples_leaf = self.min_samples_leaf
+        min_samples_leaf = self._param("min_samples_leaf")
         if min_samples_leaf is None:
             min_samples_leaf = min(_ROWS_PER_LEAF, max(n_rows // 20, 1))
         return Limits(
-            max_depth=self.max_depth,
+            max_depth=self._param("max_depth"),
             min_samples_leaf=min_leaf_rows(min_samples_leaf, n_rows),
             max_features=self._max_features(),
             monotonic=self._monotonic_directions(),
@@ -95,29 +108,36 @@ class GradientBoosting(TakesFrames):
 
     def _max_features(self) -> int | None:
         """Count the features that each node draws."""
-        if self.max_features is None:
+        max_features = self._param("max_features")
+        if max_features is None:
             return None
-        if isinstance(self.max_features, Integral):
-            return int(self.max_features)
+        if isinstance(max_features, Integral):
+            return int(max_features)
         n_features = len(self._column_of_feature())
-        if self.max_features == "sqrt":
+        if max_features == "sqrt":
             count = math.sqrt(n_features)
-        elif self.max_features == "log2":
+        elif max_features == "log2":
             count = math.log2(n_features)
         else:
-            count = self.max_features * n_features
+            count = max_features * n_features
         return max(int(count), 1)
 
-    def _start_booster(self, training: Dataset) -> GradientBooster:
-        """Set up a booster that goes on from the rounds of a warm start, if there are any."""
+    def _start_from_constant(self, training: Dataset) -> None:
+        """Check the targets, and set `baseline_` unless earlier rounds build on it."""
         loss = self._make_loss()
         y = self._with_numeric_targets(training).y
         loss.check_targets(y)
         if not self.__sklearn_is_fitted__():
             self.baseline_ = loss.starting_scores(y, training.weights)
+
+    def _start_booster(self, training: Dataset) -> GradientBooster:
+        """Set up a booster that goes on from the rounds of a warm start, if there are any."""
+        self._start_from_constant(training)
+        loss = self._make_loss()
+        y = self._with_numeric_targets(training).y
         settings = Settings(
-            learning_rate=float(self.learning_rate),
-            l2_regularization=float(self.l2_regularization),
+            learning_rate=float(self._param("learning_rate")),
+            l2_regularization=float(self._param("l2_regularization")),
             subsample=float(self.subsample),
             seed=self._seed(),
         )
@@ -154,6 +174,10 @@ class GradientBoosting(TakesFrames):
         if len(validation.y) == 0:
             yield from (0.0 for batch in batches for _ in range(batch.n_rounds))
             return
+        yield from map(self._scorer(validation), self._staged_scores(batches, validation.X))
+
+    def _scorer(self, validation: Dataset) -> Callable[[Array], float]:
+        """Give a function from the rows' raw scores to their validation score."""
         loss = self._make_loss()
         loss.check_targets(validation.y)
         targets = loss.link.standardize(validation.y, self.baseline_)
@@ -165,14 +189,19 @@ class GradientBoosting(TakesFrames):
                 return loss.held_out_loss(targets.y, added + targets.offsets, weights)
 
         baseline_loss = mean_loss(np.tile(self.baseline_, (len(weights), 1)))
-        for scores in self._staged_scores(batches, validation.X):
-            yield self._score_of_loss(mean_loss(scores), baseline_loss)
+        return lambda scores: self._score_of_loss(mean_loss(scores), baseline_loss)
 
     # The fitted state
 
     def _ensemble_of(self, forest: Forest, leaf_values: Array) -> Ensemble:
         n_scores = len(self.baseline_)
         return Ensemble(forest, leaf_values, tree_of_each_leaf(forest) % n_scores, n_scores)
+
+    @classmethod
+    def _upgrade(cls, learned: dict[str, Any]) -> None:
+        if "_learners" in learned:  # format 4 added it
+            learned.setdefault("chosen_params_", {})
+        super()._upgrade(learned)
 
     def _rebuild(self) -> None:
         self._rebuild_encoder()
@@ -186,10 +215,12 @@ class GradientBoosting(TakesFrames):
         self._ensemble = self._ensemble_of(forest, on_common_grid(forest, forest.output))
 
     def _sklearn_tree(self, tree: Forest) -> Any:
+        nodes = regression_nodes(tree)
+        limits = {name: self._param(name) for name in ("max_depth", "min_samples_leaf")}
         if self._encoder is None:
-            return as_value_tree(tree, regression_nodes(tree), self)
+            return as_value_tree(tree, nodes, self).set_params(**limits)
         names = self._encoder.feature_names(self._column_names())
-        return as_encoded_tree(tree, regression_nodes(tree), self, names, self._feature_reader())
+        return as_encoded_tree(tree, nodes, names, self._feature_reader()).set_params(**limits)
 
     @property
     def estimators_(self) -> list[Any]:

@@ -1,13 +1,20 @@
 """Early stopping: chooses the validation rows, and watches the score on them."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..kernels._runtime import Array
 
 _ENDLESS_PATIENCE = 2**62
+
+
+class Schedule(NamedTuple):
+    """How long to boost."""
+
+    max_rounds: int
+    patience: int | None  # None keeps every round, even if there are validation rows
 
 
 def validation_mask(strata: Array, groups: Array | None, seed: int, fraction: float) -> Array:
@@ -26,15 +33,20 @@ def validation_mask(strata: Array, groups: Array | None, seed: int, fraction: fl
         rng = np.random.default_rng([seed, stratum])
         is_group_held_out[_evenly_spread_draw(candidates, fraction, rng)] = True
 
-    n_training_rows = np.bincount(strata, ~is_group_held_out[groups])
-    is_in_emptied_stratum = n_training_rows[strata] == 0
-    is_group_held_out[groups[is_in_emptied_stratum]] = False
-    if not is_group_held_out.any():
+    is_held_out = without_whole_strata(is_group_held_out[groups], strata, groups)
+    if not is_held_out.any():
         raise ValueError(
             f"n_iter_no_change needs rows to hold out, but validation_fraction={fraction} selects "
             f"none of the {len(strata)} rows. Raise validation_fraction, or pass X_val and y_val."
         )
-    return is_group_held_out[groups]
+    return is_held_out
+
+
+def without_whole_strata(is_held_out: Array, strata: Array, groups: Array) -> Array:
+    """Give back to training the groups of any stratum that would be held out whole."""
+    n_training_rows = np.bincount(strata, ~is_held_out)
+    is_in_emptied_stratum = n_training_rows[strata] == 0
+    return is_held_out & ~np.isin(groups, groups[is_in_emptied_stratum])
 
 
 def _evenly_spread_draw(items: Array, fraction: float, rng: np.random.Generator) -> Array:

@@ -116,12 +116,11 @@ def as_value_tree(tree: Forest, nodes: NodeStatistics, model: Any, **params: Any
 def as_encoded_tree(
     tree: Forest,
     nodes: NodeStatistics,
-    model: Any,
     feature_names: list[str],
     features_of: Callable[[Any], Any],
 ) -> EncodedTree:
     """Convert a tree of a model that makes features of its columns."""
-    view = EncodedTree(max_depth=model.max_depth, min_samples_leaf=model.min_samples_leaf)
+    view = EncodedTree()
     view.features_of = features_of
     view.n_features_in_ = len(feature_names)
     view.feature_names_in_ = np.array(feature_names, object)

@@ -195,7 +195,9 @@ def test_refusals_and_degenerate_targets(rng):
     X, y = table(rng)
     for rate in 2.5, 1e50:
         with pytest.raises(ValueError, match="diverged"):
-            GradientBoostingRegressor(learning_rate=rate, l2_regularization=0).fit(X, y)
+            GradientBoostingRegressor(
+                n_estimators=200, learning_rate=rate, l2_regularization=0
+            ).fit(X, y)
     with pytest.raises(ValueError, match=r"finite|infinity"):
         GradientBoostingRegressor().fit(X, np.where(y > 1, np.inf, y))
     assert_array_equal(GradientBoostingRegressor().fit(X, 0 * y + 0.1).predict(X), 0.1)
