@@ -60,8 +60,8 @@ def read_training_set(arguments: Namespace, takes_missing: bool, takes_frames: b
     group_names = [arguments.group] if arguments.group else []
     names = [arguments.target, *group_names, *arguments.numbers, *arguments.categories]
     with open_data(arguments, names, [], TableRecord()) as source:
-        table = _Table(source, arguments, group_names)
-        table.decide_columns(takes_frames)
+        table = _Table(source, arguments, group_names, takes_frames)
+        table.decide_columns()
         rows, reader = table.convert(takes_missing)
     warn_of_bad_rows(reader, "were left out")
 
@@ -92,8 +92,11 @@ def read_training_set(arguments: Namespace, takes_missing: bool, takes_frames: b
 class _Table:
     """The cells of a training table, and what each column is. Columns go by their positions."""
 
-    def __init__(self, source: Source, arguments: Namespace, group_names: list[str]) -> None:
+    def __init__(
+        self, source: Source, arguments: Namespace, group_names: list[str], takes_frames: bool
+    ) -> None:
         self._source = source
+        self._takes_frames = takes_frames
         self._arguments = arguments
         self._target_position, *self._group_positions = source.find(
             [arguments.target, *group_names]
@@ -117,7 +120,7 @@ class _Table:
         self._cells = dict(zip(wanted, self._all_rows.columns, strict=True))
         self._parsed: dict[int, NumericText] = {}  # kept from deciding, so as to parse only once
 
-    def decide_columns(self, takes_frames: bool) -> None:
+    def decide_columns(self) -> None:
         """Decide what each column holds. Faults are collected, to be reported together."""
         is_well_formed = np.ones(len(self._all_rows.row_numbers), bool)
         is_well_formed[list(self._all_rows.row_faults)] = False
@@ -125,7 +128,7 @@ class _Table:
             name = self.columns[position].name
             try:
                 self.columns[position] = self._decide(position, name, is_well_formed)
-                if not takes_frames:
+                if not self._takes_frames:
                     self._refuse_times(self.columns[position])
             except TableError as error:
                 self._faults.append(f"{self._source.path}, column {quoted(name)}: {error}")
@@ -149,6 +152,9 @@ class _Table:
         text = NumericText(cells)
         values = text.parse_with_either_mark()[is_well_formed]
         column = decide_column(name, good_cells, values, stated_role)
+        is_typed_as_category = position in self._source.category_columns and not stated_role
+        if column.role == NUMBERS and is_typed_as_category and self._takes_frames:
+            return decide_column(name, good_cells, None, CATEGORIES)
         if column.role == NUMBERS:
             self._parsed[position] = text
         return column

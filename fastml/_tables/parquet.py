@@ -44,6 +44,8 @@ class ParquetSource(Source):
         names = ["" if f.name.startswith(_INDEX_PREFIXES) else f.name for f in self._fields]
         super().__init__(path, names, options)
         for column, field in enumerate(self._fields):
+            if pa.types.is_dictionary(field.type):
+                self.category_columns.add(column)
             n_items = self._list_length(column)
             if 0 < n_items <= MAX_COLUMNS:
                 self.list_items[column] = range(len(self.names), len(self.names) + n_items)

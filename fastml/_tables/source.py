@@ -99,6 +99,7 @@ class Source(ABC):
         self.has_header = has_header  # without one, the names are "0", "1" and so on
         # Each item of a column of lists is offered as a further column. These are their positions.
         self.list_items: dict[int, range] = {}
+        self.category_columns: set[int] = set()  # those that the file's own types call categories
         self.skipped: dict[str, SkippedRows] = {}  # by reason
 
     @abstractmethod

@@ -122,3 +122,13 @@ def test_typed_labels_from_a_folder(labels, cli):
     assert printed_score(cli("score m t").out) == 1
     cli("predict m t -o o.parquet")
     assert pd.read_parquet("o.parquet").prediction.value_counts().tolist() == [9, 9]
+
+
+def test_typed_categories_of_digits_stay_categories_for_gradient_boosting(cli):
+    codes = pd.Categorical(["10", "20", "30"] * 20)
+    pd.DataFrame({"code": codes, "y": codes == "20"}).to_parquet("t.parquet")
+    fit = "fit t.parquet --target y --model gradient --rounds 20 -o m"
+    assert "Numbers (1): 'code'" in cli(fit, "--numbers", "code").out
+    assert "Categories (1): 'code'" in cli(fit).out
+    pd.DataFrame({"code": [20, 30]}).to_csv("in.csv", index=False)
+    assert cli("predict m in.csv").out.lower().split() == ["prediction", "true", "false"]
