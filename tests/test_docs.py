@@ -12,7 +12,7 @@ import fastml
 from fastml._cli import main
 from tests.processes import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MODULES = [
     "fastml",
     *(
@@ -22,7 +22,11 @@ MODULES = [
 ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def page_name(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=page_name)
 def test_the_examples_on_a_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text("utf-8")
@@ -43,7 +47,7 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=page_name)
 def test_links_lead_to_a_file_and_a_heading(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
@@ -73,3 +77,17 @@ def test_docstrings(name):
         names = {**vars(importlib.import_module(member.__module__))}
         runner.run(doctest.DocTestParser().get_doctest(member.__doc__, names, public, None, 0))
     assert runner.failures == 0
+
+
+def test_the_api_reference_lists_every_public_name():
+    reference = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/reference/*.md"))
+    listed = re.findall(r"^::: (.*)", reference, re.MULTILINE)
+    public = [
+        f"{module}.{name}" for module in MODULES for name in importlib.import_module(module).__all__
+    ]
+    assert sorted(listed) == sorted(public)
+
+
+def test_the_navigation_of_the_site_lists_every_page():
+    listed = re.findall(r"[\w/-]+\.md$", (ROOT / ".mkdocs.yml").read_text("utf-8"), re.MULTILINE)
+    assert sorted(ROOT / "docs" / name for name in listed) == sorted(ROOT.glob("docs/**/*.md"))
