@@ -17,7 +17,7 @@ import ast
 from importlib import import_module
 from pkgutil import get_data
 
-__version__ = "0.1.0"
+__version__ = "0.4.0"
 
 # The module that holds each name, or None for a submodule.
 _MODULE_OF_NAME = {
