@@ -255,9 +255,8 @@ def _sort_node(learner: Learner, worker: int, feature: int) -> int:
     keys = workspace.sorted.keys[worker, : rows.size]
     for i in range(rows.size):
         keys[i] = signed(ranks[rows[i]]) << 32 | rows[i]
-    sort(
-        keys, workspace.sorted.cuts[worker, : rows.size]
-    )  # the keys are distinct: any payload does
+    # The keys are distinct, so the payloads that `sort` moves along with them do not matter.
+    sort(keys, workspace.sorted.cuts[worker, : rows.size])
 
     missing_sums = workspace.sums.missing[worker]
     clear(missing_sums)
@@ -305,7 +304,6 @@ def _accept(learner: Learner, worker: int, costs: Array, at: int, cut: int) -> b
     split = learner.tree.splits[search.node]
     tolerance = learner.tree.nodes[search.node].tolerance
     split.cut = cut
-    split.missing_left = right_cost > search.accepted_cost or right_cost > highest_tied_cost(
-        left_cost, tolerance
-    )
+    is_left_better = right_cost > highest_tied_cost(left_cost, tolerance)
+    split.missing_left = is_left_better or right_cost > search.accepted_cost
     return True

@@ -6,9 +6,7 @@ The time of a walk grows only with the depth, so it suits large trees, and batch
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from ..._runtime import Array, jit, unsigned
+from ..._runtime import Array, boolean, jit, unsigned
 
 _ABREAST = 8  # rows that walk together
 _SHALLOW = 12  # levels that rows walk before anyone looks whether they have all arrived
@@ -71,9 +69,9 @@ def walk(
     for first in range(0, n_abreast, _ABREAST):
         # With a constant, the compiler makes one loop with the test for NaN and one without.
         if has_missing:
-            _walk_abreast(nodes, root, depth, rows[first:], np.bool_(True), labels[first:])
+            _walk_abreast(nodes, root, depth, rows[first:], boolean(True), labels[first:])
         else:
-            _walk_abreast(nodes, root, depth, rows[first:], np.bool_(False), labels[first:])
+            _walk_abreast(nodes, root, depth, rows[first:], boolean(False), labels[first:])
     for i in range(n_abreast, len(rows)):
         node = unsigned(root)
         for _ in range(depth):
