@@ -207,7 +207,7 @@ class ClassifierBase(Classifier, SupervisedBase):
         search = self._voting_search(X, allowed)
         outputs = self._outputs()
         predictions = np.zeros((search.n_queries, len(outputs)), outputs[0].classes.dtype)
-        is_outlier = search.is_selected()
+        is_outlier = search.is_selected()  # every query is one, until it has had a vote
         for chunk in self._vote_chunks(search, self._row_weights(search.index)):
             ks = np.array([chunk.k])
             for column, (classes, codes) in enumerate(outputs):

@@ -4,9 +4,9 @@
 `build_metric` makes the `Metric` from that, at `fit` and at loading. A metric that the kernels do
 not have is computed by scikit-learn, a block at a time.
 
-To add a metric, define it in the kernels, as docs/design.md describes, so that their `make_metric`
-knows its name. If it takes no arguments, add that name to `_PLAIN` here. Otherwise list its
-arguments in `_ARGUMENTS`, and pass them on in `build_metric`.
+To add a metric, define it in the kernels, as docs/design.md describes, and add its name to
+`_PLAIN_UNLESS_ARGUMENTS`. Stored models that gave it arguments then keep working, through
+scikit-learn. To take the arguments here, list them in `_ARGUMENTS`, and use them in `build_metric`.
 """
 
 import math

@@ -230,7 +230,8 @@ class Search:
             return self._search_some(numbers[first_rows[sets]], depth)
 
         all_sets = np.arange(len(first_rows))
-        for sets, neighbors in complete_ties(search, all_sets, k, 2 * k + 16, self._max_depth):
+        depth = 2 * k + 16  # holds most ties, and costs little more than the first search did
+        for sets, neighbors in complete_ties(search, all_sets, k, depth, self._max_depth):
             is_answered = np.isin(codes, sets)
             list_of_query = np.searchsorted(sets, codes[is_answered])
             yield NeighborLists(numbers[is_answered], neighbors, list_of_query)

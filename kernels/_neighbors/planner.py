@@ -28,6 +28,8 @@ from .tree.search import TreeSearcher
 
 _BY_PRODUCTS = ProjectedScan, ByteProductScan, FloatProductScan
 _BY_DIFFERENCES = FloatDifferenceScan, Direct
+# The others also take the transformed distance as an upper bound, and would drop true neighbours.
+_NEED_ONLY_LOWER_BOUNDS = TreeSearcher, FloatDifferenceScan, Direct
 # The searchers of each metric, from the one that depends most on the data to the one that depends
 # least. A searcher that gives up falls back on those after it. A metric that is not listed here
 # gets _BY_DIFFERENCES, which suits any transform of distances. Without a transform, only Direct
@@ -79,6 +81,8 @@ class _Trial(NamedTuple):
 def plans_for(table: Table) -> list[Plan]:
     """List the plans that apply to a surveyed table of dense rows, each before its fallbacks."""
     searchers = SEARCHERS.get(type(table.metric), _BY_DIFFERENCES)
+    if table.metric.transform_underestimates:
+        searchers = tuple(each for each in searchers if each in _NEED_ONLY_LOWER_BOUNDS)
     return [plan for searcher in searchers for plan in searcher.plans(table)]
 
 

@@ -28,7 +28,8 @@ class Transform(NamedTuple):
 
     With `is_product`, the right side is instead minus twice the dot product of the uncentred
     points. D is itself rounded, so the two sides agree only up to the factor `growth` and the
-    absolute error `floor`.
+    absolute error `floor`. If the metric sets `transform_underestimates`, the promise is only that
+    the right side is at most the left.
     """
 
     centre: Array

@@ -6,7 +6,8 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
 from fastml.kernels import Index
-from fastml.kernels._neighbors import Metric, metrics
+from fastml.kernels._neighbors import Metric, metrics, planner
+from fastml.kernels._neighbors.metrics.standard import Euclidean
 from fastml.kernels._neighbors.exact import distance
 from fastml.kernels._neighbors.transform import fit_transform
 from fastml.kernels._runtime import jit
@@ -62,3 +63,23 @@ def test_a_new_metric_needs_only_its_function_and_its_class(
     index = Index(form(rows), "with_penalty").prepare()
     assert_array_equal(index.kneighbors(form(queries), 7), naive.nearest(expected, 7))
     assert index._rows.snapshot.description == searcher
+
+
+class BoundedByEuclidean(Unscreened):
+    transform_underestimates = True
+
+    def make_transform(self, sample):
+        return fit_transform(sample, np.ones(sample.shape[1]), p=2.0, power=2.0)
+
+
+@pytest.mark.parametrize("n_features", [3, 40])
+def test_an_underestimate_is_safe_whichever_searchers_are_listed(n_features, rng, monkeypatch):
+    monkeypatch.setitem(distance._CALLED_BY_ADDRESS, WITH_PENALTY, _manhattan_with_penalty)
+    monkeypatch.setitem(metrics._WITHOUT_ARGUMENTS, "with_penalty", BoundedByEuclidean)
+    monkeypatch.setitem(planner.SEARCHERS, BoundedByEuclidean, planner.SEARCHERS[Euclidean])
+    rows = rng.integers(30, size=(5000, n_features))
+    queries = rng.integers(30, size=(100, n_features))
+    differences = np.abs(queries[:, np.newaxis] - rows)
+    expected = (differences + (differences > 0)).sum(axis=2).astype(float)
+    found = Index(rows, "with_penalty").prepare().kneighbors(queries, 7)
+    assert_array_equal(found, naive.nearest(expected, 7))

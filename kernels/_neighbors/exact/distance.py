@@ -1,9 +1,9 @@
 """The exact distance of each metric, and `distance`, through which a searcher calls any of them.
 
-Each is computed in float64, and sums over the features follow the order that `minkowski` describes.
-So a distance has the same bits whichever searcher found the row.
+Each is computed in float64, and has one fixed order in which it sums over the features. So a
+distance has the same bits whichever searcher found the row. `minkowski` describes its own order.
 
-To add a distance, give it a kind, write its function, and list both in `_CALLED_BY_ADDRESS`.
+"Adding a metric" in docs/design.md says how to add one.
 """
 
 import math

@@ -25,7 +25,9 @@ class Metric:
     takes_nan = False
 
     def __init__(self, p: float = 2.0, parameters: Array = NO_WEIGHTS) -> None:
-        self.p = p  # the Minkowski power of the distance between transformed rows
+        # The Minkowski power of the distance between transformed rows. The planner also takes the
+        # time of one exact distance to be that of this power.
+        self.p = p
         self.parameters = parameters  # a flat float64 array, which the distance function receives
 
     def distance_kind(self) -> int:

@@ -1,6 +1,7 @@
 """The searcher that every coding extends. It packs the queries, and launches `sweep`.
 
-A search goes through `Scan.search`, `_search_unclipped`, `_scan_all_panels` and `scan_panels`.
+A search goes through `Scan.search`, `_search_unclipped`, `_scan_all_panels` and `scan_panels`. On
+the way, `guess_radii` packs the queries, and for a large k gives each a first threshold.
 """
 
 import math

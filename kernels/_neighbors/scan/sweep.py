@@ -80,11 +80,16 @@ class SweepJob(NamedTuple):
     is_last: bool  # whether no launch follows
 
 
+# The arrays of `Hits` and `Tile` share two allocations, which keeps a small search quick to start.
+_TOTALS, _WIDTHS, _PANEL_TOTALS, _LIMITS, _TIE_LIMITS = range(5)  # in `SweepScratch.floats`
+_POSITIONS, _ROWS, _QUERIES, _LANE_BITS, _KTH_ROWS = range(5)  # in `SweepScratch.integers`
+
+
 class SweepScratch(NamedTuple):
     """Space to work in, with a leading axis over the workers."""
 
-    floats: Array  # five float32 arrays, for `Tile` and `Hits`
-    integers: Array  # five int64 arrays, for the same
+    floats: Array  # float32
+    integers: Array  # int64
     confirming: ConfirmSpace
     counters: Array  # N_HITS and N_CONFIRMED
 
@@ -178,18 +183,22 @@ def sweep(
     collector: Collector,
     scratch: SweepScratch,
 ) -> None:
-    """Take blocks of queries over their panels until no task is left."""
+    """Take blocks of queries over their panels until no task is left.
+
+    As for any `Parallel` kernel, the caller passes the numbers of tasks and of workers in place of
+    the first two arguments.
+    """
     floats = scratch.floats[worker]
     integers = scratch.integers[worker]
     counters = scratch.counters[worker]
     hits = Hits(
-        totals=floats[0],
-        widths=floats[1],
-        positions=integers[0],
-        rows=integers[1],
-        queries=integers[2],
-        panel_totals=floats[2],
-        lane_bits=integers[3],
+        totals=floats[_TOTALS],
+        widths=floats[_WIDTHS],
+        positions=integers[_POSITIONS],
+        rows=integers[_ROWS],
+        queries=integers[_QUERIES],
+        panel_totals=floats[_PANEL_TOTALS],
+        lane_bits=integers[_LANE_BITS],
     )
     spaces = scratch.confirming
     space = ConfirmSpace(
@@ -224,9 +233,9 @@ def sweep(
             words=tiles.words[first_query // TILE_QUERIES],
             error_terms=tiles.error_terms[first_query // TILE_QUERIES],
             power=job.power,
-            limits=floats[3],
-            tie_limits=floats[4],
-            kth_rows=integers[4],
+            limits=floats[_LIMITS],
+            tie_limits=floats[_TIE_LIMITS],
+            kth_rows=integers[_KTH_ROWS],
         )
         offsets = tiles.offsets[first_query:n_queries]
         while slab.size:
