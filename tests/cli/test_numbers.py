@@ -107,6 +107,12 @@ def test_the_model_of_every_release_reads_its_table(model, cli):
     cli("predict", str(model), "in.tsv", fails="'23.000' is ambiguous")
 
 
+@pytest.mark.parametrize("model", sorted(ROOT.glob("tests/stored/v*/dates.model")))
+def test_the_model_of_every_release_reads_its_text_and_dates(model, cli):
+    outcome = cli("predict", str(model), str(model.with_suffix(".csv")))
+    assert predicted(outcome) == model.with_name("dates_predicted.csv").read_text().split()[1:]
+
+
 @pytest.mark.parametrize("mark", ".,")
 def test_the_evidence_agrees_with_the_parser(mark, rng):
     pieces = ["1", "23", "456", "0", ".", ",", " ", "-", "e", "'"]

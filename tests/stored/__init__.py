@@ -6,7 +6,7 @@
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -26,6 +26,13 @@ _STEPS = np.arange(24)
 X = pd.DataFrame({"a": _STEPS * 7 % 11, "b": _STEPS * 5 % 13 / 4})
 LABELS = np.array(["007", "7", "x"], object)[(X.a + 2 * X.b).to_numpy(int) // 6]
 QUERIES = X + 0.3
+# A table of every kind of column, with one row for each row of X.
+FRAME = X.assign(
+    colour=pd.Categorical(np.array(["red", "green", None, "blue"])[_STEPS % 4]),
+    day=pd.Timestamp("2024-03-25", tz="Europe/Paris") + pd.to_timedelta(31 * _STEPS, unit="h"),
+    wait=pd.to_timedelta(_STEPS % 5, unit="min"),
+    is_new=_STEPS % 3 == 0,
+)
 
 
 def saved_models():
@@ -51,6 +58,11 @@ def saved_models():
         "quantile": fastml.GradientBoostingRegressor(
             loss="quantile", n_estimators=3, max_depth=2
         ).fit(X, _STEPS),
+        "poisson": fastml.GradientBoostingRegressor(
+            loss="poisson", n_estimators=3, monotonic_cst={"a": 1}
+        ).fit(X, _STEPS, 1 + _STEPS % 3),
+        "chosen_rounds": fastml.GradientBoostingRegressor(loss="quantile", max_depth=1).fit(X, X.a),
+        "removed_labels": fastml.KNeighborsClassifier(3).fit(X, LABELS).remove([0, 5]),
         "removed": fastml.NearestNeighbors(n_neighbors=3).fit(X).remove([0, 5]),
         "imputing": make_pipeline(
             fastml.KNNImputer(n_neighbors=2), fastml.KNeighborsRegressor(metric="hamming")
@@ -70,10 +82,23 @@ def saved_models():
     }
 
 
+def other_saved_models():
+    """Give those that are not plain estimators on the columns of X."""
+    on_logarithms = TransformedTargetRegressor(
+        fastml.GradientBoostingRegressor(n_estimators=3), func=np.log1p, inverse_func=np.expm1
+    )
+    return {
+        "frame": fastml.GradientBoostingRegressor(n_estimators=20).fit(FRAME, _STEPS % 4 + _STEPS),
+        "log_target": on_logarithms.fit(X, _STEPS),
+        "updated_index": fastml.kernels.Index(X.to_numpy(), "manhattan").remove(range(3, 12)),
+    }
+
+
 def pickled_models():
     knn = fastml.KNeighborsClassifier(3)
     return {
         **{name: model for name, model in saved_models().items() if not hasattr(model, "steps")},
+        **{name: model for name, model in other_saved_models().items() if name != "log_target"},
         "sparse": fastml.kernels.Index(csr_array(X)),
         "index": fastml.kernels.Index(X.to_numpy(np.uint8), p=1),
         "majority": fastml.MajorityBoostClassifier(depth=2).fit(X, LABELS == "7"),
@@ -96,6 +121,8 @@ def behaviour(model):
         return {"loss": [model.loss_, model.standard_errors_.loss]}
     if isinstance(model, fastml.kernels.Index):
         return {"kneighbors": np.ravel(model.kneighbors(QUERIES[:8], 3)).tolist()}
+    if "colour" in getattr(model, "feature_names_in_", ()):
+        return {"predict": model.predict(FRAME).tolist()}
     methods = [name for name in ("predict", "predict_proba", "kneighbors") if hasattr(model, name)]
     return {
         name: np.asarray(getattr(model, name)(QUERIES[:8])).ravel().tolist() for name in methods

@@ -5,11 +5,12 @@ from pathlib import Path
 import fastml
 from fastml._base import FORMAT_VERSION
 from fastml._cli import main
-from tests.stored import behaviour, pickled_models, saved_models
+from tests.stored import FRAME, LABELS, behaviour, other_saved_models, pickled_models, saved_models
 
 folder = Path(__file__).parent / f"v{FORMAT_VERSION}"
 folder.mkdir()
-for name, model in saved_models().items():
+saved = saved_models() | other_saved_models()
+for name, model in saved.items():
     fastml.save(model, folder / f"{name}.fastml")
 for name, model in pickled_models().items():
     (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
@@ -18,5 +19,12 @@ for name, model in pickled_models().items():
 )
 flags = "--target y --model knn -k 1 --decimal , --na - --missing median"
 assert main(["fit", str(table), *flags.split(), "-o", str(folder / "table.model")]) == 0
-answers = {name: behaviour(model) for name, model in (saved_models() | pickled_models()).items()}
+FRAME.assign(y=LABELS).drop(columns="wait").to_csv(folder / "dates.csv", index=False)
+flags = "--target y --model gradient --categories y"
+assert (
+    main(["fit", str(folder / "dates.csv"), *flags.split(), "-o", str(folder / "dates.model")]) == 0
+)
+predictions = ["-o", str(folder / "dates_predicted.csv")]
+assert main(["predict", str(folder / "dates.model"), str(folder / "dates.csv"), *predictions]) == 0
+answers = {name: behaviour(model) for name, model in (saved | pickled_models()).items()}
 (folder / "answers.json").write_text(json.dumps(answers) + "\n")
