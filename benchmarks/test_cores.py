@@ -91,7 +91,7 @@ def test_serial_share(name, benchmark, limit, size, monkeypatch):
     work()
     monkeypatch.setattr(Parallel, "__call__", timed(Parallel.__call__, lambda _, n, *__: n > 1))
     monkeypatch.setattr(threads, "on_threads", timed(threads.on_threads))
-    monkeypatch.setattr(engine, "_play_batch", timed(engine._play_batch))
+    monkeypatch.setattr(engine, "_predict_batch", timed(engine._predict_batch))
     total = benchmark.pedantic(seconds, [work])
     limit(f"serial share: {name}", 1 - sum(shared) / total, at_most)
 

@@ -2,8 +2,8 @@
 
 import ast
 import re
-import tomllib
 import sys
+import tomllib
 from functools import cache
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name

@@ -19,7 +19,7 @@ from .data import StudyData, checked_rows, classes_and_truth
 from .decomposition import Decomposition, map_terms
 from .engine import FreshDataRunner, ResampleRunner
 from .noise import noise_upper_bound
-from .resampling import Pool
+from .resampling import DisjointSampler
 from .settings import cap_n_neighbors, make_settings
 from .shortcuts import choose_predictors
 from .simulation import Simulation
@@ -249,7 +249,7 @@ class BiasVariance(Estimator):
         test = checked_rows(X_test, y_test, "y_test") if has_test_set else train
         n_rows = len(train.y)
         groups = group_codes(groups, n_rows)
-        pool = Pool(n_rows, groups, has_test_set)
+        pool = DisjointSampler(n_rows, groups, has_test_set)
         train_size = pool.training_size(self.train_size)
         # The rounds for the standard errors draw two training sets from each half of the rows.
         size_in_halves = min(train_size, pool.max_size(4))
@@ -289,7 +289,7 @@ class BiasVariance(Estimator):
         runner: ResampleRunner,
         settings: list[Any],
         data: StudyData,
-        pool: Pool,
+        pool: DisjointSampler,
         rng: np.random.Generator,
         totals: Totals,
     ) -> bool:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from .._boosting.adaboost_rounds import tree_booster, tree_rounds
 from .._boosting.regressor import AdaBoostRegressor
 from .._boosting.rounds import first_rounds
 from .._boosting.stopping import best_length
-from .._boosting.training import tree_booster, tree_rounds
 from .._boosting.trees import best_classes, ensemble_of
 from .._validation import any_rows, label_codes, take
 from ..kernels._boosting import Ensemble, presort, select_rows

@@ -32,7 +32,7 @@ _MAX_PENDING_ROUNDS = 64
 _MAX_PENDING_BATCHES = 8
 
 
-def _play_batch(
+def _predict_batch(
     predict: PredictRounds, rounds: list[Any], shape: tuple[int, int], dtype: type
 ) -> tuple[Array, Array]:
     """Predict a batch of rounds, and give the two arguments of `Totals.add`."""
@@ -78,7 +78,7 @@ class _Runner(ABC):
         n_pending = n_workers * min(_MAX_PENDING_ROUNDS // batch_size, _MAX_PENDING_BATCHES)
         dtype = np.float64 if totals.is_squared_loss else np.uint32
         tasks = (
-            delayed(_play_batch)(self._predict, batch, totals.shape, dtype)
+            delayed(_predict_batch)(self._predict, batch, totals.shape, dtype)
             for batch in _batched(islice(rounds, n_rounds), batch_size)
         )
         prefer = "threads" if self._uses_threads else None

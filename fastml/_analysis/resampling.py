@@ -14,7 +14,7 @@ from .data import Resample
 _N_FOLDS = 10
 
 
-class Pool:
+class DisjointSampler:
     """Draws from the rows of a data set. Without a test set, each tenth is held out in turn."""
 
     def __init__(self, n_rows: int, groups: Array | None, has_test_set: bool) -> None:

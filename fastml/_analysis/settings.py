@@ -6,8 +6,8 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from .._boosting.adaboost_rounds import resolve_algorithm
 from .._boosting.classifier import AdaBoostClassifier
-from .._boosting.training import resolve_algorithm
 
 
 def final_step(estimator: Any) -> tuple[Any, str]:

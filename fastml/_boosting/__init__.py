@@ -14,11 +14,11 @@ The estimators:
 - `gradient`: gradient boosting. Its rounds are in `gradient_base`, its step for text, categories
   and dates in `frames`, and its choice of parameters in `automatic` and `tuning`.
 - `adaboost`: what the two AdaBoost estimators share.
-- `classifier`: AdaBoost for classification. Its rounds are in `training`, and its probabilities in
-  `calibration` and `temperature`.
+- `classifier`: AdaBoost for classification. Its rounds are in `adaboost_rounds`, and its
+  probabilities in `calibration` and `temperature`.
 - `regressor`: AdaBoost for regression. Its rounds are in `adaboost_r2`.
 - `majority`: Schapire's majority of three learners.
 
-Fitted trees are checked and prepared for scoring in `trees`. They are described in `anatomy`,
-`leaf_weights`, `importances` and `views`.
+Fitted trees are checked and prepared for scoring in `trees`. They are described in
+`node_statistics`, `leaf_weights`, `importances` and `views`.
 """

@@ -9,7 +9,7 @@ from sklearn.base import MetaEstimatorMixin
 from .._base import require
 from .._sklearn import HasMethods
 from .._validation import learner_rows
-from ..kernels._boosting import bounds_of
+from ..kernels._boosting import tree_bounds
 from ..kernels._runtime import Array
 from .base import Boosting
 
@@ -60,7 +60,7 @@ class AdaBoost(MetaEstimatorMixin, Boosting):
             if type(learners) is list:
                 n_rounds = len(learners)
             else:
-                n_rounds = len(bounds_of(learners["feature"])) - 1
+                n_rounds = len(tree_bounds(learners["feature"])) - 1
             for name in cls._round_attributes:
                 learned[name] = learned[name][:n_rounds]
             learned["_split"] = None

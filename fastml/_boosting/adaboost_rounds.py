@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 
 from .._learners import fit_weighted, skip_fit
 from .._validation import label_codes
-from ..kernels._boosting import AdaBooster, Limits, Training, discrete_vote, reweight
+from ..kernels._boosting import AdaBooster, Limits, TrainingRows, discrete_vote, reweight
 from ..kernels._runtime import Array
 from .dataset import Dataset
 from .rounds import RoundFitter, Rounds, first_rounds
@@ -49,7 +49,7 @@ def _no_better_than_chance(model: Any) -> ValueError:
 
 def tree_booster(
     model: Any,
-    training: Training,
+    training: TrainingRows,
     codes: Array,
     weights: Array,
     real: bool,

@@ -34,11 +34,11 @@ from .._validation import (
 )
 from ..kernels._boosting import Ensemble, Forest
 from ..kernels._runtime import Array, check_finite, lossless_float, thread_count
-from .anatomy import each_tree
 from .dataset import Dataset, weighted_dataset
 from .drift import warn_if_far_apart
 from .frames.encoder import TableEncoder
 from .leaf_weights import leaf_weights
+from .node_statistics import each_tree
 from .related_rows import in_order_of_rows, related_sets
 from .rounds import BoostingLoop, RoundFitter, Rounds, first_rounds
 from .stopping import EarlyStopping, Schedule, best_length, validation_mask
@@ -315,6 +315,9 @@ class Boosting(Estimator):
         if "_learners" in learned:  # format 4 added these two
             learned.setdefault("_input_dtype", np.dtype(np.float64))
             learned.setdefault("_leaf_weights", None)
+        trees = learned.get("_learners")
+        if isinstance(trees, dict) and "tally" in trees:  # its name before format 4
+            trees["leaf_sums"] = trees.pop("tally")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -374,7 +377,7 @@ class Boosting(Estimator):
         with np.errstate(all="ignore"):
             return [self._sklearn_tree(tree) for tree in each_tree(forest)]
 
-    def _sums(self) -> "Sums":
+    def _as_additive_model(self) -> "AdditiveModel":
         forest = self._forest
         if forest is None:
             raise TypeError(
@@ -391,11 +394,11 @@ class Boosting(Estimator):
         if is_classifier(self):
             to_classes = self._scores_of_all_classes(to_classes, untrained=0.0)
         weights = forest.n_rows if self._leaf_weights is None else self._leaf_weights
-        return Sums(
+        return AdditiveModel(
             ensemble=self._ensemble,
             baseline=getattr(self, "baseline_", np.zeros(n_scores)),
-            spread=to_classes,
-            is_taught=np.abs(to_classes).max(axis=0) > 0,
+            to_class_scores=to_classes,
+            is_trained=np.abs(to_classes).max(axis=0) > 0,
             link=getattr(self, "_link", None),
             input_dtype=self._input_dtype,
             leaf_weights=weights.astype(np.float64),
@@ -419,13 +422,13 @@ class Boosting(Estimator):
         return iter(self.estimators_)
 
 
-class Sums(NamedTuple):
+class AdditiveModel(NamedTuple):
     """What an export needs of a model whose scores are a baseline plus the sum of its trees."""
 
     ensemble: Ensemble
     baseline: Array  # (n_scores,)
-    spread: Array  # (n_scores, n_classes) the matrix that turns scores into one for each class
-    is_taught: Array  # (n_classes,) whether the class had any weight in training
+    to_class_scores: Array  # (n_scores, n_classes) turns scores into one for each class
+    is_trained: Array  # (n_classes,) whether the class had any weight in training
     link: str | None  # a regressor's score is this function of its prediction: "identity" or "log"
     input_dtype: np.dtype[Any]  # float32 if that holds every training value, or else float64
     leaf_weights: Array  # (n_leaves,) sums of sample weights, or without weights counts of rows
@@ -433,10 +436,10 @@ class Sums(NamedTuple):
     features_of: Callable[[Any], Any]  # checks a table as `predict` does, and gives its features
 
 
-def sums_of(model: Any) -> Sums:
+def additive_model(model: Any) -> AdditiveModel:
     """Describe a model that adds up built-in trees, or raise an error that says why it does not."""
     if isinstance(model, Boosting):
-        return model._sums()
+        return model._as_additive_model()
     name = type(model).__name__
     message = f"Only a boosted model can be exported, but got a {name}, which is no sum of trees."
     if hasattr(model, "steps"):

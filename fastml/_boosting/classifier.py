@@ -14,15 +14,15 @@ from .._validation import label_codes, targets_for
 from ..kernels._boosting import Forest, as_stumps, initial_weights, presort, resume
 from ..kernels._runtime import Array, thread_count
 from .adaboost import AdaBoost
-from .anatomy import discrete_nodes, real_nodes
+from .adaboost_rounds import estimator_rounds, resolve_algorithm, tree_booster, tree_rounds
 from .calibration import CalibrationMixin
 from .dataset import Dataset
 from .docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
 from .importances import importances_by_gain, importances_by_vote
+from .node_statistics import discrete_nodes, real_nodes
 from .rounds import RoundFitter, Rounds, one_at_a_time
 from .scores import ScoredClassifier
 from .temperature import best_temperature, log_loss
-from .training import estimator_rounds, resolve_algorithm, tree_booster, tree_rounds
 from .trees import (
     checked_forest,
     class_scores,
@@ -352,7 +352,7 @@ class AdaBoostClassifier(CalibrationMixin, AdaBoost):
         forest = self._forest
         if forest is None:
             return self._estimator_importances()
-        has_leaf_sums = forest.tally.any()  # format 1 stored none
+        has_leaf_sums = forest.leaf_sums.any()  # format 1 stored none
         if self._is_real and has_leaf_sums:
             with np.errstate(under="ignore"):
                 losses_before = np.cumprod([1, *self.normalizers_[:-1].clip(max=1)])

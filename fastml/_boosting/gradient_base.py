@@ -25,10 +25,10 @@ from ..kernels._boosting import (
     tree_of_each_leaf,
 )
 from ..kernels._runtime import Array, thread_count
-from .anatomy import regression_nodes
 from .dataset import Dataset
 from .frames.estimator import TakesFrames
 from .importances import importances_by_gain
+from .node_statistics import regression_nodes
 from .rounds import Rounds
 from .trees import checked_forest, min_leaf_rows
 from .views import as_encoded_tree, as_value_tree

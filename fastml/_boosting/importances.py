@@ -6,7 +6,7 @@ import numpy as np
 
 from ..kernels._boosting import LEAF, Forest
 from ..kernels._runtime import Array
-from .anatomy import NodeStatistics, children_of, each_tree
+from .node_statistics import NodeStatistics, each_tree, left_child_numbers
 from .trees import NODES_PER_STUMP
 
 NodeDescriber = Callable[[Forest], NodeStatistics]
@@ -44,7 +44,7 @@ def importances_by_gain(
 def _split_gains(tree: Forest, describe: NodeDescriber) -> tuple[Array, Array]:
     """Give each split's feature, and its gain: the cost of its node less that of its children."""
     splits = np.flatnonzero(tree.feature != LEAF)
-    left = children_of(tree)[splits]
+    left = left_child_numbers(tree)[splits]
     with np.errstate(all="ignore"):
         cost = describe(tree).cost
         gains = cost[splits] - cost[left] - cost[left + 1]

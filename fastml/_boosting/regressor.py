@@ -16,10 +16,10 @@ from ..kernels._boosting import Forest, MedianEnsemble, running_medians
 from ..kernels._runtime import Array, chunk_bytes, thread_count
 from .adaboost import AdaBoost
 from .adaboost_r2 import AdaBoostR2, estimator_predictions
-from .anatomy import regression_nodes
 from .dataset import Dataset
 from .docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
 from .importances import importances_by_vote
+from .node_statistics import regression_nodes
 from .rounds import Rounds, first_rounds, one_at_a_time
 from .stopping import best_length
 from .trees import checked_forest
@@ -249,8 +249,8 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
         # Squares of huge targets would overflow. So the outputs are scaled down, and the leaves'
         # own squared errors, which cancel in every gain, are set to zero.
         outputs = forest.output / (np.abs(forest.output).max() or 1)
-        leaf_sums = np.column_stack([forest.tally[:, 0], np.zeros(len(outputs))])
-        forest = forest._replace(output=outputs, tally=leaf_sums)
+        leaf_sums = np.column_stack([forest.leaf_sums[:, 0], np.zeros(len(outputs))])
+        forest = forest._replace(output=outputs, leaf_sums=leaf_sums)
         return importances_by_vote(forest, regression_nodes, votes, self.n_features_in_)
 
 

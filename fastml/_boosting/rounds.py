@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._host.progress import Progress
-from ..kernels._boosting import Forest, joined
+from ..kernels._boosting import Forest, join_forests
 from ..kernels._runtime import Array
 from .stopping import EarlyStopping
 from .trees import count_trees, slice_trees
@@ -52,7 +52,7 @@ def first_rounds(batches: list[Rounds], count: int | None = None) -> Rounds:
     if not isinstance(batches[0].learners, Forest):
         estimators = [estimator for batch in batches for estimator in batch.learners]
         return Rounds(estimators[:count], kept)
-    forest = joined([batch.learners for batch in batches])
+    forest = join_forests([batch.learners for batch in batches])
     trees_per_round = count_trees(forest) // len(statistics)
     return Rounds(slice_trees(forest, 0, trees_per_round * len(kept)), kept)
 

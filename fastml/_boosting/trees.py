@@ -15,11 +15,11 @@ from ..kernels._boosting import (
     LEAF,
     Ensemble,
     Forest,
-    bounds_of,
     from_stumps,
-    leaves_before,
+    leaf_bounds,
     on_common_grid,
-    some_trees,
+    select_trees,
+    tree_bounds,
 )
 from ..kernels._runtime import Array, as_indices
 
@@ -43,12 +43,12 @@ def count_trees(forest: Forest) -> int:
 
 def leaves_per_tree(forest: Forest) -> Array:
     """Count the leaves of each tree."""
-    return np.diff(leaves_before(bounds_of(forest.feature)))
+    return np.diff(leaf_bounds(tree_bounds(forest.feature)))
 
 
 def slice_trees(forest: Forest, start: int, stop: int) -> Forest:
     """Give the trees from `start` up to `stop`."""
-    return some_trees(forest, bounds_of(forest.feature), start, stop)
+    return select_trees(forest, tree_bounds(forest.feature), start, stop)
 
 
 def checked_forest(fields: Any, n_features: int, n_outputs: int, n_leaf_sums: int) -> Forest:
@@ -59,7 +59,7 @@ def checked_forest(fields: Any, n_features: int, n_outputs: int, n_leaf_sums: in
     require(set(fields) == set(Forest._fields), "its trees are incomplete")
     forest = Forest(**fields)
     _require_kind("i", forest.feature, forest.n_rows)
-    _require_kind("f", forest.threshold, forest.output, forest.tally)
+    _require_kind("f", forest.threshold, forest.output, forest.leaf_sums)
     _require_kind("b", forest.missing_left)
     # Shifted so that LEAF is 0, each entry must be an index into the features and that one more.
     as_indices(forest.feature.astype(np.int64) - LEAF, "The stored features", 1, n_features - LEAF)
@@ -68,17 +68,17 @@ def checked_forest(fields: Any, n_features: int, n_outputs: int, n_leaf_sums: in
     n_leaves = int((forest.feature == LEAF).sum())
     is_complete = (
         0 < n_nodes < _MAX_NODES
-        and bounds_of(forest.feature)[-1] == n_nodes  # the last tree ends with the last node
+        and tree_bounds(forest.feature)[-1] == n_nodes  # the last tree ends with the last node
         and forest.threshold.shape == (n_nodes,)
         and forest.missing_left.shape == (n_nodes,)
         and forest.output.shape == (n_leaves, n_outputs)
         and forest.n_rows.shape == (n_leaves,)
-        and forest.tally.shape == (n_leaves, n_leaf_sums)
+        and forest.leaf_sums.shape == (n_leaves, n_leaf_sums)
     )
     require(is_complete, "its trees are incomplete")
     require(not np.isnan(forest.threshold).any(), "a threshold is NaN")
     require(np.isfinite(forest.output).all(), "a leaf's output is not finite")
-    has_valid_weights = forest.tally.min() >= 0 and forest.n_rows.min() >= 0
+    has_valid_weights = forest.leaf_sums.min() >= 0 and forest.n_rows.min() >= 0
     require(has_valid_weights, "a leaf's weight is negative or NaN")
     return forest
 
@@ -110,7 +110,7 @@ def from_version_1(stumps: dict[str, Array], n_classes: int, real: bool) -> dict
     require(has_all_splits and sides.shape[1:] == (2, *side_shape), "its stumps are incomplete")
     forest = from_stumps(feature, threshold, missing_left, sides)
     leaf_sums = np.zeros((len(forest.output), count_leaf_sums(n_classes, real)))
-    return forest._replace(tally=leaf_sums)._asdict()
+    return forest._replace(leaf_sums=leaf_sums)._asdict()
 
 
 def class_scores(codes: Array, n_classes: int) -> Array:
@@ -143,7 +143,7 @@ def max_margin_changes(forest: Forest, tree_votes: Array, n_classes: int, real: 
     """Give the most that each tree can change the difference between two classes' scores."""
     votes = _leaf_votes(forest, tree_votes, n_classes, real)
     leaf_changes = np.ptp(votes, axis=1) if votes.shape[1] > 1 else np.abs(votes[:, 0])
-    first_leaves = leaves_before(bounds_of(forest.feature))[:-1]
+    first_leaves = leaf_bounds(tree_bounds(forest.feature))[:-1]
     return np.maximum.reduceat(leaf_changes, first_leaves)
 
 

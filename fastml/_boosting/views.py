@@ -12,7 +12,7 @@ from .._sklearn import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, tree_from
 from .._validation import any_rows
 from ..kernels._boosting import LEAF, Forest
 from ..kernels._runtime import Array, check_finite
-from .anatomy import NodeStatistics, children_of, summed
+from .node_statistics import NodeStatistics, left_child_numbers, subtree_sums
 
 
 class _FullPrecisionMixin:
@@ -152,7 +152,7 @@ def _set_fitted_attributes(view: Any, tree: Forest, nodes: NodeStatistics, value
 
 def _depth_first_order(tree: Forest) -> tuple[list[int], int]:
     """List the nodes depth first, as scikit-learn numbers them, and give the tree's depth."""
-    left = children_of(tree).tolist()
+    left = left_child_numbers(tree).tolist()
     is_split = (tree.feature != LEAF).tolist()
     order = []
     max_depth = 0
@@ -171,7 +171,7 @@ def _node_records(tree: Forest, nodes: NodeStatistics, order: list[int]) -> Arra
     """Give scikit-learn's record of each node, in the given order."""
     is_split = tree.feature != LEAF
     new_numbers = np.argsort(order)
-    left = children_of(tree)[is_split]
+    left = left_child_numbers(tree)[is_split]
 
     records = np.zeros(len(order), NODE_DTYPE)
     records["left_child"] = TREE_LEAF
@@ -182,6 +182,6 @@ def _node_records(tree: Forest, nodes: NodeStatistics, order: list[int]) -> Arra
     records["threshold"] = np.where(is_split, tree.threshold, TREE_UNDEFINED)
     records["missing_go_to_left"] = tree.missing_left
     records["impurity"] = nodes.cost / nodes.weight
-    records["n_node_samples"] = summed(tree, tree.n_rows)
+    records["n_node_samples"] = subtree_sums(tree, tree.n_rows)
     records["weighted_n_node_samples"] = nodes.weight
     return records[order]

@@ -15,7 +15,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
-from .._boosting.base import sums_of
+from .._boosting.base import additive_model
 from .._boosting.frames.columns import CategoryColumn, DateColumn, DurationColumn
 from .._boosting.frames.estimator import TakesFrames
 from .._sklearn import input_positions
@@ -89,7 +89,7 @@ def _note_encoder(encoder: Any, inputs: Features) -> None:
 
 def _note_kinds(booster: TakesFrames, inputs: Features) -> None:
     """Note which columns gradient boosting took as categories, dates and durations."""
-    encoder = sums_of(booster).encoder
+    encoder = additive_model(booster).encoder
     if encoder is None:
         return
     for position, feature in inputs.items():

@@ -13,7 +13,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
 
 from .._analysis.bias_variance import BiasVariance
-from .._analysis.resampling import Pool
+from .._analysis.resampling import DisjointSampler
 from .._base import READING_KEY
 from .._boosting.frames.estimator import TakesFrames
 from .._equal_rows import distinct_rows
@@ -197,7 +197,9 @@ def _varied_parameter(estimator: Any, data: TrainingSet, arguments: Namespace) -
         return "n_estimators", n_rounds if isinstance(n_rounds, int) else _MAX_CURVE_ROUNDS
     if isinstance(arguments.k, int):
         return "n_neighbors", arguments.k
-    training_size = Pool(len(data.y), data.groups, has_test_set=False).training_size(None)
+    training_size = DisjointSampler(len(data.y), data.groups, has_test_set=False).training_size(
+        None
+    )
     return "n_neighbors", min(_MAX_CURVE_POINTS, training_size)
 
 

@@ -9,9 +9,9 @@ import shap
 from sklearn.base import is_classifier
 
 from .._base import shallow_copy
-from .._boosting.anatomy import children_of, each_tree, summed
-from .._boosting.base import Sums, sums_of
+from .._boosting.base import AdditiveModel, additive_model
 from .._boosting.frames.reading import column_names
+from .._boosting.node_statistics import each_tree, left_child_numbers, subtree_sums
 from ..kernels._boosting import LEAF, Forest
 from ..kernels._runtime import Array, check_finite, dense
 from ._frames import as_pandas
@@ -28,12 +28,12 @@ class BoostingExplainer(shap.TreeExplainer):
     """shap's explainer for trees, behind the input checks of the model's `predict`."""
 
     def __init__(self, model: Any, background: Any = None) -> None:
-        sums_of(model)  # refuses any other model before it is copied
-        sums = sums_of(shallow_copy(model))  # a later fit must not change the explainer
-        self._features_of = sums.features_of
-        self._encoder = sums.encoder
+        additive_model(model)  # refuses any other model before it is copied
+        additive = additive_model(shallow_copy(model))  # a later fit must not change the explainer
+        self._features_of = additive.features_of
+        self._encoder = additive.encoder
         self._ranks: _ThresholdRanks | None = None
-        forest = sums.ensemble.forest
+        forest = additive.ensemble.forest
         masker = None
         if background is not None:
             _check_tree_sizes(forest)
@@ -42,8 +42,8 @@ class BoostingExplainer(shap.TreeExplainer):
             rows = self._rows_for_shap(background)
             masker = shap.maskers.Independent(rows, max_samples=len(rows))
 
-        projection, baseline = _explained_outputs(model, sums)
-        trees = list(_shap_trees(forest, sums, projection))
+        projection, baseline = _explained_outputs(model, additive)
+        trees = list(_shap_trees(forest, additive, projection))
         names = getattr(model, "feature_names_in_", None)
         super().__init__(
             {"trees": trees, "base_offset": baseline},
@@ -146,22 +146,26 @@ def _check_tree_sizes(forest: Forest) -> None:
         )
 
 
-def _explained_outputs(model: Any, sums: Sums) -> tuple[Array, Array]:
+def _explained_outputs(model: Any, additive: AdditiveModel) -> tuple[Array, Array]:
     """Return the matrix that maps the trees' votes to the explained outputs, and their baseline.
 
     The outputs are a regressor's score, or the columns of a classifier's `decision_function`.
     """
     if not is_classifier(model):
-        return sums.spread, sums.baseline
-    baseline = np.where(sums.is_taught, sums.baseline @ sums.spread, _UNWEIGHTED_CLASS_SCORE)
+        return additive.to_class_scores, additive.baseline
+    baseline = np.where(
+        additive.is_trained, additive.baseline @ additive.to_class_scores, _UNWEIGHTED_CLASS_SCORE
+    )
     if len(model.classes_) == 2:  # one column, in favour of the second class
-        return np.diff(sums.spread, axis=1), np.diff(baseline)
-    return sums.spread, baseline
+        return np.diff(additive.to_class_scores, axis=1), np.diff(baseline)
+    return additive.to_class_scores, baseline
 
 
-def _shap_trees(forest: Forest, sums: Sums, projection: Array) -> Iterator[dict[str, Array]]:
+def _shap_trees(
+    forest: Forest, additive: AdditiveModel, projection: Array
+) -> Iterator[dict[str, Array]]:
     """Yield each tree as the dictionary that shap reads."""
-    leaf_values = sums.ensemble.leaf_scores() @ projection
+    leaf_values = additive.ensemble.leaf_scores() @ projection
     first_leaf = 0
     for tree in each_tree(forest):
         leaves = slice(first_leaf, first_leaf + len(tree.output))
@@ -171,7 +175,7 @@ def _shap_trees(forest: Forest, sums: Sums, projection: Array) -> Iterator[dict[
         values = np.zeros((len(is_leaf), projection.shape[1]))  # shap fills in those of the splits
         values[is_leaf] = leaf_values[leaves]
 
-        left = np.where(is_leaf, -1, children_of(tree))
+        left = np.where(is_leaf, -1, left_child_numbers(tree))
         right = np.where(is_leaf, -1, left + 1)
         yield {
             "children_left": left,
@@ -180,7 +184,7 @@ def _shap_trees(forest: Forest, sums: Sums, projection: Array) -> Iterator[dict[
             "features": tree.feature,
             "thresholds": tree.threshold,
             "values": values,
-            "node_sample_weight": summed(tree, _leaf_shares(sums.leaf_weights[leaves])),
+            "node_sample_weight": subtree_sums(tree, _leaf_shares(additive.leaf_weights[leaves])),
         }
 
 

@@ -8,7 +8,7 @@
 - `predict`: adds up the trees' values, or takes their weighted median.
 """
 
-from .binning.training_rows import Training, presort, select_rows
+from .binning.training_rows import TrainingRows, presort, select_rows
 from .boosters.adaboost import AdaBooster, discrete_vote
 from .boosters.adaboost_r2 import LeastSquares, Resampler
 from .boosters.adaboost_weights import initial_weights, resume, reweight
@@ -16,13 +16,13 @@ from .boosters.gradient import GradientBooster, Settings
 from .forest import (
     LEAF,
     Forest,
-    bounds_of,
     from_stumps,
-    joined,
-    leaves_before,
+    join_forests,
+    leaf_bounds,
     left_children,
-    levels_of,
-    some_trees,
+    select_trees,
+    splits_by_depth,
+    tree_bounds,
     tree_of_each_leaf,
 )
 from .learner.records import Limits

@@ -24,10 +24,10 @@ class Forest(NamedTuple):
     output: Array  # (n_leaves, n_outputs) a class's number, real votes, a mean, or a step
     n_rows: Array  # (n_leaves,) the training rows that reached each leaf
     # (n_leaves, any) of those rows: each class's weight, or their weight and their squared error.
-    tally: Array
+    leaf_sums: Array
 
 
-def bounds_of(feature: Array) -> Array:
+def tree_bounds(feature: Array) -> Array:
     """Give the node at which each tree starts, and the one after the last complete tree.
 
     A tree ends as soon as it has one more leaf than it has splits.
@@ -37,14 +37,14 @@ def bounds_of(feature: Array) -> Array:
     return n_complete.searchsorted(np.arange(n_complete[-1] + 1))
 
 
-def leaves_before(bounds: Array) -> Array:
+def leaf_bounds(bounds: Array) -> Array:
     """Give the leaf at which each tree starts, and the number of leaves."""
     return (bounds + np.arange(len(bounds))) // 2
 
 
 def tree_of_each_leaf(forest: Forest) -> Array:
     """Give the number of the tree that each leaf belongs to."""
-    leaves_per_tree = np.diff(leaves_before(bounds_of(forest.feature)))
+    leaves_per_tree = np.diff(leaf_bounds(tree_bounds(forest.feature)))
     return np.repeat(np.arange(len(leaves_per_tree)), leaves_per_tree)
 
 
@@ -57,7 +57,7 @@ def left_children(feature: Array, bounds: Array) -> Array:
     return np.where(is_split, children, np.arange(len(feature)))
 
 
-def levels_of(feature: Array, bounds: Array) -> list[Array]:
+def splits_by_depth(feature: Array, bounds: Array) -> list[Array]:
     """List the splits at each depth, in all the trees together."""
     left = left_children(feature, bounds)
     levels: list[Array] = []
@@ -70,21 +70,21 @@ def levels_of(feature: Array, bounds: Array) -> list[Array]:
         nodes = np.column_stack([left[splits], left[splits] + 1]).ravel()
 
 
-def some_trees(forest: Forest, bounds: Array, start: int, stop: int) -> Forest:
+def select_trees(forest: Forest, bounds: Array, start: int, stop: int) -> Forest:
     """Give a range of the trees."""
     nodes = slice(bounds[start], bounds[stop])
-    leaves = slice((nodes.start + start) // 2, (nodes.stop + stop) // 2)  # as in `leaves_before`
+    leaves = slice((nodes.start + start) // 2, (nodes.stop + stop) // 2)  # as in `leaf_bounds`
     return Forest(
         feature=forest.feature[nodes],
         threshold=forest.threshold[nodes],
         missing_left=forest.missing_left[nodes],
         output=forest.output[leaves],
         n_rows=forest.n_rows[leaves],
-        tally=forest.tally[leaves],
+        leaf_sums=forest.leaf_sums[leaves],
     )
 
 
-def joined(forests: Sequence[Forest]) -> Forest:
+def join_forests(forests: Sequence[Forest]) -> Forest:
     """Put forests one after another."""
     if len(forests) == 1:
         return forests[0]
@@ -104,5 +104,5 @@ def from_stumps(feature: Array, threshold: Array, missing_left: Array, sides: Ar
         missing_left=with_two_leaves(missing_left, False),
         output=sides.reshape(n_leaves, -1).astype(np.float64),
         n_rows=np.zeros(n_leaves, np.int64),
-        tally=np.zeros((n_leaves, 0)),
+        leaf_sums=np.zeros((n_leaves, 0)),
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime import Array, as_csr, as_matrix, dense, is_sparse
-from .forest import LEAF, Forest, bounds_of, leaves_before
+from .forest import LEAF, Forest, leaf_bounds, tree_bounds
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,9 +94,9 @@ def _leaf_answers(forest: Forest, classes: Array | None) -> Any:
 def as_stumps(forest: Forest, classes: Array | None) -> list[Stump]:
     """Give trees of depth 1 as stumps. Their sides are labels, or without `classes` votes."""
     answers = _leaf_answers(forest, classes)
-    bounds = bounds_of(forest.feature)
+    bounds = tree_bounds(forest.feature)
     stumps = []
-    for root, leaf in zip(bounds[:-1], leaves_before(bounds)[:-1], strict=True):
+    for root, leaf in zip(bounds[:-1], leaf_bounds(bounds)[:-1], strict=True):
         if forest.feature[root] == LEAF:  # a tree with no split sends every row left
             stump = Stump(0, np.inf, answers[leaf], answers[-1], missing_left=True)
         else:

@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import fastml
 from fastml import BiasVariance, KNeighborsClassifier, KNeighborsRegressor
-from fastml._analysis.resampling import Pool
+from fastml._analysis.resampling import DisjointSampler
 from tests.datasets import real
 from tests.worlds import WORLDS
 
@@ -34,7 +34,7 @@ def curve(model, values, name="n_neighbors", **params):
 def test_pairs_share_no_row_and_each_row_is_held_out_in_turn(n_rows, rng):
     train_size = (n_rows - math.ceil(n_rows / 10)) // 2
     n_rounds = 2 * min(10, n_rows)
-    resamples = list(islice(Pool(n_rows, None, False).pairs(train_size, rng), n_rounds))
+    resamples = list(islice(DisjointSampler(n_rows, None, False).pairs(train_size, rng), n_rounds))
     for a, b in zip(resamples[::2], resamples[1::2], strict=True):
         assert a.points is b.points
         assert np.bincount(np.r_[a.rows, b.rows, a.points]).max() == 1
@@ -93,7 +93,7 @@ def test_standard_errors_cover_other_data_sets(world, rng):
 @pytest.mark.parametrize("has_test_set", [False, True])
 def test_no_group_is_on_two_sides(has_test_set, rng):
     groups = rng.geometric(0.02, 500)
-    pool = Pool(500, groups, has_test_set)
+    pool = DisjointSampler(500, groups, has_test_set)
     halves = list(islice(pool.pairs_in_halves(pool.max_size(4), 1, rng), 80))
     pairs = list(islice(pool.pairs(pool.max_size(2), rng), 80))
     for draws, n_sets in (pairs, 2), (halves, 4):

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from fastml.kernels._boosting import LEAF, Ensemble, Forest, joined, tree_of_each_leaf
+from fastml.kernels._boosting import LEAF, Ensemble, Forest, join_forests, tree_of_each_leaf
 from fastml.kernels._boosting.predict.ranks import BLOCK, make_ranker, write_bytes
 from fastml.kernels._runtime import as_csr
 
@@ -28,7 +28,7 @@ def random_tree(rng, n_splits, thresholds):
         missing_left=rng.random(n_nodes) < 0.5,
         output=rng.integers(1000, size=(n_splits + 1, 1)).astype(float),
         n_rows=np.ones(n_splits + 1, int),
-        tally=np.ones((n_splits + 1, 2)),
+        leaf_sums=np.ones((n_splits + 1, 2)),
     )
 
 
@@ -63,7 +63,7 @@ def test_every_tree_gives_its_own_leaf(sizes, n_rows, dtype, rng):
     trees = [random_tree(rng, n_splits, thresholds) for n_splits in sizes]
     X = rows_around(rng, thresholds, n_rows, dtype)
     expected = np.column_stack([plain_outputs(tree, X) for tree in trees])
-    forest = joined(trees)
+    forest = join_forests(trees)
 
     apart = Ensemble(forest, forest.output, tree_of_each_leaf(forest), len(trees))
     assert_array_equal(apart.scores(X, 2), expected)

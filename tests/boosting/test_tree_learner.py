@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from fastml.kernels._boosting import LEAF, Limits, bounds_of, left_children, presort
+from fastml.kernels._boosting import LEAF, Limits, left_children, presort, tree_bounds
 from fastml.kernels._boosting.binning.table import ROW_BITS
 from fastml.kernels._boosting.boosters.adaboost import AdaBooster
 from fastml.kernels._boosting.boosters.adaboost_r2 import LeastSquares
@@ -99,7 +99,7 @@ def test_every_split_is_the_best_and_every_row_finds_its_leaf(min_leaf, is_spars
     drawn = rng.integers(N_ROWS, size=N_ROWS)
     counts = np.bincount(drawn, minlength=N_ROWS)
     tree, predictions = LeastSquares(presort(rows, 2, 2), y, Limits(5, min_leaf), 2).grow(drawn)
-    left_child = left_children(tree.feature, bounds_of(tree.feature))
+    left_child = left_children(tree.feature, tree_bounds(tree.feature))
     rows_of_node = {0: np.arange(N_ROWS)}
     for node, feature in enumerate(tree.feature):
         here = rows_of_node[node]

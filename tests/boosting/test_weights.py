@@ -18,7 +18,7 @@ from fastml import (
     GradientBoostingClassifier,
     GradientBoostingRegressor,
 )
-from fastml._boosting.base import sums_of
+from fastml._boosting.base import additive_model
 
 X, VALUES = make_friedman1(300, noise=1, random_state=0)
 LABELS = np.digitize(VALUES, [12, 17])
@@ -67,7 +67,7 @@ def test_whole_weights_equal_repeated_rows(model):
     repeated = clone(model).fit(X.repeat(COUNTS, axis=0), y.repeat(COUNTS))
     model.fit(X, y, COUNTS)
     assert_allclose(scores(model), scores(repeated), atol=1e-9)
-    assert_array_equal(sums_of(model).leaf_weights, sums_of(repeated).leaf_weights)
+    assert_array_equal(additive_model(model).leaf_weights, additive_model(repeated).leaf_weights)
 
 
 def test_leaf_weights_of_many_sparse_rows(rng):
@@ -77,13 +77,13 @@ def test_leaf_weights_of_many_sparse_rows(rng):
     # The two forms of a tree number its leaves differently, so the sums are sorted.
     expected = [np.bincount(tree.apply(rows), weights) for tree in model]
     expected = np.concatenate(expected)
-    assert_allclose(np.sort(sums_of(model).leaf_weights), np.sort(expected[expected > 0]))
+    assert_allclose(np.sort(additive_model(model).leaf_weights), np.sort(expected[expected > 0]))
 
 
 def test_a_warm_start_keeps_the_earlier_leaf_weights_and_the_wider_dtype():
     model = GradientBoostingRegressor(**SMALL, warm_start=True).fit(X, VALUES, COUNTS)
-    earlier = sums_of(model).leaf_weights
-    sums = sums_of(model.set_params(n_estimators=6).fit(X.astype(np.float32), VALUES))
+    earlier = additive_model(model).leaf_weights
+    sums = additive_model(model.set_params(n_estimators=6).fit(X.astype(np.float32), VALUES))
     assert_array_equal(sums.leaf_weights[: len(earlier)], earlier)
     assert sums.leaf_weights[len(earlier) :].sum() == 2 * 300
     assert sums.input_dtype == np.float64
@@ -95,8 +95,8 @@ def test_the_dtype_and_the_leaf_weights_are_stored(dtype, expected, convert, tmp
     model = GradientBoostingRegressor(**SMALL).fit(convert((9 * X).astype(dtype)), VALUES, COUNTS)
     fastml.save(model, tmp_path / "model")
     for stored in fastml.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
-        assert sums_of(stored).input_dtype == expected
-        assert_array_equal(sums_of(stored).leaf_weights, sums_of(model).leaf_weights)
+        assert additive_model(stored).input_dtype == expected
+        assert_array_equal(additive_model(stored).leaf_weights, additive_model(model).leaf_weights)
 
 
 def test_a_model_of_format_3_gets_float64_and_its_row_counts():
@@ -105,8 +105,8 @@ def test_a_model_of_format_3_gets_float64_and_its_row_counts():
     del state["_input_dtype"], state["_leaf_weights"]
     old = GradientBoostingRegressor()
     old.__setstate__(state)
-    assert sums_of(old).input_dtype == np.float64
-    assert sums_of(old).leaf_weights.sum() == 4 * np.count_nonzero(COUNTS)
+    assert additive_model(old).input_dtype == np.float64
+    assert additive_model(old).leaf_weights.sum() == 4 * np.count_nonzero(COUNTS)
 
 
 def test_a_classifier_of_format_3_keeps_its_untrained_class():

@@ -7,8 +7,8 @@ from scipy.sparse import csr_array
 
 from fastml.kernels import Index
 from fastml.kernels._neighbors import Metric, metrics, planner
-from fastml.kernels._neighbors.metrics.standard import Euclidean
 from fastml.kernels._neighbors.exact import distance
+from fastml.kernels._neighbors.metrics.standard import Euclidean
 from fastml.kernels._neighbors.transform import fit_transform
 from fastml.kernels._runtime import jit
 from tests import naive

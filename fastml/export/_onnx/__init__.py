@@ -10,7 +10,7 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from ..._boosting.base import sums_of
+from ..._boosting.base import additive_model
 from .checking import Checker
 from .frame_inputs import FrameInputs, choose_frame_inputs
 from .frames import FrameStep
@@ -25,12 +25,12 @@ _NO_STEP = (None, "passthrough")
 def export_checked(model: Any, X: Any) -> Any:
     """Return the model's graph, after it has answered as the model does."""
     steps, booster = _split_off_booster(model)
-    sums = sums_of(booster)
+    additive = additive_model(booster)
     transformers = [step for _, step in steps]
-    if sums.encoder is None:
-        inputs = choose_inputs(transformers, X, sums.input_dtype)
+    if additive.encoder is None:
+        inputs = choose_inputs(transformers, X, additive.input_dtype)
     else:
-        inputs = choose_frame_inputs(transformers, X, sums.encoder.columns)
+        inputs = choose_frame_inputs(transformers, X, additive.encoder.columns)
         steps.append(("categories and dates", FrameStep(booster)))
     # Rows that the model itself refuses get the model's own error.
     model.predict(copied(inputs.example))
@@ -42,7 +42,7 @@ def export_checked(model: Any, X: Any) -> Any:
         stage = Stage(inputs.blocks, inputs.example)
         for name, step in steps:
             stage = converter.convert(name, step, stage)
-        outputs = add_booster(graph, booster, sums, stage.blocks)
+        outputs = add_booster(graph, booster, additive, stage.blocks)
         result = graph.to_model(outputs)
 
         checker = Checker(model, result, graph, inputs, converter.checkpoints)

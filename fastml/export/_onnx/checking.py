@@ -12,7 +12,7 @@ from scipy.sparse import issparse
 from sklearn.base import is_classifier
 from sklearn.utils import gen_batches
 
-from ..._boosting.base import sums_of
+from ..._boosting.base import additive_model
 from ..._sklearn import safe_indexing
 from ..._storage.parts import steps_of
 from ...kernels._runtime import CHUNK_BYTES, Array
@@ -83,7 +83,7 @@ class Checker:
             # Votes that cancel leave an error that is small only beside the other predictions.
             atol = 1e-12 * np.abs(expected).max()
             booster = steps_of(self._model)[-1]
-            rtol = _LOG_LINK_RTOL if sums_of(booster).link == "log" else _PREDICTION_RTOL
+            rtol = _LOG_LINK_RTOL if additive_model(booster).link == "log" else _PREDICTION_RTOL
             return np.allclose(outputs[0][:, 0], expected, rtol=rtol, atol=atol)
 
         labels, probabilities = outputs

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._boosting.base import sums_of
+from ..._boosting.base import additive_model
 from ..._boosting.frames.columns import CategoryColumn, DateColumn
 from ...kernels._runtime import Array
 from .calendar import add_calendar_parts
@@ -17,10 +17,10 @@ class FrameStep:
     """A booster's own step, in the form of a transformer, so that it is checked like any other."""
 
     def __init__(self, booster: Any) -> None:
-        sums = sums_of(booster)
-        assert sums.encoder is not None
-        self.columns = sums.encoder.columns
-        self.transform = sums.features_of
+        additive = additive_model(booster)
+        assert additive.encoder is not None
+        self.columns = additive.encoder.columns
+        self.transform = additive.features_of
         names = getattr(booster, "feature_names_in_", range(len(self.columns)))
         for name, column in zip(names, self.columns, strict=True):
             if isinstance(column, CategoryColumn):

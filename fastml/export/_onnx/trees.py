@@ -6,31 +6,33 @@ import numpy as np
 from onnx import numpy_helper
 from sklearn.base import is_classifier
 
-from ..._boosting.base import Sums
-from ...kernels._boosting import LEAF, bounds_of, left_children
+from ..._boosting.base import AdditiveModel
+from ...kernels._boosting import LEAF, left_children, tree_bounds
 from ...kernels._runtime import Array
 from .graph import ML_DOMAIN, TEXT, Block, Graph, Output
 
 _SCORE_DTYPE = np.dtype(np.float32)  # ONNX's trees add in float64, but return only this
 
 
-def add_booster(graph: Graph, booster: Any, sums: Sums, blocks: list[Block]) -> list[Output]:
+def add_booster(
+    graph: Graph, booster: Any, additive: AdditiveModel, blocks: list[Block]
+) -> list[Output]:
     """Add the booster that reads these columns, and return the graph's outputs."""
     rows = graph.matrix(blocks, np.float64)
-    scores = _add_trees(graph, sums, rows.name)
+    scores = _add_trees(graph, additive, rows.name)
     if is_classifier(booster):
-        return _add_classifier_outputs(graph, booster, sums, scores)
-    return _add_regressor_outputs(graph, sums, scores)
+        return _add_classifier_outputs(graph, booster, additive, scores)
+    return _add_regressor_outputs(graph, additive, scores)
 
 
-def _add_trees(graph: Graph, sums: Sums, rows: str) -> str:
+def _add_trees(graph: Graph, additive: AdditiveModel, rows: str) -> str:
     """Add the baseline and the trees' votes, with thresholds and votes in float64."""
-    ensemble = sums.ensemble
+    ensemble = additive.ensemble
     forest = ensemble.forest
     is_leaf = forest.feature == LEAF
 
     # ONNX names a node by its tree, and by its number within that tree.
-    tree_starts = bounds_of(forest.feature)
+    tree_starts = tree_bounds(forest.feature)
     tree_ids = np.repeat(np.arange(len(tree_starts) - 1), np.diff(tree_starts))
     node_ids = np.arange(len(tree_ids)) - tree_starts[tree_ids]
     left_ids = left_children(forest.feature, tree_starts) - tree_starts[tree_ids]
@@ -56,21 +58,23 @@ def _add_trees(graph: Graph, sums: Sums, rows: str) -> str:
         target_nodeids=node_ids[is_leaf].repeat(votes_per_leaf).tolist(),
         target_ids=voted_columns.ravel().tolist(),
         target_weights_as_tensor=numpy_helper.from_array(ensemble.values.ravel()),
-        base_values_as_tensor=numpy_helper.from_array(sums.baseline),
+        base_values_as_tensor=numpy_helper.from_array(additive.baseline),
     )
 
 
-def _add_regressor_outputs(graph: Graph, sums: Sums, scores: str) -> list[Output]:
+def _add_regressor_outputs(graph: Graph, additive: AdditiveModel, scores: str) -> list[Output]:
     """Turn the score into the prediction, by the inverse of the loss's link function."""
-    predictions = graph.add("Exp", scores) if sums.link == "log" else scores
+    predictions = graph.add("Exp", scores) if additive.link == "log" else scores
     return [Output(graph.named_output(predictions, "prediction"), _SCORE_DTYPE, [None, 1])]
 
 
-def _add_classifier_outputs(graph: Graph, booster: Any, sums: Sums, scores: str) -> list[Output]:
+def _add_classifier_outputs(
+    graph: Graph, booster: Any, additive: AdditiveModel, scores: str
+) -> list[Output]:
     """Turn the scores into a logit for each class, and those into labels and probabilities."""
-    to_logits = graph.constant(sums.spread / booster.temperature_, _SCORE_DTYPE)
+    to_logits = graph.constant(additive.to_class_scores / booster.temperature_, _SCORE_DTYPE)
     # A class whose rows all had weight 0 gets a probability of 0.
-    offsets = graph.constant(np.where(sums.is_taught, 0, -np.inf), _SCORE_DTYPE)
+    offsets = graph.constant(np.where(additive.is_trained, 0, -np.inf), _SCORE_DTYPE)
     logits = graph.add("Gemm", scores, to_logits, offsets)
 
     classes = served_labels(booster.classes_)

@@ -10,7 +10,7 @@ from .sparse import bin_sparse
 from .table import ROW_BITS, BinnedTable
 
 
-class Training(NamedTuple):
+class TrainingRows(NamedTuple):
     """The training rows. Their values are needed only to turn ranks back into thresholds."""
 
     X: Any
@@ -33,7 +33,7 @@ class Training(NamedTuple):
         return values
 
 
-def presort(X: Any, n_classes: int, n_threads: int) -> Training:
+def presort(X: Any, n_classes: int, n_threads: int) -> TrainingRows:
     """Sort and bin an array, or a matrix from `as_csr`, for histograms of so many classes."""
     if X.shape[0] >= MAX_ROWS:
         raise ValueError(
@@ -41,12 +41,12 @@ def presort(X: Any, n_classes: int, n_threads: int) -> Training:
             "Fit on a sample of the rows."
         )
     if is_sparse(X):
-        return Training(X, None, bin_sparse(X, n_classes, n_threads))
-    return Training(X, None, bin_dense(X, n_classes, n_threads))
+        return TrainingRows(X, None, bin_sparse(X, n_classes, n_threads))
+    return TrainingRows(X, None, bin_dense(X, n_classes, n_threads))
 
 
-def select_rows(training: Training, rows: Array, n_classes: int) -> Training:
+def select_rows(training: TrainingRows, rows: Array, n_classes: int) -> TrainingRows:
     """Give some of the training rows, which are listed in rising order."""
     if training.table.is_sparse:
         return presort(training.X[rows], n_classes, n_threads=1)
-    return Training(training.X, rows, bin_dense_subset(training.table, rows, n_classes))
+    return TrainingRows(training.X, rows, bin_dense_subset(training.table, rows, n_classes))

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._runtime import Array, ceil_div, check_fits, jit, signed
 from ..._runtime.team import address_of, call, is_stopped, run
-from ..binning.training_rows import Training
+from ..binning.training_rows import TrainingRows
 from ..forest import Forest
 from ..learner import class_criteria
 from ..learner.records import ROOT, ROWS_PER_BLOCK, Learner, Limits, n_row_blocks
@@ -75,7 +75,7 @@ def _fit_rounds(booster: _Booster, worker: int, n_rounds: int) -> None:
 @jit(inline=True)
 def _write_leaf_weights(learner: Learner) -> None:
     """Write the share of all the weight that each leaf has in each column."""
-    leaf_weights = learner.buffer.leaf_statistics[last_leaves(learner)]
+    leaf_weights = learner.buffer.leaf_sums[last_leaves(learner)]
     unit = 1 / learner.tree.nodes[ROOT].weight
     first_class = learner.statistics.common_width
     n_common = learner.statistics.n_common  # the number of classes in AdaBoost.MH, and otherwise 0
@@ -103,7 +103,7 @@ def discrete_vote(error: float, n_classes: int, learning_rate: float, total_vote
 def _set_discrete_votes(booster: _Booster, worker: int, round_number: int) -> None:
     """Give each leaf its heaviest class, the lowest among ties, and the tree its vote."""
     learner = booster.weights.learner
-    leaf_weights = learner.buffer.leaf_statistics[last_leaves(learner)]
+    leaf_weights = learner.buffer.leaf_sums[last_leaves(learner)]
     leaf_values = learner.buffer.leaf_values[last_leaves(learner)]
     n_leaves, n_columns = leaf_weights.shape
     wrong_weight = 0.0
@@ -143,7 +143,7 @@ def _set_discrete_votes(booster: _Booster, worker: int, round_number: int) -> No
 def _set_real_votes(booster: _Booster, worker: int, round_number: int) -> None:
     """Give each leaf half the log-odds of each class. The tree's vote is the learning rate."""
     learner = booster.weights.learner
-    leaf_weights = learner.buffer.leaf_statistics[last_leaves(learner)]
+    leaf_weights = learner.buffer.leaf_sums[last_leaves(learner)]
     leaf_values = learner.buffer.leaf_values[last_leaves(learner)]
     n_leaves, n_scores = leaf_values.shape
     error = 0.0
@@ -167,7 +167,7 @@ def _set_real_votes(booster: _Booster, worker: int, round_number: int) -> None:
 
 
 def _make_learner(
-    training: Training, n_classes: int, criterion: str | None, limits: Limits, n_threads: int
+    training: TrainingRows, n_classes: int, criterion: str | None, limits: Limits, n_threads: int
 ) -> Learner:
     table = training.table
     is_real = criterion is None
@@ -184,7 +184,7 @@ def _make_learner(
         tracks_changes=tracks_changes,
     )
     criteria = _MANY_CLASS_CRITERIA if n_classes > 2 else _TWO_CLASS_CRITERIA
-    shape = TreeShape(n_values=max(n_common, 1), n_statistics=n_common + max(n_classes, 2))
+    shape = TreeShape(n_values=max(n_common, 1), n_sums=n_common + max(n_classes, 2))
     return make_learner(table, statistics, criteria[criterion], limits, shape, n_threads)
 
 
@@ -197,7 +197,7 @@ class AdaBooster:
 
     def __init__(
         self,
-        training: Training,
+        training: TrainingRows,
         labels: Array,
         sample_weight: Array,
         criterion: str | None,
@@ -216,7 +216,7 @@ class AdaBooster:
             labels=labels.astype(np.uint32),
             values=initial_weights(sample_weight, learner.buffer.leaf_values.shape[1]),
             total=np.ones(1),
-            factors=np.empty((len(learner.tree.leaves), learner.buffer.leaf_statistics.shape[1])),
+            factors=np.empty((len(learner.tree.leaves), learner.buffer.leaf_sums.shape[1])),
             block_totals=np.empty(ceil_div(n_rows, ROWS_PER_BLOCK)),
             multiply_block=0,
         )

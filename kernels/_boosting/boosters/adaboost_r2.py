@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._runtime import Array, jit, unsigned
 from ..._runtime.team import call, is_stopped
-from ..binning.training_rows import Training
+from ..binning.training_rows import TrainingRows
 from ..forest import Forest
 from ..learner.criteria import NEWTON
 from ..learner.records import Learner, Limits
@@ -180,8 +180,8 @@ def _set_leaf(resample: _Resample, leaf: int) -> None:
         squared_error += counts[row] * residual * residual
     learner.buffer.leaf_values[leaf, 0] = mean
     learner.buffer.leaf_sizes[leaf] = n_drawn
-    learner.buffer.leaf_statistics[leaf, 0] = n_drawn
-    learner.buffer.leaf_statistics[leaf, 1] = squared_error
+    learner.buffer.leaf_sums[leaf, 0] = n_drawn
+    learner.buffer.leaf_sums[leaf, 1] = squared_error
 
 
 @jit()
@@ -199,9 +199,9 @@ def _fit_round(resample: _Resample, worker: int, n_rounds: int) -> None:
 class LeastSquares:
     """Grows least-squares trees, each on its own resample of the rows."""
 
-    def __init__(self, training: Training, y: Array, limits: Limits, n_threads: int) -> None:
+    def __init__(self, training: TrainingRows, y: Array, limits: Limits, n_threads: int) -> None:
         statistics = allocate_gradient_statistics(len(y))
-        shape = TreeShape(n_values=1, n_statistics=2)
+        shape = TreeShape(n_values=1, n_sums=2)
         learner = make_learner(training.table, statistics, NEWTON, limits, shape, n_threads)
         sample = y[:: len(y) // 1000 + 1]
         halves = y / 2 - np.median(sample / 2)

@@ -134,7 +134,7 @@ def update(weights: Weights) -> float:
     the rows with the lowest exponent keep their weights, and a kept histogram need not visit them.
     """
     learner = weights.learner
-    leaf_weights = learner.buffer.leaf_statistics[last_leaves(learner)]
+    leaf_weights = learner.buffer.leaf_sums[last_leaves(learner)]
     factors = weights.factors
     lowest = math.inf
     highest = -math.inf

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._runtime import Array, ceil_div, check_fits, jit
 from ..._runtime.team import address_of, call, evaluate, is_stopped, lead, run
-from ..binning.training_rows import Training
+from ..binning.training_rows import TrainingRows
 from ..forest import Forest
 from ..learner.criteria import NEWTON
 from ..learner.monotonic_criterion import MONOTONIC_NEWTON
@@ -217,8 +217,8 @@ def _set_newton_steps(booster: _Booster) -> None:
         learner.buffer.leaf_values[leaf, 0] = min(max(step, -booster.max_step), booster.max_step)
         learner.buffer.leaf_sizes[leaf] = sums[COUNT]
         # A regression leaf stores its weight and its squared error. Here those are H and nothing.
-        learner.buffer.leaf_statistics[leaf, 0] = hessian
-        learner.buffer.leaf_statistics[leaf, 1] = 0.0
+        learner.buffer.leaf_sums[leaf, 0] = hessian
+        learner.buffer.leaf_sums[leaf, 1] = 0.0
 
 
 @jit()
@@ -285,7 +285,7 @@ class GradientBooster:
 
     def __init__(
         self,
-        training: Training,
+        training: TrainingRows,
         y: Array,
         weights: Array,
         loss: Loss,
@@ -298,7 +298,7 @@ class GradientBooster:
         n_scores = len(baseline)
         check_fits(24 * n_rows * n_scores, "A score for each row and class")
         statistics = allocate_gradient_statistics(n_rows)
-        shape = TreeShape(n_values=1, n_statistics=2, trees_per_round=n_scores)
+        shape = TreeShape(n_values=1, n_sums=2, trees_per_round=n_scores)
         is_constrained = limits.monotonic is not None and limits.monotonic.any()
         criterion = MONOTONIC_NEWTON if is_constrained else NEWTON
         learner = make_learner(training.table, statistics, criterion, limits, shape, n_threads)

@@ -205,7 +205,7 @@ class TreeBuffer(NamedTuple):
     nodes: Array  # STORED_NODE
     leaf_sizes: Array  # (leaves,) rows
     leaf_values: Array  # (leaves, any). The booster writes this and the next
-    leaf_statistics: Array  # (leaves, any)
+    leaf_sums: Array  # (leaves, any)
 
 
 class Learner(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from ..._runtime import CHUNK_BYTES, aligned_empty, ceil_div, check_fits, paced, worth_waking
 from ..._runtime.team import address_of, lead, team_of
 from ..binning.table import SPARE_BINS, BinnedTable
-from ..binning.training_rows import Training
+from ..binning.training_rows import TrainingRows
 from ..forest import Forest
 from . import grower, partition, records, sorted_thresholds, splitter
 from .criteria import Criterion, cost_kernel
@@ -33,7 +33,7 @@ class TreeShape(NamedTuple):
     """What a booster writes for each leaf, and how many trees it grows in a round."""
 
     n_values: int
-    n_statistics: int
+    n_sums: int
     trees_per_round: int = 1
 
 
@@ -127,7 +127,7 @@ def _buffer(n_leaves: int, shape: TreeShape) -> records.TreeBuffer:
         nodes=np.empty(2 * n_leaves, records.STORED_NODE),
         leaf_sizes=np.empty(n_leaves, np.int64),
         leaf_values=np.empty((n_leaves, shape.n_values)),
-        leaf_statistics=np.empty((n_leaves, shape.n_statistics)),
+        leaf_sums=np.empty((n_leaves, shape.n_sums)),
     )
 
 
@@ -163,8 +163,8 @@ def make_learner(
     n_channels = statistics.n_channels
     n_leaves = min(2 ** min(rules.max_depth, 31), table.n_rows)
     n_nodes = 2 * n_leaves - 1
-    n_buffered = shape.trees_per_round * n_leaves + _BUFFERED_CELLS // (8 + shape.n_statistics)
-    n_cells = n_nodes * n_channels + n_buffered * (shape.n_values + shape.n_statistics)
+    n_buffered = shape.trees_per_round * n_leaves + _BUFFERED_CELLS // (8 + shape.n_sums)
+    n_cells = n_nodes * n_channels + n_buffered * (shape.n_values + shape.n_sums)
     check_fits(8 * n_cells, "A tree of so many nodes")
 
     n_workers = worth_waking(n_threads, table.sorted_rows.size * (1 + statistics.common_width // 4))
@@ -199,7 +199,7 @@ def make_learner(
 
 
 def run_rounds(
-    training: Training,
+    training: TrainingRows,
     learner: Learner,
     fit_rounds: Callable[[Any, int, int], None],
     booster: Any,

@@ -7,7 +7,7 @@ import numpy as np
 from ..._runtime import Array, jit
 from ..._runtime.team import is_stopped
 from ..binning.table import missing_rank
-from ..binning.training_rows import Training
+from ..binning.training_rows import TrainingRows
 from ..forest import Forest
 from .records import NONE, ROOT, Learner, TreeBuffer
 from .statistics import WEIGHT_TOLERANCE
@@ -69,7 +69,7 @@ def can_start_round(learner: Learner, n_trees: int) -> bool:
     return n_needed <= learner.buffer.leaf_sizes.size and not is_stopped(learner.tasks.team)
 
 
-def _thresholds(training: Training, splits: Array) -> Array:
+def _thresholds(training: TrainingRows, splits: Array) -> Array:
     """Put each threshold midway between the values on its two sides."""
     below = training.values_at(splits["feature"], splits["rank_below"])
     above = training.values_at(splits["feature"], np.maximum(splits["rank_above"], 0))
@@ -81,7 +81,7 @@ def _thresholds(training: Training, splits: Array) -> Array:
     return thresholds
 
 
-def read_forest(buffer: TreeBuffer, training: Training) -> Forest:
+def read_forest(buffer: TreeBuffer, training: TrainingRows) -> Forest:
     """Copy the buffer's trees, with thresholds in place of ranks."""
     (counts,) = buffer.counts
     nodes = buffer.nodes[: counts["n_nodes"]]
@@ -95,5 +95,5 @@ def read_forest(buffer: TreeBuffer, training: Training) -> Forest:
         missing_left=is_split & (nodes["missing_left"] == 1),
         output=buffer.leaf_values[leaves].copy(),
         n_rows=buffer.leaf_sizes[leaves].copy(),
-        tally=buffer.leaf_statistics[leaves].copy(),
+        leaf_sums=buffer.leaf_sums[leaves].copy(),
     )

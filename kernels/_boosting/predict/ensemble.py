@@ -17,7 +17,7 @@ from ..._runtime import (
     paced,
     plain,
 )
-from ..forest import LEAF, Forest, bounds_of, leaves_before, some_trees, tree_of_each_leaf
+from ..forest import LEAF, Forest, leaf_bounds, select_trees, tree_bounds, tree_of_each_leaf
 from .median import whole_weights
 from .stumps import StumpTables, predict_stumps, prepare_stumps
 from .trees import NO_MEDIAN, Median, Trees, predict_trees, prepare_trees
@@ -32,7 +32,7 @@ def on_common_grid(forest: Forest, values: Array) -> Array:
 
     After that they add up exactly, and so to the same score in any order.
     """
-    first_leaves = leaves_before(bounds_of(forest.feature))[:-1]
+    first_leaves = leaf_bounds(tree_bounds(forest.feature))[:-1]
     largest_of_tree = np.maximum.reduceat(np.abs(values).max(axis=1), first_leaves)
     exponent = math.frexp(float(largest_of_tree.sum()))[1] - 51
     return np.ldexp(np.rint(np.ldexp(values, -exponent)), exponent)
@@ -52,7 +52,7 @@ class Ensemble:
         self.values = values
         self.columns = np.zeros(len(values), np.uint32) if columns is None else columns
         self.n_outputs = n_outputs or values.shape[1]
-        self._bounds = bounds_of(forest.feature)
+        self._bounds = tree_bounds(forest.feature)
         self._is_all_stumps = bool((np.diff(self._bounds) == 3).all())
         # Both are by the dtype of the rows, and are prepared when they are first needed.
         self._trees: dict[type, Trees] = {}
@@ -63,9 +63,9 @@ class Ensemble:
 
     def part(self, start: int, stop: int) -> "Ensemble":
         """Give the ensemble of a range of the trees."""
-        first_leaves = leaves_before(self._bounds)
+        first_leaves = leaf_bounds(self._bounds)
         leaves = slice(first_leaves[start], first_leaves[stop])
-        forest = some_trees(self.forest, self._bounds, start, stop)
+        forest = select_trees(self.forest, self._bounds, start, stop)
         return Ensemble(forest, self.values[leaves], self.columns[leaves], self.n_outputs)
 
     def leaf_scores(self) -> Array:

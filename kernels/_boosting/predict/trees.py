@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import Array, Parallel, aligned_empty, ceil_div, claim, jit, plain, worth_waking
-from ..forest import LEAF, Forest, bounds_of, leaves_before, left_children
+from ..forest import LEAF, Forest, leaf_bounds, left_children, tree_bounds
 from .cells import has_infinity, is_finite, rounded_down
 from .median import find_medians
 from .ranks import BLOCK, Ranker, write_bytes
@@ -83,11 +83,11 @@ def _label_nodes(left_child: Array, trees: Array, labels: Array, depths: Array) 
 
 def prepare_trees(forest: Forest, values: Array, columns: Array, dtype: type) -> Trees:
     """Prepare a forest whose leaves each add a row of `values` to the scores from a column on."""
-    bounds = bounds_of(forest.feature)
+    bounds = tree_bounds(forest.feature)
     trees = np.zeros(len(bounds) - 1, _TREE)
     trees["root"] = bounds[:-1]
     trees["n_splits"] = np.diff(bounds) // 2
-    trees["first_leaf"] = leaves_before(bounds)[:-1]
+    trees["first_leaf"] = leaf_bounds(bounds)[:-1]
 
     is_leaf = forest.feature == LEAF
     nodes = Nodes(
