@@ -34,7 +34,14 @@ from . import (
 from ._host.progress import Progress
 from .kernels._boosting import loss_names
 from .kernels._neighbors import Table, k_best, make_metric, merge, plans_for
-from .kernels._runtime import cache_folder, compile_starter, event, thread_count
+from .kernels._runtime import (
+    cache_folder,
+    compile_for_level,
+    compile_starter,
+    event,
+    levels_named,
+    thread_count,
+)
 
 _N_ROWS = 600
 _X = np.random.default_rng(0).random((_N_ROWS, 64))
@@ -234,17 +241,25 @@ def prepare(
 
 
 def warmup(
-    kinds: str | Iterable[str] | None = None, *, n_jobs: int | None = None, verbose: bool = False
+    kinds: str | Iterable[str] | None = None,
+    *,
+    levels: str | Iterable[str] = (),
+    n_jobs: int | None = None,
+    verbose: bool = False,
 ) -> None:
     """Compile kernels into the cache, so that this process and later ones start at once.
 
-    Run it when building an image or starting a service, on the kind of CPU that will serve. It
-    takes about a minute on two cores with an empty cache.
+    Run it when building an image or starting a service. The code serves every CPU of this one's
+    instruction-set level, such as AVX2. With an empty cache, each level takes about a minute on
+    two cores.
 
     Parameters
     ----------
     kinds : str or iterable of str, optional
         The work to prepare: "neighbors", "sparse", "boosting" or "analysis". By default, all.
+    levels : str or iterable of str, default=()
+        Further instruction-set levels to compile for, such as "avx2" or "avx512-vnni", or "all".
+        This CPU need not be able to run them. ``fastml info`` lists the names.
     n_jobs : int, optional
         Processes to compile in. By default, one for each thread that fastml may use.
     verbose : bool, default=False
@@ -258,8 +273,18 @@ def warmup(
     unknown = wanted.difference(KINDS)
     if unknown:
         raise ValueError(f"The kinds of work are {', '.join(KINDS)}; got {sorted(unknown)}.")
+    further_levels = levels_named([levels] if isinstance(levels, str) else levels)
+    if further_levels and cache_folder() is None:
+        raise ValueError(
+            "Code for other levels can only be kept in the cache, and no cache folder is writable. "
+            "Set NUMBA_CACHE_DIR to one that is."
+        )
     names = [name for name, task in _TASKS.items() if task.kind in wanted]
     prepare(names, n_jobs, verbose)
+    for level in Progress(
+        further_levels, desc="Compiling", unit="level", disable=not verbose or not further_levels
+    ):
+        compile_for_level(level, thread_count(n_jobs))
 
 
 if __name__ == "__main__":  # a helper process

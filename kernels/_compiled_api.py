@@ -74,9 +74,7 @@ def _checked_minkowski(a: Array, b: Array, p: float) -> float:
     return weighted_minkowski(a, b, p, _NO_WEIGHTS)
 
 
-# Numba compiles a callee with its caller's `fastmath`, unless it says otherwise. A user's setting
-# would remove the checks for NaN and overflow, also from helpers that the searches share.
-@jit(inline=True, fastmath=False)
+@jit(inline=True)
 def _minkowski_or_error(a: Array, b: Array, p: float) -> float:
     """Do as `_checked_minkowski`, with a short path for the usual case."""
     if a.size == b.size and (p == 2 or p == 1):
@@ -111,7 +109,7 @@ def _minkowski_or_raise(typing: Any, a: Any, b: Any, p: Any) -> Any:
     return call, generate
 
 
-@jit(fastmath=False)
+@jit()
 def minkowski(a: Array, b: Array, p: float = 2.0) -> float:
     """Give the Minkowski distance between two vectors, as every fastml search defines it.
 
@@ -148,7 +146,7 @@ class _InlineUnlessStarred:
 getattr(minkowski, "targetoptions", {})["inline"] = _InlineUnlessStarred()
 
 
-@jit(allocates=True, fastmath=False)
+@jit(allocates=True)
 def top_k(values: Array, k: int) -> tuple[Array, Array]:
     """Select the k smallest values, ordered by (value, index).
 

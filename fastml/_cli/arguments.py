@@ -115,6 +115,12 @@ def _define_warmup(parser: ArgumentParser) -> None:
         metavar="KIND",
         help="neighbors, sparse, boosting or analysis (default: all)",
     )
+    _add_list(
+        parser,
+        "--levels",
+        "also compile for these instruction sets, such as avx2, or for all",
+        "LEVEL",
+    )
     parser.add_argument("--jobs", type=_count, help="processes (default: one for each core)")
 
 

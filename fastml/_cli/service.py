@@ -10,7 +10,14 @@ from llvmlite.binding import get_host_cpu_name
 from numba import config
 
 from .. import __version__
-from ..kernels._runtime import VECTOR_BITS, cache_folder, thread_count, threading_layer
+from ..kernels._runtime import (
+    LEVEL,
+    LEVELS,
+    VECTOR_BITS,
+    cache_folder,
+    thread_count,
+    threading_layer,
+)
 
 
 def warmup(arguments: Namespace) -> None:
@@ -20,7 +27,12 @@ def warmup(arguments: Namespace) -> None:
     if cache_folder() is None:
         raise ValueError("No cache folder is writable. Set NUMBA_CACHE_DIR to one that is.")
     start = time.perf_counter()
-    compile_all(arguments.kinds or None, n_jobs=arguments.jobs, verbose=sys.stderr.isatty())
+    compile_all(
+        arguments.kinds or None,
+        levels=arguments.levels,
+        n_jobs=arguments.jobs,
+        verbose=sys.stderr.isatty(),
+    )
     seconds = time.perf_counter() - start
     subject = "Every kernel"
     if arguments.kinds:
@@ -35,6 +47,8 @@ def info(_: Namespace) -> None:
         "python": platform.python_version(),
         **{name: version(name) for name in ("numba", "llvmlite", "numpy", "scikit-learn")},
         "cpu": f"{config.CPU_NAME or get_host_cpu_name()} ({platform.machine()})",
+        "level": LEVEL.name,
+        "all levels": " ".join(level.name for level in LEVELS),
         "vector width": f"{VECTOR_BITS} bits",
         "threads": thread_count(None),
         "threading layer": threading_layer(),

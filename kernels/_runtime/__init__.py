@@ -5,6 +5,7 @@ Checking input
 
 Compiling
     `compiling` has `jit`, the one decorator that compiles, and `cache` keeps the machine code.
+    `cpu` chooses the instruction-set level to compile for, and `other_levels` compiles for others.
     `routines` calls compiled functions by address, and `references` passes them large arguments.
     `internals` holds every use of Numba's private names.
 
@@ -18,8 +19,8 @@ Living in someone else's process
     enough for Ctrl-C, and `forks` has locks that survive a fork.
 
 Inside a kernel
-    `vectors` has SIMD operations, `cpu` says which the CPU has, `sorting` sorts and selects, and
-    `atomics` updates shared counters. Kernels import from `vectors`, `sorting` and `team` directly.
+    `vectors` has SIMD operations, `sorting` sorts and selects, and `atomics` updates shared
+    counters. Kernels import from `vectors`, `sorting` and `team` directly.
 """
 
 from .arrays import (
@@ -41,11 +42,12 @@ from .arrays import (
 )
 from .cache import cache_folder
 from .compiling import boolean, jit, signed, unsigned
-from .cpu import VECTOR_BITS
+from .cpu import LEVEL, LEVELS, VECTOR_BITS
 from .forks import Lock, Once
 from .internals import event
 from .layers import threading_layer
 from .limits import CHUNK_BYTES, chunk_bytes, memory_size, one_thread, thread_count, worth_waking
+from .other_levels import compile_for_level, levels_named
 from .pacing import paced
 from .parallel import Parallel, claim, compile_starter
 from .routines import Routines

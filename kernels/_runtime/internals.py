@@ -3,16 +3,20 @@
 Check this module before raising the upper bound on Numba in pyproject.toml.
 """
 
+import copy
 import gc
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from types import BuiltinFunctionType
 from typing import Any
 
+from llvmlite import binding
+from numba import config
 from numba.core import callconv, cgutils, event, serialize
 from numba.core.caching import NullCache
-from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler as NumbaCompiler
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
@@ -22,6 +26,8 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.misc.appdirs import AppDirs
 from numba.np.ufunc import parallel
 
+from .cpu import LEVEL, TRIPLE
+
 __all__ = [
     "AppDirs",
     "AttributeTemplate",
@@ -29,11 +35,11 @@ __all__ = [
     "Conversion",
     "HelperCompiler",
     "RefType",
+    "cached_signatures",
     "can_use_tbb",
     "cgutils",
     "compiled_address",
     "event",
-    "get_host_cpu_features",
     "get_thread_mask",
     "global_compiler_lock",
     "iternext_impl",
@@ -44,6 +50,38 @@ __all__ = [
     "set_thread_mask",
     "stack_array",
 ]
+
+
+# Compiling for an instruction-set level
+
+
+@cache
+def _level_codegen(host_codegen: Any) -> Any:
+    """Copy Numba's code generator, and have the copy optimise for the level and not for the host.
+
+    The two share one execution engine, so kernels and the host program's code can call each other.
+    """
+    options = {"opt": config.OPT}
+    host_codegen._customize_tm_options(options)
+    options.update(cpu=LEVEL.llvm_cpu, features=LEVEL.flags)
+    codegen = copy.copy(host_codegen)
+    codegen._tm = binding.Target.from_triple(TRIPLE).create_target_machine(**options)
+    return codegen
+
+
+class _KernelLibrary(JITCodeLibrary):
+    """Holds a kernel, whose machine code is generated for the level."""
+
+    def __init__(self, codegen: Any, name: str) -> None:
+        super().__init__(_level_codegen(codegen), name)
+        self.enable_object_caching()
+
+    def _finalize_specific(self) -> None:
+        # The engine would generate code for the host, unless it finds some, as after a cache hit.
+        machine_code = self._codegen._tm.emit_object(self._final_module)
+        self._set_compiled_object(machine_code)
+        super()._finalize_specific()
+        self._compiled_object = machine_code  # the engine has taken it, and the cache needs it
 
 
 # Compiling faster
@@ -105,8 +143,12 @@ def _faster_typing(typing: Any) -> Iterator[None]:
 class Compiler(NumbaCompiler):
     """Compiles a kernel that Python calls."""
 
+    library_class: Any = _KernelLibrary
+
     def compile_extra(self, function: Any) -> Any:
-        """Compile as Numba does, with faster typing."""
+        """Compile as Numba does, but into our own kind of library, and with faster typing."""
+        codegen = self.state.targetctx.codegen()
+        self.state.library = self.library_class(codegen, function.__qualname__)
         with _faster_typing(self.state.typingctx):
             return super().compile_extra(function)
 
@@ -114,10 +156,7 @@ class Compiler(NumbaCompiler):
 class HelperCompiler(Compiler):
     """Compiles a function that only kernels call."""
 
-    def compile_extra(self, function: Any) -> Any:
-        """Compile into a library that is not optimised alone."""
-        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
+    library_class = _HelperLibrary
 
 
 # Caching
@@ -129,31 +168,38 @@ class _Cache(NullCache):
     def __init__(self, name: str, store: Any) -> None:
         self._name = name
         self._store = store
-
-    def _key(self, signature: Any, codegen: Any) -> str:
-        cpu = codegen.magic_tuple()
-        return repr((str(signature), cpu))
+        self.signatures: list[Any] = []  # of the entries that were loaded or saved
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
         with suppress(Exception):  # whatever is wrong with an entry, compiling replaces it
-            content = self._store.read(self._name, self._key(signature, context.codegen()))
+            content = self._store.read(self._name, str(signature))
             stored_signature, payload = pickle.loads(content)
             if stored_signature == signature:
-                return CompileResult._rebuild(context, *payload)
+                result = CompileResult._rebuild(context, *payload)
+                self.signatures.append(signature)
+                return result
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:  # addresses that hold only in this process
             return
         content = serialize.dumps((signature, result._reduce()))
-        self._store.write(self._name, self._key(signature, result.codegen), content)
+        self._store.write(self._name, str(signature), content)
+        self.signatures.append(signature)
 
 
 def replace_cache(dispatcher: Any, store: Any) -> None:
     """Have a compiled function `read` and `write` its machine code through a store."""
     function = dispatcher.py_func
     dispatcher._cache = _Cache(f"{function.__module__}.{function.__qualname__}", store)
+
+
+def cached_signatures(dispatcher: Any) -> list[Any]:
+    """List the signatures for which this process has loaded a function's code, or saved it."""
+    if isinstance(dispatcher._cache, _Cache):
+        return dispatcher._cache.signatures
+    return []
 
 
 # Generating and calling code

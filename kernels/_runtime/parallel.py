@@ -16,15 +16,14 @@ another having started.
 
 The way from the call to the kernel is::
 
-    Parallel.__call__ -> _launch -> _prange_loop -> kernel     where prange is safe
-    Parallel.__call__ -> on_threads -> _launch -> kernel       elsewhere
+    Parallel.__call__ -> launch -> _prange_loop -> kernel     where prange is safe
+    Parallel.__call__ -> on_threads -> launch -> kernel       elsewhere
 
 The loop calls the kernel by address, so that it is compiled once for all kernels. A loop for each
 would compile its kernel three more times, and ``prange`` could not pass it nested tuples.
 """
 
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any
 
 import numba
@@ -47,12 +46,7 @@ class Parallel:
     """Decorates ``kernel(worker, queue, *args)``. Call it as ``(n_tasks, n_workers, *args)``."""
 
     def __init__(self, kernel: Callable[..., None]) -> None:
-        # Numba cannot cache a function that gets a kernel as an argument or through a closure.
-        # So each kernel gets a copy of `_launch`, which finds it under the global name `_kernel`.
-        launch = FunctionType(_launch.__code__, {**globals(), "_kernel": kernel})
-        launch.__module__ = kernel.__module__  # with the name, this keeps cache entries apart
-        launch.__qualname__ = f"launch_{kernel.__qualname__}"
-        self._launch: Any = jit()(launch)
+        self._launch = _make_launcher(kernel)
 
     def __call__(self, n_tasks: int, n_workers: int, *args: Any) -> None:
         arguments = (_new_queue(n_tasks), *args)
@@ -73,19 +67,21 @@ class Parallel:
             set_thread_mask(hosts_mask)
 
 
-_kernel: Any = None  # replaced in each copy of `_launch`
+def _make_launcher(kernel: Callable[..., None]) -> Any:
+    def launch(prange_loop: int, number: int, arguments: tuple[Any, ...]) -> None:
+        """Run `number` workers under the `prange_loop`. With `_NO_LOOP`, be the worker `number`.
 
+        One function does both, so that the kernel is linked and optimised only once.
+        """
+        if prange_loop == _NO_LOOP:
+            kernel(number, *arguments)
+        else:
+            loop_arguments = (_make_thunk(kernel, arguments), _put_on_stack(arguments))
+            _call_thunk(prange_loop, number, _put_on_stack(loop_arguments))
 
-def _launch(prange_loop: int, number: int, arguments: tuple[Any, ...]) -> None:
-    """Run `number` workers under the `prange_loop`. With `_NO_LOOP`, be the worker `number`.
-
-    One function does both, so that the kernel is linked and optimised only once.
-    """
-    if prange_loop == _NO_LOOP:
-        _kernel(number, *arguments)
-    else:
-        loop_arguments = (_make_thunk(_kernel, arguments), _put_on_stack(arguments))
-        _call_thunk(prange_loop, number, _put_on_stack(loop_arguments))
+    launch.__module__ = kernel.__module__  # so that an edit to the kernel's source recompiles it
+    launch.__qualname__ = f"launch_{kernel.__name__}"
+    return jit()(launch)
 
 
 @intrinsic

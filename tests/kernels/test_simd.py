@@ -114,7 +114,9 @@ def test_arms_dot_product_is_detected_from_the_name_of_the_cpu():
     triple = TARGETS["dotprod"][0]
     machine_for(triple, "generic")
     assert has_sdot(triple, "neoverse-n1", "")
+    assert has_sdot(triple, "neoverse-v1", "")
     assert not has_sdot(triple, "cortex-a72", "")
+    assert not has_sdot(triple, "a64fx", "")  # which has only the sdot of SVE
 
 
 def test_sort_keys_follow_the_values_and_name_their_lanes(rng):
