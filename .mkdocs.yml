@@ -56,6 +56,7 @@ nav:
       - export.md
       - dask.md
       - backend.md
+      - deployment.md
   - API reference:
       - reference/neighbors.md
       - reference/boosting.md
