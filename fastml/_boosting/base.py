@@ -211,6 +211,7 @@ class Boosting(Estimator):
         seed, fraction = self._split
         n_rows = len(dataset.y)
         strata = encode_labels(dataset.y)[1] if is_classifier(self) else np.zeros(n_rows, int)
+        groups: Array | None
         if getattr(self, "estimator", None) is None:
             groups = in_order_of_rows(related_sets(dataset))
         else:  # another estimator's rows may be anything, so they cannot be compared

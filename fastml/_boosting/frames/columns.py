@@ -129,7 +129,7 @@ class CategoryColumn(Column):
 
     def needs_statistics(self) -> bool:
         """Say whether the first feature leaves some useful splits of the levels out of reach."""
-        n_described = np.count_nonzero(~np.isnan(self.table[:, 0]))
+        n_described = int(np.count_nonzero(~np.isnan(self.table[:, 0])))
         return n_described > _MAX_LEVELS_WITHOUT_STATISTICS
 
     def with_statistics(self, statistics: Array, names: list[str]) -> Self:

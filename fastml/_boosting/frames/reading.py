@@ -1,7 +1,7 @@
 """Takes the columns out of pandas, polars, Arrow and NumPy tables, in one common form."""
 
 import datetime
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from importlib import import_module
 from numbers import Real
@@ -71,6 +71,7 @@ def read_columns(X: Any, is_category: Sequence[bool], *, trust_values: bool) -> 
 
     With `trust_values`, a column's kind may be told from its values alone, and not from its dtype.
     """
+    read: Callable[[Any, bool], Cells]
     columns: Any
     if hasattr(X, "get_columns"):
         read = _read_polars
