@@ -119,6 +119,7 @@ class Boosting(Estimator):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
+            For gradient boosting, a frame may have columns of text, categories and dates.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
             How many times each row counts. A weight of zero leaves its row out. Weights that

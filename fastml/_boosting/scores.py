@@ -202,7 +202,9 @@ class ScoredClassifier(Classifier, Boosting):
         return self._converted_scores(self._rows_for_predict(X), self._to_labels)
 
     def predict_proba(self, X: Any) -> Array:
-        """Give each class's probability, which is ``softmax(scores / temperature_)``.
+        """Give each class's probability, which is the softmax of the scores.
+
+        AdaBoost first divides the scores by its `temperature_`.
 
         Parameters
         ----------
