@@ -23,6 +23,18 @@ RACES = {
             "2,000 single points among 100k x 3",
         ),
     },
+    "recall": {
+        title: ("recall", name)
+        for title, name in {
+            "The embeddings, recall 0.95": "glosses, 2,000 queries, recall 0.95",
+            "The embeddings, recall 0.99": "glosses, 2,000 queries, recall 0.99",
+            "The images, recall 0.95": "Fashion-MNIST, 2,000 queries, recall 0.95",
+            "The images, recall 0.99": "Fashion-MNIST, 2,000 queries, recall 0.99",
+            "The embeddings, one query in each call": "glosses, 2,000 single queries, recall 0.95",
+            "Their 15-neighbour graph, with the build": "glosses, 15-neighbour graph, recall 0.95",
+            "Building their index": "glosses, build",
+        }.items()
+    },
     "fitting": {
         "Gradient boosting, 100,000 x 50": ("boosting", "gradient boosting, 100,000 x 50"),
         "The same for regression": ("boosting", "gradient boosting, 100,000 x 50, regression"),
@@ -63,8 +75,13 @@ RACES = {
 
 # The README's table and chart.
 HEADLINES = {
-    "Search 50,000 sentence embeddings": ("warm", "glosses"),
-    "Search 60,000 images": ("warm", "Fashion-MNIST, k=5"),
+    "Search 50,000 sentence embeddings exactly": ("warm", "glosses"),
+    "Search 60,000 images exactly": ("warm", "Fashion-MNIST, k=5"),
+    "Search the embeddings with a recall of 0.95": (
+        "recall",
+        "glosses, 2,000 queries, recall 0.95",
+    ),
+    "The same, one query in each call": ("recall", "glosses, 2,000 single queries, recall 0.95"),
     "Search 188,000 map points": ("warm", "geonames, float64"),
     "Search map points one call at a time": ("other", "2,000 single points among 100k x 3"),
     "Predict 300,000 rows from 100 boosted trees": (
@@ -126,7 +143,9 @@ TESTS = [
     "test_fit_letter_trees",
     "test_regressor[10-fit",
     "test_tree_prediction.py",
-    "test_defaults.py",
+    "test_recall.py",
+    "test_defaults.py::test_fit",
+    "test_over_all_tables",
     "test_imputer",
     "test_choosing_k",
     "test_bias_variance[letter, 5-NN",

@@ -55,9 +55,11 @@ def against(libraries, peer):
 
 
 def against_fastest(libraries):
-    """Compare with the fastest exact peer, or if there is none with the fastest approximate one."""
-    results = [against(libraries, name) for name in libraries if not name.startswith("fastml")]
-    return min(results, key=lambda result: (result.peer in APPROXIMATE, result.speed_up))
+    """Compare with the fastest peer. For an exact search, that is an exact peer if any ran."""
+    peers = [name for name in libraries if not name.startswith("fastml")]
+    if our_facts(libraries)["table"] != "recall":
+        peers = [name for name in peers if name not in APPROXIMATE] or peers
+    return min((against(libraries, name) for name in peers), key=lambda result: result.speed_up)
 
 
 def markdown(headings, rows):

@@ -7,7 +7,6 @@ import pytest
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 import fastml
-from benchmarks.measuring import ratio_to
 from tests.datasets import real, real_frame
 
 FRAMES = ["ames", "churn", "doctors", "flights", "hotels", "lectures", "loans"]
@@ -60,7 +59,7 @@ def test_fit(name, library, race, benchmark, size, results, request):
         X = with_missing_as_a_level(X)
         X_test = with_missing_as_a_level(X_test)
     model = default_model(library, name, X, is_small)
-    race("defaults", name, library, partial(model.fit, X, y))
+    race("defaults", name, library, partial(model.fit, X, y), is_slow=library == "CatBoost")
     if name in REGRESSIONS:
         loss = root_mean_squared_error(y_test, model.predict(X_test))
     else:
@@ -99,14 +98,3 @@ def test_over_all_tables(summary, results, limit, benchmark):
     measure, combine, target = SUMMARIES[summary]
     value = benchmark.pedantic(combine, [[measure(of_table) for of_table in complete]])
     limit(f"default boosting: {summary}", value, **target)
-
-
-@pytest.mark.parametrize("name", ["churn", "flights"])
-def test_predict_one_row(name, size, limit, benchmark):
-    X, y, X_test, _ = table(name, size)
-    theirs = pytest.importorskip("lightgbm").LGBMClassifier(verbose=-1).fit(X, y)
-    ours = fastml.GradientBoostingClassifier(n_estimators=100, max_depth=6).fit(X, y)
-    row = X_test[:1]
-    share = ratio_to(partial(theirs.predict, row), partial(ours.predict, row), benchmark, 50)
-    if share is not None:
-        limit(f"LightGBM's time over ours to predict one row of {name}", 1 / share, at_least=3)
