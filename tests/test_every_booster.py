@@ -14,6 +14,7 @@ from fastml import (
     GradientBoostingClassifier,
     GradientBoostingRegressor,
 )
+from fastml.kernels._boosting import loss_names
 
 # Each booster with its options, and its number of classes, or None for a regressor.
 BOOSTERS = {
@@ -27,7 +28,7 @@ BOOSTERS = {
     "quantile": (GradientBoostingRegressor, {"learning_rate": 1.0, "loss": "quantile"}, None),
     **{
         loss: (GradientBoostingRegressor, {"learning_rate": 0.5, "loss": loss}, None)
-        for loss in ("absolute_error", "huber", "poisson", "gamma")
+        for loss in sorted(loss_names(classification=False) - {"squared_error", "quantile"})
     },
     "monotonic": (
         GradientBoostingRegressor,

@@ -258,17 +258,17 @@ class GradientBoostingRegressor(RegressorMixin, AutomaticBoosting):
         return make_loss(self.loss, float(self.alpha))
 
     def _strata(self, training: Dataset) -> Array:
-        if self.loss == "poisson":  # which cannot be fitted to zeros alone
+        if self._make_loss().link.name == "log":  # which cannot be fitted to zeros alone
             return (training.y > 0).astype(int)
         return super()._strata(training)
 
     def _quantile(self) -> float | None:
-        return float(self.alpha) if self.loss == "quantile" else None
+        return self._make_loss().quantile_to_cover()
 
     def _target_summary(self, training: Dataset) -> Summary:
-        if self.loss in ("quantile", "absolute_error", "huber"):
-            return summary_of_ranks(training.y, self._quantile())
-        return summary_of_mean(training.y)
+        if self._make_loss().predicts_mean:
+            return summary_of_mean(training.y)
+        return summary_of_ranks(training.y, self._quantile())
 
     def _fit(self, training: Dataset, validation: Dataset | None) -> None:
         link = self._make_loss().link.name

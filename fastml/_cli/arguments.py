@@ -16,7 +16,6 @@ _MODELS = (
     "adaboost",
     "adaboost-regressor",
 )
-_LOSSES = ("squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma")
 _METRICS = (
     "minkowski",
     "euclidean",
@@ -228,9 +227,8 @@ def _add_boosting_flags(parser: ArgumentParser, rounds_help: str) -> None:
     )
     boosting.add_argument(
         "--loss",
-        choices=_LOSSES,
         metavar="NAME",
-        help=f"for gradient-regressor: {', '.join(_LOSSES)}",
+        help="for gradient-regressor: squared_error, absolute_error, poisson, or another loss",
     )
     boosting.add_argument(
         "--quantile",

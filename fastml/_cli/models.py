@@ -22,6 +22,7 @@ from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .._tables.columns import CATEGORIES, DEGREES, NUMBERS
 from .._tables.messages import listed, quoted
 from .._validation import take
+from ..kernels._boosting import loss_names
 from ..kernels._runtime import Array
 from .coordinates import is_longitude_first
 from .training_set import TrainingSet
@@ -80,6 +81,9 @@ def make_estimator(arguments: Namespace) -> Any:
         raise ValueError(f"-p does not apply to --metric {arguments.metric}. Remove one of them.")
     if arguments.standardize and arguments.metric == "haversine":
         raise ValueError("--standardize would move the points of --metric haversine. Remove it.")
+    losses = sorted(loss_names(classification=False))
+    if arguments.loss not in (None, *losses):
+        raise ValueError(f"There is no --loss {arguments.loss}. Choose from {', '.join(losses)}.")
     if arguments.quantile and arguments.loss not in (None, "quantile"):
         raise ValueError(
             f"--quantile does not apply to --loss {arguments.loss}. Remove one of them."

@@ -149,6 +149,7 @@ def test_loss_and_quantile_reach_the_estimator(cli):
     cli(FIT, "--quantile", "0.2")
     assert (fastml.load("m").loss, fastml.load("m").alpha) == ("quantile", 0.2)
     cli(FIT, "--quantile", "0.2", "--loss", "huber", fails="does not apply to --loss huber")
+    cli(FIT, "--loss", "hinge", fails="Choose from absolute_error, gamma")
     cli(FIT.replace("gradient", "adaboost"), "--loss", "huber", fails="--loss does not apply")
 
 

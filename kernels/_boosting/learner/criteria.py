@@ -12,8 +12,9 @@ Take one bin of a feature. Let `low` be the sums of the node's rows that sort be
 1. *The left sums lie in a box.* A threshold inside the bin sends left the rows before the bin and
    some of the bin's rows. No statistic is negative, so in every channel ``low <= left <= high``.
 2. *The cost is concave in the left sums.* Fix a prediction for each side. The loss is then a sum
-   over rows, and so is linear in the left sums. The cost is the minimum of that over all
-   predictions, and a minimum of linear functions is concave.
+   over rows, and so is linear in the left sums. In gradient boosting, for example, a side with the
+   value v costs ``2 G v + (H + λ) v²``, which is linear in G and H. The cost is the minimum of
+   that over all predictions, and a minimum of linear functions is concave.
 3. *A concave function on a box is lowest at a corner.* Every point of a box is a weighted mean of
    its corners. By concavity the cost there is at least the same weighted mean of the corners'
    costs, and so at least the lowest of them.

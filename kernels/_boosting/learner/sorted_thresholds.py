@@ -15,7 +15,7 @@ three sizes, each to rule out most of the work of the next:
 
 1. A feature's bins are merged into a few dozen. Their bounds rule out most features.
 2. The bounds of the bins themselves rule out most bins of the features that are left.
-3. `split_costs` cuts the rows of each bin that is left into short runs, and bounds those.
+3. `split_costs` cuts the rows of each bin that is left into still smaller bins, and bounds those.
 
 The caller says what it wants in the workspace's `search` record, which `workspace` describes.
 """
@@ -30,7 +30,7 @@ from ..binning.table import ROW_BITS, STARTS_RUN, first_rank, missing_rank
 from .records import ROOT, ZERO, Learner, n_rows_in
 from .split_costs import evaluate_bins, lowest_of
 from .statistics import CHANNELS_PER_VECTOR, add_row, clear
-from .workspace import COARSE_BINS, LANES, MIN_ROWS_PER_RUN, MISSING_LEFT, MISSING_RIGHT
+from .workspace import COARSE_BINS, LANES, MIN_ROWS_PER_SEARCH, MISSING_LEFT, MISSING_RIGHT
 
 # Times, in units of the time that it takes to look at one of a bin's rows.
 SORTING_TIME = 16  # for each of a node's rows
@@ -51,7 +51,12 @@ def uses_histogram(learner: Learner, node: int) -> bool:
 
 @jit()
 def search_feature(learner: Learner, worker: int, feature: int) -> float:
-    """Give the feature's lowest cost. It is exact if it is at most the search's `cost_limit`."""
+    """Search one feature of the node in hand, for one of the splitter's three steps.
+
+    - To screen, it stops at the edges of the bins, and leaves a `lowest_bound` for the rest.
+    - To refine, it gives the lowest cost. That is exact if it is at most `cost_limit`.
+    - To choose, it also makes the first threshold within `accepted_cost` the node's split.
+    """
     search = learner.workspace.search[worker]
     search.feature = feature
     search.lowest_bound = math.inf
@@ -182,7 +187,9 @@ def _search_bins(learner: Learner, worker: int, feature: int) -> float:
                 workspace.sums.before[worker, channel] = passed[channel]
             n_rows = list_rows_of_bin(learner, worker, first_bin + start, ZERO)
             # A deep node has few rows in a bin, so neighbouring bins are evaluated together.
-            while n_rows < MIN_ROWS_PER_RUN and stop < n_bins and bounds[stop] <= search.cost_limit:
+            while (
+                n_rows < MIN_ROWS_PER_SEARCH and stop < n_bins and bounds[stop] <= search.cost_limit
+            ):
                 n_rows = list_rows_of_bin(learner, worker, first_bin + stop, n_rows)
                 stop += 1
             cost = _search_sorted_rows(learner, worker, n_rows)

@@ -1,4 +1,4 @@
-"""Evaluates a run of thresholds: those between a histogram's bins, or between sorted rows.
+"""Evaluates consecutive thresholds: those between a histogram's bins, or between sorted rows.
 
 Each threshold gets a cost with the missing values on the right, and if the node has any, another
 with them on the left. A threshold that leaves too few rows on either side costs infinity.
@@ -192,7 +192,7 @@ def _number_values(keys: Array, start: int, bin_of_row: Array, cuts: Array) -> t
 
 @jit(inline=True)
 def _cannot_win(learner: Learner, worker: int, keys: Array) -> bool:
-    """Cut sorted rows into short runs, and say whether every run's bound is above the limit."""
+    """Cut sorted rows into small bins, and say whether every bin's bound is above the limit."""
     workspace = learner.workspace
     search = workspace.search[worker]
     if search.is_screening:  # a node without a histogram is screened only once, and exactly
@@ -201,26 +201,26 @@ def _cannot_win(learner: Learner, worker: int, keys: Array) -> bool:
     n_channels = statistics.n_channels
     width = statistics.common_width
     cells = workspace.sorted.histogram[worker]
-    run_length = (keys.size + COARSE_BINS - 1) // COARSE_BINS
-    n_runs = ZERO
+    bin_size = (keys.size + COARSE_BINS - 1) // COARSE_BINS
+    n_bins = ZERO
     clear(cells[: COARSE_BINS * n_channels])
-    for start in range(0, keys.size, run_length):
-        run = keys[start : start + run_length]
+    for start in range(0, keys.size, bin_size):
+        in_bin = keys[start : start + bin_size]
         for channel in range(0, width, CHANNELS_PER_VECTOR):
             total = splat(0, CHANNELS_PER_VECTOR)
-            for key in run:
+            for key in in_bin:
                 at = (key & ROW_BITS) * width + channel
                 total = total + load(statistics.common, at, CHANNELS_PER_VECTOR)
-            store(cells, n_runs * n_channels + channel, total)
+            store(cells, n_bins * n_channels + channel, total)
         if statistics.class_weights.size:
-            for key in run:
+            for key in in_bin:
                 word = statistics.class_weights[unsigned(key & ROW_BITS)]
                 weight, label = unpack_class_weight(word, statistics.weight_bits)
-                cells[unsigned(n_runs * n_channels + width + label)] += weight
-        n_runs += 1
+                cells[unsigned(n_bins * n_channels + width + label)] += weight
+        n_bins += 1
     bounds = workspace.sorted.bounds[worker]
-    evaluate_bins(learner, worker, cells, n_runs, workspace.sorted.costs[worker], ZERO, bounds)
-    return lowest_of(bounds, n_runs) > search.cost_limit
+    evaluate_bins(learner, worker, cells, n_bins, workspace.sorted.costs[worker], ZERO, bounds)
+    return lowest_of(bounds, n_bins) > search.cost_limit
 
 
 @jit()

@@ -12,7 +12,7 @@ LANES = 8  # thresholds whose costs are computed in one vector
 ROWS_PER_GATHER = 1024  # whose statistics are gathered once, for all the features
 GROUPS_PER_PASS = 16  # whose bin codes are read in one visit to a row
 COARSE_BINS = 32  # into which bins or rows are merged, to bound many thresholds at once
-MIN_ROWS_PER_RUN = 40  # of neighbouring bins that are searched together
+MIN_ROWS_PER_SEARCH = 40  # of neighbouring bins that are searched together
 VALUES_PER_PASS = 64  # distinct values among sorted rows that are evaluated together
 
 # Each threshold has two costs, one for each side that the missing values can go to.
@@ -58,7 +58,7 @@ class SearchSums(NamedTuple):
 
 
 class CostBuffers(NamedTuple):
-    """A run of thresholds that are being evaluated, with one column for each."""
+    """Consecutive thresholds that are being evaluated, with one column for each."""
 
     left_sums: Array  # (channels, columns) float64: column b sums everything before bin b
     left_sizes: Array  # the same for the size that `min_samples_leaf` limits
@@ -75,7 +75,7 @@ class SortedRows(NamedTuple):
     cuts: Array  # the highest rank that each threshold sends left
     histogram: Array  # of few bins: one for each distinct value, or coarse ones
     bin_of_row: Array  # in that histogram
-    bounds: Array  # of its bins, when they are short runs of rows
+    bounds: Array  # of its bins, when they are coarse
 
 
 class Workspace(NamedTuple):
@@ -134,7 +134,7 @@ def allocate_workspace(
     )
 
     largest_mixed_bin = int((np.diff(table.bin_starts) * table.is_mixed).max())
-    n_sorted = _padded(max(largest_mixed_bin + MIN_ROWS_PER_RUN, n_sortable, n_gathered))
+    n_sorted = _padded(max(largest_mixed_bin + MIN_ROWS_PER_SEARCH, n_sortable, n_gathered))
     sorted_rows = SortedRows(
         keys=empty(n_sorted),
         costs=zeros(2, n_sorted),

@@ -10,3 +10,7 @@ class AbsoluteError(Quantile):
 
     def __init__(self, alpha: float) -> None:
         super().__init__(alpha=0.5)
+
+    def quantile_to_cover(self) -> float | None:
+        """Give None: this loss is chosen for its small errors, and promises no cover."""
+        return None

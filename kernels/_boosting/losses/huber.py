@@ -69,6 +69,7 @@ class Huber(Loss):
 
     name = "huber"
     link = IDENTITY
+    predicts_mean = False
 
     def starting_scores(self, y: Array, weights: Array) -> Array:
         """Give the median."""

@@ -19,7 +19,7 @@ from typing import ClassVar, NamedTuple
 from ..._runtime import Array
 from .links import Link
 
-LOSSES: dict[str, type["Loss"]] = {}  # by name. Every subclass of `Loss` adds itself
+LOSSES: dict[str, type["Loss"]] = {}  # by name. Every subclass of `Loss` that has one adds itself
 
 
 class LossData(NamedTuple):
@@ -33,7 +33,9 @@ class LossData(NamedTuple):
     # The kernel `gradients` writes these three.
     gradients: Array  # (n_scores, n_rows) the derivative of each row's loss by each score
     hessians: Array  # (n_scores, n_rows) the second derivative, or a stand-in. Never negative
-    losses: Array  # (n_rows,) never negative
+    # (n_rows,) 0 for a perfect prediction, since scores are reported as shares of a constant's
+    # loss.
+    losses: Array
     # The input of the kernel `leaf_value`. The other kernels may use their rows of these freely.
     residuals: Array  # (n_rows,) y less the score
     residual_weights: Array  # (n_rows,)
@@ -59,21 +61,34 @@ class LossKernels(NamedTuple):
 
 
 class Loss(ABC):
-    """A loss for gradient boosting. `alpha` is the estimator's parameter of that name."""
+    """A loss for gradient boosting.
+
+    `alpha` is the estimator's parameter of that name, between 0 and 1. It is the only setting that
+    users can give a loss. One with another range needs a new parameter of the estimator.
+    """
 
     name: ClassVar[str]  # what users pass as ``loss=``
     link: ClassVar[Link]  # which also says whether the loss is for regression or for classes
     # Where hessians can come close to zero, a full Newton step may overshoot and never recover.
-    # This limits a leaf's value, in standardized scores. A learning rate above 1 multiplies it.
+    # This limits a leaf's value after the learning rate, in standardized scores. If the rate is
+    # above 1, the limit is that many times as high.
     max_newton_step: ClassVar[float] = math.inf
+    # If not, a category is described to the trees by its targets' ranks, and not by their mean.
+    predicts_mean: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):  # a base class that several losses share
+            return
         if cls.name in LOSSES:
             raise TypeError(f"Two losses are named {cls.name!r}. Give {cls.__name__} its own name.")
         LOSSES[cls.name] = cls
 
     def __init__(self, alpha: float) -> None:
         self.alpha = alpha
+
+    def quantile_to_cover(self) -> float | None:
+        """Give the share of new targets that should lie below the prediction, if there is one."""
+        return None
 
     def check_targets(self, y: Array) -> None:  # noqa: B027, since most losses take any target
         """Raise ValueError if the loss is not defined for some of these finite targets."""

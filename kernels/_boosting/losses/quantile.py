@@ -41,6 +41,11 @@ class Quantile(Loss):
 
     name = "quantile"
     link = IDENTITY
+    predicts_mean = False
+
+    def quantile_to_cover(self) -> float | None:
+        """Give `alpha`."""
+        return self.alpha
 
     def starting_scores(self, y: Array, weights: Array) -> Array:
         """Give the quantile."""
