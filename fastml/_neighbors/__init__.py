@@ -9,6 +9,8 @@ A call to `KNeighborsClassifier.predict` passes through these modules:
 4. `weighting`: `weigh_votes` gives each neighbour its weight.
 5. ``kernels/_neighbors/predict/voting.py``: `elect` counts the votes.
 
+`KNeighborsRegressor.predict` starts in `regression`, and ends in `average`, in ``averaging.py``.
+
 The other modules:
 
 - `base`, `within`: what all estimators share, and their queries by k and by radius.

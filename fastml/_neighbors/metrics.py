@@ -43,7 +43,7 @@ _ARGUMENTS = {
     "mahalanobis": ("VI", "V"),
     "precomputed": (),
 }
-METRICS = {*_ARGUMENTS, *VALID_METRICS["brute"], "pyfunc"}
+METRICS = {*_ARGUMENTS, *_PLAIN_UNLESS_ARGUMENTS, *VALID_METRICS["brute"], "pyfunc"}
 
 
 def effective_metric(

@@ -10,6 +10,7 @@ from .._runtime import Array
 from .exact.rows import NotFiniteError
 from .exact.ties import Ties, find_ties
 from .metrics import Metric
+from .scan.accumulation import summed_power
 from .transform import Transform
 
 _MAX_ROWS_FOR_TRANSFORM = 129
@@ -70,7 +71,14 @@ class Table:
 
         n_typical = _MIN_ROWS_FOR_TRANSFORM + _VALUES_FOR_TRANSFORM // self.n_features
         typical = self._finite_rows(table.distinct(min(n_typical, _MAX_ROWS_FOR_TRANSFORM)))
-        return replace(table, transform=self.metric.make_transform(typical.astype(np.float64)))
+        transform = self.metric.make_transform(typical.astype(np.float64))
+        if transform is not None and transform.difference_power != summed_power(self.metric.p):
+            # A scan takes its arithmetic from the one and its bound from the other.
+            raise ValueError(
+                f"{type(self.metric).__name__} has p={self.metric.p}, but its transform is for the "
+                f"power {transform.difference_power}. Pass that power to Metric.__init__."
+            )
+        return replace(table, transform=transform)
 
     def sample(self, rows: Array) -> Self:
         """Give a table of some of the distinct rows, with the same transform."""

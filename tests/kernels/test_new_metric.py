@@ -35,7 +35,7 @@ class Screened(Unscreened):
     transform_underestimates = True
 
     def __init__(self):
-        super().__init__(p=1.0)
+        super().__init__(p=1.0)  # the power of its transform
 
     def make_transform(self, sample):
         return fit_transform(sample, np.ones(sample.shape[1]), p=1.0, power=1.0)
@@ -83,3 +83,13 @@ def test_an_underestimate_is_safe_whichever_searchers_are_listed(n_features, rng
     expected = (differences + (differences > 0)).sum(axis=2).astype(float)
     found = Index(rows, "with_penalty").prepare().kneighbors(queries, 7)
     assert_array_equal(found, naive.nearest(expected, 7))
+
+
+def test_a_transform_for_another_power_is_refused(rng, monkeypatch):
+    monkeypatch.setitem(distance._CALLED_BY_ADDRESS, WITH_PENALTY, _manhattan_with_penalty)
+    monkeypatch.setitem(metrics._WITHOUT_ARGUMENTS, "with_penalty", Screened)
+    monkeypatch.delattr(Screened, "__init__")
+    with pytest.raises(
+        ValueError, match=r"Screened has p=2\.0, but its transform is for the power 1"
+    ):
+        Index(rng.random((5000, 6)), "with_penalty").prepare()

@@ -8,7 +8,6 @@ from typing import Any
 
 from ..._runtime import jit
 from ..._runtime.vectors.simd import maximum, minimum, splat, square_root
-from ..specialize import specialized
 from .criteria import TINY, Criterion, SplitSums, Vector, left_sum, right_sum
 from .records import Learner
 from .statistics import WEIGHT_TOLERANCE
@@ -37,13 +36,13 @@ def _two_class_normalizer(a: Vector, b: Vector, total_a: float, total_b: float) 
     return (square_root(a * b) + square_root(right_sum(a, total_a) * right_sum(b, total_b))) * 2.0
 
 
-def _sum_over_pairs(name: str, pair_cost: Any, assess: Any, one_vs_rest: bool = False) -> Criterion:
+def _sum_over_pairs(pair_cost: Any, assess: Any, one_vs_rest: bool = False) -> Criterion:
     """Make a criterion that adds up a two-class cost over consecutive pairs of active channels.
 
     With `one_vs_rest`, a pair is the weight of one class's own rows and that of all the rows.
     """
 
-    @specialized(f"{name}_pair", inline=True)
+    @jit(inline=True)
     def pair_at(sums: SplitSums, pair: int, column: int) -> tuple[Vector, Vector, float, float]:
         first = sums.active_channels[2 * pair]
         second = sums.active_channels[2 * pair + 1]
@@ -53,7 +52,7 @@ def _sum_over_pairs(name: str, pair_cost: Any, assess: Any, one_vs_rest: bool = 
             return a, b - a, sums.node[first], sums.node[second] - sums.node[first]
         return a, b, sums.node[first], sums.node[second]
 
-    @specialized(f"{name}_cost", inline=True)
+    @jit(inline=True)
     def cost(sums: SplitSums, column: int) -> Vector:
         total = splat(0.0, LANES)
         for pair in range(sums.active_channels.size // 2):
@@ -61,7 +60,7 @@ def _sum_over_pairs(name: str, pair_cost: Any, assess: Any, one_vs_rest: bool = 
             total = total + pair_cost(a, b, total_a, total_b)
         return total
 
-    @specialized(f"{name}_bound", inline=True)
+    @jit(inline=True)
     def bound(sums: SplitSums, low: int) -> Vector:
         total = splat(0.0, LANES)
         for pair in range(sums.active_channels.size // 2):
@@ -74,17 +73,17 @@ def _sum_over_pairs(name: str, pair_cost: Any, assess: Any, one_vs_rest: bool = 
             total = total + cheapest
         return total
 
-    return Criterion(name, cost, bound, assess)
+    return Criterion(cost, bound, assess)
 
 
-def _of_many_classes(name: str, assess: Any, by_error: bool) -> Criterion:
+def _of_many_classes(assess: Any, by_error: bool) -> Criterion:
     """Make the weighted error or the Gini impurity of any number of classes.
 
     A side costs its weight, less the part that it gets right. For the error that part is the
     heaviest class. For Gini it is the sum of the classes' squared weights over the side's weight.
     """
 
-    @specialized(f"{name}_of_sides", inline=True)
+    @jit(inline=True)
     def cost_of_sides(sums: SplitSums, left_column: int, right_column: int) -> Vector:
         left_weight = splat(0.0, LANES)
         right_weight = splat(0.0, LANES)
@@ -106,15 +105,15 @@ def _of_many_classes(name: str, assess: Any, by_error: bool) -> Criterion:
             right_correct = right_correct / (right_weight + TINY)
         return (left_weight - left_correct) + (right_weight - right_correct)
 
-    @specialized(f"{name}_cost", inline=True)
+    @jit(inline=True)
     def cost(sums: SplitSums, column: int) -> Vector:
         return cost_of_sides(sums, column, column)
 
-    @specialized(f"{name}_bound", inline=True)
+    @jit(inline=True)
     def bound(sums: SplitSums, low: int) -> Vector:
         return cost_of_sides(sums, low, low + 1)  # the bin's own rows are on neither side
 
-    return Criterion(name, cost, bound, assess)
+    return Criterion(cost, bound, assess)
 
 
 @jit(inline=True)
@@ -176,11 +175,11 @@ def _assess_one_vs_rest(learner: Learner, worker: int, node: int) -> None:
     _assess(learner, node, weight, 2 * roots)
 
 
-TWO_CLASS_ERROR = _sum_over_pairs("two_class_error", _two_class_error, _assess_error)
-TWO_CLASS_GINI = _sum_over_pairs("two_class_gini", _two_class_gini, _assess_gini)
-TWO_CLASS_NORMALIZER = _sum_over_pairs("normalizer", _two_class_normalizer, _assess_normalizer)
-MANY_CLASS_ERROR = _of_many_classes("many_class_error", _assess_error, by_error=True)
-MANY_CLASS_GINI = _of_many_classes("many_class_gini", _assess_gini, by_error=False)
+TWO_CLASS_ERROR = _sum_over_pairs(_two_class_error, _assess_error)
+TWO_CLASS_GINI = _sum_over_pairs(_two_class_gini, _assess_gini)
+TWO_CLASS_NORMALIZER = _sum_over_pairs(_two_class_normalizer, _assess_normalizer)
+MANY_CLASS_ERROR = _of_many_classes(_assess_error, by_error=True)
+MANY_CLASS_GINI = _of_many_classes(_assess_gini, by_error=False)
 ONE_VS_REST_NORMALIZER = _sum_over_pairs(
-    "one_vs_rest", _two_class_normalizer, _assess_one_vs_rest, one_vs_rest=True
+    _two_class_normalizer, _assess_one_vs_rest, one_vs_rest=True
 )

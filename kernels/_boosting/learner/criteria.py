@@ -43,7 +43,6 @@ from typing import Any, NamedTuple
 
 from ..._runtime import Array, jit
 from ..._runtime.vectors.simd import load, minimum, splat, store
-from ..specialize import specialized
 from .records import Learner
 from .statistics import HESSIAN, NEGATIVE_GRADIENT, POSITIVE_GRADIENT
 from .workspace import LANES
@@ -68,7 +67,6 @@ class SplitSums(NamedTuple):
 class Criterion(NamedTuple):
     """A rule that says which split is best."""
 
-    name: str
     # The costs of the splits whose left sums start at a column.
     cost: Callable[[SplitSums, int], Vector]
     # The bounds of the bins that start at a column: `low` is that column, and `high` the next.
@@ -83,7 +81,7 @@ def cost_kernel(criterion: Criterion, *, bounds: bool) -> Callable[[Learner, int
     formula = criterion.bound if bounds else criterion.cost
     first_column = 0 if bounds else 1
 
-    @specialized(f"{criterion.name}_{'bounds' if bounds else 'costs'}")
+    @jit()
     def compute(learner: Learner, worker: int, n_bins: int) -> None:
         workspace = learner.workspace
         search = workspace.search[worker]
@@ -115,16 +113,16 @@ def right_sum(left: Vector, total: float) -> Vector:
     return -(left - total)
 
 
-def gradient_criterion(name: str, cost_at: Any, assess_node: Any) -> Criterion:
+def gradient_criterion(cost_at: Any, assess_node: Any) -> Criterion:
     """Make a criterion whose ``cost_at(sums, gradient, hessian)`` reads those two left sums."""
 
-    @specialized(f"{name}_cost", inline=True)
+    @jit(inline=True)
     def cost(sums: SplitSums, column: int) -> Vector:
         positive = left_sum(sums, POSITIVE_GRADIENT, column)
         negative = left_sum(sums, NEGATIVE_GRADIENT, column)
         return cost_at(sums, positive - negative, left_sum(sums, HESSIAN, column))
 
-    @specialized(f"{name}_bound", inline=True)
+    @jit(inline=True)
     def bound(sums: SplitSums, low: int) -> Vector:
         high = low + 1
         most = left_sum(sums, POSITIVE_GRADIENT, high) - left_sum(sums, NEGATIVE_GRADIENT, low)
@@ -136,7 +134,7 @@ def gradient_criterion(name: str, cost_at: Any, assess_node: Any) -> Criterion:
             cheapest = minimum(cheapest, cost_at(sums, least, hessian))
         return cheapest
 
-    return Criterion(name, cost, bound, assess_node)
+    return Criterion(cost, bound, assess_node)
 
 
 @jit(inline=True)
@@ -179,4 +177,4 @@ def assess_newton(learner: Learner, worker: int, node: int) -> None:
         record.max_cost = -extra_penalty - record.tolerance
 
 
-NEWTON = gradient_criterion("newton", _newton_cost_at, assess_newton)
+NEWTON = gradient_criterion(_newton_cost_at, assess_newton)

@@ -21,7 +21,6 @@ from ..._runtime import Array, jit, signed, unsigned
 from ..._runtime.team import call
 from ..._runtime.vectors.simd import convert, load, prefetch, store
 from ..binning.table import FEATURES_PER_GROUP, ROW_BITS, BinnedTable
-from ..specialize import specialized
 from .records import NONE, ROOT, ZERO, Learner
 from .statistics import (
     CHANNELS_PER_VECTOR,
@@ -237,7 +236,7 @@ def _is_small_pair(learner: Learner, group: int) -> bool:
 
 @cache
 def _dense_fill_kernel(gather: Any, add: Any) -> FillKernel:
-    @specialized(f"add_located{add.__name__}", inline=True)
+    @jit(inline=True)
     def add_located(
         learner: Learner, worker: int, n_rows: int, first_group: int, n_groups: int, cells: Array
     ) -> None:
@@ -262,7 +261,7 @@ def _dense_fill_kernel(gather: Any, add: Any) -> FillKernel:
                     add(statistics, gathered, signed(i), in_group, group_cells)
                 group += 1
 
-    @specialized(f"fill{add.__name__}")
+    @jit()
     def fill(learner: Learner, worker: int, task_number: int) -> None:
         """Fill the histogram of a task's rows, for its range of features."""
         task = learner.tasks.histogram[task_number]

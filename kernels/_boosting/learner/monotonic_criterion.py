@@ -99,4 +99,4 @@ def _assess(learner: Learner, worker: int, node: int) -> None:
     record.max_cost += hessian * shortfall**2 * (1 - 1e-9)
 
 
-MONOTONIC_NEWTON: Criterion = gradient_criterion("monotonic_newton", _cost_at, _assess)
+MONOTONIC_NEWTON: Criterion = gradient_criterion(_cost_at, _assess)

@@ -14,7 +14,6 @@ from ..._runtime.vectors.float_bits import small_to_float
 from ..._runtime.vectors.folds import fold_min
 from ..._runtime.vectors.simd import load, minimum, prefetch, splat, store, transposed, where_above
 from ..binning.table import ROW_BITS
-from ..specialize import specialized
 from .class_criteria import MANY_CLASS_ERROR, MANY_CLASS_GINI
 from .criteria import TINY, Criterion, Vector, right_sum
 from .records import ZERO, Learner
@@ -283,7 +282,7 @@ def _row_by_row_kernel(by_error: bool) -> SortedRowsKernel:
     and the right sides in a pass backwards.
     """
 
-    @specialized(f"add_side_costs_{by_error}", internal=True)
+    @jit(internal=True)
     def add_side_costs(learner: Learner, worker: int, n_rows: int, step: int, costs: Array) -> None:
         """Add rows one by one to the `running` sums, and to `costs` what that side costs."""
         statistics = learner.statistics
@@ -325,7 +324,7 @@ def _row_by_row_kernel(by_error: bool) -> SortedRowsKernel:
                 costs[unsigned(i)] += side_cost(side_weight, score)
             i += step
 
-    @specialized(f"evaluate_row_by_row_{by_error}")
+    @jit()
     def evaluate_row_by_row(learner: Learner, worker: int, n_rows: int) -> float:
         sums = learner.workspace.sums
         keys = learner.workspace.sorted.keys[worker]
