@@ -57,8 +57,8 @@ _MAX_FEATURES_FOR_TIGHT_BOUND = 2048
 _FEATURES_PER_BLOCK = CODES_PER_WORD * WORDS_PER_BLOCK
 _HAS_16_BIT_TOTALS = ARITHMETIC.total_bits == 16
 _BIAS = ARITHMETIC.bias
-_MAX_LENGTH = 181 - 4.1  # before rounding, which adds at most 4 to the length of 64 codes
-_MIN_SCALE = 2.0**-45  # below this, squares could underflow
+MAX_LENGTH = 181 - 4.1  # before rounding, which adds at most 4 to the length of 64 codes
+MIN_SCALE = 2.0**-45  # below this, squares could underflow
 _PEAK_OVER_TYPICAL = 2.8  # a row's largest coordinate, relative to a typical one
 _TYPICAL_ROUNDING = 12**-0.5  # the standard deviation of rounding to a whole number
 
@@ -91,7 +91,7 @@ def byte_coding(n_features: int, for_queries: bool, *, is_fine: bool = False) ->
     max_length = 0.0
     typical_code = ARITHMETIC.top / _PEAK_OVER_TYPICAL
     if _HAS_16_BIT_TOTALS and not is_fine:
-        max_length = _MAX_LENGTH
+        max_length = MAX_LENGTH
         codes_per_total = min(n_features, _FEATURES_PER_BLOCK) / 2
         typical_code = min(typical_code, max_length / math.sqrt(codes_per_total))
     return ByteProductCoding(
@@ -119,7 +119,7 @@ def _choose_scale(coding: ByteProductCoding, point: Array) -> float:
             squares = multiply_add(values, values, squares)
         first_pairs, second_pairs = fold_pairs(squares)
         max_squares = max(max_squares, first_pairs, second_pairs)
-    scale = max(fold_max(peaks) * (1 / coding.max_code), _MIN_SCALE)
+    scale = max(fold_max(peaks) * (1 / coding.max_code), MIN_SCALE)
     if coding.max_length:
         return max(scale, math.sqrt(max_squares) * (1 / coding.max_length))
     return scale
@@ -135,16 +135,11 @@ def _start_word(sums_of_codes: tuple[float, float]) -> int:
     return first + second
 
 
-@encodes(ByteProductCoding)
 @jit(inline=True)
-def _encode(
-    coding: ByteProductCoding,
-    transform: Transform,
-    point: Array,
-    summary: PointSummary,
-    words: Array,
-) -> ErrorTerms:
-    scale = np.float32(_choose_scale(coding, point))
+def write_codes(
+    coding: ByteProductCoding, point: Array, scale: float, words: Array
+) -> tuple[float, float]:
+    """Round a point to multiples of a scale. Give the sums of the squared errors and the codes."""
     inverse_scale = np.float32(1) / scale
     squared_errors = row_sums = splat(np.float32(0), TRANSFORM_LANES)
     n_bytes = 0
@@ -164,15 +159,29 @@ def _encode(
         row_sums = row_sums + block_sums
         if coding.has_start_words:
             words[first_word] = _start_word(fold_pairs(block_sums))
+    return fold_sum(squared_errors), fold_sum(row_sums)
+
+
+@encodes(ByteProductCoding)
+@jit(inline=True)
+def _encode(
+    coding: ByteProductCoding,
+    transform: Transform,
+    point: Array,
+    summary: PointSummary,
+    words: Array,
+) -> ErrorTerms:
+    scale = np.float32(_choose_scale(coding, point))
+    squared_error, sum_of_codes = write_codes(coding, point, scale, words)
 
     # The margins in e^2 cover the rounding of z and of `values`.
-    e_squared = 1.01 * scale * scale * (fold_sum(squared_errors) + 1e-30)
+    e_squared = 1.01 * scale * scale * (squared_error + 1e-30)
     e_squared += 1e-10 * summary.squared_length
     # n^2 = (|z| + e)^2 <= 1.01 |z|^2 + 101 e^2
     n_squared = 1.011 * summary.squared_length + 102 * e_squared
     slack = math.sqrt(coding.balance * e_squared + n_squared * (1 / coding.balance))
     terms = product_error_terms(transform, summary, coding.errors, slack, np.float64(scale))
-    start = np.float64(fold_sum(row_sums)) if coding.stores_sum_of_codes else terms.start
+    start = np.float64(sum_of_codes) if coding.stores_sum_of_codes else terms.start
     return ErrorTerms(start, terms.slack, terms.scale, terms.spread, terms.offset)
 
 

@@ -121,6 +121,30 @@ def allocate_shortlists(
 
 
 @jit(inline=True)
+def confirm_space_of(spaces: ConfirmSpace, worker: int) -> ConfirmSpace:
+    """Give one worker's part of the space."""
+    return ConfirmSpace(
+        spaces.due_lowers[worker],
+        spaces.due_rows[worker],
+        spaces.query[worker],
+        spaces.group_rows[worker],
+        spaces.group_values[worker],
+        spaces.group_distances[worker],
+    )
+
+
+@jit(inline=True)
+def restart(lists: Shortlists, slot: int, k: int) -> None:
+    """Make a shortlist ready for another query."""
+    lists.thresholds[slot] = math.inf
+    lists.tie_thresholds[slot] = math.inf
+    lists.counts[slot] = 0
+    if lists.tracked.shape[1] > 1:
+        for i in range(k):
+            lists.tracked[slot, i] = math.inf
+
+
+@jit(inline=True)
 def _track(tracked: Array, upper: float) -> float:
     """Insert a bound among the descending `tracked`, drop the highest, and give the new highest.
 

@@ -34,6 +34,7 @@ from .shortlist import (
     Shortlists,
     add_hit,
     allocate_confirm_space,
+    confirm_space_of,
     settle,
 )
 from .tile import TILE_QUERIES, Hits, Tile, call_screen
@@ -200,15 +201,7 @@ def sweep(
         panel_totals=floats[_PANEL_TOTALS],
         lane_bits=integers[_LANE_BITS],
     )
-    spaces = scratch.confirming
-    space = ConfirmSpace(
-        spaces.due_lowers[worker],
-        spaces.due_rows[worker],
-        spaces.query[worker],
-        spaces.group_rows[worker],
-        spaces.group_values[worker],
-        spaces.group_distances[worker],
-    )
+    space = confirm_space_of(scratch.confirming, worker)
     rows = job.rows
     tiles = job.queries.coarse
     n_queries = exact.query_ids.size

@@ -164,38 +164,55 @@ def _byte_difference_totals(
 
 
 @jit(inline=True)
+def sum_byte_products(
+    panel: Array, queries: Array, strides: Strides, n_queries: int, out: Array
+) -> None:
+    """Write the integer products of a panel's codes with those of some queries, query by query.
+
+    `n_queries` must be a constant. LLVM then drops the work for the rest of the tile.
+    """
+    n_words = panel.size // (4 * WIDTH)
+    zero = splat(np.int32(0), WIDTH)
+    step = strides.to_next_query
+
+    def start(index: int, query: int) -> Any:
+        return splat(load_like(queries, index + query * step, np.int32(0)), zero)
+
+    for first in range(0, n_words, WORDS_PER_BLOCK):
+        # A query has an extra word before each block, from which the block's sum starts.
+        i = strides.first + (first + first // WORDS_PER_BLOCK) * strides.to_next_word
+        starts = start(i, 0), start(i, 1), start(i, 2), start(i, 3), start(i, 4), start(i, 5)
+        words = range(first, min(first + WORDS_PER_BLOCK, n_words))
+        in_block = Strides(i + strides.to_next_word, strides.to_next_word, step)
+        sums = accumulate_tile(signed(BYTE_PRODUCTS), 2.0, panel, words, queries, in_block, starts)
+        for query in range(n_queries):
+            earlier = load_like(out, query * WIDTH, zero) if first else zero
+            store(out, query * WIDTH, earlier + whole_total(sums[query]))
+
+
+@jit(inline=True)
+def totals_from_products(
+    products: Array, query: int, error_terms: Array, slack: float, scale: float
+) -> Any:
+    """Give ``start[x] - slack[x] slack[q] - product * scale[x] scale[q]`` for a panel's rows x."""
+    integers = load_like(products, query * WIDTH, splat(np.int32(0), WIDTH))
+    scaled = convert(integers, np.float32) * load(error_terms, SCALE * WIDTH, WIDTH)
+    row_starts = load(error_terms, START * WIDTH, WIDTH)
+    row_slacks = load(error_terms, SLACK * WIDTH, WIDTH)
+    return multiply_add(-scaled, scale, multiply_add(-row_slacks, slack, row_starts))
+
+
+@jit(inline=True)
 def _byte_product_totals(
     term: int, panel: Array, error_terms: Array, tile: Tile, out: Array
 ) -> int:
     """Compare a tile with a panel of 32-bit words, each of which holds four codes."""
-    # First sum the integer products into `out`, block by block.
-    n_words = panel.size // (4 * WIDTH)
-    zero = splat(np.int32(0), WIDTH)
-
-    def start(index: int) -> Any:
-        return splat(load_like(tile.words, index, np.int32(0)), zero)
-
-    for first in range(0, n_words, WORDS_PER_BLOCK):
-        # A query has an extra word before each block, from which the block's sum starts.
-        extra_word = first + first // WORDS_PER_BLOCK
-        i = extra_word * TILE_QUERIES
-        starts = start(i), start(i + 1), start(i + 2), start(i + 3), start(i + 4), start(i + 5)
-        words = range(first, min(first + WORDS_PER_BLOCK, n_words))
-        strides = _packed_strides(extra_word + 1)
-        sums = accumulate_tile(term, tile.power, panel, words, tile.words, strides, starts)
-        for query in range(TILE_QUERIES):
-            earlier = load_like(out, query * WIDTH, zero) if first else zero
-            store(out, query * WIDTH, earlier + whole_total(sums[query]))
-
-    # Then replace each by start[x] - slack[x] slack[q] - product * scale[x] scale[q].
-    row_starts = load(error_terms, START * WIDTH, WIDTH)
-    row_slacks = load(error_terms, SLACK * WIDTH, WIDTH)
-    row_scales = load(error_terms, SCALE * WIDTH, WIDTH)
+    sum_byte_products(panel, tile.words, _packed_strides(0), signed(TILE_QUERIES), out)
     hit_bits = 0
     for query in range(TILE_QUERIES):
-        products = convert(load_like(out, query * WIDTH, zero), np.float32) * row_scales
-        totals = multiply_add(-row_slacks, tile.error_terms[SLACK, query], row_starts)
-        totals = multiply_add(-products, tile.error_terms[SCALE, query], totals)
+        slack = tile.error_terms[SLACK, query]
+        scale = tile.error_terms[SCALE, query]
+        totals = totals_from_products(out, query, error_terms, slack, scale)
         hit_bits |= _store_and_test(totals, query, tile.limits, out)
     return hit_bits
 
