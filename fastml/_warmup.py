@@ -75,6 +75,13 @@ def _compile_byte_codes() -> None:
     _run_searchers(2, lambda name: "tree" not in name)
 
 
+def _compile_search_with_recall() -> None:
+    rng = np.random.default_rng(0)
+    centres = rng.normal(scale=10, size=(_N_ROWS, 128))
+    rows = np.repeat(centres, 8, axis=0) + rng.normal(size=(8 * _N_ROWS, 128))
+    kernels.Index(rows, "inner_product", recall=0.5).kneighbors(rows[:1], 1)
+
+
 def _compile_other_powers() -> None:
     for p in (1, 1.5, 3, np.inf):
         _run_searchers(p, lambda name: "tree" not in name)
@@ -158,6 +165,7 @@ _TASKS = {
     "tree": _Task("neighbors", _compile_kd_tree),
     "sparse": _Task("sparse", _compile_sparse_search),
     "byte_codes": _Task("neighbors", _compile_byte_codes),
+    "recall": _Task("neighbors", _compile_search_with_recall),
     "other_powers": _Task("neighbors", _compile_other_powers),
     "gradient_boosting": _Task("boosting", _compile_gradient_boosting),
     "other_adaboost": _Task("boosting", _compile_other_adaboost),

@@ -8,7 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._large_integers import METRICS_OF_EQUALITY, check_large_integers
-from ._neighbors import Neighbors, NumberedRows, Snapshot, checked_rows, is_borrowable, make_metric
+from ._neighbors import (
+    Neighbors,
+    NumberedRows,
+    Snapshot,
+    checked_recall,
+    checked_rows,
+    is_borrowable,
+    make_metric,
+    stored_cells,
+    with_stored_cells,
+)
 from ._runtime import (
     MAX_ROWS,
     Lock,
@@ -121,17 +131,19 @@ def kneighbors(
     return snapshot.nearest(_checked_queries(snapshot, queries, metric), k, n_threads)
 
 
-def _make_snapshot(X: Any, metric: str, p: float, copy: bool, n_threads: int) -> Snapshot:
+def _make_snapshot(
+    X: Any, metric: str, p: float, copy: bool, n_threads: int, recall: float | None
+) -> Snapshot:
     """Check an index's first rows, of which there may be none, and hold them."""
     if X is None:
         # Every metric takes two columns. It is made again once the true width is known.
-        return Snapshot(make_metric(metric, 2, p), "auto", _UNKNOWN_WIDTH)
+        return Snapshot(make_metric(metric, 2, p), "auto", _UNKNOWN_WIDTH, recall=recall)
     if _has_no_rows(X):
-        return Snapshot(make_metric(metric, X.shape[1], p), "auto", X.shape[1])
+        return Snapshot(make_metric(metric, X.shape[1], p), "auto", X.shape[1], recall=recall)
     rows = _as_rows(X, "X", metric)
     distance = make_metric(metric, rows.shape[1], p)
     rows = checked_rows(rows, "X", n_threads, copy=copy, allow_nan=distance.takes_nan)
-    return Snapshot.of(rows, distance, "auto", n_threads)
+    return Snapshot.of(rows, distance, "auto", n_threads, recall)
 
 
 def joined_rows(snapshot: Snapshot) -> Any:
@@ -165,7 +177,7 @@ def _numbered(snapshot: Snapshot, numbers: Any, n_added: Any) -> NumberedRows:
 
 
 class Index:
-    """Rows for repeated exact neighbour searches, which may come from many threads.
+    """Rows for repeated neighbour searches, which may come from many threads.
 
     Parameters
     ----------
@@ -182,6 +194,10 @@ class Index:
         and must not be written to afterwards.
     n_jobs : int, optional
         Threads to use. By default, all that Numba may use.
+    recall : float, optional
+        Search approximately, and find at least this share of the true neighbours on average, such
+        as 0.95. Distances and radius searches stay exact. By default, and wherever approximating
+        would not be faster, the search is exact.
 
     Examples
     --------
@@ -200,8 +216,10 @@ class Index:
         *,
         copy: bool = True,
         n_jobs: int | None = None,
+        recall: float | None = None,
     ) -> None:
-        snapshot = _make_snapshot(X, metric, p, copy, thread_count(n_jobs))
+        n_threads = thread_count(n_jobs)
+        snapshot = _make_snapshot(X, metric, p, copy, n_threads, checked_recall(recall))
         for matrix in snapshot.matrices:
             snapshot.metric.check(matrix)  # not when unpickling, which must always work
         self._rows = NumberedRows(snapshot)
@@ -218,6 +236,11 @@ class Index:
         """The count of all the rows so far, removed or not. The next row gets this number."""
         return self._rows.n_added
 
+    @property
+    def recall_(self) -> float:
+        """The recall that was measured for 10 neighbours, or 1 if the search is exact."""
+        return self._rows.snapshot.recall_for(10)
+
     def _state(self) -> tuple[Snapshot, dict[str, Any]]:
         rows = self._rows  # read once, since another thread may replace it
         snapshot = rows.snapshot
@@ -231,6 +254,7 @@ class Index:
             "metric": self._metric,
             "p": self._p,
             "n_jobs": self._n_jobs,
+            "cells": stored_cells(snapshot, keeps_removed_rows=False),
         }
 
     def __getstate__(self) -> dict[str, Any]:
@@ -244,7 +268,8 @@ class Index:
         self._p = state["p"]
         self._n_jobs = state["n_jobs"]
         n_threads = thread_count(self._n_jobs)
-        snapshot = _make_snapshot(state["rows"], self._metric, self._p, False, n_threads)
+        snapshot = _make_snapshot(state["rows"], self._metric, self._p, False, n_threads, None)
+        snapshot = with_stored_cells(snapshot, state.get("cells"), n_threads)
         self._rows = _numbered(snapshot, state["numbers"], state["n_added"])
 
     def add(self, X: ArrayLike) -> Self:

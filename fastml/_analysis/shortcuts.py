@@ -55,7 +55,7 @@ def _shortcut_for(estimator: Any, is_classification: bool) -> Shortcut | None:
     has_class_weight = getattr(estimator, "class_weight", None) is not None
 
     if kind in (KNeighborsClassifier, KNeighborsRegressor):
-        if has_class_weight or callable(estimator.weights):
+        if has_class_weight or callable(estimator.weights) or estimator.recall is not None:
             return None
         return Shortcut(DeepSearchPredictor, "n_neighbors")
     stops_early = estimator.n_iter_no_change is not None or estimator.n_estimators == "auto"

@@ -10,7 +10,14 @@ from sklearn import get_config
 from .._base import Estimator, documented, require, shallow_copy, updating
 from .._sklearn import HasMethods, Interval, StrOptions, searched_rows
 from .._validation import query_rows, search_rows, sparse_rows
-from ..kernels._neighbors import Ragged, Snapshot, checked_rows
+from ..kernels._neighbors import (
+    Ragged,
+    Snapshot,
+    checked_recall,
+    checked_rows,
+    stored_cells,
+    with_stored_cells,
+)
 from ..kernels._runtime import as_table, is_sparse, stacked, thread_count
 from .metrics import METRICS, build_metric, effective_metric, with_metric_tags
 from .removal import ErasedRows, empty_lists, erase_rows
@@ -45,7 +52,22 @@ _ATTRIBUTES = """
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if `X` has column names."""
 
-with_search_docs = documented(search_parameters=_PARAMETERS, search_attributes=_ATTRIBUTES)
+_RECALL = """
+    recall : float, optional
+        Search approximately, and find at least this share of the true neighbours on average, such
+        as 0.95. Distances stay exact. By default, and wherever approximating would not be faster,
+        the search is exact."""
+
+_MEASURED_RECALL = """
+    recall_ : float
+        The recall that `fit` measured on held-out training rows, or 1 if the search is exact."""
+
+with_search_docs = documented(
+    search_parameters=_PARAMETERS,
+    search_attributes=_ATTRIBUTES,
+    recall_parameter=_RECALL,
+    recall_attribute=_MEASURED_RECALL,
+)
 
 
 def make_graph(lists: Ragged, mode: str, n_rows: int) -> Any:
@@ -105,6 +127,7 @@ class NeighborsBase(Estimator):
         "n_samples_fit_",
         "_fit_X",
         "_mask",
+        "_cells",
         "effective_metric_",
         "effective_metric_params_",
     )
@@ -132,12 +155,14 @@ class NeighborsBase(Estimator):
         mask = self._index.mask
         if mask is not None:
             matrices = erase_rows(matrices, mask, self.effective_metric_ == "precomputed")
-        return {**state, "_fit_X": matrices, "_mask": mask}
+        cells = stored_cells(self._index, keeps_removed_rows=True)
+        return {**state, "_fit_X": matrices, "_mask": mask, "_cells": cells}
 
     @classmethod
     def _upgrade(cls, learned: dict[str, Any]) -> None:
         if "_fit_X" in learned:
             learned.setdefault("_mask", None)
+            learned.setdefault("_cells", None)
 
     def _rebuild(self) -> None:
         name = "The stored training set"
@@ -148,8 +173,11 @@ class NeighborsBase(Estimator):
         require(rows.shape == shape, f"its training set is not of shape {shape}")
         is_function = callable(metric) or hasattr(metric, "pairwise")
         require(is_function or metric in METRICS, "its metric is unknown")
-        self._build_index(rows, name, copy=False)
-        self._index = self._index.among(self.__dict__.pop("_mask"))
+        self._build_index(rows, name, copy=False, recall=None)
+        index = with_stored_cells(
+            self._index, self.__dict__.pop("_cells"), thread_count(self.n_jobs)
+        )
+        self._index = index.among(self.__dict__.pop("_mask"))
 
     def __sklearn_tags__(self) -> Any:
         return with_metric_tags(super().__sklearn_tags__(), self.metric)
@@ -174,11 +202,12 @@ class NeighborsBase(Estimator):
         self.effective_metric_ = name
         self.effective_metric_params_ = params
         self.n_samples_fit_ = rows.shape[0]
-        self._build_index(rows, "X", self.copy)
+        recall = checked_recall(getattr(self, "recall", None))  # the radius estimators have none
+        self._build_index(rows, "X", self.copy, recall)
         # This check is not in _build_index, because a stored model must open even if it fails it.
         self._index.metric.check(rows)
 
-    def _build_index(self, rows: Any, name: str, copy: bool) -> None:
+    def _build_index(self, rows: Any, name: str, copy: bool, recall: float | None) -> None:
         metric = build_metric(
             self.effective_metric_, self.effective_metric_params_, self.n_features_in_
         )
@@ -189,7 +218,7 @@ class NeighborsBase(Estimator):
             )
         n_threads = thread_count(self.n_jobs)
         rows = checked_rows(rows, name, n_threads, copy=copy, allow_nan=metric.takes_nan)
-        self._index = Snapshot.of(rows, metric, self.algorithm, n_threads)
+        self._index = Snapshot.of(rows, metric, self.algorithm, n_threads, recall)
 
     def _new_rows(self, X: Any) -> Any:
         """Check and copy rows that are to be added."""
@@ -275,7 +304,14 @@ class KNeighborsBase(NeighborsBase):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **NeighborsBase._parameter_constraints,
         "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
+        "recall": [Interval(Real, 0, 1, closed="right"), None],
     }
+
+    @property
+    def recall_(self) -> float:
+        """The recall that was measured for `n_neighbors`, or 1 if the search is exact."""
+        self._check_fitted()
+        return self._index.recall_for(self.n_neighbors or 1)
 
     def _checked_k(self, n_neighbors: Any, search: Search) -> int:
         k = self.n_neighbors if n_neighbors is None else n_neighbors

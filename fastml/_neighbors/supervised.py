@@ -87,12 +87,14 @@ class KNeighborsClassifier(_KNeighborsVoting, ClassifierBase):
         A tied vote goes to the lowest class, or to the tied class with the nearest member.
     class_weight : dict, list of dicts or "balanced", optional
         Scales the votes of each class. "balanced" gives every class the same total.
+    {recall_parameter}
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,), or a list of them for several outputs
     outputs_2d_ : bool
     {search_attributes}
+    {recall_attribute}
 
     Examples
     --------
@@ -121,6 +123,7 @@ class KNeighborsClassifier(_KNeighborsVoting, ClassifierBase):
         class_weight: Any = None,
         copy: bool = True,
         distance_ties: str = "share",
+        recall: float | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -134,6 +137,7 @@ class KNeighborsClassifier(_KNeighborsVoting, ClassifierBase):
         self.class_weight = class_weight
         self.copy = copy
         self.distance_ties = distance_ties
+        self.recall = recall
 
 
 @with_search_docs
@@ -150,10 +154,12 @@ class KNeighborsRegressor(_KNeighborsVoting, RegressorBase):
     distance_ties : {"share", "first"}, default="share"
         Rows that tie at the k-th distance share the places that are left, so the order of the
         training rows does not matter. With "first", just those that `kneighbors` lists vote.
+    {recall_parameter}
 
     Attributes
     ----------
     {search_attributes}
+    {recall_attribute}
 
     Examples
     --------
@@ -180,6 +186,7 @@ class KNeighborsRegressor(_KNeighborsVoting, RegressorBase):
         n_jobs: int | None = None,
         copy: bool = True,
         distance_ties: str = "share",
+        recall: float | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -191,3 +198,4 @@ class KNeighborsRegressor(_KNeighborsVoting, RegressorBase):
         self.metric_params = metric_params
         self.copy = copy
         self.distance_ties = distance_ties
+        self.recall = recall

@@ -67,10 +67,12 @@ class NearestNeighbors(_Unsupervised, KNeighborsBase, RadiusBase):
     n_neighbors : int, default=5
     radius : float, default=1.0
     {search_parameters}
+    {recall_parameter}
 
     Attributes
     ----------
     {search_attributes}
+    {recall_attribute}
 
     Examples
     --------
@@ -96,6 +98,7 @@ class NearestNeighbors(_Unsupervised, KNeighborsBase, RadiusBase):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         copy: bool = True,
+        recall: float | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.radius = radius
@@ -106,6 +109,7 @@ class NearestNeighbors(_Unsupervised, KNeighborsBase, RadiusBase):
         self.p = p
         self.metric_params = metric_params
         self.copy = copy
+        self.recall = recall
 
 
 @with_search_docs
@@ -119,10 +123,12 @@ class KNeighborsTransformer(_Transformer, KNeighborsBase):
     n_neighbors : int, default=5
         In "distance" mode one more is found, since a training row is its own neighbour.
     {search_parameters}
+    {recall_parameter}
 
     Attributes
     ----------
     {search_attributes}
+    {recall_attribute}
 
     Examples
     --------
@@ -149,6 +155,7 @@ class KNeighborsTransformer(_Transformer, KNeighborsBase):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         copy: bool = True,
+        recall: float | None = None,
     ) -> None:
         self.mode = mode
         self.n_neighbors = n_neighbors
@@ -159,6 +166,7 @@ class KNeighborsTransformer(_Transformer, KNeighborsBase):
         self.p = p
         self.metric_params = metric_params
         self.copy = copy
+        self.recall = recall
 
     def transform(self, X: Any) -> Any:
         """Give the graph that joins each row of `X` to its nearest training rows.

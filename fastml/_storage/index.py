@@ -9,7 +9,7 @@ from ..kernels import Index, index_state, joined_rows
 from ..kernels._runtime import Array, is_sparse
 from .arrays import RowBlocks
 
-INDEX_FIELDS = {"rows", "numbers", "n_added", "metric", "p", "n_jobs"}
+INDEX_FIELDS = {"rows", "numbers", "n_added", "metric", "p", "n_jobs", "cells"}
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Exact nearest-neighbour search.
+"""Nearest-neighbour search, which is exact unless the user names a recall.
 
 A search has three steps. A searcher *screens* the rows by cheap arithmetic with a proven error
 bound, which rules most of them out. It *confirms* the others, by computing their exact distance in
@@ -12,6 +12,7 @@ From the top down:
 - `snapshot` holds the rows of an index at one moment. Every search starts there.
 - `radius` and `ragged` handle the lists of a radius search, whose lengths vary.
 - `segment` holds consecutive rows, and the searchers that have been built for them.
+- `approximate` searches with a recall, if the user asks for one. `stored_cells` stores its state.
 - `planner` chooses among the searchers, by the estimates in `costs`.
 - The searchers are `scan` with its `codings`, `tree`, `sparse`, `exact.direct`, `counting` and
   `external`. `searcher` has their interface, and `table` the rows that they read.
@@ -22,6 +23,7 @@ From the top down:
 `predict` turns lists of neighbours into predictions.
 """
 
+from .approximate import checked_recall
 from .collectors import ALL_ROWS, Collector, Neighbors, clear, collect, finish, k_best, merge
 from .exact.minkowski import MIN_SAFE_SUM, minkowski_matrix, short_power_sum
 from .exact.minkowski import minkowski as weighted_minkowski
@@ -49,4 +51,5 @@ from .predict import (
 )
 from .ragged import Ragged, as_arrays, joined
 from .snapshot import Snapshot
+from .stored_cells import stored_cells, with_stored_cells
 from .table import Table, scattered

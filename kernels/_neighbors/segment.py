@@ -2,6 +2,8 @@
 
 A segment starts with a searcher that needs no set-up. As queries arrive, it asks the `planner`
 whether a better one would pay, and builds that. This changes its speed, but never an answer.
+
+With a recall, a segment may also have an `Approximation`, which gets the first say on each search.
 """
 
 import math
@@ -13,6 +15,7 @@ import numpy as np
 
 from .._runtime import CHUNK_BYTES, Array, Lock, dense, is_sparse
 from . import costs, planner
+from .approximate import Approximation
 from .collectors import ALL_ROWS, Collector, merge
 from .counting import CountingSearcher
 from .exact.direct import Direct
@@ -106,8 +109,16 @@ class Segment:
     changing them. The counters need no lock, since a lost update only delays a review.
     """
 
-    def __init__(self, rows: Any, metric: Metric, algorithm: str, n_threads: int) -> None:
+    def __init__(
+        self,
+        rows: Any,
+        metric: Metric,
+        algorithm: str,
+        n_threads: int,
+        approximation: Approximation | None = None,
+    ) -> None:
         self.rows = rows
+        self.approximation = approximation
         self.n_rows: int = rows.shape[0]
         self._algorithm = algorithm
         self._lock = Lock()
@@ -129,19 +140,29 @@ class Segment:
         # These two hold values of `_n_queries`.
         self._next_review = 0.0 if self._is_dense else math.inf
         self._suspended_until: dict[str, int] = {}
+        if approximation is not None:
+            self.description = approximation.description
         if algorithm == "kd_tree":
             self.prepare(1, n_threads)
 
     def prepare(self, k: int, n_threads: int) -> None:
         """Set up the best searcher whatever that costs, and review the choice no more."""
+        approximation = self.approximation
+        if (
+            approximation
+            and approximation.serves(k, self.n_rows)
+            and approximation.searcher(n_threads)
+        ):
+            return
         with self._lock:
             if self._next_review < math.inf:
                 demand = _ENDLESS_DEMAND._replace(k=min(k, self.n_rows))
                 no_queries = self._table.matrix[:0]
                 self._review(demand, no_queries, np.empty(0), n_threads, may_keep=True)
                 self._next_review = math.inf
-            chosen = next(plan for plan in self._plans if plan.name == self.description)
-            self._searcher(chosen, n_threads)
+            for plan in self._plans:
+                if plan.name == self.description:
+                    self._searcher(plan, n_threads)
 
     def search(
         self, queries: Any, collector: Collector, n_waiting: int, length: int, n_threads: int
@@ -150,6 +171,9 @@ class Segment:
 
         These are the first of `n_waiting` queries, and their lists will have about `length` rows.
         """
+        if self.approximation and self.approximation.try_search(queries, collector, n_threads):
+            self.description = self.approximation.description
+            return
         n_queries = len(collector.counts)
         if self._is_dense:
             # There are four ways to apply a mask, because each is the fastest somewhere:

@@ -22,6 +22,7 @@ from .._runtime import (
     like,
     stacked,
 )
+from .approximate import Approximation
 from .collectors import (
     ALL_ROWS,
     BYTES_PER_NEIGHBOR,
@@ -96,16 +97,29 @@ class Snapshot:
     n_features: int
     entries: tuple[_Entry, ...] = ()
     prepared_k: int = 0  # if not 0, every segment is prepared for so many neighbours
+    recall: float | None = None  # that each new segment is calibrated for; None means exact
 
     @classmethod
-    def of(cls, rows: Any, metric: Metric, algorithm: str, n_threads: int) -> Self:
+    def of(
+        cls, rows: Any, metric: Metric, algorithm: str, n_threads: int, recall: float | None = None
+    ) -> Self:
         """Hold a CSR matrix, or a borrowable dense one that nobody writes to any more."""
+        empty = cls(metric, algorithm, rows.shape[1], recall=recall)
         entries = []
         for start in range(0, rows.shape[0], MAX_ROWS):
             # Slicing would copy a sparse matrix, so it is done only if it must be.
             piece = rows if rows.shape[0] <= MAX_ROWS else rows[start : start + MAX_ROWS]
-            entries.append(_make_entry(Segment(piece, metric, algorithm, n_threads), start))
-        return cls(metric, algorithm, rows.shape[1], tuple(entries))
+            entries.append(_make_entry(empty._new_segment(piece, n_threads), start))
+        return replace(empty, entries=tuple(entries))
+
+    def with_segments(self, segments: list[Segment]) -> Self:
+        """Hold these segments instead, with all their rows allowed."""
+        entries = []
+        first_row = 0
+        for segment in segments:
+            entries.append(_make_entry(segment, first_row))
+            first_row += segment.n_rows
+        return replace(self, entries=tuple(entries))
 
     def __len__(self) -> int:
         """Count the rows, whether they are allowed or not."""
@@ -141,6 +155,11 @@ class Snapshot:
         """The name of the plan that the oldest segment uses."""
         return self.entries[0].segment.description
 
+    def recall_for(self, k: int) -> float:
+        """Give the lowest recall that any segment measured for k neighbours. If exact, it is 1."""
+        approximations = [entry.segment.approximation for entry in self.entries]
+        return min((each.recall_for(k) for each in approximations if each), default=1.0)
+
     def deepest(self, queries: Any) -> int:
         """Give the largest k for which every query has k neighbours."""
         max_k = self.n_allowed
@@ -175,8 +194,8 @@ class Snapshot:
             masks.insert(0, last.mask)
             first_row = last.first_row
             n_rows += last.segment.n_rows
-        segment = self._new_segment(_stack(matrices), n_threads)
-        entry = _make_entry(segment, first_row, np.concatenate(masks))
+        mask = np.concatenate(masks)
+        entry = _make_entry(self._new_segment(_stack(matrices), n_threads, mask), first_row, mask)
         return replace(self, entries=(*kept, entry))
 
     def among(self, allowed: Any) -> Self:
@@ -333,8 +352,11 @@ class Snapshot:
         max_bytes = 3 * chunk_bytes() * ceil_div(n_threads, 4)
         return max(max_bytes // (list_bytes + value_bytes * n_values), 1)
 
-    def _new_segment(self, rows: Any, n_threads: int) -> Segment:
-        segment = Segment(rows, self.metric, self.algorithm, n_threads)
+    def _new_segment(self, rows: Any, n_threads: int, allowed: Array = ALL_ROWS) -> Segment:
+        approximation = None
+        if self.recall is not None:
+            approximation = Approximation.learn(rows, allowed, self.metric, self.recall, n_threads)
+        segment = Segment(rows, self.metric, self.algorithm, n_threads, approximation)
         if self.prepared_k:
             segment.prepare(self.prepared_k, n_threads)
         return segment

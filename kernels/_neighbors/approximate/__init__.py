@@ -10,10 +10,10 @@ Read the modules in this order:
 - `routing` scores the cells for a query.
 - `choosing` has the rule that says which cells a query visits.
 - `visiting` is the kernel that takes a block of queries through their cells.
-- `searcher` packs the rows cell by cell, and launches that kernel.
+- `searcher` packs the rows cell by cell, and starts that kernel through `launching`.
 - `kmeans` learns the centres, and `calibration` learns how far a search must go.
+- `approximation` is what a `Segment` holds. It says which searches stay exact.
 """
 
-from .calibration import learn_cells
-from .cells import Cells, checked_recall
-from .searcher import CellSearcher
+from .approximation import Approximation
+from .cells import checked_recall

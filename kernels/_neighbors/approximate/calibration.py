@@ -57,36 +57,43 @@ class _Trial:
     """Searches for the held-out rows, and compares the results with their true neighbours."""
 
     def __init__(
-        self, searcher: CellSearcher, rows: Array, held_out: Array, cells_of_rows: Array, n_threads: int
+        self,
+        searcher: CellSearcher,
+        queries: Array,
+        allowed: Array,
+        cells_of_rows: Array,
+        n_threads: int,
     ) -> None:
-        self._queries = rows[held_out]
-        self._allowed = np.ones(len(rows), bool)
-        self._allowed[held_out] = False
+        self._queries = queries
+        self._allowed = allowed
+        n_rows = np.count_nonzero(allowed)
         self._n_threads = n_threads
-        self.max_k = min(2 ** int(math.log2(len(rows) / _MIN_ROWS_PER_NEIGHBOR)), _MAX_K)
+        self.max_k = min(2 ** int(math.log2(n_rows / _MIN_ROWS_PER_NEIGHBOR)), _MAX_K)
         # With limits of zero, a search ends after its first pass. With none, it is exact.
-        self._first_pass = searcher.with_limits(np.zeros(2 * self.max_k))
+        self._first_pass = searcher.with_limits(np.zeros(4 * self.max_k))
         exact = searcher.with_limits(np.empty(0))
 
-        truth = k_best(len(held_out), self.max_k, self._allowed)
+        truth = k_best(len(queries), self.max_k, self._allowed)
         chunks = exact.search_in_chunks(self._queries, truth, n_threads)
-        scores = np.concatenate([space.scores for _, space in chunks])
+        scores = np.concatenate([space.scores for space in chunks])
         true_cells = cells_of_rows[truth.indices]
-        sizes = np.bincount(cells_of_rows, minlength=scores.shape[1])
+        sizes = np.bincount(cells_of_rows[allowed], minlength=scores.shape[1])
         reaches = _reaches(scores)
         self._neighbors = _Targets(
             np.take_along_axis(scores, true_cells, axis=1),
             np.take_along_axis(reaches, true_cells, axis=1),
         )
         self._cells = _Targets(scores[:_QUERIES_FOR_SHARE], reaches[:_QUERIES_FOR_SHARE])
-        self._shares = sizes / len(rows)
+        self._shares = sizes / n_rows
 
     def level(self, k: int, recall: float) -> _Level | None:
         """Find the lowest limit that reaches a recall for one k. Give None if none surely does."""
         lists = k_best(len(self._queries), k, self._allowed)
         chunks = self._first_pass.search_in_chunks(self._queries, lists, self._n_threads)
-        routes = np.concatenate([space.routes for _, space in chunks])
-        needed = _needed_limits(self._neighbors.scores[:, :k], self._neighbors.reaches[:, :k], routes)
+        routes = np.concatenate([space.routes for space in chunks])
+        needed = _needed_limits(
+            self._neighbors.scores[:, :k], self._neighbors.reaches[:, :k], routes
+        )
         limit = _lowest_limit(needed, recall)
         if limit == math.inf:
             return None
@@ -141,30 +148,41 @@ def _fit_frame(rows: RawRows, sample: Array, matrix: Array, metric: Metric) -> t
         return origin, float(1 / extent)
 
 
-def learn_cells(table: Table, recall: float, n_threads: int) -> tuple[Cells, CellSearcher] | None:
-    """Learn and calibrate the cells of a surveyed table. Give None if they would not pay."""
+def learn_cells(
+    table: Table, is_used: Array, recall: float, n_threads: int
+) -> tuple[Cells, CellSearcher] | None:
+    """Learn and calibrate the cells of a surveyed table. Give None if they would not pay.
+
+    Nothing is learned from a row that is not marked in `is_used`, such as a removed one.
+    """
+    if table.transform is None:
+        return None
     matrix = table.matrix
-    n_rows = len(matrix)
+    used = np.flatnonzero(is_used).astype(np.int32)
+    n_rows = len(used)
     rows = as_raw_rows(matrix)
     n_cells = min(_CELLS_PER_ROOT * math.isqrt(n_rows), n_rows // _MIN_ROWS_PER_CELL)
     n_queries = min(_MAX_QUERIES, n_rows // _MIN_ROWS_PER_QUERY)
     n_drawn = n_queries + _SAMPLED_PER_CELL * n_cells
-    drawn = np.random.default_rng(0).choice(n_rows, n_drawn, replace=False).astype(np.int32)
+    drawn = np.random.default_rng(0).choice(used, n_drawn, replace=False)
     held_out = drawn[:n_queries]
     sample = drawn[n_queries:]
 
     origin, scale = _fit_frame(rows, sample[:_ROWS_FOR_FRAME], matrix, table.metric)
-    longest = max_length(rows) if is_inner_product(table.metric) else 0.0
+    longest = max_length(rows, used) if is_inner_product(table.metric) else 0.0
     if not (0 < scale < math.inf and longest < math.inf):
         return None  # most rows are equal, or their values are extreme
     frame = frame_of(origin, scale, table.metric)
     centres = learn_centres(rows, sample, n_cells, frame, n_threads)
     cells_of_rows = assign_all(rows, centres, frame, n_threads)
-    sizes = np.bincount(cells_of_rows, minlength=len(centres))
+    sizes = np.bincount(cells_of_rows[used], minlength=len(centres))
     cells = Cells(origin, scale, longest, centres, sizes, limits=np.empty(0), recalls=np.empty(0))
     searcher = CellSearcher(table, cells, cells_of_rows, n_threads)
 
-    levels = _calibrate(_Trial(searcher, matrix, held_out, cells_of_rows, n_threads), recall)
+    is_searched = is_used.copy()
+    is_searched[held_out] = False
+    trial = _Trial(searcher, matrix[held_out], is_searched, cells_of_rows, n_threads)
+    levels = _calibrate(trial, recall)
     if not levels or levels[-1].k < _USUAL_K:
         return None
     ks, limits, recalls, _ = zip(*levels, strict=True)

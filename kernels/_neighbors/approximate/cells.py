@@ -89,9 +89,9 @@ def can_have_cells(rows: Any, metric: Metric) -> bool:
     return _MIN_FEATURES <= rows.shape[1] <= MAX_FEATURES
 
 
-def are_many(rows: Array) -> bool:
+def are_enough_rows(n_rows: int, n_features: int) -> bool:
     """Say whether there are enough rows for cells to pay."""
-    return len(rows) >= _MIN_ROWS and rows.size >= _MIN_VALUES
+    return n_rows >= _MIN_ROWS and n_rows * n_features >= _MIN_VALUES
 
 
 def is_inner_product(metric: Metric) -> bool:

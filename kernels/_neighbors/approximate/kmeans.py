@@ -112,7 +112,9 @@ def points_of(rows: RawRows, ids: Array, frame: Frame) -> Array:
     return _mean_points(rows, ids, np.arange(len(ids), dtype=np.int32), frame)
 
 
-def learn_centres(rows: RawRows, sample: Array, n_cells: int, frame: Frame, n_threads: int) -> Array:
+def learn_centres(
+    rows: RawRows, sample: Array, n_cells: int, frame: Frame, n_threads: int
+) -> Array:
     """Give up to `n_cells` centres for a sample of rows, which is in random order."""
     centres = points_of(rows, sample[:n_cells], frame)
     ids = np.sort(sample)  # rows are read faster in order
@@ -123,14 +125,14 @@ def learn_centres(rows: RawRows, sample: Array, n_cells: int, frame: Frame, n_th
 
 
 @jit()
-def _max_length(rows: RawRows, row: Array) -> float:
+def _max_length(rows: RawRows, ids: Array, row: Array) -> float:
     longest = 0.0
-    for i in range(len(rows.data)):
-        read_row(rows, i, row)
+    for i in range(ids.size):
+        read_row(rows, ids[i], row)
         longest = max(longest, length_of(row))
     return longest
 
 
-def max_length(rows: RawRows) -> float:
-    """Give the length of the longest row."""
-    return _max_length(rows, allocate_tile_space(1, rows.n_features).row[0])
+def max_length(rows: RawRows, ids: Array) -> float:
+    """Give the length of the longest listed row."""
+    return _max_length(rows, ids, allocate_tile_space(1, rows.n_features).row[0])

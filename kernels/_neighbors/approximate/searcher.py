@@ -21,8 +21,9 @@ from ..transform import padded
 from .cells import Cells, is_inner_product
 from .choosing import ROUTE, Rule
 from .kmeans import assign_all
+from .launching import Launch, kernel_address_for
 from .routing import Frame, allocate_tile_space, by_products, make_router, padded_words
-from .visiting import QUERY_TERMS, CellIndex, Workspace, visit_cells, words_per_cell
+from .visiting import QUERY_TERMS, CellIndex, VisitJob, Workspace, words_per_cell
 
 _CELLS_IN_FIRST_PASS = 2  # of average size, besides the rows that depend on k
 _MAX_QUERIES_PER_TASK = 2048
@@ -31,7 +32,6 @@ _PRODUCTS_IN_FIRST_CHUNK = 1 << 36  # for each thread, if every query visited ev
 _SHORTLIST_BYTES = 2048  # for each query, besides those for each neighbour
 _SHORTLIST_BYTES_PER_NEIGHBOR = 64
 _NO_RADIUS = np.full(1, math.inf)
-_NO_TIES = Ties()
 
 
 def frame_of(origin: Array, scale: float, metric: Metric) -> Frame:
@@ -63,7 +63,8 @@ class CellSearcher:
         self._rows = as_raw_rows(table.matrix)
         self._bound = product_bound(table.transform)
         self._n_cells = len(cells.centres)
-        self._spare_space: list[tuple[int, Workspace]] = []  # each with the k that it suits
+        self._kernel_address = 0  # until the first launch
+        self._spare_launches: list[tuple[Launch, Array]] = []  # each with the row of its one query
 
         counts = np.bincount(cells_of_rows, minlength=self._n_cells)
         ids, first_panels = _in_panels(cells_of_rows, counts)
@@ -95,6 +96,7 @@ class CellSearcher:
         """Give a searcher of the same packed rows, with other `Cells.limits`."""
         searcher = copy(self)
         searcher._index = self._index._replace(rule=self._index.rule._replace(limits=limits))
+        searcher._spare_launches = []
         return searcher
 
     def search(self, queries: Array, collector: Collector, n_threads: int) -> None:
@@ -107,8 +109,8 @@ class CellSearcher:
 
     def search_in_chunks(
         self, queries: Array, collector: Collector, n_threads: int
-    ) -> Iterator[tuple[slice, Workspace]]:
-        """Do as `search`, and yield each chunk of the queries with their scores and routes."""
+    ) -> Iterator[Workspace]:
+        """Do as `search`, and yield the scores and routes of each chunk of the queries."""
         max_bytes = 2 * CHUNK_BYTES * ceil_div(n_threads, 4)
         most = min(_MAX_QUERIES_PER_TASK * n_threads, max_bytes // (4 * self._n_cells))
         first = _PRODUCTS_IN_FIRST_CHUNK * n_threads // self._index.panels.words.size
@@ -116,28 +118,38 @@ class CellSearcher:
             lists = collector.view(chunk)
             n_queries = len(lists.counts)
             n_workers = min(n_threads, ceil_div(n_queries, _MIN_QUERIES_PER_TASK))
-            exact = self._exact_inputs(queries[chunk])
-            space = self._allocate(lists, exact, n_workers)
-            n_tasks = ceil_div(n_queries, space.queries_per_task)
-            visit_cells(n_tasks, n_workers, self._index, exact, lists, space)
-            yield chunk, space
+            launch = self._launch_for(queries[chunk], lists, n_workers)
+            launch.run()
+            yield launch.job.space
 
     def _search_one(self, query: Array, collector: Collector) -> None:
-        """Search in the space of an earlier query, since allocating takes as long as searching."""
-        exact = self._exact_inputs(query)
+        """Reuse the launch of an earlier query, since making one takes as long as searching."""
         try:
-            k, space = self._spare_space.pop()  # which is atomic, so no two threads share one
+            launch, row = self._spare_launches.pop()  # which is atomic, so no two threads share one
         except IndexError:
-            k = 0
-        if k != collector.k:
-            space = self._allocate(collector, exact, 1)
-        visit_cells(1, 1, self._index, exact, collector, space)
-        self._spare_space.append((collector.k, space))
+            launch = None
+        if launch is None or launch.job.collector.k != collector.k:
+            row = np.empty(query.shape)
+            launch = self._launch_for(row, collector.new_lists(), 1)
+        elif launch.job.collector.allowed is not collector.allowed:
+            masked = launch.job.collector._replace(allowed=collector.allowed)
+            launch = Launch(launch.job._replace(collector=masked), self._kernel_address)
+        row[:] = query
+        launch.run()
+        lists = launch.job.collector
+        collector.distances[:] = lists.distances
+        collector.indices[:] = lists.indices
+        collector.counts[:] = lists.counts
+        self._spare_launches.append((launch, row))
 
-    def _exact_inputs(self, queries: Array) -> ExactInputs:
+    def _launch_for(self, queries: Array, collector: Collector, n_workers: int) -> Launch:
         ids = np.arange(len(queries), dtype=np.int32)
         raw = as_raw_rows(queries)
-        return ExactInputs(self._rows, raw, ids, self._metric.formula, _NO_TIES, self._bound)
+        exact = ExactInputs(self._rows, raw, ids, self._metric.formula, Ties(), self._bound)
+        job = VisitJob(self._index, exact, collector, self._allocate(collector, exact, n_workers))
+        if not self._kernel_address:
+            self._kernel_address = kernel_address_for(job)
+        return Launch(job, self._kernel_address)
 
     def _allocate(self, collector: Collector, exact: ExactInputs, n_workers: int) -> Workspace:
         n_queries = len(collector.counts)

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import Array, Parallel, boolean, ceil_div, claim, jit, unsigned
-from ..._runtime.vectors.simd import at_most, load, lowest_bit, store
-from ..codings import byte_products  # noqa: F401, which registers its `encode`
+from ..._runtime import Array, boolean, ceil_div, claim, jit, unsigned
+from ..._runtime.vectors.simd import at_most, load, lowest_bit, prefetch, store
+from ..codings.byte_products import encode_bytes
 from ..collectors import Collector, clear, current_radius, is_allowed
-from ..exact.rows import read_row
-from ..scan.packing import SLACK, SPREAD, WIDTH, Packed, encode
+from ..exact.rows import CACHE_LINE, read_row
+from ..scan.packing import N_ERROR_TERMS, SLACK, SPREAD, WIDTH, Packed
 from ..scan.shortlist import (
     ConfirmSpace,
     ExactInputs,
@@ -40,6 +40,8 @@ from .routing import (
     score_cells,
     tile_space_of,
 )
+
+_FLOATS_PER_LINE = CACHE_LINE // 4
 
 # The `ErrorTerms` of a query.
 QUERY_TERMS = np.dtype(
@@ -74,6 +76,15 @@ class Workspace(NamedTuple):
     totals: Array  # float32: of one query and one panel
 
 
+class VisitJob(NamedTuple):
+    """The arguments of the kernel."""
+
+    index: CellIndex
+    exact: ExactInputs
+    collector: Collector
+    space: Workspace
+
+
 def words_per_cell(queries_per_task: int) -> int:
     """Count the words that `Workspace.wanted` needs for each cell."""
     return ceil_div(queries_per_task, SLOTS_PER_WORD)
@@ -101,17 +112,22 @@ def _gather_words(words: Array, slots: Array, out: Array) -> None:
             store(out[position], j, load(source, j, WORD_LANES))
 
 
-@Parallel
-@jit(internal=True)
-def visit_cells(
-    worker: int,
-    queue: Array,
-    index: CellIndex,
-    exact: ExactInputs,
-    collector: Collector,
-    space: Workspace,
-) -> None:
-    """Fill the lists of blocks of queries until no task is left."""
+@jit(inline=True)
+def _prefetch_terms(panels: Packed, panel: int) -> None:
+    """Ask for what will be read of a panel's rows once their products are known."""
+    for offset in range(0, N_ERROR_TERMS * WIDTH, _FLOATS_PER_LINE):
+        prefetch(panels.error_terms, panel * N_ERROR_TERMS * WIDTH + offset)
+    for offset in range(0, WIDTH, _FLOATS_PER_LINE):
+        prefetch(panels.ids, panel * WIDTH + offset)
+
+
+@jit()
+def visit_cells(worker: int, queue: Array, job: VisitJob) -> int:
+    """Fill the lists of blocks of queries until no task is left. The result means nothing."""
+    index = job.index
+    exact = job.exact
+    collector = job.collector
+    space = job.space
     tile = tile_space_of(space.tiles, worker)
     confirming = confirm_space_of(space.confirming, worker)
     wanted = space.wanted[worker]
@@ -130,7 +146,9 @@ def visit_cells(
         space.routes[slot].length = length_of(tile.row)
         add_to_tile(index.router, tile, position_in_tile)
         summary = apply_transform(tile.row, index.transform, tile.point)
-        terms = encode(index.router.coding, index.transform, tile.point, summary, space.words[slot])
+        terms = encode_bytes(
+            index.router.coding, index.transform, tile.point, summary, space.words[slot]
+        )
         space.terms[slot].offset = terms.offset
         space.terms[slot].slack = terms.slack
         space.terms[slot].scale = terms.scale
@@ -172,10 +190,16 @@ def visit_cells(
         for first in range(0, visitors.size, TILE_QUERIES):
             tile_slots = visitors[first : first + TILE_QUERIES]
             _gather_words(space.words, tile_slots, tile.words)
-            for panel in range(unsigned(rule.first_panels[cell]), unsigned(rule.first_panels[cell + 1])):
-                multiply_tile(panels.words[panel], tile.words, tile_slots.size, tile.products)
+            for upcoming in visitors[first + TILE_QUERIES : first + 2 * TILE_QUERIES]:
+                for j in range(0, space.words.shape[1], WORD_LANES):
+                    prefetch(space.words, upcoming * space.words.shape[1] + j)
+            for panel in range(rule.first_panels[cell], rule.first_panels[cell + 1]):
+                _prefetch_terms(panels, panel)
+                multiply_tile(
+                    panels.words[unsigned(panel)], tile.words, tile_slots.size, tile.products
+                )
                 for position in range(tile_slots.size):
-                    shortlist_hits(panel, tile_slots[position], position)
+                    shortlist_hits(unsigned(panel), tile_slots[position], position)
 
     for task in claim(queue):
         start = task * space.queries_per_task
@@ -194,3 +218,4 @@ def visit_cells(
                     kth = current_radius(collector, slot)
                     route = space.routes[slot]
                     choose_further_cells(rule, scores, kind, kth, route, wanted, slot - start)
+    return 0

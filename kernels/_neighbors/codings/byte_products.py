@@ -164,13 +164,14 @@ def write_codes(
 
 @encodes(ByteProductCoding)
 @jit(inline=True)
-def _encode(
+def encode_bytes(
     coding: ByteProductCoding,
     transform: Transform,
     point: Array,
     summary: PointSummary,
     words: Array,
 ) -> ErrorTerms:
+    """Write the codes of a point, and give its error terms."""
     scale = np.float32(_choose_scale(coding, point))
     squared_error, sum_of_codes = write_codes(coding, point, scale, words)
 

@@ -89,22 +89,24 @@ def encode(
     """Write the words of one transformed row, and give its error terms.
 
     This exists only in compiled code. The class of `coding` selects the function that `encodes`
-    has registered: the `_encode` of ``codings/float_differences.py``, ``float_products.py``,
-    ``byte_differences.py`` or ``byte_products.py``.
+    has registered: the `_encode` of ``codings/float_differences.py``, ``float_products.py`` or
+    ``byte_differences.py``, or `encode_bytes` in ``byte_products.py``.
     """
     raise NotImplementedError
 
 
-def encodes(coding_class: type) -> Callable[[Any], None]:
+def encodes(coding_class: type) -> Callable[[Any], Any]:
     """Make a decorator that registers a kernel as `encode` for one class of coding."""
 
-    def register(function: Any) -> None:
+    def register(function: Any) -> Any:
         @overload(encode, strict=False, jit_options={"forceinline": True, "_nrt": False})
         def choose(coding, transform, point, summary, words):  # type: ignore[no-untyped-def]
             def forward(coding, transform, point, summary, words):  # type: ignore[no-untyped-def]
                 return function(coding, transform, point, summary, words)
 
             return forward if coding.instance_class is coding_class else None
+
+        return function
 
     return register
 
