@@ -7,7 +7,7 @@ import pytest
 
 import fastml
 
-APPROXIMATE = {"Faiss HNSW", "PyNNDescent"}
+APPROXIMATE = {"Faiss HNSW", "Faiss IVF-PQ", "hnswlib", "PyNNDescent"}
 
 
 def _estimator(kind, rows, k, p=2, metric="minkowski", **params):

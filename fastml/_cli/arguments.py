@@ -199,6 +199,11 @@ def _add_knn_flags(parser: ArgumentParser, k_help: str) -> None:
         choices=["uniform", "distance"],
         help="how the neighbours are weighted (default: uniform)",
     )
+    knn.add_argument(
+        "--recall",
+        type=_number("a share above 0 and at most 1, such as 0.95", lambda value: 0 < value <= 1),
+        help="search approximately, and find this share of the neighbours (default: exact)",
+    )
 
 
 def _add_boosting_flags(parser: ArgumentParser, rounds_help: str) -> None:

@@ -31,7 +31,13 @@ _MAX_SCALING_SAMPLE = 5000  # rows
 _NEVER_SCALED_METRICS = ("haversine", "hamming", "jaccard")
 
 # The estimator's parameter that each flag sets.
-_KNN_FLAGS = {"k": "n_neighbors", "p": "p", "metric": "metric", "weights": "weights"}
+_KNN_FLAGS = {
+    "k": "n_neighbors",
+    "p": "p",
+    "metric": "metric",
+    "weights": "weights",
+    "recall": "recall",
+}
 _BOOSTING_FLAGS = {
     "rounds": "n_estimators",
     "depth": "max_depth",
@@ -79,6 +85,11 @@ def make_estimator(arguments: Namespace) -> Any:
         params[choice.flags[flag]] = value
     if arguments.p and arguments.metric not in (None, "minkowski"):
         raise ValueError(f"-p does not apply to --metric {arguments.metric}. Remove one of them.")
+    if arguments.recall and arguments.k == "auto":
+        raise ValueError(
+            "--recall does not apply to -k auto, which chooses k by an exact search. Run that "
+            "without --recall, then pass the k that it chose."
+        )
     if arguments.standardize and arguments.metric == "haversine":
         raise ValueError("--standardize would move the points of --metric haversine. Remove it.")
     losses = sorted(loss_names(classification=False))

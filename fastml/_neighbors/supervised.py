@@ -71,7 +71,7 @@ class _KNeighborsVoting(KNeighborsBase):
 
 @with_search_docs
 class KNeighborsClassifier(_KNeighborsVoting, ClassifierBase):
-    """Classifies by the vote of the exact k nearest training rows.
+    """Classifies by the vote of the k nearest training rows.
 
     Parameters
     ----------
@@ -142,7 +142,7 @@ class KNeighborsClassifier(_KNeighborsVoting, ClassifierBase):
 
 @with_search_docs
 class KNeighborsRegressor(_KNeighborsVoting, RegressorBase):
-    """Predicts the mean target of the exact k nearest training rows.
+    """Predicts the mean target of the k nearest training rows.
 
     Parameters
     ----------

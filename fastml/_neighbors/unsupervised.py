@@ -60,7 +60,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsupervi
 
 @with_search_docs
 class NearestNeighbors(_Unsupervised, KNeighborsBase, RadiusBase):
-    """Exact search for the k nearest rows, or for all rows within a radius.
+    """Searches for the k nearest rows, or for all rows within a radius.
 
     Parameters
     ----------

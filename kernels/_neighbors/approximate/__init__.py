@@ -1,8 +1,8 @@
 """Search with a recall: an exact search of only the cells that are near the query.
 
-k-means divides a segment's rows into *cells*. A query visits some of them, and its answer is exactly
-the k nearest rows in those. So only the choice of cells is approximate. That choice is computed
-with the same bits on every CPU, and from nothing but the query, k and the allowed rows.
+k-means divides a segment's rows into *cells*. A query visits some of them, and its answer is
+exactly the k nearest rows in those. So only the choice of cells is approximate. That choice is
+computed with the same bits on every CPU, and from nothing but the query, k and the allowed rows.
 
 Read the modules in this order:
 

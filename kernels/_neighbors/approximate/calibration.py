@@ -32,6 +32,7 @@ _MIN_ROWS_PER_NEIGHBOR = 128  # a longer list is searched exactly
 _STANDARD_ERRORS = 3  # by which the measured recall must exceed the one that was asked for
 _MIN_MISSES = 3  # a sample can vouch for no recall at which it expects fewer missed neighbours
 _MISSES_PER_STEP = 0.97
+_MIN_LIMIT_RATIO = 0.88  # of the limit for k to that for 2 k
 _QUERIES_FOR_SHARE = 128
 _MAX_VISITED_SHARE = 0.4  # of the rows; beyond this an exact search is about as fast
 _USUAL_K = 8  # if approximating does not pay for this k, there are no cells
@@ -86,7 +87,7 @@ class _Trial:
         self._cells = _Targets(scores[:_QUERIES_FOR_SHARE], reaches[:_QUERIES_FOR_SHARE])
         self._shares = sizes / n_rows
 
-    def level(self, k: int, recall: float) -> _Level | None:
+    def level(self, k: int, recall: float, min_limit: float) -> _Level | None:
         """Find the lowest limit that reaches a recall for one k. Give None if none surely does."""
         lists = k_best(len(self._queries), k, self._allowed)
         chunks = self._first_pass.search_in_chunks(self._queries, lists, self._n_threads)
@@ -94,7 +95,7 @@ class _Trial:
         needed = _needed_limits(
             self._neighbors.scores[:, :k], self._neighbors.reaches[:, :k], routes
         )
-        limit = _lowest_limit(needed, recall)
+        limit = max(_lowest_limit(needed, recall), min_limit)
         if limit == math.inf:
             return None
         is_visited = _needed_limits(*self._cells, routes[:_QUERIES_FOR_SHARE]) <= limit
@@ -198,7 +199,10 @@ def _calibrate(trial: _Trial, recall: float) -> list[_Level]:
     levels: list[_Level] = []
     k = trial.max_k
     while k >= 1:
-        level = trial.level(k, recall)
+        # Where rows come with near copies, a held-out row's first neighbours are far easier to find
+        # than a new query's. So a limit may fall only slowly from that of the next larger k.
+        min_limit = _MIN_LIMIT_RATIO * levels[0].limit if levels else 0.0
+        level = trial.level(k, recall, min_limit)
         if level is not None and (levels or level.visited_share <= _MAX_VISITED_SHARE):
             levels.insert(0, level)
         k //= 2
