@@ -174,6 +174,8 @@ def test_an_interrupt_leaves_the_old_output(stop, cli, frame):
         ("fit t.csv --target y --model knn --rounds 3 -o m", "does not apply"),
         ("fit t.csv --target y --model knn -p 1 --metric cosine -o m", "does not apply"),
         ("fit t.csv --target y --model knn --class-weight x=1 -o m", "The classes are"),
+        ("fit t.csv --target y --model gradient --recall 0.9 -o m", "does not apply"),
+        ("fit t.csv --target y --model knn -k auto --recall 0.9 -o m", "does not apply"),
         ("fit t.csv --target y --model knn --holdout 1 -o m", "between 0 and 1"),
         ("warmup everything", "The kinds of work are"),
         ("fit t.csv --target y --model knn --drop a b c -o m", "no column left"),
@@ -181,6 +183,12 @@ def test_an_interrupt_leaves_the_old_output(stop, cli, frame):
 )
 def test_errors(line, message, cli, frame):
     cli(line, fails=message)
+
+
+def test_the_recall_reaches_the_saved_model(cli, frame):
+    cli("fit t.csv --target y --model knn --recall 0.9 --no-standardize -o m")
+    params = fastml.load("m").get_params()
+    assert [value for name, value in params.items() if name.endswith("recall")] == [0.9]
 
 
 @pytest.mark.parametrize(

@@ -23,9 +23,12 @@ from .searcher import CellSearcher, frame_of
 
 _CELLS_PER_ROOT = 4  # times the square root of the number of rows
 _MIN_ROWS_PER_CELL = 64  # on average; smaller cells would leave much of their panels empty
+_MIN_CELLS = 8  # k-means leaves fewer only if nearly all the rows are equal
 _SAMPLED_PER_CELL = 40
 _ROWS_FOR_FRAME = 257
 _MAX_QUERIES = 1536
+_MAX_SHORT_LIST = 16
+_QUERIES_FOR_LONG_LISTS = 512  # which cost more to search, and whose recall varies less
 _MIN_ROWS_PER_QUERY = 12
 _MAX_K = 1024
 _MIN_ROWS_PER_NEIGHBOR = 128  # a longer list is searched exactly
@@ -47,68 +50,62 @@ class _Level(NamedTuple):
     visited_share: float
 
 
-class _Targets(NamedTuple):
-    """Some cells for each query."""
+class _Sample(NamedTuple):
+    """The held-out rows, and the index in which they are searched."""
 
-    scores: Array
-    reaches: Array
+    queries: Array
+    searcher: CellSearcher
+    is_searched: Array  # a flag for each row
+    cells_of_rows: Array
 
 
 class _Trial:
-    """Searches for the held-out rows, and compares the results with their true neighbours."""
+    """Searches for some held-out rows, and compares the results with their true neighbours."""
 
-    def __init__(
-        self,
-        searcher: CellSearcher,
-        queries: Array,
-        allowed: Array,
-        cells_of_rows: Array,
-        n_threads: int,
-    ) -> None:
-        self._queries = queries
-        self._allowed = allowed
-        n_rows = np.count_nonzero(allowed)
+    def __init__(self, sample: _Sample, n_queries: int, max_k: int, n_threads: int) -> None:
+        self._queries = sample.queries[:n_queries]
+        self._allowed = sample.is_searched
         self._n_threads = n_threads
-        self.max_k = min(2 ** int(math.log2(n_rows / _MIN_ROWS_PER_NEIGHBOR)), _MAX_K)
         # With limits of zero, a search ends after its first pass. With none, it is exact.
-        self._first_pass = searcher.with_limits(np.zeros(4 * self.max_k))
-        exact = searcher.with_limits(np.empty(0))
+        self._first_pass = sample.searcher.with_limits(np.zeros(4 * max_k))
+        exact = sample.searcher.with_limits(np.empty(0))
 
-        truth = k_best(len(queries), self.max_k, self._allowed)
+        truth = k_best(len(self._queries), max_k, self._allowed)
         chunks = exact.search_in_chunks(self._queries, truth, n_threads)
         scores = np.concatenate([space.scores for space in chunks])
-        true_cells = cells_of_rows[truth.indices]
-        sizes = np.bincount(cells_of_rows[allowed], minlength=scores.shape[1])
         reaches = _reaches(scores)
-        self._neighbors = _Targets(
-            np.take_along_axis(scores, true_cells, axis=1),
-            np.take_along_axis(reaches, true_cells, axis=1),
-        )
-        self._cells = _Targets(scores[:_QUERIES_FOR_SHARE], reaches[:_QUERIES_FOR_SHARE])
-        self._shares = sizes / n_rows
+        true_cells = sample.cells_of_rows[truth.indices]
+        self._true_scores = np.take_along_axis(scores, true_cells, axis=1)
+        self._true_reaches = np.take_along_axis(reaches, true_cells, axis=1)
+
+        self._some_scores = scores[:_QUERIES_FOR_SHARE]
+        self._some_reaches = reaches[:_QUERIES_FOR_SHARE]
+        sizes = np.bincount(sample.cells_of_rows[self._allowed], minlength=scores.shape[1])
+        self._shares = sizes / sizes.sum()
 
     def level(self, k: int, recall: float, min_limit: float) -> _Level | None:
         """Find the lowest limit that reaches a recall for one k. Give None if none surely does."""
         lists = k_best(len(self._queries), k, self._allowed)
         chunks = self._first_pass.search_in_chunks(self._queries, lists, self._n_threads)
         routes = np.concatenate([space.routes for space in chunks])
-        needed = _needed_limits(
-            self._neighbors.scores[:, :k], self._neighbors.reaches[:, :k], routes
-        )
+        needed = _needed_limits(self._true_scores[:, :k], self._true_reaches[:, :k], routes)
         limit = max(_lowest_limit(needed, recall), min_limit)
         if limit == math.inf:
             return None
-        is_visited = _needed_limits(*self._cells, routes[:_QUERIES_FOR_SHARE]) <= limit
+        some_routes = routes[:_QUERIES_FOR_SHARE]
+        is_visited = _needed_limits(self._some_scores, self._some_reaches, some_routes) <= limit
         visited_share = (is_visited.mean(axis=0) * self._shares).sum()
         return _Level(k, limit, float(np.mean(needed <= limit)), float(visited_share))
 
 
 def _reaches(scores: Array) -> Array:
-    """Give ``(score - lowest score) * rank ** 0.25`` for each query and cell."""
-    rank_factors = np.arange(1, scores.shape[1] + 1, dtype=np.float32) ** 0.25
+    """Give ``(score - base score) * rank ** 0.25`` for each query and cell."""
+    by_score = np.argsort(scores, axis=1)
+    base_scores = np.take_along_axis(scores, by_score[:, 1:2], axis=1)
     factors = np.empty_like(scores)
-    np.put_along_axis(factors, np.argsort(scores, axis=1), rank_factors, axis=1)
-    return (scores - scores.min(axis=1, keepdims=True)) * factors
+    rank_factors = np.arange(1, scores.shape[1] + 1, dtype=np.float32) ** 0.25
+    np.put_along_axis(factors, by_score, rank_factors, axis=1)
+    return np.maximum(scores - base_scores, 0) * factors
 
 
 def _needed_limits(scores: Array, reaches: Array, routes: Array) -> Array:
@@ -167,14 +164,16 @@ def learn_cells(
     n_drawn = n_queries + _SAMPLED_PER_CELL * n_cells
     drawn = np.random.default_rng(0).choice(used, n_drawn, replace=False)
     held_out = drawn[:n_queries]
-    sample = drawn[n_queries:]
+    training = drawn[n_queries:]
 
-    origin, scale = _fit_frame(rows, sample[:_ROWS_FOR_FRAME], matrix, table.metric)
+    origin, scale = _fit_frame(rows, training[:_ROWS_FOR_FRAME], matrix, table.metric)
     longest = max_length(rows, used) if is_inner_product(table.metric) else 0.0
     if not (0 < scale < math.inf and longest < math.inf):
         return None  # most rows are equal, or their values are extreme
     frame = frame_of(origin, scale, table.metric)
-    centres = learn_centres(rows, sample, n_cells, frame, n_threads)
+    centres = learn_centres(rows, training, n_cells, frame, n_threads)
+    if len(centres) < _MIN_CELLS:
+        return None
     cells_of_rows = assign_all(rows, centres, frame, n_threads)
     sizes = np.bincount(cells_of_rows[used], minlength=len(centres))
     cells = Cells(origin, scale, longest, centres, sizes, limits=np.empty(0), recalls=np.empty(0))
@@ -182,8 +181,8 @@ def learn_cells(
 
     is_searched = is_used.copy()
     is_searched[held_out] = False
-    trial = _Trial(searcher, matrix[held_out], is_searched, cells_of_rows, n_threads)
-    levels = _calibrate(trial, recall)
+    sample = _Sample(matrix[held_out], searcher, is_searched, cells_of_rows)
+    levels = _calibrate(sample, recall, n_threads)
     if not levels or levels[-1].k < _USUAL_K:
         return None
     ks, limits, recalls, _ = zip(*levels, strict=True)
@@ -194,16 +193,20 @@ def learn_cells(
     return cells, searcher.with_limits(cells.limits)
 
 
-def _calibrate(trial: _Trial, recall: float) -> list[_Level]:
+def _calibrate(sample: _Sample, recall: float, n_threads: int) -> list[_Level]:
     """Calibrate for each power of two, up to the largest k for which approximating pays."""
+    n_rows = np.count_nonzero(sample.is_searched)
+    max_k = min(2 ** int(math.log2(n_rows / _MIN_ROWS_PER_NEIGHBOR)), _MAX_K)
+    trial = _Trial(sample, _QUERIES_FOR_LONG_LISTS, max_k, n_threads)
     levels: list[_Level] = []
-    k = trial.max_k
-    while k >= 1:
+    for exponent in reversed(range(max_k.bit_length())):
+        k = 2**exponent
+        if k == _MAX_SHORT_LIST and len(sample.queries) > _QUERIES_FOR_LONG_LISTS:
+            trial = _Trial(sample, len(sample.queries), k, n_threads)
         # Where rows come with near copies, a held-out row's first neighbours are far easier to find
         # than a new query's. So a limit may fall only slowly from that of the next larger k.
         min_limit = _MIN_LIMIT_RATIO * levels[0].limit if levels else 0.0
         level = trial.level(k, recall, min_limit)
         if level is not None and (levels or level.visited_share <= _MAX_VISITED_SHARE):
             levels.insert(0, level)
-        k //= 2
     return levels

@@ -6,9 +6,12 @@ A query visits cells in two *passes*, in the order of their scores.
    distance among those rows gives the query's *span*: half its square, in the units of the scores.
 2. The second pass takes each further cell for which
 
-       (score - lowest score) / span * rank ** 0.25 <= limit,
+       (score - base score) / span * rank ** 0.25 <= limit,
 
    where `rank` is the cell's place among the scores. `calibration` finds the limit for each k.
+
+The *base score* is the second lowest. The lowest would treat a training row unlike other queries,
+since such a row has drawn its own centre towards it.
 
 So a query whose nearest rows are far off, or that lies about equally far from many centres, goes on
 for longer. That keeps the recall for queries that are unlike the rows.
@@ -40,7 +43,7 @@ ROUTE = np.dtype(
         ("length", np.float64),  # of the query
         ("limit", np.float64),  # infinite if it visits every cell
         ("span", np.float64),
-        ("lowest_score", np.float32),
+        ("base_score", np.float32),
         ("first_cutoff", np.float32),  # the highest score in its first pass
     ]
 )
@@ -112,7 +115,9 @@ def choose_first_cells(
     max_rows = rule.min_first_rows + _ALLOWED_ROWS_PER_NEIGHBOR * max(rule.limits.size, k)
     n_rows = n_allowed = 0
     no_score = cutoff = np.float32(-math.inf)
-    route.lowest_score = lowest_above(scores, no_score)
+    lowest_score = lowest_above(scores, no_score)
+    second_score = lowest_above(scores, lowest_score)
+    route.base_score = second_score if second_score < math.inf else lowest_score
     while n_rows < min_rows or (n_allowed < min_allowed and n_rows < max_rows):
         score = lowest_above(scores, cutoff)
         if score == math.inf:
@@ -150,8 +155,8 @@ def _span(rule: Rule, kind: int, kth_distance: float, query_length: float) -> fl
 
 
 @jit(inline=True)
-def _last_cutoff(scores: Array, lowest_score: float, reach: float) -> float:
-    """Find the score at which ``(score - lowest_score) * rank ** 0.25`` passes `reach`.
+def _last_cutoff(scores: Array, base_score: float, reach: float) -> float:
+    """Find the score at which ``(score - base_score) * rank ** 0.25`` passes `reach`.
 
     That product rises with the score, so bisection finds the place, and nothing has to be sorted.
     """
@@ -159,7 +164,7 @@ def _last_cutoff(scores: Array, lowest_score: float, reach: float) -> float:
     beyond = reach
     for _ in range(_N_BISECTIONS):
         excess = (within + beyond) / 2
-        cutoff = np.float32(lowest_score + excess)
+        cutoff = np.float32(base_score + excess)
         rank = 0
         for first_cell in range(0, scores.size, WIDTH):
             rank += count_below(load(scores, first_cell, WIDTH), cutoff)
@@ -167,7 +172,7 @@ def _last_cutoff(scores: Array, lowest_score: float, reach: float) -> float:
             within = excess
         else:
             beyond = excess
-    return np.float32(lowest_score + beyond)
+    return np.float32(base_score + beyond)
 
 
 @jit(internal=True)
@@ -179,5 +184,5 @@ def choose_further_cells(
     reach = route.limit * route.span
     cutoff = _HIGHEST_SCORE
     if reach < _HIGHEST_SCORE / 2:  # which is false for NaN too
-        cutoff = _last_cutoff(scores, route.lowest_score, reach)
+        cutoff = _last_cutoff(scores, route.base_score, reach)
     _want_cells(scores, route.first_cutoff, cutoff, wanted, position)

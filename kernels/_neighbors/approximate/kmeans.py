@@ -8,9 +8,19 @@ import math
 
 import numpy as np
 
-from ..._runtime import Array, Parallel, ceil_div, claim, jit, paced, worth_waking
+from ..._runtime import (
+    Array,
+    Parallel,
+    ceil_div,
+    claim,
+    in_chunks,
+    jit,
+    paced,
+    unsigned,
+    worth_waking,
+)
 from ..._runtime.vectors.simd import at_most, load, lowest_bit
-from ..exact.rows import RawRows, read_row
+from ..exact.rows import RawRows, prefetch_row, read_row
 from ..scan.packing import WIDTH
 from ..scan.tile import TILE_QUERIES
 from .routing import (
@@ -30,6 +40,8 @@ from .routing import (
 _N_ITERATIONS = 6
 _MIN_MEMBERS = 3  # a centre with fewer members would be little more than a copy of a row
 _ROWS_PER_TASK = 16 * TILE_QUERIES
+_CELLS_PER_CHUNK = 128
+_ROWS_PREFETCHED = 2
 _PRODUCTS_IN_FIRST_CHUNK = 1 << 32
 
 
@@ -61,6 +73,8 @@ def _assign(
         for start in range(task * _ROWS_PER_TASK, stop, TILE_QUERIES):
             scores = all_scores[worker, : stop - start]
             for position in range(len(scores)):
+                upcoming = min(start + position + TILE_QUERIES, ids.size - 1)
+                prefetch_row(rows.data, ids[upcoming])
                 read_row(rows, ids[start + position], tile.row)
                 add_to_tile(router, tile, position)
             score_cells(router, tile, scores)
@@ -92,24 +106,35 @@ def _add_points(
 ) -> None:
     tile = tile_space_of(tiles, 0)
     for i in range(ids.size):
+        prefetch_row(rows.data, ids[min(i + _ROWS_PREFETCHED, ids.size - 1)])
         read_row(rows, ids[i], tile.row)
         to_point(tile.row, frame, tile.point)
         total = sums[cells[i]]
-        for j in range(total.size):
+        for j in range(unsigned(total.size)):
             total[j] += tile.point[j]
 
 
-def _mean_points(rows: RawRows, ids: Array, cells: Array, frame: Frame) -> Array:
+def _mean_points(rows: RawRows, ids: Array, cells: Array, frame: Frame, n_threads: int) -> Array:
     """Give the mean point of each cell, from the listed rows and their cells."""
     counts = np.bincount(cells)
-    sums = np.zeros((len(counts), rows.n_features))
-    _add_points(rows, ids, cells, frame, allocate_tile_space(1, rows.n_features), sums)
-    return (sums / np.maximum(counts, 1)[:, np.newaxis]).astype(np.float32)
+    starts = np.append(0, np.cumsum(counts))
+    by_cell = np.argsort(cells, kind="stable")
+    means = np.empty((len(counts), rows.n_features), np.float32)
+
+    def average(some_cells: slice) -> None:
+        members = by_cell[starts[some_cells.start] : starts[some_cells.stop]]
+        sums = np.zeros(means[some_cells].shape)
+        tiles = allocate_tile_space(1, rows.n_features)
+        _add_points(rows, ids[members], cells[members] - some_cells.start, frame, tiles, sums)
+        means[some_cells] = sums / np.maximum(counts[some_cells], 1)[:, np.newaxis]
+
+    in_chunks(average, len(counts), _CELLS_PER_CHUNK, n_threads)
+    return means
 
 
 def points_of(rows: RawRows, ids: Array, frame: Frame) -> Array:
     """Give the point of each listed row."""
-    return _mean_points(rows, ids, np.arange(len(ids), dtype=np.int32), frame)
+    return _mean_points(rows, ids, np.arange(len(ids), dtype=np.int32), frame, 1)
 
 
 def learn_centres(
@@ -120,7 +145,8 @@ def learn_centres(
     ids = np.sort(sample)  # rows are read faster in order
     for _ in range(_N_ITERATIONS):
         cells = _nearest_cells(rows, ids, make_router(centres, frame), n_threads)
-        centres = _mean_points(rows, ids, cells, frame)[np.bincount(cells) >= _MIN_MEMBERS]
+        means = _mean_points(rows, ids, cells, frame, n_threads)
+        centres = means[np.bincount(cells) >= _MIN_MEMBERS]
     return centres
 
 
