@@ -99,7 +99,7 @@ def test_a_subpackage_of_kernels_imports_only_itself_and_the_runtime(subpackage)
     imported = {name for module in members for name in imported_modules(module)}
     outside = {name for name in imported if not is_within(name, subpackage)}
     others = {name for name in outside if not is_within(name, f"{RUNTIME}.vectors")}
-    assert others <= {RUNTIME, f"{RUNTIME}.sorting", f"{RUNTIME}.team"}
+    assert others <= {RUNTIME, *(f"{RUNTIME}.{name}" for name in ("references", "sorting", "team"))}
 
 
 def test_the_kernels_have_no_import_circles():

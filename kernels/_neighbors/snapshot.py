@@ -157,7 +157,7 @@ class Snapshot:
 
     def recall_for(self, k: int) -> float:
         """Give the lowest recall that any segment measured for k neighbours. If exact, it is 1."""
-        approximations = [entry.segment.approximation for entry in self.entries]
+        approximations = [entry.segment.approximation for entry in self.entries if entry.n_allowed]
         return min((each.recall_for(k) for each in approximations if each), default=1.0)
 
     def deepest(self, queries: Any) -> int:

@@ -12,7 +12,6 @@ from numba import int64, typeof
 from numba.extending import intrinsic
 
 from ..._runtime import Array, Parallel, Routines, aligned_empty, ceil_div, jit
-from ..._runtime.internals import compiled_address
 from ..._runtime.references import Reference
 from .visiting import VisitJob, visit_cells
 
@@ -45,7 +44,7 @@ def _visit(worker: int, queue: Array, kernel_address: int, job_address: int) -> 
 
 @cache
 def _compiled_for(job_type: Any) -> int:
-    return compiled_address(visit_cells, int64(int64, _QUEUE, Reference(job_type)))
+    return Routines(int64, int64, _QUEUE, Reference(job_type)).address_of(visit_cells)
 
 
 def kernel_address_for(job: VisitJob) -> int:
