@@ -1,4 +1,4 @@
-"""Search with a recall, judged by the exact neighbours from plain NumPy."""
+"""Search with a recall, judged by the true neighbours."""
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -142,13 +142,15 @@ def reloaded_copies(model, folder):
 
 def test_an_index_keeps_its_recall_and_its_answers_through_updates_and_saving(tmp_path):
     rows = embeddings(60_000, 3)[0]
-    queries = QUERIES[:200]
-    distances = all_distances(queries, rows)
+    queries = embeddings(2000, 4)[0]  # enough to tell the recall to within about 0.003
+    exact = Index(rows)
     is_left = np.arange(len(rows)) < 48_000
 
     def check():
         found = index.kneighbors(queries, 10)
-        assert 0.9 <= recall_of(found.indices, distances, is_left) < 1
+        truth = exact.kneighbors(queries, 10, allowed=is_left)
+        assert is_left[found.indices].all()
+        assert 0.9 <= np.mean(found.distances <= truth.distances[:, -1:]) < 1
         for copy in reloaded_copies(index, tmp_path):
             assert_same(copy.kneighbors(queries, 10), found)
             assert copy.recall_ == index.recall_

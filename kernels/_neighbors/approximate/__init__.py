@@ -17,3 +17,5 @@ Read the modules in this order:
 
 from .approximation import Approximation
 from .cells import checked_recall
+
+__all__ = ["Approximation", "checked_recall"]

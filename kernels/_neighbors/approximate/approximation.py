@@ -43,7 +43,7 @@ class Approximation:
         if not can_have_cells(rows, metric):
             return None
         is_used = allowed if allowed.size else np.ones(len(rows), bool)
-        if not are_enough_rows(np.count_nonzero(is_used), rows.shape[1]):
+        if not are_enough_rows(int(is_used.sum()), rows.shape[1]):
             return None
         table = _surveyed(rows, metric)
         learned = learn_cells(table, is_used, recall, n_threads)

@@ -76,14 +76,16 @@ _effective_k = jit(inline=True)(effective_k)
 
 
 @jit(inline=True)
-def _lanes_between(scores: Array, first_cell: int, low: float, high: float) -> int:
+def _lanes_between(scores: Array, first_cell: int, low: np.float32, high: np.float32) -> int:
     """Give a bit for each of a panel's cells whose score is above `low` and at most `high`."""
     values = load(scores, first_cell, WIDTH)
     return at_most(values, high) & ~at_most(values, low)
 
 
 @jit(internal=True)
-def _want_cells(scores: Array, low: float, high: float, wanted: Array, position: int) -> None:
+def _want_cells(
+    scores: Array, low: np.float32, high: np.float32, wanted: Array, position: int
+) -> None:
     """Set the bit of a block's query in each cell with a score above `low` and at most `high`."""
     word = unsigned(position // SLOTS_PER_WORD)
     bit = 1 << position % SLOTS_PER_WORD
@@ -155,7 +157,7 @@ def _span(rule: Rule, kind: int, kth_distance: float, query_length: float) -> fl
 
 
 @jit(inline=True)
-def _last_cutoff(scores: Array, base_score: float, reach: float) -> float:
+def _last_cutoff(scores: Array, base_score: float, reach: float) -> np.float32:
     """Find the score at which ``(score - base_score) * rank ** 0.25`` passes `reach`.
 
     That product rises with the score, so bisection finds the place, and nothing has to be sorted.

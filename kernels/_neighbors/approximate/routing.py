@@ -131,7 +131,7 @@ def to_point(row: Array, frame: Frame, point: Array) -> None:
 
 
 @jit(internal=True)
-def encode_portably(coding: ByteProductCoding, point: Array, words: Array) -> float:
+def encode_portably(coding: ByteProductCoding, point: Array, words: Array) -> np.float32:
     """Write codes that are the same on every CPU, and give their scale."""
     peaks = splat(np.float32(0), TRANSFORM_LANES)
     max_squares = np.float32(0)
@@ -225,7 +225,7 @@ def score_cells(router: Router, tile: TileSpace, scores: Array) -> None:
 
 
 @jit(inline=True)
-def lowest_above(scores: Array, floor: float) -> float:
+def lowest_above(scores: Array, floor: np.float32) -> np.float32:
     """Give the lowest of a query's scores that exceeds a floor, or infinity."""
     lowest = infinity = splat(np.float32(math.inf), WIDTH)
     for j in range(0, scores.size, WIDTH):

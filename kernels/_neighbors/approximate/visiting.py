@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import Array, boolean, ceil_div, claim, jit, unsigned
+from ..._runtime import Array, boolean, ceil_div, claim, jit, signed, unsigned
 from ..._runtime.vectors.simd import at_most, load, lowest_bit, prefetch, store
 from ..codings.byte_products import encode_bytes
 from ..collectors import Collector, clear, current_radius, is_allowed
@@ -79,7 +79,7 @@ class Workspace(NamedTuple):
 class VisitJob(NamedTuple):
     """The arguments of the kernel."""
 
-    index: CellIndex
+    cells: CellIndex
     exact: ExactInputs
     collector: Collector
     space: Workspace
@@ -124,7 +124,7 @@ def _prefetch_terms(panels: Packed, panel: int) -> None:
 @jit()
 def visit_cells(worker: int, queue: Array, job: VisitJob) -> int:
     """Fill the lists of blocks of queries until no task is left. The result means nothing."""
-    index = job.index
+    index = job.cells
     exact = job.exact
     collector = job.collector
     space = job.space
@@ -177,7 +177,7 @@ def visit_cells(worker: int, queue: Array, job: VisitJob) -> int:
         while lanes:
             lane = unsigned(lowest_bit(lanes))
             lanes &= lanes - 1
-            row = np.int64(panels.ids[panel, lane])
+            row = signed(panels.ids[panel, lane])
             if row < 0 or not is_allowed(collector, row):
                 continue
             lower = totals[lane] + query.offset

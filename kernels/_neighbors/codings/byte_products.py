@@ -137,7 +137,7 @@ def _start_word(sums_of_codes: tuple[float, float]) -> int:
 
 @jit(inline=True)
 def write_codes(
-    coding: ByteProductCoding, point: Array, scale: float, words: Array
+    coding: ByteProductCoding, point: Array, scale: np.float32, words: Array
 ) -> tuple[float, float]:
     """Round a point to multiples of a scale. Give the sums of the squared errors and the codes."""
     inverse_scale = np.float32(1) / scale
