@@ -58,7 +58,7 @@ def _as_rows(values: Any, name: str, metric: str) -> Any:
 
 def _has_no_rows(values: Any) -> bool:
     """Say whether `values` is a matrix that has columns, but no rows."""
-    shape = getattr(values, "shape", ())
+    shape: tuple[int, ...] = getattr(values, "shape", ())
     return len(shape) == 2 and shape[0] == 0 and shape[1] > 0
 
 
