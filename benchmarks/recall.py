@@ -130,7 +130,7 @@ def main():
             print(name, library, *(f"{recall:.3f}: {speed:,.0f}" for recall, speed in points))
             axes.plot(*zip(*points, strict=True), marker="o", label=library)
         axes.set(title=_TITLES[name], xlabel=f"measured recall of {K} neighbours", yscale="log")
-        axes.set(ylabel=f"queries in a second, on {thread_count(None)} threads")
+        axes.set(ylabel=f"queries in a second (threads: {thread_count(None)})")
         axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, fontsize=9)
     chart.savefig(Path(__file__).parent.parent / "docs/recall.png", dpi=100)
