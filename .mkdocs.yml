@@ -43,6 +43,7 @@ nav:
       - examples/study.md
   - Models:
       - neighbors.md
+      - approximate.md
       - boosting.md
       - recipes.md
       - migrating.md
