@@ -153,6 +153,7 @@ class Classifier(ClassifierMixin):
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row. By default, all are equal.
 
         Returns
         -------

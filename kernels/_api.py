@@ -139,6 +139,7 @@ def best_stump(
     sample_weight : array-like of shape (n_rows,), optional
         Rows of weight zero are left out.
     criterion : {"error", "gini"}, default="error"
+        What the split minimises: the weighted error, or the Gini impurity.
     n_jobs : int, optional
         Threads to use. By default, all that Numba may use.
 
@@ -197,6 +198,7 @@ def stump_scores(
     X : array-like of shape (n_rows, n_features)
         NaN is a missing value.
     feature, threshold : array-like of shape (n_stumps,)
+        The column and the threshold at which each stump splits.
     left, right : array-like of shape (n_stumps,) or (n_stumps, n_outputs)
         Each stump's vote where ``X[:, feature] <= threshold``, and elsewhere.
     missing_left : array-like of bool, of shape (n_stumps,), optional

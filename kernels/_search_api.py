@@ -99,6 +99,7 @@ def kneighbors(
     queries : array-like or sparse matrix of shape (n_queries, n_features) or None
         With None, each row of `X` is a query and is left out of its own answer.
     k : int
+        The number of neighbours to find for each query.
     p : float, default=2
         Greater than 0; infinity is allowed.
     metric : str, default="minkowski"
@@ -359,6 +360,7 @@ class Index:
             With None, each row is a query and is left out of its own answer. A removed row has no
             neighbours.
         radius : float or array-like of shape (n_queries,)
+            The distance within which a row is a neighbour.
         allowed : array-like of bool, of shape (n_added,), optional
             Look only among these rows. It has an entry for every row number, removed or not.
 

@@ -73,6 +73,7 @@ class BiasVariance(Estimator):
     Attributes
     ----------
     loss_, bias_, variance_, noise_ : float, or ndarray along `param_range`
+        The expected loss, and the parts that it splits into.
     disagreement_ : float, or ndarray along `param_range`
         Only under 0-1 loss: how often a prediction differs from that of an independent training
         set or, with Domingos's terms, from the most common prediction.

@@ -36,10 +36,15 @@ def bias_variance_decomp(
     estimator : estimator
         Cloned, never fitted.
     X_train, X_test : array-like of shape (n_rows, n_features)
+        The rows to resample and fit, and those on which the loss is measured.
     y_train, y_test : array-like of shape (n_rows,)
+        Their targets.
     loss : {"0-1_loss", "mse"}, default="0-1_loss"
+        The loss to decompose.
     num_rounds : int, default=200
+        The number of bootstrap samples.
     random_seed : int, optional
+        Seeds the bootstrap samples.
     **fit_params
         Passed to the estimator's `fit`.
 

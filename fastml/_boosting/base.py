@@ -356,6 +356,7 @@ class Boosting(Estimator):
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row. By default, all are equal.
 
         Yields
         ------

@@ -79,6 +79,7 @@ class AdaBoostClassifier(CalibrationMixin, AdaBoost):
         A `Stump` for each round at depth 1, `trees_` at a greater depth, or the fitted clones of
         `estimator`.
     estimator_ : classifier or None
+        The learner that is boosted, or None for the built-in trees.
     algorithm_ : {"discrete", "real"}
         The algorithm that ran.
     estimator_weights_ : ndarray of shape (n_estimators_,)
@@ -92,7 +93,9 @@ class AdaBoostClassifier(CalibrationMixin, AdaBoost):
     temperature_ : float
         Divides the scores in `predict_proba`.
     classes_ : ndarray of shape (n_classes_,)
+        The class labels, in sorted order.
     n_classes_ : int
+        The number of classes.
     {attributes}
 
     Examples

@@ -26,7 +26,9 @@ SHARED_ATTRIBUTES = """
         classifier it is minus the log-loss. For a regressor it is the fraction of a constant
         prediction's loss that the model removes.
     feature_importances_ : ndarray of shape (n_features_in_,)
+        Each feature's share of the model's importance.
     n_features_in_ : int
+        The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if `X` has column names.
 """

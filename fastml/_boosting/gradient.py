@@ -95,6 +95,7 @@ class GradientBoostingClassifier(AutomaticBoosting, ScoredClassifier):
     Parameters
     ----------
     loss : {"log_loss"}, default="log_loss"
+        The loss to minimise.
     class_weight : dict or "balanced", optional
         Multiplies the weights of each class's rows.
     {parameters}
@@ -102,7 +103,9 @@ class GradientBoostingClassifier(AutomaticBoosting, ScoredClassifier):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes_,)
+        The class labels, in sorted order.
     n_classes_ : int
+        The number of classes.
     {attributes}
     """
 

@@ -46,7 +46,9 @@ class MajorityBoostClassifier(Classifier, MetaEstimatorMixin, Estimator):
         The three learners, or above depth 1 three such lists. If no rows are left for a later
         learner, the first takes its place.
     classes_ : ndarray of shape (2,)
+        The class labels, in sorted order.
     n_features_in_ : int
+        The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if `X` has column names.
     """

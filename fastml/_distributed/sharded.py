@@ -221,6 +221,7 @@ class _Sharded(Estimator):
         n_neighbors : int, optional
             By default, the estimator's.
         return_distance : bool, default=True
+            Whether to return the distances as well as the indices.
 
         Returns
         -------
@@ -260,7 +261,9 @@ class ShardedKNeighborsClassifier(Classifier, _Sharded):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+        The class labels, in sorted order.
     n_samples_fit_, n_features_in_ : int
+        The shape of the training set.
     """
 
     _parameter_constraints = KNeighborsClassifier._parameter_constraints
@@ -288,6 +291,7 @@ class ShardedKNeighborsRegressor(RegressorMixin, _Sharded):
     Attributes
     ----------
     n_samples_fit_, n_features_in_ : int
+        The shape of the training set.
     """
 
     _parameter_constraints = KNeighborsRegressor._parameter_constraints

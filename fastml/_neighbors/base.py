@@ -46,9 +46,13 @@ _PARAMETERS = """
 
 _ATTRIBUTES = """
     effective_metric_ : str
+        The name of the metric in use.
     effective_metric_params_ : dict
+        The parameters of that metric.
     n_samples_fit_ : int
+        The number of training rows.
     n_features_in_ : int
+        The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if `X` has column names."""
 
@@ -335,6 +339,7 @@ class KNeighborsBase(NeighborsBase):
         n_neighbors : int, optional
             By default, the estimator's.
         return_distance : bool, default=True
+            Whether to return the distances as well as the indices.
         allowed : array-like of bool, of shape (n_samples_fit_,), optional
             Look only among these rows.
 

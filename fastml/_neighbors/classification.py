@@ -127,6 +127,7 @@ class ClassifierBase(Classifier, SupervisedBase):
         classes : array-like, or a list of them for several outputs, optional
             Classes to list in `classes_` even before any row has them. New ones may come anyway.
         sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row. By default, all are equal.
 
         Returns
         -------

@@ -31,7 +31,9 @@ _PARAMETERS = """
     n_neighbors : sequence of int, optional
         By default 1 to 30, or as many as the folds allow.
     p : sequence of float, default=(2,)
+        The Minkowski powers to try.
     weights : sequence of {"uniform", "distance"} or callable, default=("uniform",)
+        The ways of weighting neighbours to try.
     cv : int, splitter or iterable of splits, optional
         As in scikit-learn. By default, exact leave-one-out, scored over all rows at once.
     scoring : str or callable, optional
@@ -45,7 +47,9 @@ _ATTRIBUTES = """
     best_params_ : dict
         Among ties, the first in the order of `cv_results_`.
     best_score_ : float
+        The cross-validated score of the best candidate.
     best_index_ : int
+        The position of the best candidate in `cv_results_`.
     best_estimator_ : estimator
         Fitted on all rows with `best_params_`.
     cv_results_ : dict
@@ -268,6 +272,7 @@ class KNeighborsClassifierCV(Classifier, _NeighborsCV):
     ----------
     {grid}
     tie_break : {"lowest", "nearest"}, default="lowest"
+        Which class wins a tied vote, as in `KNeighborsClassifier`.
     class_weight : dict, list of dicts or "balanced", optional
         As in `KNeighborsClassifier`.
 
@@ -275,6 +280,7 @@ class KNeighborsClassifierCV(Classifier, _NeighborsCV):
     ----------
     {results}
     classes_ : ndarray of shape (n_classes,)
+        The class labels, in sorted order.
 
     Examples
     --------

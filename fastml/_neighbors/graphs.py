@@ -87,6 +87,7 @@ def kneighbors_graph(
     ----------
     X : array-like or sparse matrix of shape (n_samples, n_features), or a fitted neighbour model
     n_neighbors : int
+        The number of neighbours to find for each query.
     {shared}
 
     Examples
@@ -127,6 +128,7 @@ def radius_neighbors_graph(
     ----------
     X : array-like or sparse matrix of shape (n_samples, n_features), or a fitted neighbour model
     radius : float
+        The distance within which a row is a neighbour.
     {shared}
     """
     includes_self = _includes_self(include_self, mode)

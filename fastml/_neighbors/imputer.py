@@ -30,7 +30,9 @@ class KNNImputer(TransformerMixin, Estimator):
     Parameters
     ----------
     missing_values : float, default=np.nan
+        The value that marks a missing cell.
     n_neighbors : int, default=5
+        The number of neighbours whose values are averaged for each missing cell.
     weights : {"uniform", "distance"} or callable, default="uniform"
         A function takes a matrix of distances and returns their weights. A training row that shares
         no column with the query is infinitely far, and gets no weight whatever it returns.
@@ -50,6 +52,7 @@ class KNNImputer(TransformerMixin, Estimator):
     indicator_ : sklearn.impute.MissingIndicator or None
         With `add_indicator`, its ``features_`` lists the columns that get flags.
     n_features_in_ : int
+        The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if `X` has column names.
 

@@ -88,6 +88,7 @@ class _RadiusVoting(RadiusBase):
 
 _RADIUS = """
     radius : float, default=1.0
+        The distance within which a row is a neighbour.
     weights : {"uniform", "distance"} or callable, default="uniform"
         With "distance", votes weigh 1 / distance, and rows at distance 0 outvote all others.
         A function takes an array of each query's distances, and returns one of their weights."""
@@ -112,8 +113,11 @@ class RadiusNeighborsClassifier(_RadiusVoting, ClassifierBase):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,), or a list of them for several outputs
+        The class labels, in sorted order.
     outlier_label_ : list with a label for each output, or None
+        What is predicted for a query that has no neighbour.
     outputs_2d_ : bool
+        Whether `y` had several outputs.
     {search_attributes}
 
     Examples

@@ -36,6 +36,7 @@ class RegressorBase(RegressorMixin, SupervisedBase):
         X : array-like or sparse matrix of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row. By default, all are equal.
 
         Returns
         -------

@@ -76,6 +76,7 @@ class KNeighborsClassifier(_KNeighborsVoting, ClassifierBase):
     Parameters
     ----------
     n_neighbors : int, default=5
+        The number of neighbours to find for each query.
     weights : {"uniform", "distance"} or callable, default="uniform"
         With "distance", votes weigh 1 / distance, and rows at distance 0 outvote all others.
         A function takes the matrix of distances and returns non-negative weights.
@@ -92,7 +93,9 @@ class KNeighborsClassifier(_KNeighborsVoting, ClassifierBase):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,), or a list of them for several outputs
+        The class labels, in sorted order.
     outputs_2d_ : bool
+        Whether `y` had several outputs.
     {search_attributes}
     {recall_attribute}
 
@@ -147,6 +150,7 @@ class KNeighborsRegressor(_KNeighborsVoting, RegressorBase):
     Parameters
     ----------
     n_neighbors : int, default=5
+        The number of neighbours to find for each query.
     weights : {"uniform", "distance"} or callable, default="uniform"
         With "distance", rows weigh 1 / distance, and rows at distance 0 outweigh all others.
         A function takes the matrix of distances and returns non-negative weights.

@@ -65,7 +65,9 @@ class NearestNeighbors(_Unsupervised, KNeighborsBase, RadiusBase):
     Parameters
     ----------
     n_neighbors : int, default=5
+        The number of neighbours to find for each query.
     radius : float, default=1.0
+        The distance within which a row is a neighbour.
     {search_parameters}
     {recall_parameter}
 
@@ -194,6 +196,7 @@ class RadiusNeighborsTransformer(_Transformer, RadiusBase):
     mode : {"distance", "connectivity"}, default="distance"
         Whether an edge holds the distance or 1.
     radius : float, default=1.0
+        The distance within which a row is a neighbour.
     {search_parameters}
 
     Attributes

@@ -66,6 +66,7 @@ class RadiusBase(NeighborsBase):
         radius : float or array-like of shape (n_queries,), optional
             By default, the estimator's.
         return_distance : bool, default=True
+            Whether to return the distances as well as the indices.
         sort_results : bool, default=False
             Order each answer by (distance, row index), and not by row index alone.
         allowed : array-like of bool, of shape (n_samples_fit_,), optional

@@ -30,6 +30,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         wrapped in a TransformedTargetRegressor. Functions must be among those that
         docs/saving.md lists, such as ``np.log1p``.
     path : str or path-like
+        The model file.
 
     Raises
     ------
@@ -66,6 +67,7 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Any:
     Parameters
     ----------
     path : str or path-like
+        The model file.
     mmap : bool, default=False
         Map the training rows, so that they take no private memory and processes share them. The
         file must not be written to while the model is in use; `save` replaces it safely.

@@ -38,6 +38,7 @@ _SHARED_DOCS = """
     estimator_ : estimator
         The fitted clone.
     n_features_in_ : int
+        The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if `X` has column names."""
 
@@ -132,6 +133,7 @@ class AugmentedClassifier(Classifier, _Augmented):
 
     {shared}
     classes_ : ndarray of shape (n_classes,)
+        The class labels, in sorted order.
     """
 
     @property

@@ -69,6 +69,7 @@ def bias_variance_curve(study: Any, *, ax: Axes | None = None) -> Axes:
     study : BiasVariance
         Fitted, with `param_name` and `param_range`. Bands show one standard error.
     ax : matplotlib.axes.Axes, optional
+        The axes to draw on.
 
     Returns
     -------
@@ -135,6 +136,7 @@ def learning_curve(
     train_sizes : sequence of int or float, optional
         Counts of rows, or shares of all. By default six, up to the most that disjoint sets allow.
     ax : matplotlib.axes.Axes, optional
+        The axes to draw on.
 
     Returns
     -------

@@ -31,6 +31,7 @@ def boosting_error(
     X, y : array-like
     X_test, y_test : array-like, optional
     ax : matplotlib.axes.Axes, optional
+        The axes to draw on.
 
     Returns
     -------
@@ -69,6 +70,7 @@ def margin_distribution(
     label : str, optional
         For the legend. By default, the number of rounds.
     ax : matplotlib.axes.Axes, optional
+        The axes to draw on.
 
     Returns
     -------

@@ -57,6 +57,7 @@ def contrast_curve(
     p : float, default=2
         The Minkowski power.
     ax : matplotlib.axes.Axes, optional
+        The axes to draw on.
 
     Returns
     -------
@@ -136,6 +137,7 @@ def decision_regions(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
     X : array-like of shape (n_samples, 2)
     y : array-like of shape (n_samples,)
     ax : matplotlib.axes.Axes, optional
+        The axes to draw on.
 
     Returns
     -------
