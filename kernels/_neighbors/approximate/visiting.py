@@ -27,7 +27,7 @@ from ..scan.shortlist import (
     restart,
     settle,
 )
-from ..scan.tile import TILE_QUERIES, totals_from_products
+from ..scan.tile import TILE_QUERIES, load_row_terms, totals_from_products
 from ..transform import Transform, apply_transform
 from .choosing import SLOTS_PER_WORD, Rule, choose_first_cells, choose_further_cells
 from .routing import (
@@ -170,7 +170,7 @@ def visit_cells(worker: int, queue: Array, job: VisitJob) -> int:
         query = space.terms[unsigned(slot)]
         row_terms = panels.error_terms[panel]
         panel_totals = totals_from_products(
-            tile.products, position_in_tile, row_terms, query.slack, query.scale
+            tile.products, position_in_tile, load_row_terms(row_terms), query.slack, query.scale
         )
         lanes = at_most(panel_totals, lists.thresholds[unsigned(slot)] - query.offset)
         store(totals, 0, panel_totals)

@@ -191,14 +191,22 @@ def sum_byte_products(
 
 
 @jit(inline=True)
+def load_row_terms(error_terms: Array) -> Any:
+    """Give the starts, the slacks and the scales of a panel's rows, as three vectors."""
+    starts = load(error_terms, START * WIDTH, WIDTH)
+    slacks = load(error_terms, SLACK * WIDTH, WIDTH)
+    scales = load(error_terms, SCALE * WIDTH, WIDTH)
+    return starts, slacks, scales
+
+
+@jit(inline=True)
 def totals_from_products(
-    products: Array, query: int, error_terms: Array, slack: float, scale: float
+    products: Array, query: int, row_terms: Any, slack: float, scale: float
 ) -> Any:
     """Give ``start[x] - slack[x] slack[q] - product * scale[x] scale[q]`` for a panel's rows x."""
+    row_starts, row_slacks, row_scales = row_terms
     integers = load_like(products, query * WIDTH, splat(np.int32(0), WIDTH))
-    scaled = convert(integers, np.float32) * load(error_terms, SCALE * WIDTH, WIDTH)
-    row_starts = load(error_terms, START * WIDTH, WIDTH)
-    row_slacks = load(error_terms, SLACK * WIDTH, WIDTH)
+    scaled = convert(integers, np.float32) * row_scales
     return multiply_add(-scaled, scale, multiply_add(-row_slacks, slack, row_starts))
 
 
@@ -208,11 +216,12 @@ def _byte_product_totals(
 ) -> int:
     """Compare a tile with a panel of 32-bit words, each of which holds four codes."""
     sum_byte_products(panel, tile.words, _packed_strides(0), signed(TILE_QUERIES), out)
+    row_terms = load_row_terms(error_terms)
     hit_bits = 0
     for query in range(TILE_QUERIES):
         slack = tile.error_terms[SLACK, query]
         scale = tile.error_terms[SCALE, query]
-        totals = totals_from_products(out, query, error_terms, slack, scale)
+        totals = totals_from_products(out, query, row_terms, slack, scale)
         hit_bits |= _store_and_test(totals, query, tile.limits, out)
     return hit_bits
 
