@@ -73,6 +73,8 @@ def terms_of(study: Any) -> list[Term]:
 
 
 def _format_estimate(mean: float, error: float) -> str:
+    if abs(mean) <= 1e-12 * error:  # only rounding keeps it from zero
+        mean = 0.0
     if error <= 1e-12 * abs(mean):  # a known value, such as a given noise
         return f"{mean:.4g}"
     rounded_error = float(f"{error:.2g}")  # formatted again, so that 690 does not print as 6.9e+02

@@ -262,6 +262,15 @@ def test_a_column_of_another_kind_is_refused_by_name(fitted, n_rows, name, value
     assert np.isfinite(model.predict(X[:n_rows].assign(**{name: np.nan}))).all()
 
 
+def test_free_text_is_warned_of_by_name(recwarn):
+    X, y = shops()
+    regressor().fit(X, y)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="Column 'note' holds .* words are not read") as caught:
+        regressor().fit(X.assign(note=[f"order {i}" for i in range(len(X))]), y)
+    assert len(caught) == 1
+
+
 def test_reordered_columns_are_refused(fitted):
     model, X, _ = fitted
     with pytest.raises(ValueError, match="same order"):

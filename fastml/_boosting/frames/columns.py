@@ -16,6 +16,9 @@ from .statistics import rounded
 # which trees learn by heart.
 _MAX_RANKED_LEVELS = 16
 _MAX_LEVELS_WITHOUT_STATISTICS = 2  # one split on the rank parts them in the only possible way
+# Text with more levels than both of these, such as notes or names, can teach next to nothing.
+_FREE_TEXT_LEVELS = 50
+_FREE_TEXT_SHARE_OF_ROWS = 0.8
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,10 @@ class Column:
         if self.kind == NUMBERS and cells.kind == CATEGORIES and not _has_text(cells.levels):
             return np.array(cells.levels, np.float64)[cells.values]
         found = "text or categories" if cells.kind == CATEGORIES else cells.kind
-        raise ValueError(f"it holds {found}, but held {self.kind} in fit. Convert it to those")
+        remedy = f"Convert it to {self.kind}"
+        if self.kind == DATES:
+            remedy += ", as with pd.to_datetime"
+        raise ValueError(f"it holds {found}, but held {self.kind} in fit. {remedy}")
 
     def features(self, numbers: Array) -> Array:
         """Give the features of the column's numbers, shaped (n_rows, n_features)."""
@@ -115,6 +121,11 @@ class CategoryColumn(Column):
     @cached_property
     def _text_or_not(self) -> set[bool]:
         return {isinstance(level, str | bytes) for level in self.levels}
+
+    def is_free_text(self, n_rows: int) -> bool:
+        """Say whether the levels are texts of which nearly every row has its own."""
+        limit = max(_FREE_TEXT_LEVELS, _FREE_TEXT_SHARE_OF_ROWS * n_rows)
+        return len(self.levels) > limit and _has_text(self.levels)
 
     def with_frequencies(self, codes: Array, weights: Array) -> Self:
         """Start the table with its first feature, which needs no targets."""

@@ -1,5 +1,6 @@
 """The part of a booster that takes frames as they are."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -15,7 +16,7 @@ from ...kernels._runtime import Array, check_finite
 from ..base import Boosting
 from ..dataset import Dataset
 from ..related_rows import deal_into_folds, in_order_of_rows, related_sets
-from .columns import Column
+from .columns import CategoryColumn, Column
 from .encoder import TableEncoder
 from .reading import column_names, is_numeric_pandas
 from .statistics import N_FOLDS, CrossFitter, Summary
@@ -73,7 +74,19 @@ class TakesFrames(Boosting):
         encoder, numbers = TableEncoder.learn_columns(X, is_category.tolist())
         if not encoder.has_only_numbers:
             self._encoder = encoder
+            self._warn_of_free_text(encoder, len(numbers))
         return numbers
+
+    def _warn_of_free_text(self, encoder: TableEncoder, n_rows: int) -> None:
+        for name, column in zip(self._column_names(), encoder.columns, strict=True):
+            if isinstance(column, CategoryColumn) and column.is_free_text(n_rows):
+                warnings.warn(
+                    f"Column {name!r} holds {len(column.levels):,} different texts in {n_rows:,} "
+                    "rows. Each text is a category and its words are not read, so the model can "
+                    "learn little from it. If it holds dates or numbers, convert it. Otherwise "
+                    "drop it, or make other columns from it.",
+                    stacklevel=2,
+                )
 
     def _numbers(self, X: Any) -> Any:
         encoder = self._encoder
@@ -97,7 +110,7 @@ class TakesFrames(Boosting):
         if len(X.shape) != 2 or 0 in X.shape:
             raise ValueError(
                 f"X must be a table with at least one row and one column, but has shape {X.shape}. "
-                "Reshape your data."
+                "Reshape your data, or if it is a list of records, pass pd.DataFrame(X)."
             )
         # scikit-learn's check takes longer than predicting one row.
         if reset or names is None or names != list(getattr(self, "feature_names_in_", ())):
