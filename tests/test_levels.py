@@ -31,6 +31,7 @@ SKYLAKE_SERVER = f"{HASWELL} adx avx512f avx512bw avx512cd avx512dq avx512vl"
         (X86_LEVELS, f"{HASWELL} avx512f avx512cd", "avx2"),  # Knights Landing
         (X86_LEVELS, SKYLAKE_SERVER, "avx512"),
         (X86_LEVELS, f"{SKYLAKE_SERVER} avx512vnni avxvnni", "avx512-vnni"),
+        (X86_LEVELS, f"{SKYLAKE_SERVER} avx512vnni avx512vpopcntdq", "avx512-popcnt"),
         (ARM_LEVELS, "neon crc", "baseline"),
         (ARM_LEVELS, "neon dotprod", "sdot"),
         (ARM_LEVELS, "neon sve", "sve"),

@@ -34,6 +34,7 @@ _BASELINE = Level("baseline", "generic", ())
 _SSE4 = ("sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "cx16", "sahf")
 _AVX2 = (*_SSE4, "avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe", "xsave")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
+_AVX512_VNNI = (*_AVX512, "avx512vnni")
 _FULL_WIDTH = ("-prefer-256-bit",)  # or LLVM would vectorise loops with half of each register
 X86_LEVELS = (
     _BASELINE,
@@ -41,7 +42,9 @@ X86_LEVELS = (
     Level("avx2", "x86-64-v3", _AVX2),
     Level("avx-vnni", "x86-64-v3", (*_AVX2, "avxvnni")),
     Level("avx512", "x86-64-v4", _AVX512, _FULL_WIDTH),
-    Level("avx512-vnni", "x86-64-v4", (*_AVX512, "avx512vnni"), _FULL_WIDTH),
+    Level("avx512-vnni", "x86-64-v4", _AVX512_VNNI, _FULL_WIDTH),
+    # Counting a vector's bits in one instruction makes Hamming and Jaccard much faster.
+    Level("avx512-popcnt", "x86-64-v4", (*_AVX512_VNNI, "avx512vpopcntdq"), _FULL_WIDTH),
 )
 
 # No kernel asks for SVE. But kernels link Numba's NumPy functions, which Numba vectorises for the
