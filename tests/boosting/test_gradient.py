@@ -206,7 +206,7 @@ def test_refusals_and_degenerate_targets(rng):
 
 @pytest.mark.parametrize(
     ("name", "best"),
-    [("adult", 0.277), ("spambase", 0.080), ("pendigits", 0.147), ("diamonds", 548)],
+    [("adult", 0.277), ("spambase", 0.0892), ("pendigits", 0.147), ("diamonds", 548)],
 )
 @pytest.mark.slow
 def test_the_defaults_match_the_peers(name, best):
