@@ -35,6 +35,17 @@ FRAME = X.assign(
 )
 
 
+def wide_rows(first, n_rows):
+    """Give rows of 64 bytes that lie near a surface, so that an approximate search pays.
+
+    They come from integer arithmetic, which no release of NumPy can change.
+    """
+    numbers = np.arange(first, first + n_rows)[:, None]
+    position = numbers * [7919, 104_729, 1_299_709, 15_485_863] % [53, 59, 61, 67]
+    mixing = (np.arange(4 * 64).reshape(4, 64) ** 2 % 257) % 4
+    return (position @ mixing // 3).astype(np.uint8)
+
+
 def saved_models():
     return {
         "classifier": fastml.KNeighborsClassifier(3, weights="distance", p=np.inf).fit(X, LABELS),
@@ -91,6 +102,7 @@ def other_saved_models():
         "frame": fastml.GradientBoostingRegressor(n_estimators=20).fit(FRAME, _STEPS % 4 + _STEPS),
         "log_target": on_logarithms.fit(X, _STEPS),
         "updated_index": fastml.kernels.Index(X.to_numpy(), "manhattan").remove(range(3, 12)),
+        "approximate": fastml.kernels.Index(wide_rows(0, 9000), recall=0.8),
     }
 
 
@@ -119,6 +131,9 @@ def behaviour(model):
     """Give what a model answers, as JSON values."""
     if isinstance(model, fastml.BiasVariance):
         return {"loss": [model.loss_, model.standard_errors_.loss]}
+    if getattr(model, "recall_", 1) < 1:
+        found = model.kneighbors(wide_rows(9000, 30), 10)
+        return {"kneighbors": np.ravel(found).tolist(), "recall_": [model.recall_]}
     if isinstance(model, fastml.kernels.Index):
         return {"kneighbors": np.ravel(model.kneighbors(QUERIES[:8], 3)).tolist()}
     if "colour" in getattr(model, "feature_names_in_", ()):
