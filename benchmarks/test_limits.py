@@ -158,6 +158,9 @@ def test_warm_start(limit, benchmark):
 
 
 def test_cold_start(limit, benchmark, tmp_path):
+    if not benchmark.enabled:
+        pytest.skip("compiling cannot be made small")
+
     def cold():
         first_prediction(NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=tmp_path))
 

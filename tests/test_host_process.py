@@ -130,6 +130,7 @@ def test_no_writable_cache_folder(tmp_path):
     assert run_code(code, cwd=tmp_path, **variables) == "None 79600.0\n"
 
 
+@pytest.mark.extended
 def test_a_generic_cpu():
     run("-m", "tests.guest", "right_answers", NUMBA_CPU_NAME="generic")
 
@@ -147,7 +148,11 @@ TESTS_OF_EVERY_KERNEL = [
     [
         ({"NUMBA_BOUNDSCHECK": "1", "_FASTML_TWIN": "vnni"}, TESTS_OF_EVERY_KERNEL),
         # A generic CPU has no instruction for byte products, so it runs the portable form of sdot.
-        ({"NUMBA_CPU_NAME": "generic"}, [*ARITHMETIC_TESTS, "half_float"]),
+        pytest.param(
+            {"NUMBA_CPU_NAME": "generic"},
+            [*ARITHMETIC_TESTS, "half_float"],
+            marks=pytest.mark.extended,
+        ),
         (
             {"FASTML_VECTOR_BITS": "256" if VECTOR_BITS == 512 else "512", "_FASTML_TWIN": "pairs"},
             [*ARITHMETIC_TESTS, "split_the_rows"],

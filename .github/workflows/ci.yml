@@ -33,6 +33,7 @@ jobs:
         with:
           init-shell: none
       - run: .ci/run
+      - run: .ci/extended
 
   quick:
     strategy:

@@ -44,6 +44,7 @@ def test_pairs_share_no_row_and_each_row_is_held_out_in_turn(n_rows, rng):
 @pytest.mark.parametrize("world", WORLDS)
 @pytest.mark.parametrize("over", CURVES)
 @pytest.mark.slow
+@pytest.mark.extended
 def test_the_variance_is_that_of_fresh_draws(world, over, rng):
     sample, target = WORLDS[world]
     family, params, name, values = CURVES[over]
@@ -78,6 +79,7 @@ def test_kohavi_and_wolperts_terms_against_their_definition(rng):
 
 @pytest.mark.parametrize("world", ["friedman", "ring"])
 @pytest.mark.slow
+@pytest.mark.extended
 def test_standard_errors_cover_other_data_sets(world, rng):
     sample, target = WORLDS[world]
     model = KNeighborsClassifier() if world == "ring" else KNeighborsRegressor()

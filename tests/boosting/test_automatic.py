@@ -97,6 +97,7 @@ def test_a_quantile_covers_what_it_says(alpha):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("load", "name"), [(real_frame, "ames"), (real, "diamonds")])
+@pytest.mark.extended
 def test_an_interval_covers_real_tables(load, name):
     data = load(name)
     assert cover(0.95, *data) - cover(0.05, *data) == pytest.approx(0.9, abs=0.03)

@@ -8,7 +8,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from fastml import AdaBoostClassifier
 from tests.datasets import real
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.extended]
 
 REAL = {"algorithm": "real"}
 SAMME = {"algorithm": "discrete"}

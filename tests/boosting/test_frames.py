@@ -251,6 +251,7 @@ def test_days_times_and_decimals(library):
         ("city", 7, "holds numbers, but held text"),
         ("price", "7", "holds text or categories, but held numbers"),
         ("sold", 7, "holds numbers, but held dates"),
+        ("sold", "2021-01-01", "holds text or categories, but held dates.*pd.to_datetime"),
         ("sold", pd.Timestamp("2021-01-01"), "has no time zone"),
         ("wait", pd.Timestamp("2021-01-01"), "holds dates, but held durations"),
     ],

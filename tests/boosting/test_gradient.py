@@ -209,6 +209,7 @@ def test_refusals_and_degenerate_targets(rng):
     [("adult", 0.277), ("spambase", 0.0892), ("pendigits", 0.147), ("diamonds", 548)],
 )
 @pytest.mark.slow
+@pytest.mark.extended
 def test_the_defaults_match_the_peers(name, best):
     X, y, X_test, y_test = datasets.real(name)
     if name == "diamonds":

@@ -16,6 +16,7 @@ from tests.datasets import real
 @pytest.mark.parametrize("depth", [1, 3, 14])
 @pytest.mark.parametrize("name", ["sonar", "spambase", "pendigits", "letter", "adult"])
 @pytest.mark.slow
+@pytest.mark.extended
 def test_the_loss_is_near_that_of_the_best_temperature(name, depth):
     X, y, X_test, y_test = real(name)
     model = AdaBoostClassifier(max_depth=depth).fit(X, y)
