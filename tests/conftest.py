@@ -36,6 +36,12 @@ def rng():
 
 
 @pytest.fixture(autouse=True)
+def seeded_global_state():
+    """Make `random_state=None` draw the same numbers in every run, whichever tests came before."""
+    np.random.seed(0)  # noqa: NPY002
+
+
+@pytest.fixture(autouse=True)
 def no_stated_thread_limit(monkeypatch):
     """Starting a Dask cluster sets OMP_NUM_THREADS for the whole process, so undo that."""
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)

@@ -74,6 +74,11 @@ def test_how_many_fits_it_takes(depth, params, n_fits, monkeypatch):
 
 
 def test_bias_variance_does_not_spend_time_on_a_temperature(monkeypatch):
-    monkeypatch.setattr(AdaBoostClassifier, "_learn_temperature", None)
-    model = AdaBoostClassifier(n_estimators=3, n_iter_no_change=2)
-    assert BiasVariance(model, n_rounds=2).fit(*load_iris(return_X_y=True)).loss_ < 0.3
+    calls = []
+    monkeypatch.setattr(AdaBoostClassifier, "_learn_temperature", lambda *args: calls.append(args))
+    X, y = load_iris(return_X_y=True)
+    model = AdaBoostClassifier(n_estimators=3, n_iter_no_change=2, random_state=0)
+    BiasVariance(model, n_rounds=2, random_state=0).fit(X, y)
+    assert not calls
+    model.fit(X, y)
+    assert len(calls) == 1
