@@ -41,8 +41,9 @@ def on_common_grid(forest: Forest, values: Array) -> Array:
 class Ensemble:
     """Trees whose leaves each add a row of `values` to the scores, from one of `columns` on.
 
-    By default the values are added to all the scores. X is an array, or a matrix from `as_csr`.
-    Infinity in it raises ValueError.
+    By default the values are added to all the scores. If a leaf has several values, its column is
+    that of its whole tree. X is an array, or a matrix from `as_csr`. Infinity in it raises
+    ValueError.
     """
 
     def __init__(

@@ -13,7 +13,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import Array, Parallel, aligned_empty, ceil_div, claim, jit, plain, worth_waking
+from ..._runtime import (
+    Array,
+    Parallel,
+    aligned_empty,
+    ceil_div,
+    claim,
+    jit,
+    plain,
+    signed,
+    worth_waking,
+)
+from ..._runtime.vectors.simd import load, store
 from ..forest import LEAF, Forest, leaf_bounds, left_children, tree_bounds
 from .cells import has_infinity, is_finite, rounded_down
 from .median import find_medians
@@ -23,6 +34,7 @@ from .walk import Nodes, walk
 
 _MIN_SWEPT_ROWS = BLOCK // 8  # a sweep takes as long for fewer rows as for a whole block
 _ROWS_PER_WALK = 1024  # where no tree is swept: enough to repay loading a large tree into cache
+_LANES = 4  # a leaf with several values has them padded with zeros to vectors of so many
 
 _TREE = np.dtype(
     [
@@ -61,7 +73,8 @@ class _Buffers(NamedTuple):
 
     bytes: Array  # the columns of bytes and their twins, one after another; or empty
     per_row: Array  # uint32: first each cell's rank, and then each row's label
-    scores: Array  # (rows, n_trees), of which the median is taken; or empty
+    # (rows, any): the scores, if their median is wanted or if they need padding; or empty.
+    scores: Array
 
 
 @jit()
@@ -109,12 +122,14 @@ def prepare_trees(forest: Forest, values: Array, columns: Array, dtype: type) ->
     by_label = np.empty(len(places), np.int64)
     by_label[places] = np.arange(len(places))
     values = plain(values[by_label], np.float64)
+    if values.shape[1] > 1:
+        values = np.pad(values, [(0, 0), (0, -values.shape[1] % _LANES)])
     return Trees(trees, nodes, ranker, splits, values, plain(columns[by_label], np.uint32))
 
 
 @jit(inline=True)
 def _add_leaves(values: Array, columns: Array, labels: Array, scores: Array) -> None:
-    """Add each row's leaf to its scores. The first two cases are the third with fewer loops."""
+    """Add each row's leaf to its scores. A tree's leaves with several values share one column."""
     if scores.shape[1] == 1:
         for i in range(labels.size):
             scores.flat[i] += values.flat[labels[i]]
@@ -122,10 +137,13 @@ def _add_leaves(values: Array, columns: Array, labels: Array, scores: Array) -> 
         for i in range(labels.size):
             scores[i, columns[labels[i]]] += values.flat[labels[i]]
     else:
-        for i in range(labels.size):
-            row_scores = scores[i, columns[labels[i]] :]
-            for j in range(values.shape[1]):
-                row_scores[j] += values[labels[i], j]
+        width = values.shape[1]
+        first_column = signed(columns[0])
+        for j in range(0, width, _LANES):
+            for i in range(labels.size):
+                at = i * scores.shape[1] + first_column + j
+                added = load(values, labels[i] * width + j, _LANES)
+                store(scores, at, load(scores, at, _LANES) + added)
 
 
 @jit(inline=True)
@@ -144,6 +162,13 @@ def _add_trees(
             walk(forest.nodes, tree.root, tree.depth, rows, has_missing, labels)
         values = forest.values[tree.first_leaf :]
         _add_leaves(values, forest.columns[tree.first_leaf :], labels, scores)
+
+
+@jit(inline=True)
+def _copy_without_padding(scores: Array, results: Array) -> None:
+    for i in range(len(results)):
+        for j in range(results.shape[1]):
+            results[i, j] = scores[i, j]
 
 
 @Parallel
@@ -167,13 +192,15 @@ def _predict_blocks(
             saw_infinity[0] = True
             continue
         scores = results
-        if median.weights.size:
+        if buffers.scores.size:
             scores = buffers.scores[worker, : len(rows)]
         for i in range(scores.size):
             scores.flat[i] = 0.0
         _add_trees(forest, rows, has_missing, buffers.bytes[worker], per_row, scores)
         if median.weights.size:
             find_medians(scores, median.weights, median.n_values, results[:, 0])
+        elif buffers.scores.size:
+            _copy_without_padding(scores, results)
 
 
 def predict_trees(X: Array, forest: Trees, median: Median, out: Array, n_threads: int) -> bool:
@@ -186,10 +213,13 @@ def predict_trees(X: Array, forest: Trees, median: Median, out: Array, n_threads
     else:
         rows_per_task = min(_ROWS_PER_WALK, ceil_div(n_rows, n_workers))
         block = np.empty((n_workers, 0), np.int8)
+    n_buffered_scores = len(median.weights)
+    if forest.values.shape[1] > 1:  # the last vector of a leaf may reach beyond the last score
+        n_buffered_scores = _LANES * (ceil_div(out.shape[1], _LANES) + 1)
     buffers = _Buffers(
         bytes=block,
         per_row=np.empty((n_workers, rows_per_task), np.uint32),
-        scores=np.empty((n_workers, rows_per_task, len(median.weights))),
+        scores=np.empty((n_workers, min(rows_per_task, n_rows), n_buffered_scores)),
     )
     saw_infinity = np.zeros(1, np.bool_)
     n_tasks = ceil_div(n_rows, rows_per_task)
