@@ -98,3 +98,18 @@ def test_over_all_tables(summary, results, limit, benchmark):
     measure, combine, target = SUMMARIES[summary]
     value = benchmark.pedantic(combine, [[measure(of_table) for of_table in complete]])
     limit(f"default boosting: {summary}", value, **target)
+
+
+@pytest.mark.parametrize("alpha", [0.05, 0.5, 0.95])
+@pytest.mark.parametrize("name", ["diamonds", "doctors", "hotels", "lectures"])
+def test_quantile_cover(name, alpha, limit, benchmark, size, request):
+    if request.config.getoption("--small") and name not in SMOKE_TEST_TABLES:
+        pytest.skip("a smoke test needs few tables")
+    X, y, X_test, y_test = table(name, size)
+    model = fastml.GradientBoostingRegressor(loss="quantile", alpha=alpha)
+    predictions = benchmark.pedantic(model.fit, [X, y]).predict(X_test)
+    # Where many targets equal the prediction, any share between these two is covered.
+    below = np.mean(y_test < predictions)
+    at_most = np.mean(y_test <= predictions)
+    error = max(below - alpha, alpha - at_most, 0)
+    limit(f"quantile {alpha} of {name}: error of its cover, in points", 100 * error, at_most=2.5)

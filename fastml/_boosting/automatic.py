@@ -17,7 +17,14 @@ from .related_rows import in_order_of_rows, related_sets
 from .rounds import Rounds
 from .stopping import EarlyStopping, Schedule
 
-_AUTOMATIC = ("n_estimators", "learning_rate", "max_depth", "l2_regularization", "max_features")
+_AUTOMATIC = (
+    "n_estimators",
+    "learning_rate",
+    "max_depth",
+    "l2_regularization",
+    "max_features",
+    "random_strength",
+)
 _ROUNDS_PER_BATCH = 32  # the fixed cost of a batch is that of several small trees
 
 
@@ -48,8 +55,8 @@ class AutomaticBoosting(GradientBoosting):
     def _schedule(self) -> Schedule:
         if self.n_estimators != "auto":
             return super()._schedule()
-        patience = self.n_iter_no_change or tuning.patience_at(self._param("learning_rate"))
-        return Schedule(tuning.MAX_ROUNDS, patience)
+        patience = tuning.patience_at(self._param("learning_rate"), self._n_outputs() > 1)
+        return Schedule(tuning.MAX_ROUNDS, self.n_iter_no_change or patience)
 
     def _fit_datasets(self, training: Dataset, validation: Dataset | None) -> None:
         is_warm_start = self.__sklearn_is_fitted__()

@@ -45,6 +45,9 @@ _PARAMETERS = f"""
         How many features, or what share of them, each node draws to choose from. A share is
         rounded down, to no fewer than one. None is all. For a fixed number of rounds, "auto" is
         {{max_features}}.
+    random_strength : float or "auto", default="auto"
+        Noise that is added to the gradients while splits are chosen, as a multiple of their root
+        mean square. The leaves' values get none. For a fixed number of rounds, "auto" is 0.
     categorical_features : array-like of str, int or bool, or "from_dtype", default="from_dtype"
         Columns to treat as categories, by name, by position or as a mask. A frame's text and
         category columns are always treated so.
@@ -54,10 +57,10 @@ _PARAMETERS = f"""
         the prediction is the probability of the second. More classes take no constraints.
     {SHARED_PARAMETERS.strip()}
     random_state : int or RandomState, optional
-        Seeds the drawn rows and features, and the held-out rows. None is the same as 0.
+        Seeds all that is drawn, including the held-out rows. None is the same as 0.
 """
 _ATTRIBUTES = f"""
-    baseline_ : ndarray of shape (n_trees_per_round,)
+    baseline_ : ndarray of shape (1,), or (n_classes,) for more than two classes
         The best constant scores, to which the trees' values are added.
     chosen_params_ : dict
         The values that ``n_estimators="auto"`` chose for the other parameters. A warm start keeps
@@ -76,6 +79,8 @@ _FIXED_FOR_CLASSES = {
     "min_samples_leaf": None,
     "l2_regularization": 0.1,
     "max_features": 0.3,
+    "random_strength": 0.0,
+    "multi_strategy": "one_output_per_tree",
 }
 _FIXED_FOR_REGRESSION = {
     **_FIXED_FOR_CLASSES,
@@ -89,8 +94,7 @@ _FIXED_FOR_REGRESSION = {
 class GradientBoostingClassifier(AutomaticBoosting, ScoredClassifier):
     """Gradient boosting of the log-loss, by Newton steps on exactly searched trees.
 
-    It takes frames with text, categories and dates, sparse input, and missing values. A round grows
-    one tree for two classes, and otherwise one for each class.
+    It takes frames with text, categories and dates, sparse input, and missing values.
 
     Parameters
     ----------
@@ -98,6 +102,9 @@ class GradientBoostingClassifier(AutomaticBoosting, ScoredClassifier):
         The loss to minimise.
     class_weight : dict or "balanced", optional
         Multiplies the weights of each class's rows.
+    multi_strategy : {"auto", "one_output_per_tree", "multi_output_tree"}, default="auto"
+        With more than two classes, whether a round grows a tree for each class, or one tree whose
+        leaves have a value for each class. "auto" is the latter if `n_estimators` is "auto" too.
     {parameters}
 
     Attributes
@@ -113,6 +120,7 @@ class GradientBoostingClassifier(AutomaticBoosting, ScoredClassifier):
         **AutomaticBoosting._parameter_constraints,
         **ScoredClassifier._class_constraints,
         "loss": [StrOptions(loss_names(classification=True))],
+        "multi_strategy": [StrOptions({"auto", "one_output_per_tree", "multi_output_tree"})],
     }
     _learned = (*AutomaticBoosting._learned, "classes_", "_trained_classes")
     _derived = (*AutomaticBoosting._derived, "n_classes_")
@@ -129,7 +137,9 @@ class GradientBoostingClassifier(AutomaticBoosting, ScoredClassifier):
         l2_regularization: float | str = "auto",
         subsample: float = 1.0,
         max_features: float | str | None = "auto",
+        random_strength: float | str = "auto",
         class_weight: Any = None,
+        multi_strategy: str = "auto",
         categorical_features: Any = "from_dtype",
         monotonic_cst: Any = None,
         warm_start: bool = False,
@@ -148,7 +158,9 @@ class GradientBoostingClassifier(AutomaticBoosting, ScoredClassifier):
         self.l2_regularization = l2_regularization
         self.subsample = subsample
         self.max_features = max_features
+        self.random_strength = random_strength
         self.class_weight = class_weight
+        self.multi_strategy = multi_strategy
         self.categorical_features = categorical_features
         self.monotonic_cst = monotonic_cst
         self.warm_start = warm_start
@@ -183,6 +195,20 @@ class GradientBoostingClassifier(AutomaticBoosting, ScoredClassifier):
     def _n_scores(self) -> int:
         self._check_classes()
         return self._n_score_columns()
+
+    def _n_outputs(self) -> int:
+        if self._param("multi_strategy") == "multi_output_tree":
+            return self._n_score_columns()
+        return 1
+
+    def _fit(self, training: Dataset, validation: Dataset | None) -> None:
+        is_warm_start = self.__sklearn_is_fitted__()
+        if is_warm_start and self._learners["output"].shape[1] != self._n_outputs():
+            raise ValueError(
+                f"A warm start cannot change to multi_strategy={self._param('multi_strategy')!r}, "
+                "since the earlier rounds have the other kind of tree. Set warm_start=False."
+            )
+        super()._fit(training, validation)
 
 
 @documented(parameters=_PARAMETERS.format(**_FIXED_FOR_REGRESSION), attributes=_ATTRIBUTES)
@@ -228,6 +254,7 @@ class GradientBoostingRegressor(RegressorMixin, AutomaticBoosting):
         l2_regularization: float | str = "auto",
         subsample: float = 1.0,
         max_features: float | str | None = "auto",
+        random_strength: float | str = "auto",
         categorical_features: Any = "from_dtype",
         monotonic_cst: Any = None,
         warm_start: bool = False,
@@ -246,6 +273,7 @@ class GradientBoostingRegressor(RegressorMixin, AutomaticBoosting):
         self.l2_regularization = l2_regularization
         self.subsample = subsample
         self.max_features = max_features
+        self.random_strength = random_strength
         self.alpha = alpha
         self.categorical_features = categorical_features
         self.monotonic_cst = monotonic_cst

@@ -37,13 +37,14 @@ _ROWS_PER_LEAF = 20
 
 
 class GradientBoosting(TakesFrames):
-    """Scores that start from a constant. Each round adds one tree to each of them."""
+    """Scores that start from a constant. Each round adds a tree to each, or one tree to all."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **TakesFrames._parameter_constraints,
         "min_samples_leaf": [*TakesFrames._parameter_constraints["min_samples_leaf"], None],
         "l2_regularization": [Interval(Real, 0, None, closed="left")],
         "subsample": [Interval(Real, 0, 1, closed="right")],
+        "random_strength": [Interval(Real, 0, 1e6, closed="both")],
         "max_features": [
             Interval(Integral, 1, None, closed="left"),
             Interval(Real, 0, 1, closed="right"),
@@ -72,7 +73,11 @@ class GradientBoosting(TakesFrames):
 
     @abstractmethod
     def _n_scores(self) -> int:
-        """Count the scores, each of which gets one tree in a round."""
+        """Count the scores: one, or one for each of more than two classes."""
+
+    def _n_outputs(self) -> int:
+        """Count the scores that each new tree adds to."""
+        return 1
 
     # Fitting
 
@@ -139,6 +144,8 @@ class GradientBoosting(TakesFrames):
             learning_rate=float(self._param("learning_rate")),
             l2_regularization=float(self._param("l2_regularization")),
             subsample=float(self.subsample),
+            random_strength=float(self._param("random_strength")),
+            is_multi_output=self._n_outputs() > 1,
             seed=self._seed(),
         )
         n_threads = thread_count(self.n_jobs)
@@ -194,6 +201,8 @@ class GradientBoosting(TakesFrames):
     # The fitted state
 
     def _ensemble_of(self, forest: Forest, leaf_values: Array) -> Ensemble:
+        if leaf_values.shape[1] > 1:  # every tree adds to all the scores
+            return Ensemble(forest, leaf_values)
         n_scores = len(self.baseline_)
         return Ensemble(forest, leaf_values, tree_of_each_leaf(forest) % n_scores, n_scores)
 
@@ -205,11 +214,13 @@ class GradientBoosting(TakesFrames):
 
     def _rebuild(self) -> None:
         self._rebuild_encoder()
-        forest = checked_forest(self._learners, len(self._column_of_feature()), 1, 2)
         n_scores = self._n_scores()
+        is_multi_output = np.shape(self._learners.get("output"))[1:] == (n_scores,)
+        n_outputs = n_scores if is_multi_output else 1
+        forest = checked_forest(self._learners, len(self._column_of_feature()), n_outputs, 2)
         is_complete = self.baseline_.shape == (n_scores,) and np.isfinite(self.baseline_).all()
         require(is_complete, "its baseline is incomplete")
-        n_rounds, n_extra_trees = divmod(self._n_learners(), n_scores)
+        n_rounds, n_extra_trees = divmod(self._n_learners(), n_scores // n_outputs)
         self._set_n_rounds(n_rounds)
         require(n_extra_trees == 0, "its last round is incomplete")
         self._ensemble = self._ensemble_of(forest, on_common_grid(forest, forest.output))
@@ -247,10 +258,9 @@ class GradientBoosting(TakesFrames):
 
     def _staged_scores(self, batches: Iterable[Rounds], rows: Any) -> Iterator[Array]:
         n_threads = thread_count(self.n_jobs)
-        n_scores = len(self.baseline_)
         scores = self.baseline_
         for batch in batches:
             trees = self._ensemble_of(batch.learners, batch.learners.output)
-            for added in trees.stages(rows, n_threads, trees_per_stage=n_scores):
+            for added in trees.stages(rows, n_threads, len(trees) // batch.n_rounds):
                 scores = scores + added
                 yield scores

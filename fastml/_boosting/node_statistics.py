@@ -96,9 +96,8 @@ def regression_nodes(tree: Forest) -> NodeStatistics:
     leaf_weights, leaf_errors = tree.leaf_sums.T
     weight, means = _weights_and_means(tree, leaf_weights)
     # Squares are taken around the root's mean, which keeps their precision if targets are large.
-    root_mean = means[0, 0]
-    leaf_offsets = tree.output[:, 0] - root_mean
-    node_offsets = means[:, 0] - root_mean
-    squares_around_root = subtree_sums(tree, leaf_errors + leaf_weights * leaf_offsets**2)
-    squared_error = np.maximum(squares_around_root - weight * node_offsets**2, 0)
+    leaf_squares = ((tree.output - means[0]) ** 2).sum(axis=1)
+    node_squares = ((means - means[0]) ** 2).sum(axis=1)
+    squares_around_root = subtree_sums(tree, leaf_errors + leaf_weights * leaf_squares)
+    squared_error = np.maximum(squares_around_root - weight * node_squares, 0)
     return NodeStatistics(weight, squared_error, means)

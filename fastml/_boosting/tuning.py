@@ -31,6 +31,7 @@ _MOST_ROWS = 20_000
 _ROWS_FOR_TWO_CANDIDATES = range(200, 20_000)
 # Patience, times the learning rate. A model changes about equally in that time, at any rate.
 _PATIENCE = 2.0
+_MULTI_OUTPUT_PATIENCE = 6.0  # one such tree helps only some of the classes
 _MORE_ROUNDS_FOR_ALL_ROWS = 1.1  # more rows bear more rounds than a fold does
 
 
@@ -44,34 +45,38 @@ class Trial(NamedTuple):
 
 def candidates(n_rows: int, n_columns: int, n_scores: int) -> list[dict[str, Any]]:
     """List the values to try for the parameters that are "auto". The usual winner comes first."""
-    # A large table needs longer steps to finish in time, and so does a tree for each class.
+    # A large table needs longer steps to finish in time, and so do many classes.
     learning_rate = 0.06 * max(n_rows / 5000, 1) ** 0.25
     if n_scores > 1 or n_rows < _ROWS_FOR_TWO_CANDIDATES.start:
         learning_rate *= 2.5
 
-    def params(depth: int, leaf_rows: int, share: float, l2: float) -> dict[str, Any]:
+    def params(depth: int, leaf_rows: int, share: float) -> dict[str, Any]:
         return {
             "learning_rate": round(min(learning_rate, 0.25), 3),
             "max_depth": depth,
             "min_samples_leaf": min(leaf_rows, max(n_rows // 20, 1)),
             "max_features": round(min(share, 1.0), 3),
-            "l2_regularization": l2,
+            "l2_regularization": 1.0,
+            "random_strength": 0.0,
         }
 
     share_of_two_columns = 2.1 / n_columns  # a node with one column has no choice
     if n_scores > 1:
-        return [params(depth=6, leaf_rows=20, share=max(0.3, share_of_two_columns), l2=0.3)]
-    deep = params(depth=8, leaf_rows=10, share=max(0.5, share_of_two_columns), l2=1.0)
-    if n_rows not in _ROWS_FOR_TWO_CANDIDATES:
-        return [deep]
-    # These suit a smooth or a noisy target.
-    shallow = params(depth=4, leaf_rows=5, share=min(max(6 / n_columns, 0.2), 0.7), l2=1.0)
-    return [deep, shallow]
+        usual = params(depth=6, leaf_rows=10, share=max(0.3, share_of_two_columns))
+        usual["multi_strategy"] = "multi_output_tree"
+        # Nearly random splits give smoother boundaries, where every column tells something.
+        other = {**usual, "random_strength": 10.0}
+    else:
+        usual = params(depth=8, leaf_rows=10, share=max(0.5, share_of_two_columns))
+        # Shallow trees suit a smooth or a noisy target.
+        other = params(depth=4, leaf_rows=5, share=min(max(6 / n_columns, 0.2), 0.7))
+    return [usual, other] if n_rows in _ROWS_FOR_TWO_CANDIDATES else [usual]
 
 
-def patience_at(learning_rate: float) -> int:
+def patience_at(learning_rate: float, is_multi_output: bool) -> int:
     """Count the rounds without improvement after which to stop."""
-    return math.ceil(min(max(_PATIENCE / learning_rate, 10), 200))
+    patience = _MULTI_OUTPUT_PATIENCE if is_multi_output else _PATIENCE
+    return math.ceil(min(max(patience / learning_rate, 10), 200))
 
 
 def least_improvement(n_rows: int) -> float:

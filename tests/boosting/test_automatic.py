@@ -38,7 +38,8 @@ def test_the_chosen_model_is_fitted_on_all_rows():
 
 def test_given_parameters_are_kept():
     model = GradientBoostingRegressor(max_depth=1, learning_rate=0.5).fit(X, Y)
-    assert set(model.chosen_params_) == {"min_samples_leaf", "max_features", "l2_regularization"}
+    left_open = {"min_samples_leaf", "max_features", "l2_regularization", "random_strength"}
+    assert set(model.chosen_params_) == left_open
     assert {tree.get_depth() for tree in model.trees_} == {1}
 
 
@@ -87,7 +88,7 @@ def cover(alpha, X, y, X_test, y_test, **fit_params):
     return np.mean(y_test <= model.predict(X_test))
 
 
-@pytest.mark.parametrize("alpha", [0.05, 0.95])
+@pytest.mark.parametrize("alpha", [0.05, 0.5, 0.95])
 def test_a_quantile_covers_what_it_says(alpha):
     X_test, y_test = make_friedman1(6000, noise=1, random_state=1)
     assert cover(alpha, X, Y, X_test, y_test) == pytest.approx(alpha, abs=0.025)

@@ -205,17 +205,24 @@ def test_refusals_and_degenerate_targets(rng):
 
 
 @pytest.mark.parametrize(
-    ("name", "best"),
-    [("adult", 0.277), ("spambase", 0.0892), ("pendigits", 0.147), ("diamonds", 548)],
+    ("name", "n_estimators", "best"),
+    [
+        ("adult", "auto", 0.277),  # LightGBM's default
+        ("spambase", "auto", 0.0892),  # LightGBM's
+        ("spambase", 150, 0.080),  # HistGradientBoosting's
+        ("pendigits", "auto", 0.0879),  # CatBoost's
+        ("pendigits", 150, 0.147),
+        ("diamonds", "auto", 548),  # LightGBM's
+    ],
 )
 @pytest.mark.slow
 @pytest.mark.extended
-def test_the_defaults_match_the_peers(name, best):
+def test_the_defaults_match_the_peers(name, n_estimators, best):
     X, y, X_test, y_test = datasets.real(name)
     if name == "diamonds":
-        loss = root_mean_squared_error(
-            y_test, GradientBoostingRegressor().fit(X, y).predict(X_test)
-        )
+        model = GradientBoostingRegressor(n_estimators=n_estimators).fit(X, y)
+        loss = root_mean_squared_error(y_test, model.predict(X_test))
     else:
-        loss = log_loss(y_test, GradientBoostingClassifier().fit(X, y).predict_proba(X_test))
+        model = GradientBoostingClassifier(n_estimators=n_estimators).fit(X, y)
+        loss = log_loss(y_test, model.predict_proba(X_test))
     assert loss < 1.03 * best

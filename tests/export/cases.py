@@ -19,6 +19,7 @@ _CLASSIFIERS = [
 ]
 MODELS_AND_TARGETS = [
     *((model, y) for model in _CLASSIFIERS for y in (THREE_CLASSES, TWO_CLASSES)),
+    (GradientBoostingClassifier(n_estimators=9, multi_strategy="multi_output_tree"), THREE_CLASSES),
     (GradientBoostingClassifier(n_estimators=2), np.ones(300, bool)),
     (GradientBoostingRegressor(n_estimators=20), TARGETS),
     (GradientBoostingRegressor(n_estimators=20, loss="quantile"), TARGETS),

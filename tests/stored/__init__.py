@@ -66,6 +66,9 @@ def saved_models():
         "trees": fastml.AdaBoostClassifier(n_estimators=4, max_depth=2).fit(X, LABELS),
         "regression_trees": fastml.AdaBoostRegressor(n_estimators=4, random_state=0).fit(X, _STEPS),
         "gradient": fastml.GradientBoostingClassifier(n_estimators=3, max_depth=2).fit(X, LABELS),
+        "multi_output": fastml.GradientBoostingClassifier(
+            n_estimators=3, multi_strategy="multi_output_tree", random_strength=1
+        ).fit(X, LABELS),
         "quantile": fastml.GradientBoostingRegressor(
             loss="quantile", n_estimators=3, max_depth=2
         ).fit(X, _STEPS),

@@ -163,8 +163,9 @@ def make_learner(
     n_channels = statistics.n_channels
     n_leaves = min(2 ** min(rules.max_depth, 31), table.n_rows)
     n_nodes = 2 * n_leaves - 1
-    n_buffered = shape.trees_per_round * n_leaves + _BUFFERED_CELLS // (8 + shape.n_sums)
-    n_cells = n_nodes * n_channels + n_buffered * (shape.n_values + shape.n_sums)
+    n_per_leaf = shape.n_values + shape.n_sums
+    n_buffered = shape.trees_per_round * n_leaves + _BUFFERED_CELLS // (7 + n_per_leaf)
+    n_cells = n_nodes * n_channels + n_buffered * n_per_leaf
     check_fits(8 * n_cells, "A tree of so many nodes")
 
     n_workers = worth_waking(n_threads, table.sorted_rows.size * (1 + statistics.common_width // 4))

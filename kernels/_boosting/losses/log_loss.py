@@ -91,5 +91,6 @@ class LogLoss(Loss):
 
     def held_out_loss(self, y: Array, scores: Array, weights: Array) -> float:
         """Give the mean log-loss."""
-        own = log_probabilities(scores)[np.arange(len(y)), y]
+        by_class = np.asfortranarray(scores)  # in which NumPy sums over a few classes faster
+        own = log_probabilities(by_class)[np.arange(len(y)), y]
         return float(-np.average(own, weights=weights))
