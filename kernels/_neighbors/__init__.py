@@ -9,7 +9,8 @@ From the top down:
 
 - `numbering` lets the rows of an `Index` keep their numbers when removed rows are dropped.
 - `selection` checks a user's masks and row numbers.
-- `snapshot` holds the rows of an index at one moment. Every search starts there.
+- `snapshot` searches the rows of an index, as they were at one moment. Every search starts there.
+- `segment_list` holds those rows, and adds and removes them.
 - `radius` and `ragged` handle the lists of a radius search, whose lengths vary.
 - `segment` holds consecutive rows, and the searchers that have been built for them.
 - `approximate` searches with a recall, if the user asks for one. `stored_cells` stores its state.

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 import fastml
 from fastml.kernels import Index, kneighbors
-from fastml.kernels._neighbors import snapshot
+from fastml.kernels._neighbors import segment_list
 from tests import naive
 from tests.processes import ROOT, run_code
 
@@ -25,7 +25,7 @@ def check_lists(found, distances, radius):
 @pytest.mark.parametrize("segment_size", [2**31 - 1, 700, 3])
 @pytest.mark.parametrize(("metric", "radius"), [("minkowski", 3), ("inner_product", -12)])
 def test_an_index_of_any_number_of_segments(metric, radius, segment_size, rng, monkeypatch):
-    monkeypatch.setattr(snapshot, "MAX_ROWS", segment_size)
+    monkeypatch.setattr(segment_list, "MAX_ROWS", segment_size)
     rows = rng.integers(-3, 4, size=(min(1500, 40 * segment_size), 4)).astype(np.int8)
     index = Index(rows, metric)
     for queries in (rows[:50] + 1, None):

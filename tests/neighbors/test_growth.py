@@ -11,7 +11,7 @@ from sklearn.base import clone
 import fastml
 from fastml import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from fastml.kernels import Index
-from fastml.kernels._neighbors import snapshot
+from fastml.kernels._neighbors import segment_list
 from tests import naive
 from tests.datasets import HARD
 from tests.neighbors.test_sparse import assert_same
@@ -96,9 +96,9 @@ def test_a_refused_batch_changes_nothing(X, y, weights, message):
 def test_adding_rows_copies_each_a_few_times_and_never_the_large_segment(rng, monkeypatch):
     grown = Index(rng.random((50_000, 2)))
     sizes = []
-    part = snapshot.Segment
+    part = segment_list.Segment
     monkeypatch.setattr(
-        snapshot, "Segment", lambda rows, *rest: sizes.append(len(rows)) or part(rows, *rest)
+        segment_list, "Segment", lambda rows, *rest: sizes.append(len(rows)) or part(rows, *rest)
     )
     for _ in range(500):
         grown.add(rng.random((2, 2)))
