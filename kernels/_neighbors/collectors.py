@@ -2,7 +2,9 @@
 
 Every searcher calls `clear` on a list, offers it rows through `collect`, and then calls `finish`.
 Meanwhile `current_radius` says how near a row must be to matter. The number of a list in its
-collector is its *slot*.
+collector is its *slot*. A list's *size* counts the rows that it holds, and its *capacity* those
+that it has room for. A caller that wants k neighbours may ask for a few more, such as to skip a
+row's own entry. It calls that number the *depth*, and the search takes it as its k.
 
 Keeping the k nearest is a partial sort. A list is two arrays of length k. Its last entry is
 infinitely far until the list is full, and from then on it is the worst row that is kept. How the

@@ -59,7 +59,7 @@ class Demand(NamedTuple):
 
     n_calls: float
     n_queries: float  # in all the calls together
-    k: int  # in a radius search, the expected length of a list
+    list_size: int  # the rows that a list is expected to hold: k, unless this is a radius search
     has_radius: bool = False
 
 
@@ -88,9 +88,10 @@ def plans_for(table: Table) -> list[Plan]:
 
 def _collecting_cost(plan: Plan, table: Table, demand: Demand) -> float:
     """Estimate what a plan spends, for one query, on the rows that reach its list."""
-    n_rows = demand.k if demand.has_radius else table.n_distinct  # a radius displaces no row
-    at_best = costs.collecting(n_rows, demand.k, table.metric.p, table.n_features)
-    return plan.collect_factor * at_best + plan.per_displaced * costs.n_displaced(n_rows, demand.k)
+    size = demand.list_size
+    n_rows = size if demand.has_radius else table.n_distinct  # a radius displaces no row
+    at_best = costs.collecting(n_rows, size, table.metric.p, table.n_features)
+    return plan.collect_factor * at_best + plan.per_displaced * costs.n_displaced(n_rows, size)
 
 
 def cost(plan: Plan, table: Table, demand: Demand) -> float:
@@ -146,9 +147,9 @@ def run_trials(
         if not _could_repay(trial_cost, cost(plan, table, demand), to_beat, demand):
             continue
         if trial is None:
-            trial = _make_trial(table, sampled_share, queries, radii, demand.k, n_threads)
+            trial = _make_trial(table, sampled_share, queries, radii, demand.list_size, n_threads)
         searcher = plan.build(trial.sample, n_threads)
-        forecast = searcher.forecast(trial.queries, trial.radii, table.n_distinct, demand.k)
+        forecast = searcher.forecast(trial.queries, trial.radii, table.n_distinct, demand.list_size)
         # The forecast includes collecting, which `cost` will add again.
         per_query = plan.per_query + forecast - _collecting_cost(plan, table, demand)
         updated[i] = replace(plan, per_query=per_query, trial_cost=None)

@@ -26,7 +26,7 @@ class Searchable(Protocol):
     def __len__(self) -> int: ...
 
     def fill(
-        self, queries: Any, out: Collector, n_waiting: int, length: int, n_threads: int
+        self, queries: Any, out: Collector, n_waiting: int, list_size: int, n_threads: int
     ) -> None: ...
 
     def queries_per_chunk(self, queries: Any, capacity: int, k: int, n_threads: int) -> int: ...
@@ -79,16 +79,16 @@ def search_in_chunks(
     start = n_found = 0
     while start < n_queries:
         stop = min(start + chunk_size, n_queries)
-        mean_length = n_found // max(start, 1) + 1
+        mean_size = n_found // max(start, 1) + 1
         lists = memory.lists(radii[start:stop], capacity)
-        rows.fill(queries[start:stop], lists, n_queries - start, mean_length, n_threads)
-        lengths = lists.counts
-        check_answer_fits(int(lengths.sum()))
-        answer = empty_ragged(lengths)
-        copy_lists(lists, np.arange(len(lengths)), by_row, answer, n_threads)
+        rows.fill(queries[start:stop], lists, n_queries - start, mean_size, n_threads)
+        sizes = lists.counts
+        check_answer_fits(int(sizes.sum()))
+        answer = empty_ragged(sizes)
+        copy_lists(lists, np.arange(len(sizes)), by_row, answer, n_threads)
 
-        longest = int(lengths.max())
-        overflowed = np.flatnonzero(lengths > capacity)
+        longest = int(sizes.max())
+        overflowed = np.flatnonzero(sizes > capacity)
         step = rows.queries_per_chunk(queries, longest, 0, 1)
         for first in range(0, len(overflowed), step):
             again = overflowed[first : first + step]
@@ -98,7 +98,7 @@ def search_in_chunks(
         yield start, answer
 
         start = stop
-        n_found += int(lengths.sum())
+        n_found += int(sizes.sum())
         capacity = min(max(2 * longest, _MIN_CAPACITY), len(rows))
         chunk_size = min(
             rows.queries_per_chunk(queries, capacity, 0, n_threads), _MAX_CHUNK_GROWTH * chunk_size

@@ -21,9 +21,9 @@ class Ragged(NamedTuple):
     starts: Array
 
 
-def empty_ragged(lengths: Array) -> Ragged:
-    """Allocate lists of the given lengths."""
-    starts = np.concatenate([[0], np.cumsum(lengths)])
+def empty_ragged(sizes: Array) -> Ragged:
+    """Allocate lists of the given sizes."""
+    starts = np.concatenate([[0], np.cumsum(sizes)])
     return Ragged(np.empty(starts[-1]), np.empty(starts[-1], np.int64), starts)
 
 

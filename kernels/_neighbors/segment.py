@@ -32,7 +32,7 @@ _BLOCK_BYTES = 2 * CHUNK_BYTES  # of the rows that `DenseBlocks` copies at one t
 _PREPROCESSED_BYTES_PER_VALUE = 24  # at most three float64 values
 _MAX_DENSE_FEATURES = 1024  # wider sparse rows are made dense only if there is no other way
 _MAX_BYTES_KEPT_AT_FIRST = 8 << 20  # a first call may be the only one, so it keeps no larger copy
-_ENDLESS_DEMAND = Demand(n_calls=1e12, n_queries=256e12, k=0)
+_ENDLESS_DEMAND = Demand(n_calls=1e12, n_queries=256e12, list_size=0)
 _REVIEW_GROWTH = 1.25  # the plan is reviewed whenever the queries have grown by this factor
 _MIN_QUERIES_TO_GATHER = 64
 _SUSPENDED_CALLS = 10  # a searcher that went over its budget is left out of so many such calls
@@ -156,7 +156,7 @@ class Segment:
             return
         with self._lock:
             if self._next_review < math.inf:
-                demand = _ENDLESS_DEMAND._replace(k=min(k, self.n_rows))
+                demand = _ENDLESS_DEMAND._replace(list_size=min(k, self.n_rows))
                 no_queries = self._table.matrix[:0]
                 self._review(demand, no_queries, np.empty(0), n_threads, may_keep=True)
                 self._next_review = math.inf
@@ -165,11 +165,11 @@ class Segment:
                     self._searcher(plan, n_threads)
 
     def search(
-        self, queries: Any, collector: Collector, n_waiting: int, length: int, n_threads: int
+        self, queries: Any, collector: Collector, n_waiting: int, list_size: int, n_threads: int
     ) -> None:
         """Fill a list for each query.
 
-        These are the first of `n_waiting` queries, and their lists will have about `length` rows.
+        These are the first of `n_waiting` queries, and a list will hold about `list_size` rows.
         """
         if self.approximation and self.approximation.try_search(queries, collector, n_threads):
             self.description = self.approximation.description
@@ -197,7 +197,7 @@ class Segment:
             demand = Demand(
                 n_calls=self._n_calls + n_waiting / n_queries,
                 n_queries=self._n_queries + n_waiting,
-                k=length,
+                list_size=list_size,
                 has_radius=not collector.k,
             )
             may_keep = self._n_queries > 0 or self._table.matrix.nbytes <= _MAX_BYTES_KEPT_AT_FIRST
@@ -206,14 +206,14 @@ class Segment:
                 self._next_review = max(self._next_review, _REVIEW_GROWTH * demand.n_queries)
         self._n_calls += 1
         self._n_queries += n_queries
-        self._try_searchers(queries, collector, length, n_threads)
+        self._try_searchers(queries, collector, list_size, n_threads)
 
     def _try_searchers(
-        self, queries: Any, collector: Collector, length: int, n_threads: int
+        self, queries: Any, collector: Collector, list_size: int, n_threads: int
     ) -> None:
         """Try the searchers in turn, until one does not give up. The last has no budget."""
         n_queries = len(collector.counts)
-        for plan, budget_per_query in self._attempts_for(n_queries, length, not collector.k):
+        for plan, budget_per_query in self._attempts_for(n_queries, list_size, not collector.k):
             if self._suspended_until.get(plan.name, 0) >= self._n_queries:
                 continue
             budget = n_queries * budget_per_query
@@ -224,14 +224,14 @@ class Segment:
                 self.description = plan.name
                 return
 
-    def _attempts_for(self, n_queries: int, length: int, has_radius: bool) -> list[Attempt]:
+    def _attempts_for(self, n_queries: int, list_size: int, has_radius: bool) -> list[Attempt]:
         """Give the searchers to try. Calls whose sizes are within a factor of two share them."""
         known = self._attempts  # another thread may replace the attribute meanwhile
         query_bits = n_queries.bit_length()
-        length_bits = length.bit_length()
-        key = query_bits, length_bits, has_radius
+        size_bits = list_size.bit_length()
+        key = query_bits, size_bits, has_radius
         if key not in known:
-            typical_call = Demand(1, 2**query_bits // 2, 3 * 2**length_bits // 4, has_radius)
+            typical_call = Demand(1, 2**query_bits // 2, 3 * 2**size_bits // 4, has_radius)
             ready = [plan for plan in self._plans if plan.can_stream or plan.setup == 0]
             known[key] = planner.attempts_for(ready, self._table, typical_call)
         return known[key]

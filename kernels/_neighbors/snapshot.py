@@ -62,15 +62,15 @@ class Snapshot(SegmentList):
     def stream(self, queries: Any, k: int, n_threads: int) -> Iterator[tuple[slice, Neighbors]]:
         """Yield each chunk of the queries, as a slice, with its k nearest rows."""
         n_queries = self._count_queries(queries, k)
-        length = k + 1 if queries is None else k
+        depth = k + 1 if queries is None else k
         for first_query, matrix in self._query_matrices(queries):
             n_rows = matrix.shape[0]
-            n_chunks = ceil_div(n_rows, self.queries_per_chunk(matrix, length, length, n_threads))
+            n_chunks = ceil_div(n_rows, self.queries_per_chunk(matrix, depth, depth, n_threads))
             chunk_size = ceil_div(n_rows, n_chunks)
             for offset in range(0, n_rows, chunk_size):
                 chunk = matrix if n_chunks == 1 else matrix[offset : offset + chunk_size]
                 start = first_query + offset
-                lists = self._nearest_in_chunk(chunk, length, n_queries - start, n_threads)
+                lists = self._nearest_in_chunk(chunk, depth, n_queries - start, n_threads)
                 if queries is None:
                     lists = _without_own_rows(lists, start)
                 yield slice(start, start + chunk.shape[0]), lists
@@ -98,12 +98,13 @@ class Snapshot(SegmentList):
                 yield lists
 
     def fill(
-        self, queries: Any, out: Collector, n_waiting: int, length: int, n_threads: int
+        self, queries: Any, out: Collector, n_waiting: int, list_size: int, n_threads: int
     ) -> None:
         """Fill a list for each query of one chunk. The arguments are those of `Segment.search`."""
 
         def search(entry: Entry, lists: Collector) -> Collector:
-            entry.segment.search(queries, lists, n_waiting, min(length, entry.n_allowed), n_threads)
+            size_in_segment = min(list_size, entry.n_allowed)
+            entry.segment.search(queries, lists, n_waiting, size_in_segment, n_threads)
             return lists
 
         try:
@@ -152,8 +153,8 @@ class Snapshot(SegmentList):
 
     def _count_queries(self, queries: Any, k: int) -> int:
         """Count the queries, and refuse a k that the allowed rows cannot supply."""
-        n_needed = k + 1 if queries is None else k
-        if self.n_allowed < n_needed:
+        depth = k + 1 if queries is None else k
+        if self.n_allowed < depth:
             caveat = ", and a row is not its own neighbour" if queries is None else ""
             raise ValueError(
                 f"Only {self.n_allowed} rows are allowed{caveat}, but k is {k}. Ask for fewer "
