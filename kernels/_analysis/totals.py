@@ -48,6 +48,20 @@ def add_class_counts(
                 round_main_accuracy[round_, setting] += probabilities[main]
 
 
+@jit(inline=True)
+def _loss_and_variance(
+    first: float, second: float, truth: Array, is_squared_loss: bool
+) -> tuple[float, float]:
+    """Give the mean loss of two predictions of one point, and their estimate of the variance."""
+    if is_squared_loss:
+        loss = ((first - truth[0]) ** 2 + (second - truth[0]) ** 2) / 2
+        variance = (float(first) - float(second)) ** 2 / 2
+    else:
+        loss = 1 - (truth[int(first)] + truth[int(second)]) / 2
+        variance = 0.5 if first != second else 0.0
+    return loss, variance
+
+
 @jit()
 def add_pairs(
     predictions: Array,
@@ -73,13 +87,7 @@ def add_pairs(
             for setting in range(n_settings):
                 first = predictions[2 * pair, point, setting]
                 second = predictions[2 * pair + 1, point, setting]
-                if is_squared_loss:
-                    target = point_truth[0]
-                    loss = ((first - target) ** 2 + (second - target) ** 2) / 2
-                    variance = (float(first) - float(second)) ** 2 / 2
-                else:
-                    loss = 1 - (point_truth[int(first)] + point_truth[int(second)]) / 2
-                    variance = 0.5 if first != second else 0.0
+                loss, variance = _loss_and_variance(first, second, point_truth, is_squared_loss)
                 point_loss[point, setting] += loss
                 point_variance[point, setting] += variance
                 pair_loss[pair, setting] += loss

@@ -28,6 +28,46 @@ def walk(
     return out, ran_out
 
 
+@jit(inline=True)
+def _write_copies(out: Neighbors, first_place: int, count: int, distance: float, row: int) -> None:
+    """Write a row `count` times into one list, as far as there is room."""
+    width = out.indices.size
+    # Two copies are written whatever the count, and the next row overwrites any too many.
+    # That avoids a branch that could not be predicted.
+    for copy in range(2):
+        place = unsigned(min(first_place + copy, width - 1))
+        out.indices[place] = row
+        out.distances[place] = distance
+    if count > 2:
+        for place in range(first_place + 2, min(first_place + count, width)):
+            out.indices[place] = row
+            out.distances[place] = distance
+
+
+@jit(inline=True)
+def _walk_one_list(deep: Neighbors, count_of_row: Array, k: int, out: Neighbors) -> bool:
+    """Fill one list from a deep one. Say whether the deep one ended while there was still room."""
+    width = out.indices.size
+    depth = deep.indices.size
+    n_filled = 0
+    n_read = unsigned(0)
+    distance = math.nan
+    while n_read < depth and (
+        n_filled < k or (n_filled < width and deep.distances[n_read] == distance)
+    ):
+        row = deep.indices[n_read]
+        distance = deep.distances[n_read]
+        n_read += unsigned(1)
+        count = count_of_row[unsigned(row)]
+        _write_copies(out, n_filled, count, distance, row)
+        n_filled += count
+
+    for place in range(n_filled, width):
+        out.indices[place] = 0
+        out.distances[place] = math.nan
+    return n_filled < width and n_read == depth
+
+
 @jit()
 def _walk(
     deep: Neighbors,
@@ -38,39 +78,9 @@ def _walk(
     out: Neighbors,
     ran_out: Array,
 ) -> None:
-    width = out.indices.shape[1]
-    depth = deep.indices.shape[1]
-    lists_all_rows = depth >= counts.shape[1]
+    lists_all_rows = deep.indices.shape[1] >= counts.shape[1]
     for pair in range(lists.size):
-        deep_rows = deep.indices[lists[pair]]
-        deep_distances = deep.distances[lists[pair]]
-        count_of_row = counts[draws[pair]]
-        rows = out.indices[pair]
-        distances = out.distances[pair]
-
-        n_filled = 0
-        n_read = unsigned(0)
-        distance = math.nan
-        while n_read < depth and (
-            n_filled < k or (n_filled < width and deep_distances[n_read] == distance)
-        ):
-            row = deep_rows[n_read]
-            distance = deep_distances[n_read]
-            n_read += unsigned(1)
-            count = count_of_row[unsigned(row)]
-            # Two copies are written whatever the count, and the next row overwrites any too many.
-            # That avoids a branch that could not be predicted.
-            for copy in range(2):
-                place = unsigned(min(n_filled + copy, width - 1))
-                rows[place] = row
-                distances[place] = distance
-            if count > 2:
-                for place in range(n_filled + 2, min(n_filled + count, width)):
-                    rows[place] = row
-                    distances[place] = distance
-            n_filled += count
-
-        ran_out[pair] = n_filled < width and n_read == depth and not lists_all_rows
-        for place in range(n_filled, width):
-            rows[place] = 0
-            distances[place] = math.nan
+        deep_list = Neighbors(deep.distances[lists[pair]], deep.indices[lists[pair]])
+        out_list = Neighbors(out.distances[pair], out.indices[pair])
+        has_ended = _walk_one_list(deep_list, counts[draws[pair]], k, out_list)
+        ran_out[pair] = has_ended and not lists_all_rows

@@ -16,6 +16,8 @@ From the public function to the threads::
 `votes.py` defines places, ties and sharing. A *label* is a class's number, from 0.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..._runtime import Array, Parallel, claim, jit, signed, unsigned
@@ -33,6 +35,22 @@ _NOT_LISTED = -1.0  # as "tied", marks a class that has not been met in the tie 
 _PADDING = 16  # entries after each worker's scratch, so that two workers share no cache line
 
 
+class _Election(NamedTuple):
+    """The arguments of `elect` that are the same for every query."""
+
+    labels: Array
+    ks: Array
+    to_nearest: bool  # whether a tied vote goes to the class that has the nearest row
+
+
+class _Leader(NamedTuple):
+    """The class that is winning so far, with a copy of its tally."""
+
+    label: int
+    total: float
+    rank: int
+
+
 def elect(
     votes: Votes, labels: Array, n_classes: int, ks: Array, tie_break: str, n_threads: int
 ) -> Array:
@@ -44,8 +62,8 @@ def elect(
     winners = np.empty((len(votes.indices), len(ks)), np.int32)
     tallies = np.empty((n_threads, n_classes + _PADDING), _TALLY)
     tied_labels = np.empty((n_threads, n_classes + _PADDING), np.int32)
-    to_nearest = tie_break == "nearest"
-    run_on_queries(_elect, votes, n_threads, labels, ks, to_nearest, tallies, tied_labels, winners)
+    election = _Election(labels, ks, to_nearest=tie_break == "nearest")
+    run_on_queries(_elect, votes, n_threads, election, tallies, tied_labels, winners)
     return winners
 
 
@@ -102,6 +120,21 @@ def _beats(total: float, rank: int, other_total: float, other_rank: int) -> bool
 
 
 @jit(inline=True)
+def _count_whole_votes(
+    votes: Votes, query: int, labels: Array, places: range, tallies: Array, leader: _Leader
+) -> _Leader:
+    """Add the votes of some places to their classes, and give the leader after that."""
+    rows = votes.indices[query]
+    for place in places:
+        label = labels[unsigned(rows[place])]
+        tally = tallies[unsigned(label)]
+        tally.total += weight_at(votes, query, place)
+        if _beats(tally.total, tally.rank, leader.total, leader.rank):
+            leader = _Leader(signed(label), tally.total, tally.rank)
+    return leader
+
+
+@jit(inline=True)
 def _winner_with_tie(
     tallies: Array, leader: int, tied_labels: Array, tie_size: int, n_shared: int
 ) -> int:
@@ -122,26 +155,18 @@ def _winner_with_tie(
 
 @jit(inline=True)
 def _elect_query(
-    votes: Votes,
-    query: int,
-    labels: Array,
-    ks: Array,
-    to_nearest: bool,
-    tallies: Array,
-    tied_labels: Array,
-    winners: Array,
+    votes: Votes, query: int, election: _Election, tallies: Array, tied_labels: Array, out: Array
 ) -> None:
     """Write one query's winner for each k. Each k goes on counting where the last one stopped."""
-    rows = votes.indices[query]
-    _, n_places = tie_around(votes, query, ks[-1] - 1)
-    _clear_tallies(votes, query, labels, n_places, to_nearest, tallies)
+    labels = election.labels
+    _, n_places = tie_around(votes, query, election.ks[-1] - 1)
+    _clear_tallies(votes, query, labels, n_places, election.to_nearest, tallies)
 
-    leader = signed(labels[rows[0]])
-    leader_total = -1.0  # so that the first vote beats it
-    leader_rank = 0
+    nearest_label = signed(labels[votes.indices[query, 0]])
+    leader = _Leader(nearest_label, total=-1.0, rank=signed(0))  # the first vote beats this total
     n_counted = 0
     tie_start = tie_stop = n_tied = 0
-    for column, k in enumerate(ks):
+    for column, k in enumerate(election.ks):
         if k > tie_stop:  # the k-th place has left the previous tie
             tie_start, tie_stop = tie_around(votes, query, k - 1)
             if k < tie_stop:
@@ -149,20 +174,14 @@ def _elect_query(
         is_shared = k < tie_stop
 
         n_whole_votes = tie_start if is_shared else k
-        for place in range(unsigned(n_counted), unsigned(n_whole_votes)):
-            label = labels[unsigned(rows[place])]
-            tally = tallies[unsigned(label)]
-            tally.total += weight_at(votes, query, place)
-            if _beats(tally.total, tally.rank, leader_total, leader_rank):
-                leader = label
-                leader_total = tally.total
-                leader_rank = tally.rank
+        places = range(unsigned(n_counted), unsigned(n_whole_votes))
+        leader = _count_whole_votes(votes, query, labels, places, tallies, leader)
         n_counted = n_whole_votes
 
-        winners[column] = leader
+        out[column] = leader.label
         if is_shared:
-            winners[column] = _winner_with_tie(
-                tallies, leader, tied_labels[:n_tied], tie_stop - tie_start, k - tie_start
+            out[column] = _winner_with_tie(
+                tallies, leader.label, tied_labels[:n_tied], tie_stop - tie_start, k - tie_start
             )
 
 
@@ -172,9 +191,7 @@ def _elect(
     worker: int,
     queue: Array,
     votes: Votes,
-    labels: Array,
-    ks: Array,
-    to_nearest: bool,
+    election: _Election,
     all_tallies: Array,
     all_tied_labels: Array,
     winners: Array,
@@ -183,7 +200,7 @@ def _elect(
     tied_labels = all_tied_labels[worker]
     for task in claim(queue):
         for query in queries_of_task(votes, task):
-            _elect_query(votes, query, labels, ks, to_nearest, tallies, tied_labels, winners[query])
+            _elect_query(votes, query, election, tallies, tied_labels, winners[query])
 
 
 def class_probabilities(votes: Votes, labels: Array, k: int, n_threads: int, out: Array) -> None:
