@@ -227,6 +227,51 @@ def _take_due_hits(lists: Shortlists, slot: int, max_upper: float, space: Confir
 
 
 @jit(inline=True)
+def _fill_group(
+    lists: Shortlists,
+    slot: int,
+    rows: RawRows,
+    kth_row: int,
+    space: ConfirmSpace,
+    unseen: range,
+) -> tuple[int, int]:
+    """Fill a group with the next due hits that still matter. Give its size, and the next hit."""
+    max_size = len(space.group_values)
+    threshold = lists.thresholds[slot]
+    tie_threshold = min(threshold, lists.tie_thresholds[slot])
+    hit = unseen.start
+    size = 0
+    while hit < unseen.stop and size < max_size:
+        upcoming = unsigned(hit + max_size)
+        if signed(upcoming) < unseen.stop and space.due_lowers[upcoming] <= threshold:
+            prefetch_row(rows.data, space.due_rows[upcoming])
+        row = space.due_rows[unsigned(hit)]
+        limit = tie_threshold if row > kth_row else threshold
+        space.group_rows[unsigned(size)] = row
+        size += space.due_lowers[unsigned(hit)] <= limit  # avoids a branch
+        hit += 1
+    return size, hit
+
+
+@jit(inline=True)
+def _collect_group(
+    exact: ExactInputs, collector: Collector, slot: int, space: ConfirmSpace, size: int
+) -> bool:
+    """Offer a list a group's rows at their exact distances. Say whether one tied with its k-th."""
+    values = space.group_values[:size]
+    distances = space.group_distances
+    read_rows(exact.rows, space.group_rows[:size], values)
+    distances_to_rows(space.query[: exact.rows.n_features], values, exact.formula, distances)
+    has_tie = False
+    for j in range(size):
+        has_tie |= distances[j] == current_radius(collector, slot)
+        collect_with_copies(
+            collector, unsigned(slot), distances[j], space.group_rows[j], exact.ties.next_copy
+        )
+    return has_tie
+
+
+@jit(inline=True)
 def _confirm_due_hits(
     lists: Shortlists,
     slot: int,
@@ -236,46 +281,22 @@ def _confirm_due_hits(
     n_due: int,
 ) -> int:
     """Confirm the due hits in groups, unless an earlier group rules them out. Count them."""
-    rows = exact.rows
-    group_size = len(space.group_values)
     read_row(exact.queries, exact.query_ids[slot % exact.query_ids.size], space.query)
-    for i in range(min(group_size, n_due)):
-        prefetch_row(rows.data, space.due_rows[i])
+    for i in range(min(len(space.group_values), n_due)):
+        prefetch_row(exact.rows.data, space.due_rows[i])
     radius = current_radius(collector, slot)
     query_squared = -1.0  # its squared length in lattice steps, computed at the first tie
-    n_seen = n_confirmed = 0
-    while n_seen < n_due:
-        # Fill a group with the next hits that still matter.
-        threshold = lists.thresholds[slot]
-        tie_threshold = min(threshold, lists.tie_thresholds[slot])
-        n_in_group = 0
-        while n_seen < n_due and n_in_group < group_size:
-            upcoming = unsigned(n_seen + group_size)
-            if signed(upcoming) < n_due and space.due_lowers[upcoming] <= threshold:
-                prefetch_row(rows.data, space.due_rows[upcoming])
-            row = space.due_rows[unsigned(n_seen)]
-            limit = tie_threshold if row > collector.indices[slot, -1] else threshold
-            space.group_rows[unsigned(n_in_group)] = row
-            n_in_group += space.due_lowers[unsigned(n_seen)] <= limit  # avoids a branch
-            n_seen += 1
+    hit = n_confirmed = signed(0)
+    while hit < n_due:
+        kth_row = collector.indices[slot, -1]
+        size, hit = _fill_group(lists, slot, exact.rows, kth_row, space, range(hit, n_due))
+        has_tie = _collect_group(exact, collector, slot, space, size)
+        n_confirmed += size
 
-        # Compute their exact distances, and offer them to the list.
-        values = space.group_values[:n_in_group]
-        distances = space.group_distances
-        read_rows(rows, space.group_rows[:n_in_group], values)
-        distances_to_rows(space.query[: rows.n_features], values, exact.formula, distances)
-        has_tie = False
-        for j in range(n_in_group):
-            has_tie |= distances[j] == current_radius(collector, slot)
-            collect_with_copies(
-                collector, unsigned(slot), distances[j], space.group_rows[j], exact.ties.next_copy
-            )
-        n_confirmed += n_in_group
-
-        # Lower the thresholds. One tie with the k-th neighbour suggests that more will follow.
         if current_radius(collector, slot) < radius:
             radius = current_radius(collector, slot)
-            lists.thresholds[slot] = min(threshold, threshold_of(exact.bound, radius))
+            lists.thresholds[slot] = min(lists.thresholds[slot], threshold_of(exact.bound, radius))
+        # One tie with the k-th neighbour suggests that more will follow.
         if has_tie and radius < math.inf and collector.k:
             if query_squared < 0:
                 query_squared = squared_length_in_steps(space.query, exact.ties.lattice_step)

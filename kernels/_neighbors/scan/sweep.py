@@ -173,10 +173,110 @@ def _panels_of_task(itinerary: Itinerary, block: int, part: int, n_parts: int) -
     return slice(n_panels * part // n_parts, n_panels * (part + 1) // n_parts)
 
 
+class _Worker(NamedTuple):
+    """The arguments of `sweep`, with one worker's part of the scratch space."""
+
+    job: SweepJob
+    exact: ExactInputs
+    lists: Shortlists
+    collector: Collector
+    floats: Array
+    integers: Array
+    confirming: ConfirmSpace
+    counters: Array
+
+
+@jit(inline=True)
+def _hits_in(floats: Array, integers: Array) -> Hits:
+    return Hits(
+        totals=floats[_TOTALS],
+        widths=floats[_WIDTHS],
+        positions=integers[_POSITIONS],
+        rows=integers[_ROWS],
+        queries=integers[_QUERIES],
+        panel_totals=floats[_PANEL_TOTALS],
+        lane_bits=integers[_LANE_BITS],
+    )
+
+
+@jit(inline=True)
+def _tile_at(job: SweepJob, first_query: int, floats: Array, integers: Array) -> Tile:
+    tiles = job.queries.coarse
+    return Tile(
+        words=tiles.words[first_query // TILE_QUERIES],
+        error_terms=tiles.error_terms[first_query // TILE_QUERIES],
+        power=job.power,
+        limits=floats[_LIMITS],
+        tie_limits=floats[_TIE_LIMITS],
+        kth_rows=integers[_KTH_ROWS],
+    )
+
+
+@jit(inline=True)
+def _settle(worker: _Worker, slot: int, is_last: bool) -> None:
+    worker.counters[N_CONFIRMED] += settle(
+        worker.lists, slot, worker.exact, worker.collector, worker.confirming, is_last
+    )
+
+
+@jit(inline=True)
+def _pass_tile_over_slab(worker: _Worker, first_query: int, first_slot: int, slab: Array) -> None:
+    """Screen some panels for the tile that starts at a query, and shortlist the hits."""
+    job = worker.job
+    collector = worker.collector
+    hits = _hits_in(worker.floats, worker.integers)
+    tile = _tile_at(job, first_query, worker.floats, worker.integers)
+    offsets = job.queries.coarse.offsets[first_query : worker.exact.query_ids.size]
+    has_second_check = job.rows.fine.ids.size > 0
+    enough_hits = _ENOUGH_HITS_FOR_SECOND_CHECK if has_second_check else _ENOUGH_HITS
+    upper_growth = worker.exact.bound.growth**2
+    while slab.size:
+        _set_limits(tile, offsets, worker.lists, collector.indices, first_slot)
+        # This calls `screen` in tile.py, as compiled for the term of this scan.
+        n_visited, n_hits = call_screen(
+            job.screen_address, job.rows.coarse, slab, tile, hits, enough_hits
+        )
+        slab = slab[n_visited:]
+        if collector.allowed.size:
+            n_hits = _keep_allowed(hits, n_hits, collector, worker.exact.ties.next_copy)
+        if n_hits and has_second_check:
+            _second_check(job.rows.fine, job.queries.fine, first_query, hits, n_hits)
+
+        worker.counters[N_HITS] += n_hits
+        for hit in range(unsigned(n_hits)):
+            query = unsigned(hits.queries[hit])
+            slot = first_slot + signed(query)
+            lower = hits.totals[hit] + offsets[query]
+            upper = (lower + hits.widths[hit]) * upper_growth
+            if add_hit(worker.lists, slot, lower, upper, hits.rows[hit]):
+                _settle(worker, slot, boolean(False))
+
+
+@jit(inline=True)
+def _sweep_block(worker: _Worker, block: int, part: int) -> None:
+    """Take each tile of a block of queries over one slab of a part's panels after another."""
+    job = worker.job
+    n_queries = worker.exact.query_ids.size
+    start = block * job.queries_per_task
+    stop = min(start + job.queries_per_task, n_queries)
+    panels = job.itinerary.panels[_panels_of_task(job.itinerary, block, part, job.n_parts)]
+    # A task with no panels still gets one empty slab, after which its lists are finished.
+    for slab_start in range(0, max(panels.size, 1), job.panels_per_slab):
+        slab_stop = slab_start + job.panels_per_slab
+        for first_query in range(start, stop, TILE_QUERIES):
+            first_slot = part * n_queries + first_query
+            _pass_tile_over_slab(worker, first_query, first_slot, panels[slab_start:slab_stop])
+            if not job.is_last or slab_stop < panels.size:
+                continue
+            # Finish the tile's lists while its shortlists are still in the cache.
+            for slot in range(first_slot, first_slot + min(TILE_QUERIES, stop - first_query)):
+                _settle(worker, slot, boolean(True))
+
+
 @Parallel
 @jit(internal=True)
 def sweep(
-    worker: int,
+    number: int,
     queue: Array,
     job: SweepJob,
     exact: ExactInputs,
@@ -187,77 +287,18 @@ def sweep(
     """Take blocks of queries over their panels until no task is left.
 
     As for any `Parallel` kernel, the caller passes the numbers of tasks and of workers in place of
-    the first two arguments.
+    the first two arguments, which are this worker's number and the queue.
     """
-    floats = scratch.floats[worker]
-    integers = scratch.integers[worker]
-    counters = scratch.counters[worker]
-    hits = Hits(
-        totals=floats[_TOTALS],
-        widths=floats[_WIDTHS],
-        positions=integers[_POSITIONS],
-        rows=integers[_ROWS],
-        queries=integers[_QUERIES],
-        panel_totals=floats[_PANEL_TOTALS],
-        lane_bits=integers[_LANE_BITS],
+    worker = _Worker(
+        job=job,
+        exact=exact,
+        lists=lists,
+        collector=collector,
+        floats=scratch.floats[number],
+        integers=scratch.integers[number],
+        confirming=confirm_space_of(scratch.confirming, number),
+        counters=scratch.counters[number],
     )
-    space = confirm_space_of(scratch.confirming, worker)
-    rows = job.rows
-    tiles = job.queries.coarse
-    n_queries = exact.query_ids.size
-    has_second_check = rows.fine.ids.size > 0
-    enough_hits = _ENOUGH_HITS_FOR_SECOND_CHECK if has_second_check else _ENOUGH_HITS
-    upper_growth = exact.bound.growth**2
-
-    # These steps are closures, which Numba inlines, because each needs nearly all of the above.
-    def shortlist_hits(n_hits: int, offsets: Array, first_slot: int) -> None:
-        counters[N_HITS] += n_hits
-        for hit in range(unsigned(n_hits)):
-            query = unsigned(hits.queries[hit])
-            slot = first_slot + signed(query)
-            lower = hits.totals[hit] + offsets[query]
-            upper = (lower + hits.widths[hit]) * upper_growth
-            if add_hit(lists, slot, lower, upper, hits.rows[hit]):
-                is_last = boolean(False)
-                counters[N_CONFIRMED] += settle(lists, slot, exact, collector, space, is_last)
-
-    def pass_tile_over_slab(first_query: int, first_slot: int, slab: Array) -> None:
-        tile = Tile(
-            words=tiles.words[first_query // TILE_QUERIES],
-            error_terms=tiles.error_terms[first_query // TILE_QUERIES],
-            power=job.power,
-            limits=floats[_LIMITS],
-            tie_limits=floats[_TIE_LIMITS],
-            kth_rows=integers[_KTH_ROWS],
-        )
-        offsets = tiles.offsets[first_query:n_queries]
-        while slab.size:
-            _set_limits(tile, offsets, lists, collector.indices, first_slot)
-            # This calls `screen` in tile.py, as compiled for the term of this scan.
-            n_visited, n_hits = call_screen(
-                job.screen_address, rows.coarse, slab, tile, hits, enough_hits
-            )
-            slab = slab[n_visited:]
-            if collector.allowed.size:
-                n_hits = _keep_allowed(hits, n_hits, collector, exact.ties.next_copy)
-            if n_hits and has_second_check:
-                _second_check(rows.fine, job.queries.fine, first_query, hits, n_hits)
-            shortlist_hits(n_hits, offsets, first_slot)
-
-    def finish_tile(first_query: int, first_slot: int) -> None:
-        for slot in range(first_slot, first_slot + min(TILE_QUERIES, n_queries - first_query)):
-            counters[N_CONFIRMED] += settle(lists, slot, exact, collector, space, boolean(True))
-
     for task in claim(queue):
         block, part = divmod(task, job.n_parts)
-        block_start = block * job.queries_per_task
-        block_stop = min(block_start + job.queries_per_task, n_queries)
-        panels = job.itinerary.panels[_panels_of_task(job.itinerary, block, part, job.n_parts)]
-        # A task with no panels still gets one empty slab, after which its lists are finished.
-        for slab_start in range(0, max(panels.size, 1), job.panels_per_slab):
-            slab_stop = slab_start + job.panels_per_slab
-            for tile_start in range(block_start, block_stop, TILE_QUERIES):
-                tile_slot = part * n_queries + tile_start
-                pass_tile_over_slab(tile_start, tile_slot, panels[slab_start:slab_stop])
-                if job.is_last and slab_stop >= panels.size:
-                    finish_tile(tile_start, tile_slot)  # while its shortlists are still in cache
+        _sweep_block(worker, block, part)
