@@ -192,16 +192,21 @@ def by_products(router: Router) -> Router:
 
 
 @jit(internal=True)
-def multiply_tile(panel: Array, words: Array, n_queries: int, products: Array) -> None:
-    """Write the products of a panel with the first queries of `TileSpace.words`."""
+def _multiply(panel: Array, upcoming: Array, words: Array, n_queries: int, out: Array) -> None:
     strides = Strides(signed(0), signed(1), words.shape[1])
-    # Few queries want any one cell, so most tiles are not full.
+    # Few queries want any one cell, so many tiles are not full.
     if n_queries <= 2:
-        sum_byte_products(panel, words, strides, signed(2), products)
+        sum_byte_products(panel, words, strides, signed(2), out, upcoming)
     elif n_queries <= 4:
-        sum_byte_products(panel, words, strides, signed(4), products)
+        sum_byte_products(panel, words, strides, signed(4), out, upcoming)
     else:
-        sum_byte_products(panel, words, strides, signed(TILE_QUERIES), products)
+        sum_byte_products(panel, words, strides, signed(TILE_QUERIES), out, upcoming)
+
+
+@jit(inline=True)
+def multiply_tile(panel: Array, upcoming: Array, tile: TileSpace, n_queries: int) -> None:
+    """Write the products of a panel with the tile's first queries, and prefetch another panel."""
+    _multiply(panel, upcoming, tile.words, n_queries, tile.products)
 
 
 @jit(inline=True)
@@ -216,7 +221,8 @@ def score_cells(router: Router, tile: TileSpace, scores: Array) -> None:
     """Fill each row of `scores` for the query at that position in the tile."""
     zero = splat(np.int32(0), WIDTH)
     for panel in range(len(router.words)):
-        multiply_tile(router.words[panel], tile.words, len(scores), tile.products)
+        upcoming = min(panel + 1, len(router.words) - 1)
+        multiply_tile(router.words[panel], router.words[upcoming], tile, len(scores))
         starts = load(router.starts, panel * WIDTH, WIDTH)
         scales = load(router.scales, panel * WIDTH, WIDTH)
         for query in range(len(scores)):

@@ -16,7 +16,7 @@ from ..._runtime import Array, boolean, ceil_div, claim, jit, signed, unsigned
 from ..._runtime.vectors.simd import at_most, load, lowest_bit, prefetch, store
 from ..codings.byte_products import encode_bytes
 from ..collectors import Collector, clear, current_radius, is_allowed
-from ..exact.rows import CACHE_LINE, read_row
+from ..exact.rows import CACHE_LINE, prefetch_row, read_row
 from ..scan.packing import N_ERROR_TERMS, SLACK, SPREAD, WIDTH, Packed
 from ..scan.shortlist import (
     ConfirmSpace,
@@ -91,6 +91,16 @@ def words_per_cell(queries_per_task: int) -> int:
 
 
 @jit(inline=True)
+def _next_wanted_cell(wanted: Array, first_cell: int) -> int:
+    """Give the first cell from a given one on that some query wants, or the number of cells."""
+    n_cells, n_words = wanted.shape
+    for word in range(first_cell * n_words, wanted.size):
+        if wanted.flat[unsigned(word)]:
+            return word // n_words
+    return n_cells
+
+
+@jit(inline=True)
 def _take_slots(wanted: Array, first_slot: int, slots: Array) -> int:
     """List the queries whose bits are set for one cell, clear the bits, and count the queries."""
     n_slots = 0
@@ -113,6 +123,13 @@ def _gather_words(words: Array, slots: Array, out: Array) -> None:
 
 
 @jit(inline=True)
+def _prefetch_words(words: Array, slots: Array) -> None:
+    for slot in slots:
+        for j in range(0, words.shape[1], WORD_LANES):
+            prefetch(words, slot * words.shape[1] + j)
+
+
+@jit(inline=True)
 def _prefetch_terms(panels: Packed, panel: int) -> None:
     """Ask for what will be read of a panel's rows once their products are known."""
     for offset in range(0, N_ERROR_TERMS * WIDTH, _FLOATS_PER_LINE):
@@ -121,101 +138,139 @@ def _prefetch_terms(panels: Packed, panel: int) -> None:
         prefetch(panels.ids, panel * WIDTH + offset)
 
 
-@jit()
-def visit_cells(worker: int, queue: Array, job: VisitJob) -> int:
-    """Fill the lists of blocks of queries until no task is left. The result means nothing."""
+@jit(inline=True)
+def _start_query(job: VisitJob, slot: int, tile: TileSpace, position_in_tile: int) -> None:
+    """Empty a query's lists, and encode it: for the router into the tile, and for the screen."""
     index = job.cells
-    exact = job.exact
+    space = job.space
+    clear(job.collector, slot)
+    restart(space.lists, slot, job.collector.k)
+    read_row(job.exact.queries, slot, tile.row)
+    space.routes[slot].length = length_of(tile.row)
+    add_to_tile(index.router, tile, position_in_tile)
+    summary = apply_transform(tile.row, index.transform, tile.point)
+    words = space.words[slot]
+    terms = encode_bytes(index.router.coding, index.transform, tile.point, summary, words)
+    space.terms[slot].offset = terms.offset
+    space.terms[slot].slack = terms.slack
+    space.terms[slot].scale = terms.scale
+    space.terms[slot].spread = terms.spread
+
+
+@jit(inline=True)
+def _start_block(job: VisitJob, worker: int, block: range) -> None:
+    """Score the cells for each query of a block, and mark those of its first pass."""
+    rule = job.cells.rule
     collector = job.collector
     space = job.space
     tile = tile_space_of(space.tiles, worker)
-    confirming = confirm_space_of(space.confirming, worker)
     wanted = space.wanted[worker]
-    slots = space.slots[worker]
-    totals = space.totals[worker]
-    lists = space.lists
-    panels = index.panels
-    rule = index.rule
-    upper_growth = exact.bound.growth**2
+    for tile_start in range(block.start, block.stop, TILE_QUERIES):
+        tile_stop = min(tile_start + TILE_QUERIES, block.stop)
+        for slot in range(tile_start, tile_stop):
+            _start_query(job, slot, tile, slot - tile_start)
+        score_cells(job.cells.router, tile, space.scores[tile_start:tile_stop])
+        for slot in range(tile_start, tile_stop):
+            scores = space.scores[slot]
+            route = space.routes[slot]
+            position = slot - block.start
+            choose_first_cells(
+                rule, scores, collector.k, collector.allowed, route, wanted, position
+            )
 
-    # These steps are closures, which Numba inlines, because each needs nearly all of the above.
-    def start_query(slot: int, position_in_tile: int) -> None:
-        clear(collector, slot)
-        restart(lists, slot, collector.k)
-        read_row(exact.queries, slot, tile.row)
-        space.routes[slot].length = length_of(tile.row)
-        add_to_tile(index.router, tile, position_in_tile)
-        summary = apply_transform(tile.row, index.transform, tile.point)
-        terms = encode_bytes(
-            index.router.coding, index.transform, tile.point, summary, space.words[slot]
-        )
-        space.terms[slot].offset = terms.offset
-        space.terms[slot].slack = terms.slack
-        space.terms[slot].scale = terms.scale
-        space.terms[slot].spread = terms.spread
 
-    def start_block(start: int, stop: int) -> None:
-        for tile_start in range(start, stop, TILE_QUERIES):
-            tile_stop = min(tile_start + TILE_QUERIES, stop)
-            for slot in range(tile_start, tile_stop):
-                start_query(slot, slot - tile_start)
-            score_cells(index.router, tile, space.scores[tile_start:tile_stop])
-            for slot in range(tile_start, tile_stop):
-                scores = space.scores[slot]
-                route = space.routes[slot]
-                allowed = collector.allowed
-                choose_first_cells(rule, scores, collector.k, allowed, route, wanted, slot - start)
+@jit(inline=True)
+def _settle(job: VisitJob, worker: int, slot: int, is_last: bool) -> None:
+    confirming = confirm_space_of(job.space.confirming, worker)
+    settle(job.space.lists, slot, job.exact, job.collector, confirming, is_last)
 
-    def shortlist_hits(panel: int, slot: int, position_in_tile: int) -> None:
-        query = space.terms[unsigned(slot)]
-        row_terms = panels.error_terms[panel]
-        panel_totals = totals_from_products(
-            tile.products, position_in_tile, load_row_terms(row_terms), query.slack, query.scale
-        )
-        lanes = at_most(panel_totals, lists.thresholds[unsigned(slot)] - query.offset)
-        store(totals, 0, panel_totals)
-        while lanes:
-            lane = unsigned(lowest_bit(lanes))
-            lanes &= lanes - 1
-            row = signed(panels.ids[panel, lane])
-            if row < 0 or not is_allowed(collector, row):
-                continue
-            lower = totals[lane] + query.offset
-            width = 2 * query.slack * row_terms[SLACK, lane] + row_terms[SPREAD, lane]
-            upper = (lower + width + query.spread) * upper_growth
-            if add_hit(lists, slot, lower, upper, row):
-                settle(lists, slot, exact, collector, confirming, boolean(False))
 
-    def visit(cell: int, visitors: Array) -> None:
-        for first in range(0, visitors.size, TILE_QUERIES):
-            tile_slots = visitors[first : first + TILE_QUERIES]
-            _gather_words(space.words, tile_slots, tile.words)
-            for upcoming in visitors[first + TILE_QUERIES : first + 2 * TILE_QUERIES]:
-                for j in range(0, space.words.shape[1], WORD_LANES):
-                    prefetch(space.words, upcoming * space.words.shape[1] + j)
-            for panel in range(rule.first_panels[cell], rule.first_panels[cell + 1]):
-                _prefetch_terms(panels, panel)
-                multiply_tile(
-                    panels.words[unsigned(panel)], tile.words, tile_slots.size, tile.products
-                )
-                for position in range(tile_slots.size):
-                    shortlist_hits(unsigned(panel), tile_slots[position], position)
+@jit(inline=True)
+def _shortlist_hits(job: VisitJob, worker: int, panel: int, slot: int, position: int) -> None:
+    """Turn the products of a panel with the query at a position in the tile into its hits."""
+    space = job.space
+    query = space.terms[unsigned(slot)]
+    row_terms = job.cells.panels.error_terms[panel]
+    products = space.tiles.products[unsigned(worker)]
+    panel_totals = totals_from_products(
+        products, position, load_row_terms(row_terms), query.slack, query.scale
+    )
+    lanes = at_most(panel_totals, space.lists.thresholds[unsigned(slot)] - query.offset)
+    if not lanes:
+        return
+    totals = space.totals[unsigned(worker)]
+    store(totals, 0, panel_totals)
+    upper_growth = job.exact.bound.growth**2
+    while lanes:
+        lane = unsigned(lowest_bit(lanes))
+        lanes &= lanes - 1
+        row = signed(job.cells.panels.ids[panel, lane])
+        if row < 0 or not is_allowed(job.collector, row):
+            continue
+        lower = totals[lane] + query.offset
+        width = 2 * query.slack * row_terms[SLACK, lane] + row_terms[SPREAD, lane]
+        upper = (lower + width + query.spread) * upper_growth
+        if add_hit(space.lists, slot, lower, upper, row):
+            _settle(job, worker, slot, boolean(False))
 
+
+@jit(inline=True)
+def _visit_cell(job: VisitJob, worker: int, cell: int, visitors: Array, next_cell: int) -> None:
+    """Take some queries over the panels of one cell, a tile at a time."""
+    panels = job.cells.panels
+    first_panels = job.cells.rule.first_panels
+    words = job.space.words
+    tile = tile_space_of(job.space.tiles, worker)
+    stop = first_panels[cell + 1]
+    # The cells lie scattered in memory, where the CPU's own prefetcher cannot foresee the next.
+    panel_after_cell = min(first_panels[next_cell], len(panels.words) - 1)
+    for first in range(0, visitors.size, TILE_QUERIES):
+        slots = visitors[first : first + TILE_QUERIES]
+        _gather_words(words, slots, tile.words)
+        _prefetch_words(words, visitors[first + TILE_QUERIES : first + 2 * TILE_QUERIES])
+        for panel in range(first_panels[cell], stop):
+            upcoming = unsigned(panel + 1 if panel + 1 < stop else panel_after_cell)
+            _prefetch_terms(panels, signed(upcoming))
+            multiply_tile(panels.words[unsigned(panel)], panels.words[upcoming], tile, slots.size)
+            for position in range(slots.size):
+                _shortlist_hits(job, worker, unsigned(panel), slots[position], position)
+
+
+@jit(inline=True)
+def _visit_wanted_cells(job: VisitJob, worker: int, first_slot: int) -> None:
+    """Make one pass: take each cell that is wanted, with all the queries that want it."""
+    wanted = job.space.wanted[worker]
+    slots = job.space.slots[worker]
+    cell = _next_wanted_cell(wanted, signed(0))
+    while cell < len(wanted):
+        next_cell = _next_wanted_cell(wanted, cell + 1)
+        n_visitors = _take_slots(wanted[cell], first_slot, slots)
+        _visit_cell(job, worker, cell, slots[:n_visitors], next_cell)
+        cell = next_cell
+
+
+@jit(inline=True)
+def _plan_second_pass(job: VisitJob, worker: int, slot: int, position: int) -> None:
+    space = job.space
+    kind = job.exact.formula.kind
+    kth = current_radius(job.collector, slot)
+    scores = space.scores[slot]
+    route = space.routes[slot]
+    choose_further_cells(job.cells.rule, scores, kind, kth, route, space.wanted[worker], position)
+
+
+@jit()
+def visit_cells(worker: int, queue: Array, job: VisitJob) -> int:
+    """Fill the lists of blocks of queries until no task is left. The result means nothing."""
     for task in claim(queue):
-        start = task * space.queries_per_task
-        stop = min(start + space.queries_per_task, collector.counts.size)
-        start_block(start, stop)
+        start = task * job.space.queries_per_task
+        block = range(start, min(start + job.space.queries_per_task, job.collector.counts.size))
+        _start_block(job, worker, block)
         for is_first_pass in (True, False):
-            for cell in range(rule.counts.size):
-                n_visitors = _take_slots(wanted[cell], start, slots)
-                if n_visitors:
-                    visit(cell, slots[:n_visitors])
-            for slot in range(start, stop):
-                settle(lists, slot, exact, collector, confirming, boolean(True))
+            _visit_wanted_cells(job, worker, start)
+            for slot in block:
+                prefetch_row(job.exact.queries.data, slot + 1)
+                _settle(job, worker, slot, boolean(True))
                 if is_first_pass:
-                    scores = space.scores[slot]
-                    kind = exact.formula.kind
-                    kth = current_radius(collector, slot)
-                    route = space.routes[slot]
-                    choose_further_cells(rule, scores, kind, kth, route, wanted, slot - start)
+                    _plan_second_pass(job, worker, slot, slot - start)
     return 0

@@ -27,6 +27,7 @@ _MAX_TRACKED = 32
 _MAX_BISECTIONS = 16
 _VALUES_PER_GROUP = 512  # of the rows that are confirmed together
 _MAX_ROWS_PER_GROUP = 16
+_MIN_ROWS_PREFETCHED = 4
 _PADDING = 8  # spare entries, which keep workers off each other's cache lines
 _LOWER, _UPPER, _ROW = range(3)  # the last axis of `Shortlists.waiting`
 _BYTES_PER_HIT = 24
@@ -227,6 +228,12 @@ def _take_due_hits(lists: Shortlists, slot: int, max_upper: float, space: Confir
 
 
 @jit(inline=True)
+def _n_prefetched(space: ConfirmSpace) -> int:
+    """Count the rows that are on their way to the cache while one is confirmed."""
+    return max(len(space.group_values), _MIN_ROWS_PREFETCHED)
+
+
+@jit(inline=True)
 def _fill_group(
     lists: Shortlists,
     slot: int,
@@ -242,7 +249,7 @@ def _fill_group(
     hit = unseen.start
     size = 0
     while hit < unseen.stop and size < max_size:
-        upcoming = unsigned(hit + max_size)
+        upcoming = unsigned(hit + _n_prefetched(space))
         if signed(upcoming) < unseen.stop and space.due_lowers[upcoming] <= threshold:
             prefetch_row(rows.data, space.due_rows[upcoming])
         row = space.due_rows[unsigned(hit)]
@@ -282,7 +289,7 @@ def _confirm_due_hits(
 ) -> int:
     """Confirm the due hits in groups, unless an earlier group rules them out. Count them."""
     read_row(exact.queries, exact.query_ids[slot % exact.query_ids.size], space.query)
-    for i in range(min(len(space.group_values), n_due)):
+    for i in range(min(_n_prefetched(space), n_due)):
         prefetch_row(exact.rows.data, space.due_rows[i])
     radius = current_radius(collector, slot)
     query_squared = -1.0  # its squared length in lattice steps, computed at the first tie

@@ -79,13 +79,21 @@ def accumulate_tile(
     queries: Array,
     strides: Strides,
     totals: Any,
+    upcoming: Array | None = None,
 ) -> Any:
-    """Add a term, over a range of words, to a tuple of six vectors: the totals of each query."""
+    """Add a term, over a range of words, to a tuple of six vectors: the totals of each query.
+
+    It prefetches the same words of any `upcoming` panel. Asking for a whole panel at once would
+    stall the CPU, which can wait for only so many cache lines.
+    """
     t0, t1, t2, t3, t4, t5 = totals
     n_lanes = _HALF_WIDTH if term == BYTE_DIFFERENCES else WIDTH
     index = strides.first
     step = strides.to_next_query
     for word in words:
+        if upcoming is not None:
+            for offset in range(0, 4 * WIDTH, CACHE_LINE):
+                prefetch(upcoming, word * 4 * WIDTH + offset)
         rows = load_like(panel, word * n_lanes, t0)
         t0 = add_word(term, power, t0, rows, queries, index)
         t1 = add_word(term, power, t1, rows, queries, index + step)
@@ -165,7 +173,12 @@ def _byte_difference_totals(
 
 @jit(inline=True)
 def sum_byte_products(
-    panel: Array, queries: Array, strides: Strides, n_queries: int, out: Array
+    panel: Array,
+    queries: Array,
+    strides: Strides,
+    n_queries: int,
+    out: Array,
+    upcoming: Array | None,
 ) -> None:
     """Write the integer products of a panel's codes with those of some queries, query by query.
 
@@ -184,7 +197,9 @@ def sum_byte_products(
         starts = start(i, 0), start(i, 1), start(i, 2), start(i, 3), start(i, 4), start(i, 5)
         words = range(first, min(first + WORDS_PER_BLOCK, n_words))
         in_block = Strides(i + strides.to_next_word, strides.to_next_word, step)
-        sums = accumulate_tile(signed(BYTE_PRODUCTS), 2.0, panel, words, queries, in_block, starts)
+        sums = accumulate_tile(
+            signed(BYTE_PRODUCTS), 2.0, panel, words, queries, in_block, starts, upcoming
+        )
         for query in range(n_queries):
             earlier = load_like(out, query * WIDTH, zero) if first else zero
             store(out, query * WIDTH, earlier + whole_total(sums[query]))
@@ -215,7 +230,7 @@ def _byte_product_totals(
     term: int, panel: Array, error_terms: Array, tile: Tile, out: Array
 ) -> int:
     """Compare a tile with a panel of 32-bit words, each of which holds four codes."""
-    sum_byte_products(panel, tile.words, _packed_strides(0), signed(TILE_QUERIES), out)
+    sum_byte_products(panel, tile.words, _packed_strides(0), signed(TILE_QUERIES), out, None)
     row_terms = load_row_terms(error_terms)
     hit_bits = 0
     for query in range(TILE_QUERIES):
