@@ -24,7 +24,6 @@ from .searcher import CellSearcher, frame_of
 _CELLS_PER_ROOT = 4  # times the square root of the number of rows
 _MIN_ROWS_PER_CELL = 64  # on average; smaller cells would leave much of their panels empty
 _MIN_CELLS = 8  # k-means leaves fewer only if nearly all the rows are equal
-_SAMPLED_PER_CELL = 40
 _ROWS_FOR_FRAME = 257
 _MAX_QUERIES = 1536
 _MAX_SHORT_LIST = 16
@@ -59,53 +58,75 @@ class _Sample(NamedTuple):
     cells_of_rows: Array
 
 
-class _Trial:
-    """Searches for some held-out rows, and compares the results with their true neighbours."""
+class _Candidates(NamedTuple):
+    """Some cells for each query. Both arrays have a row for each query."""
 
-    def __init__(self, sample: _Sample, n_queries: int, max_k: int, n_threads: int) -> None:
-        self._queries = sample.queries[:n_queries]
-        self._allowed = sample.is_searched
-        self._n_threads = n_threads
-        # With limits of zero, a search ends after its first pass. With none, it is exact.
-        self._first_pass = sample.searcher.with_limits(np.zeros(4 * max_k))
-        exact = sample.searcher.with_limits(np.empty(0))
+    scores: Array
+    reaches: Array  # ``(score - base score) * rank ** 0.25``
 
-        truth = k_best(len(self._queries), max_k, self._allowed)
-        chunks = exact.search_in_chunks(self._queries, truth, n_threads)
+
+def _candidates(scores: Array, all_scores: Array) -> _Candidates:
+    """Find the reaches of some cells, from their scores and those of all the cells."""
+    ascending = np.sort(all_scores, axis=1)
+    pairs = zip(ascending, scores, strict=True)
+    ranks = np.array([row.searchsorted(some) for row, some in pairs], np.float32) + 1
+    base_scores = ascending[:, 1:2]
+    return _Candidates(scores, np.maximum(scores - base_scores, 0) * ranks**0.25)
+
+
+class _Truth(NamedTuple):
+    """The cells of the true neighbours of the held-out rows, from the nearest neighbour on."""
+
+    long_lists: _Candidates  # for the first queries
+    short_lists: _Candidates  # for all the queries
+    every_cell: _Candidates  # for the first few queries
+
+
+def _find_truth(sample: _Sample, max_k: int, n_threads: int) -> _Truth:
+    exact = sample.searcher.with_limits(np.empty(0))  # with no limits, a search visits every cell
+
+    def search(queries: Array, k: int) -> tuple[Array, Array]:
+        lists = k_best(len(queries), k, sample.is_searched)
+        chunks = exact.search_in_chunks(queries, lists, n_threads)
         scores = np.concatenate([space.scores for space in chunks])
-        reaches = _reaches(scores)
-        true_cells = sample.cells_of_rows[truth.indices]
-        self._true_scores = np.take_along_axis(scores, true_cells, axis=1)
-        self._true_reaches = np.take_along_axis(reaches, true_cells, axis=1)
+        true_cells = sample.cells_of_rows[lists.indices]
+        return np.take_along_axis(scores, true_cells, axis=1), scores
 
-        self._some_scores = scores[:_QUERIES_FOR_SHARE]
-        self._some_reaches = reaches[:_QUERIES_FOR_SHARE]
-        sizes = np.bincount(sample.cells_of_rows[self._allowed], minlength=scores.shape[1])
-        self._shares = sizes / sizes.sum()
-
-    def level(self, k: int, recall: float, min_limit: float) -> _Level | None:
-        """Find the lowest limit that reaches a recall for one k. Give None if none surely does."""
-        lists = k_best(len(self._queries), k, self._allowed)
-        chunks = self._first_pass.search_in_chunks(self._queries, lists, self._n_threads)
-        routes = np.concatenate([space.routes for space in chunks])
-        needed = _needed_limits(self._true_scores[:, :k], self._true_reaches[:, :k], routes)
-        limit = max(_lowest_limit(needed, recall), min_limit)
-        if limit == math.inf:
-            return None
-        some_routes = routes[:_QUERIES_FOR_SHARE]
-        is_visited = _needed_limits(self._some_scores, self._some_reaches, some_routes) <= limit
-        visited_share = (is_visited.mean(axis=0) * self._shares).sum()
-        return _Level(k, limit, float(np.mean(needed <= limit)), float(visited_share))
+    true_scores, scores = search(sample.queries[:_QUERIES_FOR_LONG_LISTS], max_k)
+    long_lists = _candidates(true_scores, scores)
+    every_cell = _candidates(scores[:_QUERIES_FOR_SHARE], scores[:_QUERIES_FOR_SHARE])
+    if len(sample.queries) <= _QUERIES_FOR_LONG_LISTS:
+        return _Truth(long_lists, long_lists, every_cell)
+    rest = _candidates(*search(sample.queries[_QUERIES_FOR_LONG_LISTS:], _MAX_SHORT_LIST))
+    short_lists = _Candidates(
+        scores=np.vstack([long_lists.scores[:, :_MAX_SHORT_LIST], rest.scores]),
+        reaches=np.vstack([long_lists.reaches[:, :_MAX_SHORT_LIST], rest.reaches]),
+    )
+    return _Truth(long_lists, short_lists, every_cell)
 
 
-def _reaches(scores: Array) -> Array:
-    """Give ``(score - base score) * rank ** 0.25`` for each query and cell."""
-    by_score = np.argsort(scores, axis=1)
-    base_scores = np.take_along_axis(scores, by_score[:, 1:2], axis=1)
-    factors = np.empty_like(scores)
-    rank_factors = np.arange(1, scores.shape[1] + 1, dtype=np.float32) ** 0.25
-    np.put_along_axis(factors, by_score, rank_factors, axis=1)
-    return np.maximum(scores - base_scores, 0) * factors
+def _first_pass_routes(sample: _Sample, n_queries: int, k: int, n_threads: int) -> Array:
+    # With limits of zero, a search ends after its first pass.
+    searcher = sample.searcher.with_limits(np.zeros(4 * _MAX_K))
+    lists = k_best(n_queries, k, sample.is_searched)
+    chunks = searcher.search_in_chunks(sample.queries[:n_queries], lists, n_threads)
+    return np.concatenate([space.routes for space in chunks])
+
+
+def _find_level(
+    sample: _Sample, truth: _Truth, k: int, recall: float, min_limit: float, n_threads: int
+) -> _Level | None:
+    """Find the lowest limit that reaches a recall for one k. Give None if none surely does."""
+    lists = truth.short_lists if k <= _MAX_SHORT_LIST else truth.long_lists
+    routes = _first_pass_routes(sample, len(lists.scores), k, n_threads)
+    needed = _needed_limits(lists.scores[:, :k], lists.reaches[:, :k], routes)
+    limit = max(_lowest_limit(needed, recall), min_limit)
+    if limit == math.inf:
+        return None
+    is_visited = _needed_limits(*truth.every_cell, routes[:_QUERIES_FOR_SHARE]) <= limit
+    sizes = np.bincount(sample.cells_of_rows[sample.is_searched], minlength=is_visited.shape[1])
+    visited_share = (is_visited.mean(axis=0) * sizes).sum() / sizes.sum()
+    return _Level(k, limit, float(np.mean(needed <= limit)), float(visited_share))
 
 
 def _needed_limits(scores: Array, reaches: Array, routes: Array) -> Array:
@@ -161,10 +182,9 @@ def learn_cells(
     rows = as_raw_rows(matrix)
     n_cells = min(_CELLS_PER_ROOT * math.isqrt(n_rows), n_rows // _MIN_ROWS_PER_CELL)
     n_queries = min(_MAX_QUERIES, n_rows // _MIN_ROWS_PER_QUERY)
-    n_drawn = n_queries + _SAMPLED_PER_CELL * n_cells
-    drawn = np.random.default_rng(0).choice(used, n_drawn, replace=False)
-    held_out = drawn[:n_queries]
-    training = drawn[n_queries:]
+    shuffled = np.random.default_rng(0).permutation(used)
+    held_out = shuffled[:n_queries]
+    training = shuffled[n_queries:]
 
     origin, scale = _fit_frame(rows, training[:_ROWS_FOR_FRAME], matrix, table.metric)
     longest = max_length(rows, used) if is_inner_product(table.metric) else 0.0
@@ -197,16 +217,14 @@ def _calibrate(sample: _Sample, recall: float, n_threads: int) -> list[_Level]:
     """Calibrate for each power of two, up to the largest k for which approximating pays."""
     n_rows = np.count_nonzero(sample.is_searched)
     max_k = min(2 ** int(math.log2(n_rows / _MIN_ROWS_PER_NEIGHBOR)), _MAX_K)
-    trial = _Trial(sample, _QUERIES_FOR_LONG_LISTS, max_k, n_threads)
+    truth = _find_truth(sample, max_k, n_threads)
     levels: list[_Level] = []
     for exponent in reversed(range(max_k.bit_length())):
         k = 2**exponent
-        if k == _MAX_SHORT_LIST and len(sample.queries) > _QUERIES_FOR_LONG_LISTS:
-            trial = _Trial(sample, len(sample.queries), k, n_threads)
         # Where rows come with near copies, a held-out row's first neighbours are far easier to find
         # than a new query's. So a limit may fall only slowly from that of the next larger k.
         min_limit = _MIN_LIMIT_RATIO * levels[0].limit if levels else 0.0
-        level = trial.level(k, recall, min_limit)
+        level = _find_level(sample, truth, k, recall, min_limit, n_threads)
         if level is not None and (levels or level.visited_share <= _MAX_VISITED_SHARE):
             levels.insert(0, level)
     return levels

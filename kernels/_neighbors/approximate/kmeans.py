@@ -37,7 +37,9 @@ from .routing import (
     to_point,
 )
 
-_N_ITERATIONS = 6
+# For each iteration, the rows that it reads for each cell. Early iterations move the centres so far
+# that a few rows show the way.
+_BATCH_ROWS_PER_CELL = 10, 10, 20, 20, 20, 40
 _MIN_MEMBERS = 3  # a centre with fewer members would be little more than a copy of a row
 _ROWS_PER_TASK = 16 * TILE_QUERIES
 _CELLS_PER_CHUNK = 128
@@ -114,9 +116,10 @@ def _add_points(
             total[j] += tile.point[j]
 
 
-def _mean_points(rows: RawRows, ids: Array, cells: Array, frame: Frame, n_threads: int) -> Array:
-    """Give the mean point of each cell, from the listed rows and their cells."""
-    counts = np.bincount(cells)
+def _mean_points(
+    rows: RawRows, ids: Array, cells: Array, counts: Array, frame: Frame, n_threads: int
+) -> Array:
+    """Give the mean point of each cell, from the listed rows, their cells, and the counts."""
     starts = np.append(0, np.cumsum(counts))
     by_cell = np.argsort(cells, kind="stable")
     means = np.empty((len(counts), rows.n_features), np.float32)
@@ -134,20 +137,30 @@ def _mean_points(rows: RawRows, ids: Array, cells: Array, frame: Frame, n_thread
 
 def points_of(rows: RawRows, ids: Array, frame: Frame) -> Array:
     """Give the point of each listed row."""
-    return _mean_points(rows, ids, np.arange(len(ids), dtype=np.int32), frame, 1)
+    own_cells = np.arange(len(ids), dtype=np.int32)
+    return _mean_points(rows, ids, own_cells, np.ones(len(ids), int), frame, 1)
 
 
 def learn_centres(
-    rows: RawRows, sample: Array, n_cells: int, frame: Frame, n_threads: int
+    rows: RawRows, shuffled: Array, n_cells: int, frame: Frame, n_threads: int
 ) -> Array:
-    """Give up to `n_cells` centres for a sample of rows, which is in random order."""
-    centres = points_of(rows, sample[:n_cells], frame)
-    ids = np.sort(sample)  # rows are read faster in order
-    for _ in range(_N_ITERATIONS):
-        cells = _nearest_cells(rows, ids, make_router(centres, frame), n_threads)
-        means = _mean_points(rows, ids, cells, frame, n_threads)
-        centres = means[np.bincount(cells) >= _MIN_MEMBERS]
-    return centres
+    """Give up to `n_cells` centres for the listed rows, which are in random order.
+
+    Each iteration takes the next batch of them, as in mini-batch k-means.
+    """
+    centres = points_of(rows, shuffled[:n_cells], frame)
+    start = n_cells
+    for rows_per_cell in _BATCH_ROWS_PER_CELL:
+        stop = start + min(rows_per_cell * n_cells, len(shuffled))
+        batch = np.sort(shuffled.take(np.arange(start, stop), mode="wrap"))  # read faster in order
+        start = stop
+        cells = _nearest_cells(rows, batch, make_router(centres, frame), n_threads)
+        counts = np.bincount(cells, minlength=n_cells)
+        means = _mean_points(rows, batch, cells, counts, frame, n_threads)
+        # The old centre counts as one more member, so that a small batch cannot wipe a cell out.
+        shares = (counts / (counts + 1)).astype(np.float32)
+        centres += shares[:, np.newaxis] * (means - centres)
+    return means[counts >= _MIN_MEMBERS]
 
 
 @jit()
