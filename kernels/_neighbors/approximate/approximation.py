@@ -83,7 +83,9 @@ class Approximation:
 
     def try_search(self, queries: Any, collector: Collector, n_threads: int) -> bool:
         """Fill a list for each query, unless the search must be exact. Say whether it did."""
-        n_allowed = int(np.count_nonzero(collector.allowed)) or len(self._rows)
+        n_allowed = len(self._rows)
+        if collector.allowed.size:
+            n_allowed = int(np.count_nonzero(collector.allowed))
         if not self.serves(collector.k, n_allowed):
             return False
         searcher = self.searcher(n_threads)

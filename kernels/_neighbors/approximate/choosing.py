@@ -92,7 +92,7 @@ def _want_cells(
     for first_cell in range(0, scores.size, WIDTH):
         lanes = _lanes_between(scores, first_cell, low, high)
         while lanes:
-            wanted[unsigned(first_cell + lowest_bit(lanes)), word] |= bit
+            wanted[word, unsigned(first_cell + lowest_bit(lanes))] |= bit
             lanes &= lanes - 1
 
 

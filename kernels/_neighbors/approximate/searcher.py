@@ -157,7 +157,7 @@ class CellSearcher:
         queries_per_task = ceil_div(n_queries, n_workers)
         list_bytes = _SHORTLIST_BYTES + _SHORTLIST_BYTES_PER_NEIGHBOR * collector.k
         lists = allocate_shortlists(collector, _NO_RADIUS, exact, n_queries * list_bytes)
-        wanted_shape = (n_workers, self._n_cells, words_per_cell(queries_per_task))
+        wanted_shape = (n_workers, words_per_cell(queries_per_task), self._n_cells)
         return Workspace(
             queries_per_task=queries_per_task,
             lists=lists,

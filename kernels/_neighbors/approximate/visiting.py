@@ -24,6 +24,7 @@ from ..scan.shortlist import (
     Shortlists,
     add_hit,
     confirm_space_of,
+    prefetch_waiting_hits,
     restart,
     settle,
 )
@@ -71,7 +72,7 @@ class Workspace(NamedTuple):
     # Each of these has an entry for each worker.
     tiles: TileSpace
     confirming: ConfirmSpace
-    wanted: Array  # (n_cells, n_words) int64: a bit for each query of the task; zero between passes
+    wanted: Array  # (n_words, n_cells) int64: a bit for each query of the task; zero between passes
     slots: Array  # the queries that want one cell
     totals: Array  # float32: of one query and one panel
 
@@ -93,10 +94,11 @@ def words_per_cell(queries_per_task: int) -> int:
 @jit(inline=True)
 def _next_wanted_cell(wanted: Array, first_cell: int) -> int:
     """Give the first cell from a given one on that some query wants, or the number of cells."""
-    n_cells, n_words = wanted.shape
-    for word in range(first_cell * n_words, wanted.size):
-        if wanted.flat[unsigned(word)]:
-            return word // n_words
+    n_words, n_cells = wanted.shape
+    for cell in range(first_cell, n_cells):
+        for word in range(n_words):
+            if wanted[word, unsigned(cell)]:
+                return cell
     return n_cells
 
 
@@ -242,11 +244,18 @@ def _visit_wanted_cells(job: VisitJob, worker: int, first_slot: int) -> None:
     wanted = job.space.wanted[worker]
     slots = job.space.slots[worker]
     cell = _next_wanted_cell(wanted, signed(0))
-    while cell < len(wanted):
+    while cell < wanted.shape[1]:
         next_cell = _next_wanted_cell(wanted, cell + 1)
-        n_visitors = _take_slots(wanted[cell], first_slot, slots)
+        n_visitors = _take_slots(wanted[:, cell], first_slot, slots)
         _visit_cell(job, worker, cell, slots[:n_visitors], next_cell)
         cell = next_cell
+
+
+@jit(inline=True)
+def _prefetch_query(job: VisitJob, slot: int) -> None:
+    """Ask for what `settle` reads first. A block's queries do not all stay in the cache."""
+    prefetch_row(job.exact.queries.data, slot)
+    prefetch_waiting_hits(job.space.lists, slot)
 
 
 @jit(inline=True)
@@ -269,7 +278,7 @@ def visit_cells(worker: int, queue: Array, job: VisitJob) -> int:
         for is_first_pass in (True, False):
             _visit_wanted_cells(job, worker, start)
             for slot in block:
-                prefetch_row(job.exact.queries.data, slot + 1)
+                _prefetch_query(job, min(slot + 1, block.stop - 1))
                 _settle(job, worker, slot, boolean(True))
                 if is_first_pass:
                     _plan_second_pass(job, worker, slot, slot - start)

@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import Array, aligned_empty, aligned_zeros, ceil_div, jit, signed, unsigned
-from ..._runtime.vectors.simd import load, maximum, minimum, slide, splat, store
+from ..._runtime.vectors.simd import load, maximum, minimum, prefetch, slide, splat, store
 from ..collectors import Collector, current_radius, finish
 from ..exact.distance import Formula, distances_to_rows
 from ..exact.minkowski import SUM_LANES
-from ..exact.rows import RawRows, prefetch_row, read_row, read_rows
+from ..exact.rows import CACHE_LINE, RawRows, prefetch_row, read_row, read_rows
 from ..exact.ties import Ties, collect_with_copies, next_lower_distance, squared_length_in_steps
 from ..searcher import Bound, threshold_of
 
@@ -143,6 +143,14 @@ def restart(lists: Shortlists, slot: int, k: int) -> None:
     if lists.tracked.shape[1] > 1:
         for i in range(k):
             lists.tracked[slot, i] = math.inf
+
+
+@jit(inline=True)
+def prefetch_waiting_hits(lists: Shortlists, slot: int) -> None:
+    """Ask the cache for a shortlist that will be settled soon."""
+    waiting = lists.waiting[slot]
+    for offset in range(0, lists.counts[slot] * _BYTES_PER_HIT, CACHE_LINE):
+        prefetch(waiting, offset // waiting.itemsize)
 
 
 @jit(inline=True)
