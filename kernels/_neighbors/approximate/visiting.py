@@ -73,6 +73,7 @@ class Workspace(NamedTuple):
     tiles: TileSpace
     confirming: ConfirmSpace
     wanted: Array  # (n_words, n_cells) int64: a bit for each query of the task; zero between passes
+    cells: Array  # int64: those that are wanted in one pass
     slots: Array  # the queries that want one cell
     totals: Array  # float32: of one query and one panel
 
@@ -92,14 +93,20 @@ def words_per_cell(queries_per_task: int) -> int:
 
 
 @jit(inline=True)
-def _next_wanted_cell(wanted: Array, first_cell: int) -> int:
-    """Give the first cell from a given one on that some query wants, or the number of cells."""
+def _list_wanted_cells(wanted: Array, cells: Array) -> int:
+    """List the cells that any query wants, and count them."""
     n_words, n_cells = wanted.shape
-    for cell in range(first_cell, n_cells):
-        for word in range(n_words):
-            if wanted[word, unsigned(cell)]:
-                return cell
-    return n_cells
+    any_bits = cells  # the list overwrites these only after they have been read
+    any_bits[:] = 0
+    for word in range(n_words):
+        for cell in range(n_cells):
+            any_bits[cell] |= wanted[word, cell]
+    n_listed = 0
+    for cell in range(n_cells):
+        is_wanted = any_bits[cell] != 0
+        cells[unsigned(n_listed)] = cell
+        n_listed += is_wanted  # avoids a branch: the next cell overwrites one that is not wanted
+    return n_listed
 
 
 @jit(inline=True)
@@ -243,12 +250,12 @@ def _visit_wanted_cells(job: VisitJob, worker: int, first_slot: int) -> None:
     """Make one pass: take each cell that is wanted, with all the queries that want it."""
     wanted = job.space.wanted[worker]
     slots = job.space.slots[worker]
-    cell = _next_wanted_cell(wanted, signed(0))
-    while cell < wanted.shape[1]:
-        next_cell = _next_wanted_cell(wanted, cell + 1)
-        n_visitors = _take_slots(wanted[:, cell], first_slot, slots)
-        _visit_cell(job, worker, cell, slots[:n_visitors], next_cell)
-        cell = next_cell
+    cells = job.space.cells[worker]
+    n_wanted = _list_wanted_cells(wanted, cells)
+    for i in range(n_wanted):
+        n_visitors = _take_slots(wanted[:, cells[i]], first_slot, slots)
+        next_cell = cells[min(i + 1, n_wanted - 1)]
+        _visit_cell(job, worker, cells[i], slots[:n_visitors], next_cell)
 
 
 @jit(inline=True)
