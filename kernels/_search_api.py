@@ -347,7 +347,7 @@ class Index:
         rows = self._rows
         k = _checked_k(k, MAX_ROWS)
         matrix = _checked_queries(rows.snapshot, queries, self._metric)
-        return rows.nearest(matrix, k, allowed, thread_count(self._n_jobs))
+        return rows.nearest(matrix, k, allowed, self._n_jobs)
 
     def radius_neighbors(
         self, queries: ArrayLike | None, radius: ArrayLike, *, allowed: ArrayLike | None = None

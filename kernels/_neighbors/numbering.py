@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._runtime import Array
+from .._runtime import Array, thread_count
 from .collectors import Neighbors
 from .ragged import as_arrays
 from .selection import checked_mask, checked_row_numbers, refuse_removed
@@ -60,14 +60,17 @@ class NumberedRows:
             return replace(self, snapshot=masked)
         return type(self)(compacted, self.numbers()[is_held], self.n_added - len(compacted))
 
-    def nearest(self, queries: Any, k: int, allowed: Any, n_threads: int) -> Neighbors:
+    def nearest(self, queries: Any, k: int, allowed: Any, n_jobs: int | None) -> Neighbors:
         """Find the k nearest allowed rows to each query, or all of them if there are fewer."""
         snapshot = self._among(allowed)
         if queries is None:
-            return self._nearest_to_own_rows(snapshot, k, n_threads)
+            return self._nearest_to_own_rows(snapshot, k, thread_count(n_jobs))
         if snapshot.n_allowed == 0:
             return _no_neighbors(queries.shape[0], 0)
-        found = snapshot.nearest(queries, min(k, snapshot.n_allowed), n_threads)
+        k = min(k, snapshot.n_allowed)
+        found = snapshot.try_one_query(queries, k)
+        if found is None:
+            found = snapshot.nearest(queries, k, thread_count(n_jobs))
         if self.n_dropped:
             return Neighbors(found.distances, self._numbers_of(found.indices))
         return found

@@ -59,6 +59,18 @@ class Snapshot(SegmentList):
                 distances[chunk] = lists.distances
         return Neighbors(distances, indices)
 
+    def try_one_query(self, queries: Any, k: int) -> Neighbors | None:
+        """Do as `nearest` if there is one query, and it only visits one segment's cells.
+
+        Such a search is so short that counting threads and preparing chunks would add a fifth.
+        """
+        if queries.shape[0] != 1 or len(self.entries) != 1:
+            return None
+        segment, _, allowed, n_allowed = self.entries[0]
+        if segment.approximation is None:
+            return None
+        return segment.approximation.try_one_query(queries, k, allowed, n_allowed)
+
     def stream(self, queries: Any, k: int, n_threads: int) -> Iterator[tuple[slice, Neighbors]]:
         """Yield each chunk of the queries, as a slice, with its k nearest rows."""
         n_queries = self._count_queries(queries, k)

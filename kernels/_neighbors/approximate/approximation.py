@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..._runtime import Array, Lock, dense
-from ..collectors import Collector
+from ..collectors import Collector, Neighbors
 from ..metrics import Metric
 from ..table import Table
 from .calibration import learn_cells
@@ -80,6 +80,12 @@ class Approximation:
                         self._searcher = CellSearcher.for_cells(table, self.cells, n_threads)
                     self._is_built = True
         return self._searcher
+
+    def try_one_query(self, query: Any, k: int, allowed: Array, n_allowed: int) -> Neighbors | None:
+        """Answer one query, unless the search must be exact or the searcher is yet to be built."""
+        if self._searcher is None or not self.serves(k, n_allowed):
+            return None
+        return self._searcher.nearest(dense(query), k, allowed)
 
     def try_search(self, queries: Any, collector: Collector, n_threads: int) -> bool:
         """Fill a list for each query, unless the search must be exact. Say whether it did."""

@@ -10,7 +10,7 @@ import numpy as np
 from ..._runtime import CHUNK_BYTES, Array, aligned_empty, aligned_zeros, ceil_div, paced
 from ..codings.byte_products import byte_coding
 from ..codings.float_products import product_bound
-from ..collectors import Collector
+from ..collectors import Collector, Neighbors, k_best
 from ..exact.rows import as_raw_rows
 from ..exact.ties import Ties
 from ..metrics import Metric, standard
@@ -101,8 +101,10 @@ class CellSearcher:
 
     def search(self, queries: Array, collector: Collector, n_threads: int) -> None:
         """Fill a list of the k nearest rows for each query."""
-        if len(queries) == 1:
-            self._search_one(queries, collector)
+        if len(queries) == 1 and (found := self.nearest(queries, collector.k, collector.allowed)):
+            collector.distances[:] = found.distances
+            collector.indices[:] = found.indices
+            collector.counts[:] = collector.k
             return
         for _ in self.search_in_chunks(queries, collector, n_threads):
             pass
@@ -122,25 +124,29 @@ class CellSearcher:
             launch.run()
             yield launch.job.space
 
-    def _search_one(self, query: Array, collector: Collector) -> None:
-        """Reuse the launch of an earlier query, since making one takes as long as searching."""
+    def nearest(self, query: Array, k: int, allowed: Array) -> Neighbors | None:
+        """Find the k nearest rows to one query. Give None if distances of NaN leave fewer.
+
+        It reuses the launch of an earlier query, since making one takes longer than searching.
+        """
         try:
             launch, row = self._spare_launches.pop()  # which is atomic, so no two threads share one
         except IndexError:
             launch = None
-        if launch is None or launch.job.collector.k != collector.k:
+        if launch is None or launch.job.collector.k != k:
             row = np.empty(query.shape)
-            launch = self._launch_for(row, collector.new_lists(), 1)
-        elif launch.job.collector.allowed is not collector.allowed:
-            masked = launch.job.collector._replace(allowed=collector.allowed)
+            launch = self._launch_for(row, k_best(1, k, allowed), 1)
+        elif launch.job.collector.allowed is not allowed:
+            masked = launch.job.collector._replace(allowed=allowed)
             launch = Launch(launch.job._replace(collector=masked), self._kernel_address)
-        row[:] = query
+        row[...] = query
         launch.run()
         lists = launch.job.collector
-        collector.distances[:] = lists.distances
-        collector.indices[:] = lists.indices
-        collector.counts[:] = lists.counts
+        if lists.counts.item() < k:
+            return None
+        found = Neighbors(lists.distances.copy(), lists.indices.copy())
         self._spare_launches.append((launch, row))
+        return found
 
     def _launch_for(self, queries: Array, collector: Collector, n_workers: int) -> Launch:
         ids = np.arange(len(queries), dtype=np.int32)
@@ -168,6 +174,7 @@ class CellSearcher:
             tiles=allocate_tile_space(n_workers, n_features),
             confirming=allocate_confirm_space(n_workers, n_features, lists),
             wanted=np.zeros(wanted_shape, np.int64),
+            cells=np.empty((n_workers, self._n_cells), np.int64),
             slots=np.empty((n_workers, queries_per_task + 8), np.int64),
             totals=aligned_zeros((n_workers, 2 * WIDTH), np.float32),
         )
