@@ -23,6 +23,7 @@ _NO_WEIGHTS = np.empty(0)
 _UNEQUAL_LENGTHS = -1.0
 _INVALID_POWER = -2.0
 _NOT_FINITE = -3.0
+_UNUSUAL = -4.0  # which is no error
 _MESSAGES = {
     _UNEQUAL_LENGTHS: "a and b must be 1D arrays of equal length.",
     _INVALID_POWER: "p must be greater than 0 (infinity is allowed).",
@@ -75,38 +76,57 @@ def _checked_minkowski(a: Array, b: Array, p: float) -> float:
 
 
 @jit(inline=True)
-def _minkowski_or_error(a: Array, b: Array, p: float) -> float:
-    """Do as `_checked_minkowski`, with a short path for the usual case."""
+def _usual_minkowski(a: Array, b: Array, p: float) -> float:
+    """Give the distance for p = 1 or 2 and ordinary values, and otherwise `_UNUSUAL`."""
     if a.size == b.size and (p == 2 or p == 1):
         total = short_power_sum(a, b, 2.0) if p == 2 else short_power_sum(a, b, 1.0)
         # A finite sum shows that the values are finite, so this path needs no other check.
         if MIN_SAFE_SUM < total < math.inf:
             return math.sqrt(total) if p == 2 else total
-    return _checked_minkowski(a, b, p)
+    return _UNUSUAL
 
 
 @intrinsic
 def _minkowski_or_raise(typing: Any, a: Any, b: Any, p: Any) -> Any:
-    """Call `_minkowski_or_error`, and raise any error directly in the calling function.
+    """Try `_usual_minkowski` and then `_checked_minkowski`. Raise any error directly in the caller.
 
     A caller that passes ``rows[i]`` counts a reference to it with two atomic operations, which take
     far longer than a short distance. Numba removes that count only if no exception can arrive from
-    a callee in between. So this call ignores the callee's status, which is always success.
+    a callee in between. So these calls ignore the callees' status, which is always success.
     """
-    callee = typing.resolve_value_type(_minkowski_or_error)
-    call = typing.resolve_function_type(callee, (a, b, types.float64), {})
+
+    def compiled(function: Any) -> Any:
+        callee = typing.resolve_value_type(function)
+        call = typing.resolve_function_type(callee, (a, b, types.float64), {})
+        return callee.dispatcher.overloads[call.args]
+
+    usual = compiled(_usual_minkowski)
+    checked = compiled(_checked_minkowski)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        compiled = callee.dispatcher.overloads[call.args]
-        context.add_linking_libs([compiled.library])
-        _, result = context.call_internal_no_propagate(builder, compiled.fndesc, call, arguments)
-        with builder.if_then(builder.fcmp_ordered("<", result, result.type(0)), likely=False):
+        def emit_call(callee: Any, *attributes: str) -> Any:
+            context.add_linking_libs([callee.library])
+            function = context.declare_function(builder.module, callee.fndesc)
+            _, value = context.call_conv.call_function(
+                builder, function, types.float64, signature.args, arguments, attributes
+            )
+            return value
+
+        first_try = emit_call(usual)
+        usual_block = builder.block
+        with builder.if_then(builder.fcmp_ordered("<", first_try, first_try.type(0)), likely=False):
+            # If this were inlined, it would take the registers of the caller's loop.
+            second_try = emit_call(checked, "noinline")
             for code, message in _MESSAGES.items():
-                with builder.if_then(builder.fcmp_ordered("==", result, result.type(code))):
+                with builder.if_then(builder.fcmp_ordered("==", second_try, second_try.type(code))):
                     context.call_conv.return_user_exc(builder, ValueError, (message,))
+            checked_block = builder.block
+        result = builder.phi(first_try.type)
+        result.add_incoming(first_try, usual_block)
+        result.add_incoming(second_try, checked_block)
         return result
 
-    return call, generate
+    return usual.signature, generate
 
 
 @jit()
