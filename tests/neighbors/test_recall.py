@@ -152,6 +152,9 @@ def test_an_index_keeps_its_recall_and_its_answers_through_updates_and_saving(tm
         assert is_left[found.indices].all()
         assert 0.9 <= np.mean(found.distances <= truth.distances[:, -1:]) < 1
         for copy in reloaded_copies(index, tmp_path):
+            for i in range(2):  # the first builds the searchers, and the second finds them built
+                alone = copy.kneighbors(queries[i : i + 1], 10)
+                assert_same(alone, [array[i : i + 1] for array in found])
             assert_same(copy.kneighbors(queries, 10), found)
             assert copy.recall_ == index.recall_
 
@@ -243,6 +246,15 @@ def test_extreme_queries_get_full_lists(metric):
         assert len(set(indices)) == 5
         exact = fastml.kernels.kneighbors(X[indices], [query], 5, metric=metric)
         assert_array_equal(distances, exact.distances[0])
+
+
+@pytest.mark.parametrize("n_queries", [1, 2])
+def test_a_list_that_distances_of_nan_leave_short_is_refused(n_queries):
+    rows = X.copy()
+    index = Index(rows, "inner_product", recall=0.9, copy=False)
+    rows[:] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        index.kneighbors(QUERIES[:n_queries], 10)
 
 
 @pytest.mark.parametrize("recall", [0, -0.5, 95, np.nan, "high", True])
