@@ -1,6 +1,8 @@
 """Groups similar rows by k-means, so that a query can search the most likely panels first.
 
-Clusters change how soon a threshold becomes tight. They never change an answer.
+Clusters change how soon a threshold becomes tight. They never change an answer. So they need not
+be the same on every CPU, unlike the cells of ``approximate/kmeans.py``. This module therefore uses
+the float32 products that a projection has already compiled, where that one has kernels of its own.
 """
 
 import numpy as np
