@@ -13,7 +13,7 @@ import sklearn.neighbors
 from sklearn.neighbors import _base
 
 import fastml
-from fastml._neighbors.base import KNeighborsBase
+from fastml._neighbors.nearest import KNeighborsBase
 
 for name in (
     "KNeighborsClassifier",

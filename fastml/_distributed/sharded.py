@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.base import RegressorMixin, is_classifier
 
 from .._base import Classifier, Estimator, documented, fitting
-from .._neighbors.base import checked_k
+from .._neighbors.nearest import checked_k
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .._neighbors.unsupervised import NearestNeighbors
 from .._neighbors.weighting import check_weights

@@ -13,7 +13,8 @@ A call to `KNeighborsClassifier.predict` passes through these modules:
 
 The other modules:
 
-- `base`, `within`: what all estimators share, and their queries by k and by radius.
+- `base`, `docstrings`: what all the estimators share.
+- `nearest`, `within`: their queries by k and by radius. `adjacency` makes a graph of the answer.
 - `targets`, `regression`: the training rows' targets and weights, and their averages.
 - `unsupervised`, `radius`, `cv`, `imputer`, `graphs`: the other public names.
 - `scoring`, `replay`: cross-validation, which reuses one search for every k.

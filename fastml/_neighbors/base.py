@@ -1,17 +1,14 @@
-"""What the neighbour estimators share: their parameters, their index, and queries by k."""
+"""What the neighbour estimators share: their parameters, and the index of their rows."""
 
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix
-from sklearn import get_config
 
-from .._base import Estimator, documented, require, shallow_copy, updating
+from .._base import Estimator, require, shallow_copy, updating
 from .._sklearn import HasMethods, Interval, StrOptions, searched_rows
 from .._validation import query_rows, search_rows, sparse_rows
 from ..kernels._neighbors import (
-    Ragged,
     Snapshot,
     checked_recall,
     checked_rows,
@@ -20,95 +17,9 @@ from ..kernels._neighbors import (
 )
 from ..kernels._runtime import as_table, is_sparse, stacked, thread_count
 from .metrics import METRICS, build_metric, effective_metric, with_metric_tags
-from .removal import ErasedRows, empty_lists, erase_rows
+from .removal import ErasedRows, erase_rows
 from .replay import Replay
 from .search import Search
-
-_PARAMETERS = """
-    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
-        Changes the speed, never the answer. "ball_tree" is taken as "auto".
-    leaf_size : int, default=30
-        Accepted for compatibility, and unused.
-    p : float, default=2
-        The Minkowski power: greater than 0, or infinity.
-    metric : str or callable, default="minkowski"
-        Any of scikit-learn's, "precomputed" included, or "inner_product", whose distance is minus
-        the product.
-    metric_params : dict, optional
-        ``{"w": weights}`` gives each feature of a Minkowski metric a non-negative weight.
-        "seuclidean" needs the variances "V", and "mahalanobis" the covariance "V" or its inverse
-        "VI".
-    n_jobs : int, optional
-        Threads to use. By default, all that Numba may use.
-    copy : bool, default=True
-        With False, `fit` borrows a C-contiguous array or memory map of floats or 8-bit integers,
-        which must not be written to afterwards."""
-
-_ATTRIBUTES = """
-    effective_metric_ : str
-        The name of the metric in use.
-    effective_metric_params_ : dict
-        The parameters of that metric.
-    n_samples_fit_ : int
-        The number of training rows.
-    n_features_in_ : int
-        The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only if `X` has column names."""
-
-_RECALL = """
-    recall : float, optional
-        Search approximately, and find at least this share of the true neighbours on average, such
-        as 0.95. Distances stay exact. By default, and wherever approximating would not be faster,
-        the search is exact."""
-
-_MEASURED_RECALL = """
-    recall_ : float
-        The recall that `fit` measured on held-out training rows, or 1 if the search is exact."""
-
-with_search_docs = documented(
-    search_parameters=_PARAMETERS,
-    search_attributes=_ATTRIBUTES,
-    recall_parameter=_RECALL,
-    recall_attribute=_MEASURED_RECALL,
-)
-
-
-def make_graph(lists: Ragged, mode: str, n_rows: int) -> Any:
-    """Wrap lists of neighbours in the sparse type that scikit-learn is configured for."""
-    data, indices, starts = lists
-    if mode == "connectivity":
-        data[:] = 1
-    kind = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
-    return kind((data, indices, starts), shape=(len(starts) - 1, n_rows))
-
-
-def check_mode(mode: str) -> None:
-    """Refuse an unknown kind of graph."""
-    if mode not in ("connectivity", "distance"):
-        raise ValueError(
-            f'Unsupported mode, must be one of "connectivity", or "distance" '
-            f'but got "{mode}" instead'
-        )
-
-
-def checked_k(k: Any, n_rows: int, leaves_one_out: bool = False) -> int:
-    """Refuse a number of neighbours that `n_rows` training rows cannot supply.
-
-    The messages begin as scikit-learn's do, since its tests and its users match them.
-    """
-    if not isinstance(k, Integral):
-        raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
-    k = int(k)
-    if k <= 0:
-        raise ValueError(f"Expected n_neighbors > 0. Got {k}")
-    if k > n_rows or (leaves_one_out and k == n_rows):
-        relation = "<" if leaves_one_out else "<="
-        raise ValueError(
-            f"Expected n_neighbors {relation} n_samples_fit, but n_neighbors = {k}, "
-            f"n_samples_fit = {n_rows}. Ask for fewer neighbours, or fit on more rows."
-        )
-    return k
 
 
 class NeighborsBase(Estimator):
@@ -274,6 +185,10 @@ class NeighborsBase(Estimator):
         self._remove_rows(rows)
         return self
 
+    def _usual_k(self) -> int:
+        """Give the number of neighbours to prepare for."""
+        return 1
+
     @updating
     def prepare(self) -> Self:
         """Build the fastest way to search now, and for rows that are added later.
@@ -283,9 +198,7 @@ class NeighborsBase(Estimator):
         self
         """
         self._check_fitted()
-        k = getattr(self, "n_neighbors", None) or 1  # the radius estimators have none
-        k = checked_k(min(k, self.n_samples_fit_), self.n_samples_fit_)
-        self._index = self._index.prepared(k, thread_count(self.n_jobs))
+        self._index = self._index.prepared(self._usual_k(), thread_count(self.n_jobs))
         return self
 
     def describe_search(self) -> str:
@@ -300,92 +213,6 @@ class NeighborsBase(Estimator):
         """
         self._check_fitted()
         return self._index.description
-
-
-class KNeighborsBase(NeighborsBase):
-    """An estimator that asks for the k nearest rows."""
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **NeighborsBase._parameter_constraints,
-        "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
-        "recall": [Interval(Real, 0, 1, closed="right"), None],
-    }
-
-    @property
-    def recall_(self) -> float:
-        """The recall that was measured for `n_neighbors`, or 1 if the search is exact."""
-        self._check_fitted()
-        return self._index.recall_for(self.n_neighbors or 1)
-
-    def _checked_k(self, n_neighbors: Any, search: Search) -> int:
-        k = self.n_neighbors if n_neighbors is None else n_neighbors
-        return checked_k(k, len(search.index), leaves_one_out=search.queries is None)
-
-    def kneighbors(
-        self,
-        X: Any = None,
-        n_neighbors: int | None = None,
-        return_distance: bool = True,
-        *,
-        allowed: Any = None,
-    ) -> Any:
-        """Find the nearest training rows, ordered by (distance, row index).
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_queries, n_features), optional
-            By default, each training row is a query and is left out of its own answer.
-            A removed row then has no neighbours: its distances are infinite, and its indices -1.
-        n_neighbors : int, optional
-            By default, the estimator's.
-        return_distance : bool, default=True
-            Whether to return the distances as well as the indices.
-        allowed : array-like of bool, of shape (n_samples_fit_,), optional
-            Look only among these rows.
-
-        Returns
-        -------
-        distances : ndarray of shape (n_queries, n_neighbors)
-            In float64. Only with `return_distance`.
-        indices : ndarray of shape (n_queries, n_neighbors)
-        """
-        search = self._search(X, allowed)
-        distances, indices = search.nearest(self._checked_k(n_neighbors, search), return_distance)
-        return (distances, indices) if return_distance else indices
-
-    def kneighbors_graph(
-        self,
-        X: Any = None,
-        n_neighbors: int | None = None,
-        mode: str = "connectivity",
-        *,
-        allowed: Any = None,
-    ) -> Any:
-        """Give the graph that joins each query to its nearest training rows.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_queries, n_features), optional
-            By default, each training row is a query and is left out of its own answer.
-        n_neighbors : int, optional
-            By default, the estimator's.
-        mode : {"connectivity", "distance"}, default="connectivity"
-            Whether an edge holds 1 or the distance.
-        allowed : array-like of bool, of shape (n_samples_fit_,), optional
-            Look only among these rows.
-
-        Returns
-        -------
-        sparse CSR matrix of shape (n_queries, n_samples_fit_)
-        """
-        check_mode(mode)
-        search = self._search(X, allowed)
-        distances, indices = search.nearest(self._checked_k(n_neighbors, search))
-        starts = np.arange(0, indices.size + 1, indices.shape[1])
-        lists = Ragged(distances.ravel(), indices.ravel(), starts)
-        if search.selected is not None:
-            lists = empty_lists(lists, search.is_selected())
-        return make_graph(lists, mode, len(search.index))
 
 
 def stored_state(model: NeighborsBase) -> dict[str, Any]:

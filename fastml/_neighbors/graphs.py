@@ -7,7 +7,9 @@ from scipy.sparse import csr_array
 
 from .._base import documented
 from ..kernels._neighbors import Ragged
-from .base import NeighborsBase, check_mode, checked_k, index_of, make_graph
+from .adjacency import check_mode, make_graph
+from .base import NeighborsBase, index_of
+from .nearest import checked_k
 from .removal import empty_lists
 from .unsupervised import NearestNeighbors
 

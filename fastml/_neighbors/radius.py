@@ -20,8 +20,8 @@ from ..kernels._neighbors import (
     weighted_votes,
 )
 from ..kernels._runtime import Array, chunk_bytes
-from .base import with_search_docs
 from .classification import ClassifierBase
+from .docstrings import with_search_docs
 from .regression import RegressorBase
 from .search import Search
 from .targets import VoteChunk

@@ -8,8 +8,9 @@ import numpy as np
 from .._base import VERSION_KEY
 from .._sklearn import StrOptions
 from ..kernels._runtime import Array
-from .base import KNeighborsBase, with_search_docs
 from .classification import ClassifierBase
+from .docstrings import with_search_docs
+from .nearest import KNeighborsBase
 from .regression import RegressorBase
 from .search import Search
 from .targets import VoteChunk

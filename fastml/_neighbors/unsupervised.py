@@ -6,7 +6,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from .._base import fitting, updating
 from .._sklearn import StrOptions
-from .base import KNeighborsBase, NeighborsBase, with_search_docs
+from .base import NeighborsBase
+from .docstrings import with_search_docs
+from .nearest import KNeighborsBase
 from .within import RadiusBase
 
 _MODES = {"mode": [StrOptions({"distance", "connectivity"})]}

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 from .._sklearn import Interval, validate_parameter_constraints
 from ..kernels._neighbors import Ragged, as_arrays, joined
-from .base import NeighborsBase, check_mode, make_graph
+from .adjacency import check_mode, make_graph
+from .base import NeighborsBase
 from .removal import empty_lists
 from .search import Search
 
