@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import get_tags
+from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from ._neighbors.base import NeighborsBase
@@ -12,6 +12,11 @@ from ._validation import take
 from .kernels._runtime import Array
 
 MAX_SEED = np.iinfo(np.int32).max
+
+
+def seeded_generator(random_state: Any) -> np.random.Generator:
+    """Make a NumPy Generator from a `random_state` of scikit-learn's kind."""
+    return np.random.default_rng(check_random_state(random_state).randint(MAX_SEED))
 
 
 def seeded_clone(estimator: Any, rng: np.random.RandomState, *, keep_set: bool = False) -> Any:

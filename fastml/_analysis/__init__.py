@@ -5,6 +5,7 @@ rounds predict at the test *points*. It may do so for several *settings*: copies
 that differ in one parameter.
 
 - `bias_variance`, `mlxtend_style`: the public interfaces.
+- `experiment`: carries out a study for `BiasVariance`, by way of the modules below.
 - `data`: the checked data of a study. `resampling` and `simulation` draw its training sets.
 - `settings`: makes the estimator's copies.
 - `predictors`: predicts a round by refitting. `neighbors` and `boosting` give the same predictions

@@ -1,40 +1,24 @@
-"""Splits an estimator's loss into bias, variance and noise."""
+"""The estimator that splits a loss into bias, variance and noise. `experiment` runs its rounds."""
 
-import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
-from sklearn.utils import check_random_state
 
 from .._base import Estimator, fitting
-from .._learners import MAX_SEED
+from .._learners import seeded_generator
 from .._sklearn import HasMethods, Interval, RealNotInt, StrOptions
 from .._validation import group_codes
 from ..kernels._runtime import Array
-from .data import StudyData, checked_rows, classes_and_truth
-from .decomposition import Decomposition, map_terms
-from .engine import FreshDataRunner, ResampleRunner
+from .data import LabelledRows, checked_rows
+from .decomposition import map_terms
+from .experiment import Experiment, Measurement
 from .noise import noise_upper_bound
-from .resampling import DisjointSampler
-from .settings import cap_n_neighbors, make_settings
-from .shortcuts import choose_predictors
 from .simulation import Simulation
-from .standard_errors import (
-    error_bound_of_data_set,
-    errors_of_data_set,
-    errors_of_points_and_rounds,
-)
 from .summary import advice, caption, table
-from .totals import PairedTotals, Totals, unpaired_totals
-
-# For the standard errors, the rows are split into two halves several times.
-_PAIRS_PER_HALF = 4
-_ROUNDS_PER_SPLIT = 2 * 2 * _PAIRS_PER_HALF
-_MIN_SPLITS = 4
+from .totals import Totals
 
 
 class BiasVariance(Estimator):
@@ -208,12 +192,17 @@ class BiasVariance(Estimator):
             raise ValueError(f"param_range is empty. List the values of {self.param_name} to try.")
         return values
 
-    def _rng(self) -> np.random.Generator:
-        return np.random.default_rng(check_random_state(self.random_state).randint(MAX_SEED))
-
-    def _resample_runner(self, settings: list[Any], data: StudyData) -> ResampleRunner:
-        specs = choose_predictors(settings, self.param_name, data.classes is not None)
-        return ResampleRunner(specs, data, self.n_jobs, self.verbose)
+    def _experiment(self) -> Experiment:
+        """Check the parameters that `fit` and `simulate` share."""
+        return Experiment(
+            estimator=self.estimator,
+            is_squared_loss=self._is_squared_loss(),
+            param_name=self.param_name,
+            values=self._param_values(),
+            n_rounds=self.n_rounds,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
 
     @fitting
     def fit(
@@ -236,80 +225,26 @@ class BiasVariance(Estimator):
         -------
         self
         """
-        is_squared_loss = self._is_squared_loss()
-        values = self._param_values()
-        if self.noise is not None and not is_squared_loss:
+        experiment = self._experiment()
+        if self.noise is not None and not experiment.is_squared_loss:
             raise ValueError(
                 f"noise={self.noise!r} applies to squared loss only. Leave it unset, or use "
                 "simulate, which measures the noise under 0-1 loss."
             )
         if (X_test is None) != (y_test is None):
             raise ValueError("X_test and y_test must be given together, but only one of them was.")
-        has_test_set = X_test is not None
         train = checked_rows(X, y)
-        test = checked_rows(X_test, y_test, "y_test") if has_test_set else train
-        n_rows = len(train.y)
-        groups = group_codes(groups, n_rows)
-        pool = DisjointSampler(n_rows, groups, has_test_set)
-        train_size = pool.training_size(self.train_size)
-        # The rounds for the standard errors draw two training sets from each half of the rows.
-        size_in_halves = min(train_size, pool.max_size(4))
-        classes, truth = classes_and_truth(train, test, is_squared_loss)
-        data = StudyData(train.X, train.y, test.X, classes, train_size, size_in_halves, groups)
+        test = None if X_test is None else checked_rows(X_test, y_test, "y_test")
+        groups = group_codes(groups, len(train.y))
+        rng = seeded_generator(self.random_state)
+        measurement = experiment.run_on_resamples(train, test, groups, self.train_size, rng)
 
-        n_classes = 0 if is_squared_loss else len(set(train.y.tolist()))
-        settings = make_settings(self.estimator, self.param_name, values, n_classes)
-        if cap_n_neighbors(settings, train_size, n_rows):
-            warnings.warn(
-                f"Each training set has {train_size} rows, so any larger n_neighbors was lowered "
-                f"to {train_size}. To avoid this, use at most that many neighbours.",
-                stacklevel=4,  # past the two wrappers of `fitting`
-            )
-
-        rng = self._rng()
-        totals = PairedTotals(truth, len(settings))
-        runner = self._resample_runner(settings, data)
-        runner.run(pool.pairs(train_size, rng), totals.round_up(self.n_rounds), totals)
-
-        of_halves = PairedTotals(truth, len(settings))
-        if self._run_in_halves(runner, settings, data, pool, rng, of_halves):
-            of_data_set = errors_of_data_set(totals, of_halves, _PAIRS_PER_HALF)
-        else:
-            of_data_set = error_bound_of_data_set(totals)
-        of_sampling = errors_of_points_and_rounds(totals, None if has_test_set else groups)
-        squared_errors = map_terms(np.add, of_sampling, of_data_set)
-
-        noise_note = self._separate_noise(data, totals)
-        points = "the test set" if has_test_set else "held-out rows"
-        rounds_note = f"disjoint rounds, scored on {points}"
-        self._store_results(totals, squared_errors, train_size, rounds_note, noise_note)
+        noise_note = self._separate_noise(train, groups, measurement.totals)
+        points = "held-out rows" if test is None else "the test set"
+        self._store_results(measurement, f"disjoint rounds, scored on {points}", noise_note)
         return self
 
-    def _run_in_halves(
-        self,
-        runner: ResampleRunner,
-        settings: list[Any],
-        data: StudyData,
-        pool: DisjointSampler,
-        rng: np.random.Generator,
-        totals: Totals,
-    ) -> bool:
-        """Run the rounds for `errors_of_data_set`, and say whether there were enough rows."""
-        size = data.min_train_size
-        if size is None or size < 2:
-            return False
-        if cap_n_neighbors(settings, size, len(data.y)):
-            runner = self._resample_runner(settings, replace(data, train_size=size))
-        # About half as many rounds as the study itself has.
-        n_splits = max(self.n_rounds // (2 * _ROUNDS_PER_SPLIT), _MIN_SPLITS)
-        resamples = pool.pairs_in_halves(size, _PAIRS_PER_HALF, rng)
-        try:
-            runner.run(resamples, n_splits * _ROUNDS_PER_SPLIT, totals)
-        except ValueError:  # the estimator cannot be fitted on so few rows
-            return False
-        return True
-
-    def _separate_noise(self, data: StudyData, totals: Totals) -> str:
+    def _separate_noise(self, train: LabelledRows, groups: Array | None, totals: Totals) -> str:
         """Take the noise out of the bias, as `noise` asks. Give a sentence for the summary."""
         self.has_noise_ = self.noise is not None
         self.noise_is_bound_ = isinstance(self.noise, str)
@@ -318,7 +253,9 @@ class BiasVariance(Estimator):
         if self.noise_is_bound_:
             # The noise is a part of every setting's bias term, so the smallest bounds it too.
             smallest_bias = np.nanmean(totals.per_point().bias, axis=0).min().clip(0)
-            totals.noise_variance = min(noise_upper_bound(data, self.n_jobs), smallest_bias)
+            totals.noise_variance = min(
+                noise_upper_bound(train, groups, self.n_jobs), smallest_bias
+            )
             return (
                 "Nearest neighbours give only an upper bound for the noise, which may be far off."
             )
@@ -352,32 +289,17 @@ class BiasVariance(Estimator):
         -------
         self
         """
-        is_squared_loss = self._is_squared_loss()
-        values = self._param_values()
+        experiment = self._experiment()
         if terms not in ("domingos", "kohavi_wolpert"):
             raise ValueError(f'terms must be "domingos" or "kohavi_wolpert", got {terms!r}.')
-        simulation = Simulation(sample, target, n_train, n_test, is_squared_loss, self._rng())
-        if is_squared_loss or terms == "domingos":
-            totals = unpaired_totals(simulation.truth, len(values))
-        else:
-            totals = PairedTotals(simulation.truth, len(values))
-        n_classes = 0 if simulation.classes is None else len(simulation.classes)
-        settings = make_settings(self.estimator, self.param_name, values, n_classes)
-        specs = choose_predictors(settings, self.param_name, not is_squared_loss)
-        runner = FreshDataRunner(specs, self.n_jobs, self.verbose)
-        runner.run(simulation.training_sets(), totals.round_up(self.n_rounds), totals)
+        rng = seeded_generator(self.random_state)
+        simulation = Simulation(sample, target, n_train, n_test, experiment.is_squared_loss, rng)
+        measurement = experiment.run_on_simulation(simulation, terms)
 
-        noise_error = 0.0
-        if is_squared_loss:
-            totals.noise_variance, noise_error = simulation.noise_variance()
-        squared_errors = errors_of_points_and_rounds(totals)
-        squared_errors = squared_errors._replace(
-            loss=squared_errors.loss + noise_error**2, noise=squared_errors.noise + noise_error**2
-        )
         self.has_noise_ = True
         self.noise_is_bound_ = False
         noise_note = "Noise is measured against the target."
-        self._store_results(totals, squared_errors, n_train, "fresh training sets", noise_note)
+        self._store_results(measurement, "fresh training sets", noise_note)
         return self
 
     def _public_shape(self, values: Array) -> Any:
@@ -388,14 +310,8 @@ class BiasVariance(Estimator):
             return float(values[0])
         return values[:, 0]
 
-    def _store_results(
-        self,
-        totals: Totals,
-        squared_errors: Decomposition,
-        train_size: int,
-        rounds_note: str,
-        noise_note: str,
-    ) -> None:
+    def _store_results(self, measurement: Measurement, rounds_note: str, noise_note: str) -> None:
+        totals, squared_errors, train_size = measurement
         per_point = totals.per_point()
         means = map_terms(lambda term: self._public_shape(np.nanmean(term, axis=0)), per_point)
         self.loss_, self.bias_, self.variance_, self.noise_ = means

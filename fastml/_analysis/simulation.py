@@ -34,7 +34,7 @@ class Simulation:
                 raise ValueError(f"{name} must be a positive integer, got {size!r}.")
         self._sample = sample
         self._target = target
-        self._n_train = n_train
+        self.n_train = n_train
         self._rng = rng
         self._noise_of_each_round: list[float] = []
         self._test = self._draw(n_test)
@@ -89,7 +89,7 @@ class Simulation:
         for _ in range(_MAX_DRAWS_TO_FIND_CLASSES):
             if len(classes) >= n_classes:
                 break
-            classes = np.union1d(classes, self._draw(self._n_train).y)
+            classes = np.union1d(classes, self._draw(self.n_train).y)
         if len(classes) != n_classes:
             raise ValueError(
                 f"target(X) has {n_classes} columns, but sample gave {len(classes)} classes. "
@@ -100,7 +100,7 @@ class Simulation:
     def training_sets(self) -> Iterator[tuple[StudyData, int]]:
         """Yield, without end, a fresh training set and a seed for the estimator."""
         while True:
-            X, y = self._draw(self._n_train)
+            X, y = self._draw(self.n_train)
             if self.classes is None:
                 residuals = numeric_targets(y) - self._expected_targets(X)
                 self._noise_of_each_round.append(float(np.mean(residuals**2)))

@@ -56,7 +56,8 @@ def errors_of_data_set(totals: Totals, of_halves: Totals, pairs_per_half: int) -
     """Give the squared errors that come from having this data set and not another.
 
     Two halves of the rows are independent data sets, so the difference between their terms shows
-    that error. `of_halves` holds the rounds of `Pool.pairs_in_halves`, and `totals` the study's.
+    that error. `totals` holds the study's rounds, and `of_halves` those of
+    `DisjointSampler.pairs_in_halves`.
     """
     by_pair = of_halves.per_observation()
     errors = map_terms(

@@ -5,10 +5,9 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from .._boosting.frames.reading import NUMBERS, column_names, is_numeric_pandas, read_columns
-from .._learners import MAX_SEED
+from .._learners import seeded_generator
 from .._validation import check_numeric_columns
 from ..kernels._runtime import Array, as_real
 from ._transforms import Transform
@@ -22,8 +21,7 @@ def augmented_copies(
         raise ValueError(f"n_copies must be a positive integer, got {n_copies!r}.")
     check_numeric_columns(X)
     rows = as_real(X, "X", 2)
-    seed = check_random_state(random_state).randint(MAX_SEED)
-    rng = np.random.default_rng(seed)
+    rng = seeded_generator(random_state)
     for _ in range(n_copies):
         # A user's transform may write to its argument, so it never gets the original.
         augmented = np.asarray(augment(rows.copy(), rng))
