@@ -50,9 +50,8 @@ def in_radians(X: Any, features: list[Column]) -> Any:
             f"Column {quoted(names[latitude])} is taken as the latitude, but has values beyond 90 "
             "degrees. Name the columns lat and lon, or put the latitude first."
         )
-    is_in_degrees = (sizes[:, latitude] > np.pi / 2).any() or (
-        sizes[:, longitude] > 2 * np.pi
-    ).any()
+    is_beyond_radians = (sizes[:, latitude] > np.pi / 2) | (sizes[:, longitude] > 2 * np.pi)
+    is_in_degrees = is_beyond_radians.any()
     print(
         f"Latitude {quoted(names[latitude])} and longitude {quoted(names[longitude])} are taken "
         f"as {'degrees' if is_in_degrees else 'radians'}."

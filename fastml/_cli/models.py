@@ -74,6 +74,21 @@ def is_knn(arguments: Namespace) -> bool:
 def make_estimator(arguments: Namespace) -> Any:
     """Make the last step of the model. Refuse any flag that it has no use for."""
     choice = _MODELS[arguments.model]
+    params = _params_of_flags(arguments, choice)
+    _check_flags_agree(arguments)
+    if arguments.quantile:
+        params["loss"] = "quantile"
+    if arguments.depth == "none":
+        params["max_depth"] = None
+    if arguments.k == "auto":
+        del params["n_neighbors"]
+    if not is_knn(arguments):
+        params["random_state"] = arguments.seed
+        params["verbose"] = sys.stderr.isatty()
+    return choice.estimator_class(**params)
+
+
+def _params_of_flags(arguments: Namespace, choice: _Choice) -> dict[str, Any]:
     params = {}
     for flag in sorted(_ALL_FLAGS):
         value = getattr(arguments, flag)
@@ -83,6 +98,10 @@ def make_estimator(arguments: Namespace) -> Any:
             spelled = f"-{flag}" if len(flag) == 1 else f"--{flag.replace('_', '-')}"
             raise ValueError(f"{spelled} does not apply to --model {arguments.model}. Remove it.")
         params[choice.flags[flag]] = value
+    return params
+
+
+def _check_flags_agree(arguments: Namespace) -> None:
     if arguments.p and arguments.metric not in (None, "minkowski"):
         raise ValueError(f"-p does not apply to --metric {arguments.metric}. Remove one of them.")
     if arguments.recall and arguments.k == "auto":
@@ -99,17 +118,6 @@ def make_estimator(arguments: Namespace) -> Any:
         raise ValueError(
             f"--quantile does not apply to --loss {arguments.loss}. Remove one of them."
         )
-
-    if arguments.quantile:
-        params["loss"] = "quantile"
-    if arguments.depth == "none":
-        params["max_depth"] = None
-    if arguments.k == "auto":
-        del params["n_neighbors"]
-    if not is_knn(arguments):
-        params["random_state"] = arguments.seed
-        params["verbose"] = sys.stderr.isatty()
-    return choice.estimator_class(**params)
 
 
 def make_model(

@@ -10,7 +10,9 @@ import pyarrow as pa
 from .._tables.arrays import Cells
 from .._tables.labels import as_model_spells
 from .._tables.messages import counted, listed
+from .._tables.reader import Rows
 from .._tables.sinks import NpyLayout, open_sink, output_format
+from .._tables.source import Source
 from ..kernels._runtime import Array
 from .files import check_not_an_input
 from .saved import SavedModel
@@ -32,24 +34,12 @@ def predict(arguments: Namespace) -> None:
     n_rows = 0
     with saved.open_data(arguments.keep) as source:
         kept = list(dict.fromkeys(source.find(arguments.keep)))
-        kept_names = [source.names[column].strip() or "0" for column in kept]
-        clashes = [name for name in kept_names if name in result_names]
-        if clashes:
-            raise ValueError(
-                f"Cannot keep {listed(clashes)}, since the output has a column of that name. "
-                f"Rename it in {source.path}."
-            )
+        kept_names = _kept_names(source, kept, result_names)
         with open_sink(output, kept_names + result_names, npy_layout) as write:
             for rows in saved.read_rows(source, kept, target=None):
-                if not len(rows.is_bad):  # the batch held only a row of totals
-                    continue
-                results = saved.results(rows.X, with_proba) if len(rows.X) else templates
-                result_columns = [
-                    _with_nulls(values, rows.is_bad, template)
-                    for values, template in zip(results, templates, strict=True)
-                ]
-                write(rows.extra_columns + result_columns)
-                n_rows += len(rows.is_bad)
+                if len(rows.is_bad):  # a batch may have held only a row of totals
+                    write(rows.extra_columns + _result_columns(saved, rows, templates, with_proba))
+                    n_rows += len(rows.is_bad)
     if output:
         print(f"Wrote {counted(n_rows, 'row')} to {output}", file=sys.stderr)
 
@@ -74,6 +64,28 @@ def score(arguments: Namespace) -> None:
                 f"Every row of {source.path} is bad. To see why, leave out --on-bad-row."
             )
         print(f"Scored {n_rows:,} rows.\n{scores.report()}")
+
+
+def _kept_names(source: Source, kept: list[int], result_names: list[str]) -> list[str]:
+    """Name the columns that are copied to the output. A row index is called 0."""
+    names = [source.names[column].strip() or "0" for column in kept]
+    clashes = [name for name in names if name in result_names]
+    if clashes:
+        raise ValueError(
+            f"Cannot keep {listed(clashes)}, since the output has a column of that name. "
+            f"Rename it in {source.path}."
+        )
+    return names
+
+
+def _result_columns(
+    saved: SavedModel, rows: Rows, templates: list[Array], with_proba: bool
+) -> list[Cells]:
+    results = saved.results(rows.X, with_proba) if len(rows.X) else templates
+    return [
+        _with_nulls(values, rows.is_bad, template)
+        for values, template in zip(results, templates, strict=True)
+    ]
 
 
 def _result_names(model: Any, n_results: int, with_proba: bool) -> list[str]:

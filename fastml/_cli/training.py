@@ -197,10 +197,8 @@ def _varied_parameter(estimator: Any, data: TrainingSet, arguments: Namespace) -
         return "n_estimators", n_rounds if isinstance(n_rounds, int) else _MAX_CURVE_ROUNDS
     if isinstance(arguments.k, int):
         return "n_neighbors", arguments.k
-    training_size = DisjointSampler(len(data.y), data.groups, has_test_set=False).training_size(
-        None
-    )
-    return "n_neighbors", min(_MAX_CURVE_POINTS, training_size)
+    sampler = DisjointSampler(len(data.y), data.groups, has_test_set=False)
+    return "n_neighbors", min(_MAX_CURVE_POINTS, sampler.training_size(None))
 
 
 def _curve_points(largest: int) -> list[int]:

@@ -98,6 +98,7 @@ class _Table:
         self._source = source
         self._takes_frames = takes_frames
         self._arguments = arguments
+        self._is_regression = arguments.model.endswith("regressor")
         self._target_position, *self._group_positions = source.find(
             [arguments.target, *group_names]
         )
@@ -118,16 +119,16 @@ class _Table:
         warn_of_unused_columns(source, [*wanted, *self._stated_roles])
         self._all_rows = _read_whole(source, wanted)
         self._cells = dict(zip(wanted, self._all_rows.columns, strict=True))
+        self._is_well_formed = np.ones(len(self._all_rows.row_numbers), bool)
+        self._is_well_formed[list(self._all_rows.row_faults)] = False
         self._parsed: dict[int, NumericText] = {}  # kept from deciding, so as to parse only once
 
     def decide_columns(self) -> None:
         """Decide what each column holds. Faults are collected, to be reported together."""
-        is_well_formed = np.ones(len(self._all_rows.row_numbers), bool)
-        is_well_formed[list(self._all_rows.row_faults)] = False
         for position in (*self._candidates, self._target_position):
             name = self.columns[position].name
             try:
-                self.columns[position] = self._decide(position, name, is_well_formed)
+                self.columns[position] = self._decide(position, name)
                 if not self._takes_frames:
                     self._refuse_times(self.columns[position])
             except TableError as error:
@@ -136,33 +137,43 @@ class _Table:
         self.target = self.columns[self._target_position]
         self.columns[self._target_position] = replace(self.target, role=TARGET)
 
-    def _decide(self, position: int, name: str, is_well_formed: Array) -> Column:
+    def _decide(self, position: int, name: str) -> Column:
         stated_role = self._stated_roles.get(position)
         cells = null_markers(self._cells[position], self._arguments.na)
-        good_cells = cells if is_well_formed.all() else cells.filter(is_well_formed)
-        if position == self._target_position:
-            if not self._arguments.model.endswith("regressor"):
-                if stated_role != CATEGORIES:
-                    self._check_classes(name, trimmed(good_cells))
-                return Column(name, CATEGORIES)
-            stated_role = NUMBERS
+        if position != self._target_position:
+            return self._decide_from_cells(position, name, cells, stated_role)
+        if self._is_regression:
+            return self._decide_from_cells(position, name, cells, NUMBERS)
+        if stated_role != CATEGORIES:
+            self._check_classes(name, trimmed(self._in_well_formed_rows(cells)))
+        return Column(name, CATEGORIES)
+
+    def _decide_from_cells(
+        self, position: int, name: str, cells: Cells, stated_role: str | None
+    ) -> Column:
+        good_cells = self._in_well_formed_rows(cells)
         if stated_role == CATEGORIES or not is_text(cells):
             return decide_column(name, good_cells, None, stated_role)
 
         text = NumericText(cells)
-        values = text.parse_with_either_mark()[is_well_formed]
+        values = text.parse_with_either_mark()[self._is_well_formed]
         column = decide_column(name, good_cells, values, stated_role)
+        if column.role != NUMBERS:
+            return column
         is_typed_as_category = position in self._source.category_columns and not stated_role
-        if column.role == NUMBERS and is_typed_as_category and self._takes_frames:
+        if is_typed_as_category and self._takes_frames:
             return decide_column(name, good_cells, None, CATEGORIES)
-        if column.role == NUMBERS:
-            self._parsed[position] = text
+        self._parsed[position] = text
         return column
+
+    def _in_well_formed_rows(self, cells: Cells) -> Cells:
+        """Leave out the rows that are too short or too long, whose cells may be misplaced."""
+        return cells.filter(self._is_well_formed) if self._all_rows.row_faults else cells
 
     def _refuse_times(self, column: Column) -> None:
         if column.role in (DATES, DURATIONS):
             model = self._arguments.model
-            gradient = "gradient-regressor" if model.endswith("regressor") else "gradient"
+            gradient = "gradient-regressor" if self._is_regression else "gradient"
             raise TableError(
                 f"it holds {column.role}, which --model {model} cannot take. To learn from them, "
                 f"use --model {gradient}. To leave them out, pass {flag('drop', column.name)}."

@@ -58,7 +58,7 @@ class Column:
     name: str = ""
     role: str = NUMBERS
     unit: str = ""
-    has_gaps: bool = True  # whether any cell was missing in training
+    has_missing: bool = True  # whether any cell was missing in training
 
     # Derived from the model's steps.
     takes_missing: bool = False
@@ -66,6 +66,9 @@ class Column:
     takes_unseen: bool = False
     missing_category: float | None = np.nan  # how the model's encoder spells a missing category
     time_zone: str | None = None  # of dates
+
+
+_FIELD_OF_STORED_KEY = {"name": "name", "role": "role", "unit": "unit", "has_gaps": "has_missing"}
 
 
 @dataclass
@@ -82,7 +85,7 @@ class TableRecord:
     def to_stored(self) -> dict[str, Any]:
         """Give the plain data that is saved with the model."""
         columns = [
-            {name: getattr(column, name) for name in ("name", "role", "unit", "has_gaps")}
+            {key: getattr(column, name) for key, name in _FIELD_OF_STORED_KEY.items()}
             for column in self.columns
         ]
         return {"columns": columns, "na": self.na, "mark": self.decimal_mark}
@@ -90,7 +93,10 @@ class TableRecord:
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
         """Read the data of any version. Version 3 kept a mark from --decimal under that name."""
-        columns = [Column(**fields) for fields in stored.get("columns", [])]
+        columns = [
+            Column(**{_FIELD_OF_STORED_KEY[key]: value for key, value in fields.items()})
+            for fields in stored.get("columns", [])
+        ]
         return cls(columns, stored.get("na", []), stored.get("decimal") or stored.get("mark"))
 
 
@@ -105,57 +111,88 @@ def drop_or_encode(name: str, cells: Cells) -> str:
     return f"Pass {flag('drop', name)}."
 
 
+class _Contents:
+    """The cells of a column of text or numbers, sorted into words, numbers and missing cells."""
+
+    def __init__(self, cells: Cells, values: Array | None) -> None:
+        if values is None:
+            values = as_floats(cells)
+            self.words = pa.array([], pa.string())
+        else:
+            words = trimmed(cells.filter(np.isinf(values)))
+            self.words = words.filter(~are_spreadsheet_errors(words))  # bad cells in any column
+        self.numbers = values[np.isfinite(values)]
+        self.n_missing = int(np.isnan(values).sum())
+        self.has_missing = self.n_missing > 0
+
+
 def decide_column(name: str, cells: Cells, values: Array | None, stated_role: str | None) -> Column:
     """Decide a column's role and unit from its cells, unless a flag has stated the role.
 
     If the cells are text, `values` are what they give with either decimal mark.
     """
     if stated_role == CATEGORIES:
-        if _holds_dates(cells):
-            warn(
-                f"column {quoted(name)} holds dates, so the model will not know the category of "
-                f"any new date. Leave out {flag('categories', name)}."
-            )
+        _warn_if_dates(name, cells)
         return _as_categories(name, cells)
-    may_be_identifier = not stated_role and _IDENTIFIER_NAME.search(name)
-    if not (is_text(cells) or is_numeric(cells.type)):
-        if may_be_identifier:
-            return Column(name, IDENTIFIER)
-        if not stated_role and is_date_type(cells.type):
-            return _as_dates(name, cells, cells.null_count > 0)
-        if not stated_role and is_duration_type(cells.type):
-            return Column(name, DURATIONS, has_gaps=cells.null_count > 0)
-        raise TableError(f"{cells.type} is not a type of number. Pass {flag('drop', name)}.")
+    is_text_or_numeric = is_text(cells) or is_numeric(cells.type)
+    if stated_role == NUMBERS:
+        if not is_text_or_numeric:
+            raise _not_numbers(name, cells)
+        return _as_numbers(name, _Contents(cells, values))
+    if is_text_or_numeric:
+        return _decide_by_contents(name, cells, _Contents(cells, values))
+    return _decide_by_type(name, cells)
 
-    if values is not None:
-        words = trimmed(cells.filter(np.isinf(values)))
-        words = words.filter(~are_spreadsheet_errors(words))  # they are bad cells in any column
-    else:
-        values = as_floats(cells)
-        words = pa.array([], pa.string())
-    numbers = values[np.isfinite(values)]
-    has_gaps = bool(np.isnan(values).any())
 
-    if not stated_role:
-        if np.isnan(values).all():
-            return Column(name, EMPTY, has_gaps=has_gaps)
-        are_whole = not (numbers % 1).any()
-        if are_whole and may_be_identifier and _identifies_rows(name, cells):
-            return Column(name, IDENTIFIER, has_gaps=has_gaps)
-        if are_whole and _counts_rows(numbers, len(cells)):
+def _decide_by_type(name: str, cells: Cells) -> Column:
+    """Decide on a column whose type is neither text nor a number."""
+    if _IDENTIFIER_NAME.search(name):
+        return Column(name, IDENTIFIER)
+    if is_date_type(cells.type):
+        return _as_dates(name, cells, cells.null_count > 0)
+    if is_duration_type(cells.type):
+        return Column(name, DURATIONS, has_missing=cells.null_count > 0)
+    raise _not_numbers(name, cells)
+
+
+def _decide_by_contents(name: str, cells: Cells, contents: _Contents) -> Column:
+    """Decide on a column of text or numbers."""
+    if contents.n_missing == len(cells):
+        return Column(name, EMPTY, has_missing=contents.has_missing)
+    if not (contents.numbers % 1).any():
+        if _IDENTIFIER_NAME.search(name) and _identifies_rows(name, cells):
+            return Column(name, IDENTIFIER, has_missing=contents.has_missing)
+        if _counts_rows(contents.numbers, len(cells)):
             raise TableError(
                 "it seems to count the rows, which says nothing about new rows. "
                 f"Pass {flag('drop', name)} or, if it is a feature, {flag('numbers', name)}."
             )
-    if not len(words):
-        return Column(name, NUMBERS, has_gaps=has_gaps)
+    if not len(contents.words):
+        return _as_numbers(name, contents)
 
-    mixture = _Mixture(words, numbers)
-    if not stated_role and mixture.mostly_matches(STARTS_WITH_DATE):
-        return _as_dates(name, cells, has_gaps)
-    if stated_role or not _are_categories(name, cells, mixture):
-        return Column(name, NUMBERS, mixture.unit, has_gaps)
-    return _as_categories(name, cells)
+    mixture = _Mixture(contents.words, contents.numbers)
+    if mixture.mostly_matches(STARTS_WITH_DATE):
+        return _as_dates(name, cells, contents.has_missing)
+    if _are_categories(name, mixture):
+        return _as_categories(name, cells)
+    return Column(name, NUMBERS, mixture.unit, contents.has_missing)
+
+
+def _not_numbers(name: str, cells: Cells) -> TableError:
+    return TableError(f"{cells.type} is not a type of number. Pass {flag('drop', name)}.")
+
+
+def _as_numbers(name: str, contents: _Contents) -> Column:
+    unit = _Mixture(contents.words, contents.numbers).unit if len(contents.words) else ""
+    return Column(name, NUMBERS, unit, contents.has_missing)
+
+
+def _warn_if_dates(name: str, cells: Cells) -> None:
+    if _holds_dates(cells):
+        warn(
+            f"column {quoted(name)} holds dates, so the model will not know the category of "
+            f"any new date. Leave out {flag('categories', name)}."
+        )
 
 
 def _holds_dates(cells: Cells) -> bool:
@@ -164,8 +201,8 @@ def _holds_dates(cells: Cells) -> bool:
     return is_date_type(cells.type)
 
 
-def _as_dates(name: str, cells: Cells, has_gaps: bool) -> Column:
-    return Column(name, DATES, has_gaps=has_gaps, time_zone=time_zone_of(cells))
+def _as_dates(name: str, cells: Cells, has_missing: bool) -> Column:
+    return Column(name, DATES, has_missing=has_missing, time_zone=time_zone_of(cells))
 
 
 def _as_categories(name: str, cells: Cells) -> Column:
@@ -177,7 +214,7 @@ def _as_categories(name: str, cells: Cells) -> Column:
                 f"in column {quoted(name)}, {listed(similar)} count as different categories. "
                 "If some mean the same, spell them alike."
             )
-    return Column(name, CATEGORIES, has_gaps=trimmed(cells).null_count > 0)
+    return Column(name, CATEGORIES, has_missing=trimmed(cells).null_count > 0)
 
 
 def _identifies_rows(name: str, cells: Cells) -> bool:
@@ -224,7 +261,7 @@ class _Mixture:
         return not self.unit or (len(self.units) == 1 and not self.numbers.any())
 
 
-def _are_categories(name: str, cells: Cells, mixture: _Mixture) -> bool:
+def _are_categories(name: str, mixture: _Mixture) -> bool:
     """Tell categories from numbers with a unit or a few bad cells. Refuse what is neither."""
     example = quoted(mixture.words[0].as_py())
     n_words = len(mixture.words)

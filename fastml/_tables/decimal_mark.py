@@ -68,22 +68,14 @@ class NumberReader:
         `parsed` holds any columns that the caller has parsed already.
         """
         values = {}
-        groups = []
-        places_by_unit = defaultdict(list)
+        texts = {}
         for place, column in columns.items():
             column_cells = decoded(cells[place])
-            if not is_text(column_cells):
-                values[place] = self._read_typed(column_cells, column)
-            elif place in parsed and not column.unit:
-                groups.append(_Columns([place], parsed[place]))
-            elif parsed:  # a whole table may hold more text than one Arrow array can
-                groups.append(_Columns([place], NumericText(column_cells, column.unit)))
+            if is_text(column_cells):
+                texts[place] = column_cells
             else:
-                places_by_unit[column.unit].append(place)
-        # A wide file has few rows in a batch, so a call for each column would be slow.
-        for unit, places in places_by_unit.items():
-            joined = pa.concat_arrays([decoded(cells[place]) for place in places])
-            groups.append(_Columns(places, NumericText(joined, unit)))
+                values[place] = self._read_typed(column_cells, column)
+        groups = _group_columns(texts, columns, parsed)
 
         if not self._is_proved:
             self._settle_mark(groups, columns, row_numbers)
@@ -172,6 +164,29 @@ class NumberReader:
             f"is not a number with the decimal mark {self.mark!r}. "
             f"If it means {value:.15g}, pass --decimal {other_mark}"
         )
+
+
+def _group_columns(
+    texts: dict[int, Cells], columns: Mapping[int, Column], parsed: Mapping[int, NumericText]
+) -> list[_Columns]:
+    """Join the text columns that can be parsed in one call.
+
+    A wide file has few rows in a batch, so a call for each column would be slow.
+    """
+    groups = []
+    places_by_unit = defaultdict(list)
+    for place, cells in texts.items():
+        unit = columns[place].unit
+        if place in parsed and not unit:
+            groups.append(_Columns([place], parsed[place]))
+        elif parsed:  # a whole table may hold more text than one Arrow array can
+            groups.append(_Columns([place], NumericText(cells, unit)))
+        else:
+            places_by_unit[unit].append(place)
+    for unit, places in places_by_unit.items():
+        joined = pa.concat_arrays([texts[place] for place in places])
+        groups.append(_Columns(places, NumericText(joined, unit)))
+    return groups
 
 
 def _matches(cells: Cells, pattern: str) -> Array:

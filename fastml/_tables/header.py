@@ -222,48 +222,66 @@ def _first_row_of_widest_split(starts: list[_Start]) -> _Start:
     return _Start(sample, next(rows))
 
 
+class _RowEvidence:
+    """Compares the cells of a possible header with the sample's other rows.
+
+    The masks have an entry for each cell.
+    """
+
+    def __init__(self, start: _Start) -> None:
+        names = [cell.strip() for cell in start.sample.as_header(start.row)]
+        padding = [""] * len(names)
+        other_rows = [
+            (cells + padding)[: len(names)]
+            for row, cells in start.sample.rows.items()
+            if row != start.row
+        ]
+        grid = np.array([names, *other_rows], object)
+        values = parse_with_either_mark(pa.array(grid.ravel(), pa.string())).reshape(grid.shape)
+        self.cells = grid[0]
+        self.values = values[0]
+        self.other_values = values[1:]
+        self.is_number = np.isfinite(self.values)
+        self.is_word = np.isinf(self.values)
+
+        # A word looks like a name if it stands above numbers, or if its column does not repeat it.
+        n_numbers = np.isfinite(self.other_values).sum(axis=0)
+        holds_numbers = n_numbers > np.isinf(self.other_values).sum(axis=0)
+        is_repeated = np.array([column[0] in map(str.strip, column[1:]) for column in grid.T], bool)
+        self.is_name_like = self.is_word & (holds_numbers | ~is_repeated)
+        self.has_word_above_numbers = (self.is_word & holds_numbers).any()
+
+
 def _is_header(start: _Start, expected_words: set[str], model_names: set[str]) -> bool | None:
-    """Compare a row with the sample's other rows. None means that it cannot be told."""
-    names = [cell.strip() for cell in start.sample.as_header(start.row)]
-    padding = [""] * len(names)
-    other_rows = [
-        (cells + padding)[: len(names)]
-        for row, cells in start.sample.rows.items()
-        if row != start.row
-    ]
-    grid = np.array([names, *other_rows], object)
-    values = parse_with_either_mark(pa.array(grid.ravel(), pa.string())).reshape(grid.shape)
-    other_values = values[1:]
-    is_number = np.isfinite(values[0])
-    is_word = np.isinf(values[0])
-
-    # A word looks like a name if it stands above numbers, or if its column does not repeat it.
-    holds_numbers = np.isfinite(other_values).sum(axis=0) > np.isinf(other_values).sum(axis=0)
-    is_repeated = np.array([column[0] in map(str.strip, column[1:]) for column in grid.T], bool)
-    is_name_like = is_word & (holds_numbers | ~is_repeated)
-    has_word_above_numbers = (is_word & holds_numbers).any()
-
-    if expected_words.intersection(map(folded, grid[0, is_name_like])):
+    """Say whether a row is a header. Here and below, None means that it cannot be told."""
+    row = _RowEvidence(start)
+    if expected_words.intersection(map(folded, row.cells[row.is_name_like])):
         return True
+    if row.is_number.any():
+        return _is_header_with_numbers(row, model_names)
+    return _is_header_without_numbers(row, expected_words)
 
-    if not is_number.any():
-        if has_word_above_numbers:
-            return True
-        if is_name_like.any() and expected_words.intersection(map(folded, names)):
-            return True
-        if 2 * is_name_like.sum() < max(is_word.sum(), 1):
-            return False
-        return True if expected_words else None
 
-    # Numbers can be names only if they count the columns as pandas does, or the model has them.
-    numbers = grid[0, is_number].tolist()
+def _is_header_without_numbers(row: _RowEvidence, expected_words: set[str]) -> bool | None:
+    if row.has_word_above_numbers:
+        return True
+    if row.is_name_like.any() and expected_words.intersection(map(folded, row.cells)):
+        return True
+    if 2 * row.is_name_like.sum() < max(row.is_word.sum(), 1):
+        return False
+    return True if expected_words else None
+
+
+def _is_header_with_numbers(row: _RowEvidence, model_names: set[str]) -> bool | None:
+    """Numbers can be names only if they count the columns as pandas does, or the model has them."""
+    numbers = row.cells[row.is_number].tolist()
     count_the_columns = numbers == [str(column) for column in range(len(numbers))]
     could_be_names = count_the_columns or model_names.issuperset(numbers)
-    if not could_be_names or (is_word & ~is_name_like).any():
-        return None if has_word_above_numbers else False
-    if has_word_above_numbers:
+    if not could_be_names or (row.is_word & ~row.is_name_like).any():
+        return None if row.has_word_above_numbers else False
+    if row.has_word_above_numbers:
         return True
-    if len(numbers) < 3 or _resemble(values[0, is_number], other_values[:, is_number]):
+    if len(numbers) < 3 or _resemble(row.values[row.is_number], row.other_values[:, row.is_number]):
         return None
     return True
 

@@ -76,29 +76,37 @@ class ParquetSource(Source):
         fields = [self._fields[column] for column in columns]
         names = list(dict.fromkeys(field.name for field in fields))
         for number, file in enumerate(self._files):
-            in_file = set(file.schema.names)
-            stored = [name for name in names if name in in_file]
-            keys = [name for name in names if name not in in_file]
-            absent = [name for name in keys if name not in self._partition_keys.column_names]
-            if absent:
-                raise ValueError(
-                    f"{file.path} has no column {listed(absent)}, unlike other files in its "
-                    "folder. Add the column, or move the file away."
-                )
             n_read = 0
             try:
-                with pq.ParquetFile(file.path, buffer_size=1 << 16, pre_buffer=False) as reader:
-                    for batch in filter(len, reader.iter_batches(batch_size, columns=stored)):
-                        cells = dict(zip(batch.schema.names, batch.columns, strict=True))
-                        for key in keys:
-                            cells[key] = pa.repeat(self._partition_keys[key][number], len(batch))
-                        yield [cells[field.name].cast(field.type) for field in fields]
-                        n_read += len(batch)
+                for cells in self._read_file(number, names, batch_size):
+                    yield [cells[field.name].cast(field.type) for field in fields]
+                    n_read += len(cells[names[0]])
             except (pa.ArrowException, OSError) as error:
                 raise ValueError(
                     f"{file.path} is damaged after row {n_read}. Write or copy it again.\n"
                     f"{_first_line(error)}"
                 ) from error
+
+    def _read_file(
+        self, number: int, names: list[str], batch_size: int
+    ) -> Iterator[dict[str, Cells]]:
+        """Yield batches of the named columns, each of which is in the file or a partition key."""
+        file = self._files[number]
+        in_file = set(file.schema.names)
+        stored = [name for name in names if name in in_file]
+        keys = [name for name in names if name not in in_file]
+        absent = [name for name in keys if name not in self._partition_keys.column_names]
+        if absent:
+            raise ValueError(
+                f"{file.path} has no column {listed(absent)}, unlike other files in its "
+                "folder. Add the column, or move the file away."
+            )
+        with pq.ParquetFile(file.path, buffer_size=1 << 16, pre_buffer=False) as reader:
+            for batch in filter(len, reader.iter_batches(batch_size, columns=stored)):
+                cells = dict(zip(batch.schema.names, batch.columns, strict=True))
+                for key in keys:
+                    cells[key] = pa.repeat(self._partition_keys[key][number], len(batch))
+                yield cells
 
     def _list_length(self, column: int) -> int:
         """Give the length of a column's first list that is not empty; 0 if it has no numbers."""

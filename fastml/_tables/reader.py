@@ -274,7 +274,7 @@ class Reader:
                 continue
             state = "empty or an unseen category" if n_unseen else "empty"
             fault = f"{where}: every cell is {state}. Check that it is the right column."
-            if is_strict and (n_unseen or not column.has_gaps):
+            if is_strict and (n_unseen or not column.has_missing):
                 raise ValueError(f"{fault}\nTo go on in spite of that, pass --on-bad-row.")
             warn(fault)
 

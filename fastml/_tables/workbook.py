@@ -9,6 +9,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import chain
 from typing import Any
 
 from .._host.extras import needs_extra
@@ -97,20 +98,18 @@ def _check_formulas_have_values(path: str, sheet_name: str, rows: list[Any]) -> 
     # Such a cell is in the file but has no value. A formula whose result is "" has the type "str".
     blanks = {
         cell.coordinate
-        for row in rows
-        for cell in row
+        for cell in chain.from_iterable(rows)
         if cell is not EMPTY_CELL and cell.value is None and cell.data_type != "str"
     }
     if not blanks:
         return
     with _open_workbook(path, with_formulas=True) as book:
-        for row in _cells(book[sheet_name]):
-            for cell in row:
-                if cell.data_type == "f" and cell.coordinate in blanks:
-                    raise TableError(
-                        f"has a formula with no stored value in cell {cell.coordinate}. Open the "
-                        "workbook in a spreadsheet program and save it, which calculates formulas."
-                    )
+        for cell in chain.from_iterable(_cells(book[sheet_name])):
+            if cell.data_type == "f" and cell.coordinate in blanks:
+                raise TableError(
+                    f"has a formula with no stored value in cell {cell.coordinate}. Open the "
+                    "workbook in a spreadsheet program and save it, which calculates formulas."
+                )
 
 
 def _as_text(rows: list[list[Any]], mark: str) -> str:
