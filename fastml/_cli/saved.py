@@ -12,7 +12,7 @@ import joblib
 import numpy as np
 
 from .._base import READING_KEY, Estimator
-from .._storage.files import load
+from .._storage.files import is_model_file, load
 from .._storage.parts import steps_of
 from .._tables.columns import (
     CATEGORIES,
@@ -210,9 +210,7 @@ def _made_up_cell(feature: Column) -> Array:
 
 
 def _load_model(path: str, allows_pickle: bool) -> Any:
-    with open(path, "rb") as file:
-        starts_as_zip = file.read(2) == b"PK"  # if it is cut short, load says so
-    if starts_as_zip or zipfile.is_zipfile(path):
+    if is_model_file(path) or zipfile.is_zipfile(path):  # `load` explains any damage
         return load(path)
     if not allows_pickle:
         raise ValueError(
