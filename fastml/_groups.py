@@ -14,6 +14,7 @@ from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from ._base import Estimator
+from ._learners import nested_estimators
 from .kernels._runtime import Array
 
 
@@ -53,8 +54,7 @@ class ByGroup(GroupKFold):
 
 def fit_grouped(model: Any, X: Any, y: Array, groups: Array) -> Any:
     """Fit a model so that no group is on both sides of a split. Its parameters may be changed."""
-    params = model.get_params() if hasattr(model, "get_params") else {}
-    for estimator in (model, *(value for value in params.values() if hasattr(value, "fit"))):
+    for estimator in nested_estimators(model):
         _keep_groups_whole(estimator)
     with config_context(enable_metadata_routing=True):
         if get_routing_for_object(model).consumes("fit", ["groups"]):

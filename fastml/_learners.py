@@ -14,6 +14,12 @@ from .kernels._runtime import Array
 MAX_SEED = np.iinfo(np.int32).max
 
 
+def nested_estimators(estimator: Any) -> list[Any]:
+    """List an estimator and all those among its parameters, at any depth."""
+    params = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    return [estimator, *(value for value in params.values() if hasattr(value, "fit"))]
+
+
 def seeded_generator(random_state: Any) -> np.random.Generator:
     """Make a NumPy Generator from a `random_state` of scikit-learn's kind."""
     return np.random.default_rng(check_random_state(random_state).randint(MAX_SEED))

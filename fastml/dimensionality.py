@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import gen_batches
 
-from ._validation import check_numeric_columns
+from ._validation import numeric_matrix
 from .kernels import kneighbors, minkowski_distances
 from .kernels._neighbors import scattered
-from .kernels._runtime import Array, as_matrix, chunk_bytes
+from .kernels._runtime import Array, chunk_bytes
 
 __all__ = ["distance_contrast", "intrinsic_dimension"]
 
@@ -47,8 +47,7 @@ def distance_contrast(
     >>> distance_contrast([[0], [1], [4]])
     2.0
     """
-    check_numeric_columns(X)
-    rows = as_matrix(X, "X")
+    rows = numeric_matrix(X)
     queries = _sample_queries(rows, max_queries)
     nearest = np.full(len(queries), np.inf)
     farthest = np.zeros(len(queries))
@@ -91,9 +90,8 @@ def intrinsic_dimension(
     -------
     float
     """
-    check_numeric_columns(X)
     # Sorted as well, so that the order of the rows does not change which are the queries.
-    rows = np.unique(as_matrix(X, "X"), axis=0)
+    rows = np.unique(numeric_matrix(X), axis=0)
     if not isinstance(n_neighbors, Integral) or not 2 <= n_neighbors < len(rows):
         raise ValueError(
             f"n_neighbors must be at least 2, and below the {len(rows)} different rows of X; "

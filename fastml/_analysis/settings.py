@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from .._boosting.adaboost_rounds import resolve_algorithm
 from .._boosting.classifier import AdaBoostClassifier
+from .._learners import nested_estimators
 
 
 def final_step(estimator: Any) -> tuple[Any, str]:
@@ -22,13 +23,6 @@ def final_step(estimator: Any) -> tuple[Any, str]:
     return estimator, prefix
 
 
-def _self_and_nested(estimator: Any) -> list[Any]:
-    """List an estimator and the values of its parameters, which include any nested estimators."""
-    if not hasattr(estimator, "get_params"):
-        return [estimator]
-    return [estimator, *estimator.get_params().values()]
-
-
 def make_settings(
     estimator: Any, param_name: str | None, values: list[Any], n_classes: int
 ) -> list[Any]:
@@ -38,7 +32,7 @@ def make_settings(
         setting = clone(estimator, safe=False)
         if param_name is not None:
             setting.set_params(**{param_name: clone(value, safe=False)})
-        for part in _self_and_nested(setting):
+        for part in nested_estimators(setting):
             if isinstance(part, AdaBoostClassifier):
                 # "auto" depends on the number of classes, and a resample may lack some.
                 part.algorithm = resolve_algorithm(part, n_classes)
@@ -56,7 +50,7 @@ def cap_n_neighbors(settings: list[Any], train_size: int, n_rows: int) -> bool:
     """
     has_capped = False
     for setting in settings:
-        for part in _self_and_nested(setting):
+        for part in nested_estimators(setting):
             k = getattr(part, "n_neighbors", None)
             if isinstance(k, Integral) and train_size < int(k) <= n_rows:
                 part.n_neighbors = train_size

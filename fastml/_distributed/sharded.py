@@ -18,8 +18,8 @@ from .._neighbors.nearest import checked_k
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .._neighbors.unsupervised import NearestNeighbors
 from .._neighbors.weighting import check_weights
-from .._validation import check_numeric_columns
-from ..kernels._runtime import Array, as_csr, as_matrix, is_sparse
+from .._validation import numeric_matrix
+from ..kernels._runtime import Array, as_csr, is_sparse
 from .broadcast import describe_input
 from .shards import Shard, merge_candidates
 from .tied_votes import VoteSettings, predict_classes, predict_probabilities, predict_targets
@@ -160,8 +160,7 @@ class _Sharded(Estimator):
             if is_sparse(X):
                 rows = as_csr(X, "X")
             else:
-                check_numeric_columns(X)
-                rows = as_matrix(X, "X", allow_nan=self.metric == "nan_euclidean")
+                rows = numeric_matrix(X, allow_nan=self.metric == "nan_euclidean")
             X = da.from_array(rows, chunks=(_QUERIES_PER_CHUNK, -1), asarray=False)
         X = _with_known_shape(X)
         if X.shape[1:] != (self.n_features_in_,) or len(X) == 0:

@@ -15,8 +15,14 @@ from sklearn.utils.validation import check_array, check_non_negative, validate_d
 
 from .._sklearn import safe_indexing
 from ..kernels import check_large_integers
-from ..kernels._runtime import Array, as_csr, as_real, check_finite
+from ..kernels._runtime import Array, as_csr, as_matrix, as_real, check_finite
 from .columns import check_numeric_columns
+
+
+def numeric_matrix(X: Any, *, allow_nan: bool = False) -> Array:
+    """Give a dense table of finite numbers as an array, for a function that has no estimator."""
+    check_numeric_columns(X)
+    return as_matrix(X, "X", allow_nan=allow_nan)
 
 
 def dense_rows(estimator: Any, X: Any, *, reset: bool) -> Array:

@@ -7,8 +7,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import mean_squared_error, zero_one_loss
 
 from .._neighbors.unsupervised import NearestNeighbors
-from .._validation import check_numeric_columns, encode_labels, targets_for
-from ..kernels._runtime import as_matrix
+from .._validation import encode_labels, numeric_matrix, targets_for
 from ._copies import as_frame_like, augmented_copies
 from ._transforms import Transform
 
@@ -83,8 +82,7 @@ def label_retention(
     -------
     float
     """
-    check_numeric_columns(X)
-    rows = as_matrix(X, "X")
+    rows = numeric_matrix(X)
     _, labels = encode_labels(targets_for(rows, y))
     search = NearestNeighbors(n_neighbors=1).fit(rows)
     keeps_label = []

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, ListedColormap, Normalize
 from sklearn.base import is_regressor
 
-from .._validation import check_numeric_columns, label_codes, numeric_targets, targets_for
+from .._validation import label_codes, numeric_matrix, numeric_targets, targets_for
 from ..augment._copies import as_frame_like
 from ..dimensionality import distance_contrast
-from ..kernels._runtime import Array, as_matrix
+from ..kernels._runtime import Array
 from ._style import axes_or_new, draw_legend, label_axes
 
 _N_DEFAULT_DIMENSIONS = 12
@@ -63,8 +63,7 @@ def contrast_curve(
     -------
     matplotlib.axes.Axes
     """
-    check_numeric_columns(X)
-    rows = as_matrix(X, "X")
+    rows = numeric_matrix(X)
     n_columns = rows.shape[1]
     if dimensions is None:
         spaced = np.geomspace(min(2, n_columns), n_columns, _N_DEFAULT_DIMENSIONS)
@@ -143,8 +142,7 @@ def decision_regions(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
     -------
     matplotlib.axes.Axes
     """
-    check_numeric_columns(X)
-    rows = as_matrix(X, "X", allow_nan=True)
+    rows = numeric_matrix(X, allow_nan=True)
     if rows.shape[1] != 2:
         raise ValueError(
             f"decision_regions needs two columns, but X has {rows.shape[1]}. Fit the model on "

@@ -8,14 +8,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.base import is_classifier
 from sklearn.utils import gen_batches
 
 from ..._boosting.base import additive_model
 from ..._sklearn import safe_indexing
 from ..._storage.parts import steps_of
-from ...kernels._runtime import CHUNK_BYTES, Array
+from ...kernels._runtime import CHUNK_BYTES, Array, dense
 from .graph import TEXT, Graph, Output, dtype_of, start_session
 from .inputs import Inputs, copied
 from .steps import Checkpoint, Stage
@@ -115,7 +114,7 @@ class _StepCheck:
             raise _refusal(self.description, f"fails in ONNX on {what} ({error})") from error
 
         expected = self._stage.compute(rows)
-        expected = np.asarray(expected.toarray() if issparse(expected) else expected, np.float64)
+        expected = np.asarray(dense(expected), np.float64)
         if served.shape != expected.shape:
             raise _refusal(
                 self.description,
