@@ -11,7 +11,6 @@ from .._equal_rows import distinct_rows
 from .._neighbors.base import index_of
 from .._neighbors.unsupervised import NearestNeighbors
 from .._validation import encode_labels, label_codes, numeric_targets
-from ..kernels._neighbors import k_best, merge
 from ..kernels._runtime import Array, as_csr, as_real, check_finite, is_sparse, one_thread
 
 
@@ -130,14 +129,7 @@ def merge_candidates(k: int, *parts: Candidates) -> Candidates:
     distances = np.concatenate([part.distances for part in parts], axis=1)
     indices = np.concatenate([part.indices for part in parts], axis=1)
     targets = np.concatenate([part.targets for part in parts], axis=1)
-    n_queries, n_candidates = indices.shape
-    # The merge is given column numbers in place of row indices, so that it also tells where the
-    # targets are. Among tied rows both rise together, so ties break in the same way.
-    columns = np.tile(np.arange(n_candidates), (n_queries, 1))
-    best = k_best(n_queries, min(k, n_candidates))
-    unmerged = best._replace(
-        distances=distances, indices=columns, counts=np.full(n_queries, n_candidates)
-    )
-    merge(best, [unmerged], [0])
-    chosen = (np.arange(n_queries)[:, np.newaxis], best.indices)
-    return Candidates(best.distances, indices[chosen], targets[chosen])
+    # Among equal distances the indices rise already, and a stable sort keeps them so.
+    columns = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    chosen = (np.arange(len(columns))[:, np.newaxis], columns)
+    return Candidates(distances[chosen], indices[chosen], targets[chosen])
