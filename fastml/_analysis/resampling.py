@@ -43,7 +43,8 @@ class DisjointSampler:
         if max_size == 0:
             min_rows = 2 if self._has_test_set else 3
             raise ValueError(
-                f"Resampling needs at least {min_rows} rows, but X has {self._n_rows} sample(s)."
+                f"Resampling needs at least {min_rows} rows, but X has {self._n_rows} sample(s). "
+                "Pass more rows."
             )
         if train_size is None:
             return max_size

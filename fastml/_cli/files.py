@@ -57,7 +57,10 @@ def read_batches(source: Source, columns: list[int]) -> Iterator[Batch]:
             bar.set_description_str(f"{n_rows:,} rows", refresh=False)
             bar.update(batch.progress - bar.n)
     if n_rows == 0:
-        raise ValueError(f"{source.path} names its columns, but has no rows of data.")
+        raise ValueError(
+            f"{source.path} names its columns, but has no rows of data. Check that it is the "
+            "right file, and is fully written."
+        )
 
 
 def warn_of_unused_columns(source: Source, accounted_for: Sequence[int]) -> None:
@@ -67,7 +70,7 @@ def warn_of_unused_columns(source: Source, accounted_for: Sequence[int]) -> None
     if unused:
         warn(
             f"left out {counted(len(unused), 'column')} of {source.path} that the model does not "
-            f"take: {listed(unused)}."
+            f"take: {listed(unused)}. To leave them out without this warning, pass --drop."
         )
     unnamed = [
         column

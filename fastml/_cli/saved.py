@@ -70,7 +70,10 @@ class SavedModel:
             )
         classes = getattr(self.model, "classes_", None)
         if isinstance(classes, list):
-            raise ValueError("score needs a model with one output. Score this one in Python.")
+            raise ValueError(
+                f"score needs a model with one output, but this one has {len(classes)}. "
+                "Score it in Python."
+            )
         if classes is None:
             return Column(name, NUMBERS, stored.unit)
         return Column(name, CATEGORIES, categories=classes.tolist())
@@ -161,7 +164,10 @@ class SavedModel:
             return list(predictions.T)
         probabilities = self._call("predict_proba", X)
         if isinstance(probabilities, list):
-            raise ValueError("--proba needs a model with one output. Leave it out.")
+            raise ValueError(
+                f"--proba needs a model with one output, but this one has {len(probabilities)}. "
+                "Leave it out."
+            )
 
         # Calling predict would repeat the search. Our models need it only to break a tie.
         labels = self.model.classes_[probabilities.argmax(axis=1)]

@@ -171,7 +171,10 @@ class RegressionScores:
     def add(self, truth: Array, predicted: Array, *more_outputs: Array) -> None:
         """Add some rows."""
         if more_outputs:
-            raise ValueError("score needs a model with one output. Score this one in Python.")
+            raise ValueError(
+                f"score needs a model with one output, but this one has {1 + len(more_outputs)}. "
+                "Score it in Python."
+            )
         truth = truth.astype(np.float64)
         self._target_file.write(truth.tobytes())
         self._n_rows += len(truth)

@@ -128,8 +128,8 @@ class NeighborsBase(Estimator):
         )
         if self.effective_metric_ == "precomputed" and rows.shape[0] != rows.shape[1]:
             raise ValueError(
-                f"Precomputed matrix must be square. "
-                f"Input is a {rows.shape[0]}x{rows.shape[1]} matrix."
+                f"Precomputed matrix must be square. Input is a {rows.shape[0]}x{rows.shape[1]} "
+                "matrix. Fit on the distances from every training row to every other."
             )
         n_threads = thread_count(self.n_jobs)
         rows = checked_rows(rows, name, n_threads, copy=copy, allow_nan=metric.takes_nan)

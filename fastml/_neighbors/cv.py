@@ -112,7 +112,9 @@ class _NeighborsCV(MultiOutputMixin, Estimator):
         grid = Grid(_as_list(ks), _as_list(self.p), _as_list(self.weights))
         for name, values in grid._asdict().items():
             if not values or (name != "weights" and None in values):
-                raise ValueError(f"{name} must list at least one value, and not None.")
+                raise ValueError(
+                    f"{name} must list at least one value, and not None, got {values}."
+                )
             for value in values:
                 check_params(self._make_model(**{name: value}))
         for weights in grid.weights:

@@ -37,7 +37,8 @@ def _fitted_model(X: Any, n_jobs: int | None, **metric_args: Any) -> Any:
         # Comparing the text first spares `!=` the dicts of arrays on which it would fail.
         if repr(given) != repr(own) and given != own:
             raise ValueError(
-                f"Got {given} for {name}, while the estimator has {own} for the same parameter."
+                f"Got {given} for {name}, while the estimator has {own} for the same parameter. "
+                f"Pass the estimator's own {name}."
             )
     return X
 

@@ -62,7 +62,7 @@ def effective_metric(
     if "p" in params and p is not None:
         warnings.warn(
             "Parameter p is found in metric_params. The corresponding parameter from "
-            "__init__ is ignored.",
+            "__init__ is ignored. Give p in only one of the two places.",
             SyntaxWarning,
             stacklevel=6,
         )
@@ -142,7 +142,9 @@ def _pseudo_inverse(covariance: Any, n_features: int) -> Array:
     """
     V = as_matrix(covariance, "V").astype(np.float64)
     if V.shape != (n_features, n_features):
-        raise ValueError(f"V must have shape {(n_features, n_features)}, got {V.shape}.")
+        raise ValueError(
+            f"V must have shape {(n_features, n_features)}, got {V.shape}. Pass np.cov(X.T)."
+        )
     deviations = np.sqrt(np.abs(np.diag(V)))
     deviations[deviations == 0] = 1
     correlations = (V + V.T) / 2 / deviations / deviations[:, np.newaxis]

@@ -184,18 +184,18 @@ class RadiusNeighborsClassifier(_RadiusVoting, ClassifierBase):
         if len(labels) != len(class_lists):
             raise ValueError(
                 f"The length of outlier_label: {labels} is inconsistent with the "
-                f"output length: {len(class_lists)}"
+                f"output length: {len(class_lists)}. Pass one label, or one for each output."
             )
         for label, classes in zip(labels, class_lists, strict=True):
             if np.ndim(label):
                 raise TypeError(
                     f"The outlier_label of classes {classes} is supposed to be a "
-                    f"scalar, got {label}."
+                    f"scalar, got {label}. Pass one label for each output."
                 )
             if np.append(classes, label).dtype != classes.dtype:
                 raise TypeError(
                     f"The dtype of outlier_label {label} is inconsistent with "
-                    f"classes {classes} in y."
+                    f"classes {classes} in y. Pass a label that fits their dtype, {classes.dtype}."
                 )
         return labels
 
@@ -221,7 +221,8 @@ class RadiusNeighborsClassifier(_RadiusVoting, ClassifierBase):
             if label not in classes:
                 warnings.warn(
                     f"Outlier label {label} is not in training classes. All class probabilities "
-                    "of outliers will be assigned with 0.",
+                    "of outliers will be assigned with 0. To avoid that, make outlier_label one of "
+                    'the classes, or "most_frequent".',
                     stacklevel=4,
                 )
         return labels

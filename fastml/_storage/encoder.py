@@ -133,7 +133,10 @@ class Encoder:
         try:
             Decoder(self.arrays, FORMAT_VERSION).decode({"model": body})
         except ValueError as error:
-            raise ValueError(f"Cannot save this {body['class']}. {error}") from error
+            raise ValueError(
+                f"Cannot save this {body['class']}, because it would not load. {error}\n"
+                "Fit it again with other settings, or use joblib.dump."
+            ) from error
 
 
 def _as_python_scalar(value: Any) -> Any:

@@ -14,6 +14,8 @@ from .encoder import Encoder
 
 _DESCRIPTION_MEMBER = "model.json"
 _FORMAT_NAME = "fastml-model"
+_REPLACE_IT = "Copy it again from its source, or save the model again."
+_OTHER_ZIP_FILE = "it is a ZIP file, but not a fastml model. Pass a file from fastml.save."
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -87,14 +89,17 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Any:
             return _read_model(file, mmap)
         except zipfile.BadZipFile as error:
             raise ValueError(
-                f"Cannot load {path}: it is truncated, damaged or not a fastml model ({error})."
+                f"Cannot load {path}: it is truncated, damaged or not a fastml model ({error}). "
+                f"{_REPLACE_IT}"
             ) from error
         except ValueError as error:
             raise ValueError(f"Cannot load {path}: {error}") from error
         except MemoryError:
             raise
         except Exception as error:  # in a damaged file, any field may hold a value of any type
-            raise ValueError(f"Cannot load {path}: it is inconsistent ({error!r}).") from error
+            raise ValueError(
+                f"Cannot load {path}: it is inconsistent ({error!r}). {_REPLACE_IT}"
+            ) from error
 
 
 def _read_model(file: BinaryIO, mmap: bool) -> Any:
@@ -112,13 +117,13 @@ def _read_model(file: BinaryIO, mmap: bool) -> Any:
 
 def _read_description(archive: zipfile.ZipFile, file_size: int) -> dict[str, Any]:
     if _DESCRIPTION_MEMBER not in archive.namelist():
-        raise ValueError("it is a ZIP file, but not a fastml model.")
+        raise ValueError(_OTHER_ZIP_FILE)
     # Members are stored uncompressed, so a small file cannot ask for much memory.
     content_size = sum(info.file_size for info in archive.infolist())
     require(content_size <= file_size, "it has been repacked with compression")
 
     description = json.loads(archive.read(_DESCRIPTION_MEMBER))
     if not isinstance(description, dict) or description.get("format") != _FORMAT_NAME:
-        raise ValueError("it is a ZIP file, but not a fastml model.")
+        raise ValueError(_OTHER_ZIP_FILE)
     check_format(description["version"])
     return description

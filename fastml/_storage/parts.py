@@ -178,7 +178,8 @@ def _check_wrapped(regressor: Any, transformer: Any) -> None:
         )
     if not is_regressor(regressor):
         raise TypeError(
-            f"A TransformedTargetRegressor must hold a regressor, not a {type(regressor).__name__}."
+            f"A TransformedTargetRegressor must hold a regressor, not a "
+            f"{type(regressor).__name__}. Fit a classifier without that wrapper."
         )
 
 

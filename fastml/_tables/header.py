@@ -114,7 +114,7 @@ def find_layout(
     samples = _candidate_samples(_SAMPLE_LINES.findall(text)[0], options)
     starts = [_Start(sample, row) for sample in samples for row in sample.possible_starts()]
     if not starts:
-        raise TableError("is empty.")
+        raise TableError("is empty. Check that it is the right file, and is fully written.")
     start, has_header = _choose_start(starts, expected, set(model_names), options)
     sample, row = start
 

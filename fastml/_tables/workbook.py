@@ -82,7 +82,7 @@ def _read_first_sheet(path: str) -> tuple[list[list[Any]], list[str]]:
             hidden = [sheet.title for sheet in book.worksheets if sheet not in visible]
             if hidden:
                 raise TableError(f"has no cells in a visible sheet. Unhide {listed(hidden)}.")
-            raise TableError("is empty.")
+            raise TableError("is empty. Check that it is the right workbook.")
         rows = _cells(book[names[0]])
     _check_formulas_have_values(path, names[0], rows)
     return [[cell.value for cell in row] for row in rows], names

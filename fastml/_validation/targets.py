@@ -25,7 +25,11 @@ def targets_for(X: Any, y: Any, *, multi_output: bool = False, name: str = "y") 
         targets = without_column_axis(targets)
     max_ndim = 2 if multi_output else 1
     if not 1 <= targets.ndim <= max_ndim or targets.size == 0:
-        raise ValueError(f"{name} should be a 1d array, got an array of shape {targets.shape}.")
+        entry = "a target, or a row of targets," if multi_output else "one target"
+        raise ValueError(
+            f"{name} should be a 1d array, got an array of shape {targets.shape}. Pass {entry} "
+            "for each row."
+        )
     check_consistent_length(X, targets)
     return targets
 
@@ -97,7 +101,10 @@ def label_codes(classes: Array, labels: Any) -> Array:
         unknown = values
     if unknown.size:
         label = unknown[:1].tolist()[0]
-        raise ValueError(f"The label {label!r} is not among the classes seen in fit.")
+        raise ValueError(
+            f"The label {label!r} is not among the classes seen in fit, such as "
+            f"{classes[:1].tolist()[0]!r}. Check its spelling and its type, or leave its rows out."
+        )
     return codes
 
 
@@ -115,7 +122,9 @@ def group_codes(groups: Any, n_rows: int) -> Array | None:
         return None
     values = np.asarray(groups)
     if values.shape != (n_rows,):
-        raise ValueError(f"groups must have shape {(n_rows,)}, got {values.shape}.")
+        raise ValueError(
+            f"groups must have shape {(n_rows,)}, got {values.shape}. Pass a group for each row."
+        )
     message = "groups has missing values, or ones of mixed types. Give each row a group."
     try:
         distinct, codes = np.unique(values, return_inverse=True)

@@ -14,9 +14,13 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Array:
         sample_weight, np.empty((n_rows, 0)), dtype=np.float64, ensure_non_negative=True
     )
     if not np.isfinite(weights).all():  # scikit-learn can be configured not to look
-        raise ValueError("sample_weight must be finite.")
+        row = np.isfinite(weights).argmin()
+        raise ValueError(f"sample_weight must be finite, but it is {weights[row]} in row {row}.")
     if not weights.any():  # its older releases let this through
-        raise ValueError("Sample weights must contain at least one non-zero number.")
+        raise ValueError(
+            "Sample weights must contain at least one non-zero number, but sample_weight is 0 in "
+            "every row."
+        )
     return weights
 
 
@@ -54,7 +58,9 @@ def class_factors(
         )
     factors = np.array([weight_of_label.get(label, 1) for label in labels], np.float64)
     if not (np.isfinite(factors) & (factors >= 0)).all() or not factors.any():
-        raise ValueError("class_weight must be finite, not negative, and not all zero.")
+        raise ValueError(
+            f"class_weight must be finite, not negative, and not all zero, got {class_weight}."
+        )
     return factors
 
 

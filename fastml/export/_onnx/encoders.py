@@ -95,6 +95,11 @@ def _look_up(graph: Graph, encoder: Any, blocks: list[Block], position: int, tab
     (column,) = graph.select(blocks, [position])
     categories = encoder.categories_[position]
     keys, table_rows = _served_keys(column, categories)
+    if keys.tolist().count(MISSING_TEXT) > 1:
+        raise ValueError(
+            f"its column {position} has both missing values and the category {MISSING_TEXT!r}, "
+            "which is how the graph spells a missing value. Rename that category, and fit again."
+        )
     if _accepts_unknown(encoder):
         table_rows.append(len(categories))
     # Otherwise an unknown category points past the table, so the graph fails as `transform` does.
@@ -115,9 +120,4 @@ def _served_keys(column: Block, categories: Array) -> tuple[Array, list[int]]:
         else:
             continue  # None in a column whose missing cells are NaN, or the other way round
         positions.append(position)
-    if keys.count(MISSING_TEXT) > 1:
-        raise ValueError(
-            f"a column has both missing values and the category {MISSING_TEXT!r}, which is how the "
-            "graph spells a missing value."
-        )
     return np.array(keys, TEXT if column.dtype == TEXT else None), positions
