@@ -55,6 +55,7 @@ def _shortcut_for(estimator: Any, is_classification: bool) -> Shortcut | None:
     has_class_weight = getattr(estimator, "class_weight", None) is not None
 
     if kind in (KNeighborsClassifier, KNeighborsRegressor):
+        # What an approximate search misses depends on the rows that it was built from.
         if has_class_weight or callable(estimator.weights) or estimator.recall is not None:
             return None
         return Shortcut(DeepSearchPredictor, "n_neighbors")

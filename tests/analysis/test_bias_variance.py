@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris
@@ -110,6 +110,23 @@ def test_the_deep_search_equals_refitting_among_long_ties(ties, rng):
         for k, column in zip([70, 3], predictions.T, strict=True):
             refitted = model.set_params(n_neighbors=k).fit(X[rows], y[rows])
             assert_allclose(column, refitted.predict(points[resample.points]), atol=1e-13)
+
+
+def test_a_knn_with_a_recall_is_refitted_so_that_its_misses_count(rng):
+    class AlwaysRefitted(KNeighborsRegressor):
+        """A subclass takes no shortcut."""
+
+    # Each training set is just large enough for an approximate search.
+    X = (rng.normal(size=(8500, 8)) @ rng.normal(size=(8, 128))).astype(np.float32)
+    y = rng.normal(size=8500)
+
+    def losses(model):
+        study = BiasVariance(model, n_rounds=2, random_state=0)
+        return study.fit(X[40:], y[40:], X[:40], y[:40]).per_point_.loss
+
+    approximate = losses(KNeighborsRegressor(recall=0.5))
+    assert_array_equal(approximate, losses(AlwaysRefitted(recall=0.5)))
+    assert not np.allclose(approximate, losses(KNeighborsRegressor()))
 
 
 def test_knn_variance_is_the_noise_over_k():
