@@ -69,7 +69,10 @@ def _shortcut_for(estimator: Any, is_classification: bool) -> Shortcut | None:
 
 
 class _FinalStepShortcut(BaseEstimator):
-    """Replaces a Pipeline's last step, and predicts by that step's shortcut."""
+    """Replaces a Pipeline's last step, and predicts by that step's shortcut.
+
+    It is a step itself so that it gets just what the real one would, even after a resampler.
+    """
 
     def __init__(self, spec: PredictorSpec, classes: Array | None, seed: int | None) -> None:
         self.spec = spec
