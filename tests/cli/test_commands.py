@@ -58,6 +58,11 @@ def test_the_commands_agree_with_the_library(flags, model, cli, frame):
         assert_array_equal(np.load("o.npy"), expected)
 
 
+def test_the_fields_of_a_structured_array_are_matched_by_name(cli, frame):
+    np.save("t.npy", frame[list("ycab")].to_records(index=False))
+    assert cli("predict m t.npy").out == cli("predict m t.csv").out
+
+
 def test_probabilities_and_kept_columns(cli, frame):
     model = fastml.load("m").set_params(tie_break="nearest")
     X = frame[list("abc")]
