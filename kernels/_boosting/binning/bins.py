@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
-from ..._runtime import Array, ceil_div, jit
-from .table import FEATURES_PER_GROUP, STARTS_RUN, BinnedTable
+from ..._runtime import Array, jit
+from .table import STARTS_RUN, BinnedTable
 
 NO_ZEROS = -1  # in place of the position of a sparse feature's zeros
 _UNUSED = -1  # the start of a bin for which there was room, but no need
 _ROOM_FACTOR = 3  # a feature gets up to so many times the usual bins, if each value then has one
-_MAX_BINS = 16000  # for one feature, so that the bins of a group can be numbered in 16 bits
+_MAX_BINS = 16000  # for one feature, so that a group has at least four features
 
 
 def allocate_table(
@@ -30,8 +30,7 @@ def allocate_table(
     wanted = np.minimum(np.sqrt(n_entries), affordable).astype(np.int64)
     room = np.minimum(_ROOM_FACTOR * (3 + wanted), _MAX_BINS)
     # Every feature has a bin for its missing values.
-    n_bins = np.ones(FEATURES_PER_GROUP * ceil_div(n_features, FEATURES_PER_GROUP), np.int64)
-    n_bins[:n_features] += room
+    n_bins = room + 1
     first_bins = np.concatenate([[0], n_bins.cumsum()])
     total_entries = int(n_entries.sum())
     return BinnedTable(

@@ -19,7 +19,7 @@ from ..._runtime import (
     worth_waking,
 )
 from .bins import NO_ZEROS, allocate_table, cut_into_bins, without_unused_bins
-from .table import FEATURES_PER_GROUP, ROW_BITS, SPARE_BINS, STARTS_RUN, BinnedTable
+from .table import MAX_GROUP_SIZE, ROW_BITS, STARTS_RUN, BinnedTable
 
 _ZERO_KEY = 1 << 31
 _NAN_KEY = 2**32 - 1
@@ -168,7 +168,7 @@ def _write_bin_codes(table: BinnedTable, lookup: Array, shift: int, start: int, 
     """
     for first_row in range(start, stop, _ROWS_IN_CACHE):
         for feature in range(table.n_features):
-            group_first_bin = table.first_bins[feature - feature % FEATURES_PER_GROUP]
+            group_first_bin = table.first_bins[feature - feature % table.group_size]
             bin_stops = table.bin_starts[group_first_bin + 1 :]
             feature_lookup = lookup[feature]
             offset = feature * table.n_rows
@@ -186,20 +186,17 @@ def _with_bin_codes(table: BinnedTable, n_threads: int) -> BinnedTable:
     n_rows = table.n_rows
     n_features = table.n_features
     first_bins = table.first_bins
-    bin_codes = np.empty((n_rows, len(first_bins) - 1), np.uint16)
-    # The features that make the last group whole take turns on the spare bins. If they added to one
-    # bin, every row would wait for the sum of the row before.
-    fillers = bin_codes[:, n_features:]
-    first_spare = first_bins[-1] - first_bins[-FEATURES_PER_GROUP - 1]
-    spare_codes = np.arange(first_spare, first_spare + SPARE_BINS, dtype=np.uint16)
-    fillers[:] = np.resize(spare_codes, fillers.shape)
-    table = table._replace(bin_codes=bin_codes)
+    most_bins = int(np.diff(first_bins).max())
+    table = table._replace(
+        bin_codes=np.empty((n_rows, n_features), np.uint16),
+        group_size=min(2**16 // most_bins, MAX_GROUP_SIZE),
+    )
 
     shift = max(n_rows.bit_length() - _LOOKUP_BITS, n_rows.bit_length() // 2 - 1, 0)
     features = np.arange(n_features)[:, np.newaxis]
     positions = features * n_rows + np.arange(0, n_rows, 1 << shift)
     bins = np.searchsorted(table.bin_starts, positions, "right") - 1
-    lookup = (bins - first_bins[features - features % FEATURES_PER_GROUP]).astype(np.uint16)
+    lookup = (bins - first_bins[features - features % table.group_size]).astype(np.uint16)
 
     def write(rows: slice) -> None:
         _write_bin_codes(table, lookup, shift, rows.start, rows.stop)

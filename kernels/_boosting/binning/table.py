@@ -14,8 +14,8 @@ import numpy as np
 
 from ..._runtime import Array, jit
 
-FEATURES_PER_GROUP = 4  # whose histograms are filled in one pass over the rows' statistics
-SPARE_BINS = 32  # follow every histogram. They may be read and written, but never count
+MAX_GROUP_SIZE = 64
+SPARE_BINS = 32  # follow every histogram. A last vector may read them, but they never count
 STARTS_RUN = 1 << 31  # set in `sorted_rows` where the value differs from the one before
 ROW_BITS = STARTS_RUN - 1  # the rest of such an entry, which is the row's number
 
@@ -32,8 +32,7 @@ class BinnedTable(NamedTuple):
     """Each feature's rows in rising order of value, and the bins that they fall into.
 
     Bins are numbered through all the features. Feature f has those from ``first_bins[f]`` up to
-    ``first_bins[f + 1]``. A run of equal values is never cut. Features with only an empty bin of
-    missing values are added to make the last group whole.
+    ``first_bins[f + 1]``. A run of equal values is never cut.
 
     In a sparse table, all of a feature's zeros are one entry of `sorted_rows`, with the row number
     `n_rows` and a bin of its own.
@@ -44,12 +43,13 @@ class BinnedTable(NamedTuple):
     is_sparse: bool
     sorted_rows: Array  # uint32, one feature after another: a row, and the STARTS_RUN bit
     ranks: Array  # uint32: of every cell, one feature after another; if sparse, in CSR order
-    first_bins: Array  # (n_features rounded up to whole groups + 1,)
+    first_bins: Array  # (n_features + 1,)
     bin_starts: Array  # (n_bins + 1,) where each bin starts in `sorted_rows`
     is_mixed: Array  # (n_bins,) whether a bin holds several values, and so has thresholds inside
-    # If dense, (n_rows, n_features in whole groups): each cell's bin, counted from the first bin
-    # of its group.
+    # If dense, (n_rows, n_features): each cell's bin, counted from the first bin of its *group*.
+    # A group is so many consecutive features as can have their bins numbered in 16 bits.
     bin_codes: Array = np.empty((0, 0), np.uint16)
+    group_size: int = MAX_GROUP_SIZE
     sparse: SparseCells = SparseCells()
 
 

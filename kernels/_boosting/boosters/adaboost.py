@@ -15,10 +15,11 @@ from ..._runtime.team import address_of, call, is_stopped, run
 from ..binning.training_rows import TrainingRows
 from ..forest import Forest
 from ..learner import class_criteria
-from ..learner.records import ROOT, ROWS_PER_BLOCK, Learner, Limits, n_row_blocks
+from ..learner.records import ROOT, Learner, Limits, n_row_blocks
 from ..learner.setup import TreeShape, make_learner, run_rounds
 from ..learner.statistics import WEIGHT_TOLERANCE, allocate_statistics
 from ..learner.tree_buffer import can_start_round, last_leaves
+from ..learner.workspace import ROWS_PER_BLOCK
 from . import adaboost_weights
 from .adaboost_weights import Weights, initial_weights
 

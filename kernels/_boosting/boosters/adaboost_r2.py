@@ -200,7 +200,7 @@ class LeastSquares:
     """Grows least-squares trees, each on its own resample of the rows."""
 
     def __init__(self, training: TrainingRows, y: Array, limits: Limits, n_threads: int) -> None:
-        statistics = allocate_gradient_statistics(len(y))
+        statistics = allocate_gradient_statistics(len(y), has_unused_rows=True)
         shape = TreeShape(n_values=1, n_sums=2)
         learner = make_learner(training.table, statistics, NEWTON, limits, shape, n_threads)
         sample = y[:: len(y) // 1000 + 1]

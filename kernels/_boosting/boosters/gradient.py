@@ -16,7 +16,7 @@ from ..binning.training_rows import TrainingRows
 from ..forest import Forest
 from ..learner.criteria import NEWTON
 from ..learner.monotonic_criterion import MONOTONIC_NEWTON
-from ..learner.records import ROWS_PER_BLOCK, Learner, Limits, n_row_blocks, row_block
+from ..learner.records import Learner, Limits, n_row_blocks, row_block
 from ..learner.setup import TreeShape, make_learner, run_rounds
 from ..learner.statistics import (
     COUNT,
@@ -27,6 +27,7 @@ from ..learner.statistics import (
     round_to_whole,
 )
 from ..learner.tree_buffer import can_start_round, last_leaves
+from ..learner.workspace import ROWS_PER_BLOCK
 from ..losses.interface import Loss, LossData
 from ..random_numbers import derived_seed, uniform
 from .monotonic_leaves import clip_leaves
@@ -364,7 +365,7 @@ class GradientBooster:
         n_rows = training.table.n_rows
         n_scores = len(baseline)
         check_fits(24 * n_rows * n_scores, "A score for each row and class")
-        statistics = allocate_gradient_statistics(n_rows)
+        statistics = allocate_gradient_statistics(n_rows, has_unused_rows=settings.subsample < 1)
         n_outputs = n_scores if settings.is_multi_output else 1
         shape = TreeShape(n_values=n_outputs, n_sums=2, trees_per_round=n_scores // n_outputs)
         is_constrained = limits.monotonic is not None and limits.monotonic.any()

@@ -12,13 +12,12 @@ from ..._runtime import Array, jit, signed
 from ..._runtime.team import Team
 from ..binning.table import BinnedTable
 from .statistics import RowStatistics
-from .workspace import Workspace
+from .workspace import ROWS_PER_BLOCK, Workspace
 
 # These are int64, since a plain integer as an argument makes Numba compile the callee once more.
 NONE: int = signed(-1)  # in place of the number of a node, a feature, a rank or a histogram
 ZERO: int = signed(0)
 ROOT: int = signed(0)
-ROWS_PER_BLOCK = 4096  # a pass over many rows is shared among the threads in such blocks
 
 NODE = np.dtype(
     [
@@ -135,8 +134,8 @@ class Candidates(NamedTuple):
 HISTOGRAM_TASK = np.dtype(
     [
         ("position", "i8"),  # of the node in the batch
-        ("first_group", "i8"),  # a range of groups of features
-        ("stop_group", "i8"),
+        ("first_feature", "i8"),
+        ("stop_feature", "i8"),
         ("part", "i8"),  # of the node's rows
     ]
 )

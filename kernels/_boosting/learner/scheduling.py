@@ -8,12 +8,10 @@ import math
 
 from ..._runtime import jit
 from ..._runtime.team import is_stopped, run
-from ..binning.table import FEATURES_PER_GROUP
 from .partition import place_blocks
 from .records import (
     NONE,
     ROOT,
-    ROWS_PER_BLOCK,
     ZERO,
     Learner,
     batch_size,
@@ -22,9 +20,11 @@ from .records import (
 )
 from .splitter import leading_feature, refinement_limit
 from .statistics import add_sums, clear
+from .workspace import ROWS_PER_BLOCK
 
 TASKS_PER_WORKER = 2
 _WORK_PER_TASK = 8000  # in cells: the least that is worth handing to another thread
+_MIN_FEATURES_PER_TASK = 4  # fewer would not repay reading the rows' statistics
 
 
 @jit(inline=True)
@@ -66,6 +66,11 @@ def _n_wanted_tasks(learner: Learner) -> int:
 
 
 @jit(inline=True)
+def _most_ranges(learner: Learner) -> int:
+    return max(learner.table.n_features // _MIN_FEATURES_PER_TASK, 1)
+
+
+@jit(inline=True)
 def _work_of_rows(learner: Learner, node: int) -> float:
     """Estimate what a pass over a node's rows costs, in cells."""
     cells_per_row = learner.table.sorted_rows.size / learner.table.n_rows
@@ -77,7 +82,7 @@ def _list_parts(learner: Learner, n_batch_rows: int) -> int:
     """Cut the large nodes' rows into parts, each with a histogram of its own. Count the tasks."""
     batch = learner.queue.batch[: batch_size(learner)]
     n_slots, n_cells = learner.histograms.slots.shape
-    n_groups = learner.table.first_bins.size // FEATURES_PER_GROUP
+    n_features = learner.table.n_features
     next_slot = learner.histograms.free_slots.size
     n_tasks = 0
     for position in range(batch.size):
@@ -90,7 +95,7 @@ def _list_parts(learner: Learner, n_batch_rows: int) -> int:
         n_repaid = _work_of_rows(learner, batch[position]) / (8 * n_cells + _WORK_PER_TASK)
         n_parts = min(math.ceil(fair_share), int(n_repaid), n_slots - next_slot + 1)
         beats_sharing_by_features = n_parts > 1 and (
-            2 * n_parts >= fair_share or n_parts > n_groups
+            2 * n_parts >= fair_share or n_parts > _most_ranges(learner)
         )
         # A sparse row cannot be read for a range of features alone.
         if not (beats_sharing_by_features or learner.table.is_sparse):
@@ -101,8 +106,8 @@ def _list_parts(learner: Learner, n_batch_rows: int) -> int:
         for part in range(histogram.n_parts):
             task = learner.tasks.histogram[n_tasks]
             task.position = position
-            task.first_group = 0
-            task.stop_group = n_groups
+            task.first_feature = 0
+            task.stop_feature = n_features
             task.part = part
             n_tasks += 1
     return n_tasks
@@ -112,7 +117,7 @@ def _list_parts(learner: Learner, n_batch_rows: int) -> int:
 def _list_feature_ranges(learner: Learner, n_batch_rows: int) -> int:
     """Cut each node's features into ranges. Count the tasks."""
     batch = learner.queue.batch[: batch_size(learner)]
-    n_groups = learner.table.first_bins.size // FEATURES_PER_GROUP
+    n_features = learner.table.n_features
     n_tasks = 0
     for position in range(batch.size):
         node = batch[position]
@@ -124,12 +129,12 @@ def _list_feature_ranges(learner: Learner, n_batch_rows: int) -> int:
             work += 4 * learner.histograms.slots.shape[1]
         share = max(n_rows_in(learner, node) / n_batch_rows, 1 / batch.size)
         n_ranges = math.ceil(_n_wanted_tasks(learner) * share)
-        n_ranges = min(n_ranges, n_groups, int(work / _WORK_PER_TASK) + 1)
+        n_ranges = min(n_ranges, _most_ranges(learner), int(work / _WORK_PER_TASK) + 1)
         for i in range(n_ranges):
             task = learner.tasks.histogram[n_tasks]
             task.position = position
-            task.first_group = n_groups * i // n_ranges
-            task.stop_group = n_groups * (i + 1) // n_ranges
+            task.first_feature = n_features * i // n_ranges
+            task.stop_feature = n_features * (i + 1) // n_ranges
             task.part = 0
             n_tasks += 1
     return n_tasks

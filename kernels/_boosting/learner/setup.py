@@ -13,12 +13,12 @@ from ..forest import Forest
 from . import grower, partition, records, sorted_thresholds, splitter
 from .criteria import Criterion, cost_kernel
 from .histogram import fill_kernel
-from .records import ROWS_PER_BLOCK, Learner, Limits
+from .records import Learner, Limits
 from .scheduling import TASKS_PER_WORKER
 from .split_costs import sorted_rows_kernel
 from .statistics import RowStatistics
 from .tree_buffer import read_forest
-from .workspace import allocate_workspace
+from .workspace import ROWS_PER_BLOCK, allocate_workspace
 
 # A batch has so many nodes for each worker, if their histograms stay in its cache meanwhile.
 _MIN_NODES_PER_WORKER = 2

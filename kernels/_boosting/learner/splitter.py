@@ -13,7 +13,7 @@ import math
 
 from ..._runtime import Array, jit
 from ..._runtime.team import evaluate
-from ..binning.table import FEATURES_PER_GROUP, ROW_BITS, first_rank
+from ..binning.table import ROW_BITS, first_rank
 from ..random_numbers import uniform
 from .histogram import complete_histogram
 from .records import NONE, ZERO, Learner, n_rows_in
@@ -110,7 +110,7 @@ def _screen_node(learner: Learner, worker: int, position: int, start: int, stop:
     lowest = math.inf
     # Each feature in turn is drawn with the chance (features still to draw) / (features left).
     # Every task replays those draws from the first feature, so that all agree on them.
-    for feature in range(start if uses_all else 0, min(stop, n_features)):
+    for feature in range(start if uses_all else 0, stop):
         is_drawn = uses_all or uniform(record.seed, feature) * (n_features - feature) < n_to_draw
         if is_drawn:
             n_to_draw -= 1
@@ -134,8 +134,8 @@ def screen_features(learner: Learner, worker: int, task_number: int) -> None:
     histogram = learner.histograms.of_node[learner.queue.batch[task.position]]
     if histogram.slot != NONE:
         complete_histogram(learner, worker, task_number)
-    start = FEATURES_PER_GROUP * task.first_group
-    stop = FEATURES_PER_GROUP * task.stop_group
+    start = task.first_feature
+    stop = task.stop_feature
     _screen_node(learner, worker, task.position, start, stop)
     if histogram.derived_sibling != NONE:
         _screen_node(learner, worker, task.position + 1, start, stop)

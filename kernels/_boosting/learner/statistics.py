@@ -44,6 +44,7 @@ class RowStatistics(NamedTuple):
     n_channels: int
     weight_bits: int  # of a packed weight and class
     has_counts: bool  # whether the last common channel counts how often each row is used
+    has_unused_rows: bool  # whether that count may be 0
 
 
 def allocate_statistics(
@@ -61,12 +62,14 @@ def allocate_statistics(
         n_channels=common_width + n_classes,
         weight_bits=min(53, 63 - (n_classes - 1).bit_length()),
         has_counts=has_counts,
+        has_unused_rows=False,
     )
 
 
-def allocate_gradient_statistics(n_rows: int) -> RowStatistics:
+def allocate_gradient_statistics(n_rows: int, *, has_unused_rows: bool) -> RowStatistics:
     """Allocate the four channels of gradient statistics."""
-    return allocate_statistics(n_rows, n_common=3, n_classes=0, has_counts=True)
+    statistics = allocate_statistics(n_rows, n_common=3, n_classes=0, has_counts=True)
+    return statistics._replace(has_unused_rows=has_unused_rows)
 
 
 @jit(inline=True)

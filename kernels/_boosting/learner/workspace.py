@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import Array, aligned_empty, aligned_zeros
-from ..binning.table import FEATURES_PER_GROUP, SPARE_BINS, BinnedTable
+from ..binning.table import SPARE_BINS, BinnedTable
 from .statistics import CHANNELS_PER_VECTOR
 
 LANES = 8  # thresholds whose costs are computed in one vector
-ROWS_PER_GATHER = 1024  # whose statistics are gathered once, for all the features
-GROUPS_PER_PASS = 16  # whose bin codes are read in one visit to a row
+ROWS_PER_BLOCK = 4096  # a pass over many rows is shared among the threads in such blocks
 COARSE_BINS = 32  # into which bins or rows are merged, to bound many thresholds at once
 MIN_ROWS_PER_SEARCH = 40  # of neighbouring bins that are searched together
 VALUES_PER_PASS = 64  # distinct values among sorted rows that are evaluated together
@@ -36,14 +35,6 @@ SEARCH = np.dtype(
         "itemsize": 128,  # so that no two threads write to one cache line
     }
 )
-
-
-class GatherBuffers(NamedTuple):
-    """A block of rows that are being added to a histogram."""
-
-    rows: Array  # each with its class above the low 32 bits
-    statistics: Array
-    cells: Array  # (groups, rows * FEATURES_PER_GROUP) where each row adds to the histogram
 
 
 class SearchSums(NamedTuple):
@@ -82,7 +73,7 @@ class Workspace(NamedTuple):
     """All the buffers."""
 
     search: Array  # SEARCH
-    gather: GatherBuffers
+    listed_rows: Array  # uint32: those of a block that add to a histogram
     sums: SearchSums
     costs: CostBuffers
     sorted: SortedRows
@@ -104,14 +95,8 @@ def allocate_workspace(
     def empty(*shape: int, dtype: type = np.int64) -> Array:
         return aligned_empty((n_workers, *shape), dtype)
 
-    n_gathered = _padded(min(table.n_rows, ROWS_PER_GATHER))
-    n_groups = min(GROUPS_PER_PASS, table.bin_codes.shape[1] // FEATURES_PER_GROUP)
-    gather = GatherBuffers(
-        rows=empty(n_gathered),
-        statistics=zeros(CHANNELS_PER_VECTOR * n_gathered, dtype=np.int64),
-        # The extra rows keep the groups from falling into the same sets of the cache.
-        cells=empty(n_groups, FEATURES_PER_GROUP * (n_gathered + 4), dtype=np.uint32),
-    )
+    n_block_rows = min(table.n_rows, ROWS_PER_BLOCK)
+    listed_rows = empty(_padded(n_block_rows), dtype=np.uint32)
 
     width = _padded(n_channels)
     sums = SearchSums(
@@ -134,7 +119,7 @@ def allocate_workspace(
     )
 
     largest_mixed_bin = int((np.diff(table.bin_starts) * table.is_mixed).max())
-    n_sorted = _padded(max(largest_mixed_bin + MIN_ROWS_PER_SEARCH, n_sortable, n_gathered))
+    n_sorted = _padded(max(largest_mixed_bin + MIN_ROWS_PER_SEARCH, n_sortable, n_block_rows))
     sorted_rows = SortedRows(
         keys=empty(n_sorted),
         costs=zeros(2, n_sorted),
@@ -143,4 +128,4 @@ def allocate_workspace(
         bin_of_row=empty(n_sorted),
         bounds=zeros(_padded(COARSE_BINS)),
     )
-    return Workspace(np.zeros(n_workers, SEARCH), gather, sums, costs, sorted_rows)
+    return Workspace(np.zeros(n_workers, SEARCH), listed_rows, sums, costs, sorted_rows)
