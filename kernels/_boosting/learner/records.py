@@ -27,7 +27,7 @@ NODE = np.dtype(
         ("seed", "i8"),  # draws the features that the node may split on
         ("parent", "i8"),  # or NONE
         ("left_child", "i8"),  # or NONE. The right child has the next number
-        ("is_open", "i8"),  # whether a split is to be searched for
+        ("is_open", "i8"),  # whether a split is still to be searched for
         # The criterion sets the rest.
         ("weight", "f8"),
         ("tolerance", "f8"),  # two costs that differ by less than this are tied
@@ -128,6 +128,8 @@ class Candidates(NamedTuple):
 
     costs: Array  # (batch, features) the lowest cost of the thresholds that have been evaluated
     bounds: Array  # (batch, features) a lower bound on the cost of the other thresholds
+    limits: Array  # (batch, features) a feature whose bound is at most this can still win
+    first_tied_bins: Array  # (batch, features) inside no earlier bin does a threshold tie the best
     left_sums: Array  # (batch, channels) what the chosen split sends left
 
 
@@ -139,7 +141,7 @@ HISTOGRAM_TASK = np.dtype(
         ("part", "i8"),  # of the node's rows
     ]
 )
-REFINE_TASK = np.dtype([("position", "i8"), ("feature", "i8"), ("cost_limit", "f8")])
+REFINE_TASK = np.dtype([("position", "i8"), ("feature", "i8")])
 PARTITION_TASK = np.dtype(
     [
         ("node", "i8"),

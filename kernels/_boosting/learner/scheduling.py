@@ -18,7 +18,8 @@ from .records import (
     n_row_blocks,
     n_rows_in,
 )
-from .splitter import leading_feature, refinement_limit
+from .sorted_thresholds import uses_histogram
+from .splitter import can_still_win, set_limits
 from .statistics import add_sums, clear
 from .workspace import ROWS_PER_BLOCK
 
@@ -142,25 +143,30 @@ def _list_feature_ranges(learner: Learner, n_batch_rows: int) -> int:
 
 @jit(inline=True)
 def find_best_splits(learner: Learner) -> None:
-    """Search inside the bins of each feature that can still win, then choose each node's split."""
+    """Finish the nodes that are still open, which are those that several tasks have screened.
+
+    Search inside the bins of each feature that can still win, and then choose each node's split.
+    """
     batch = learner.queue.batch[: batch_size(learner)]
     n_tasks = 0
+    is_any_open = False
     for position in range(batch.size):
         node = batch[position]
-        if not learner.tree.nodes[node].is_open or learner.histograms.of_node[node].slot == NONE:
+        if not learner.tree.nodes[node].is_open:
             continue
-        leader = leading_feature(learner, position)
-        bounds = learner.candidates.bounds[position]
-        for feature in range(bounds.size):
-            limit = refinement_limit(learner, node, feature < leader)
-            if bounds[feature] <= limit:
+        is_any_open = True
+        if not uses_histogram(learner, node):
+            continue
+        set_limits(learner, position)
+        for feature in range(learner.table.n_features):
+            if can_still_win(learner, position, feature):
                 task = learner.tasks.refine[n_tasks]
                 task.position = position
                 task.feature = feature
-                task.cost_limit = limit
                 n_tasks += 1
-    run(learner.tasks.team, learner.kernels.refine_feature, learner, n_tasks)
-    run(learner.tasks.team, learner.kernels.choose_split, learner, batch.size)
+    if is_any_open:
+        run(learner.tasks.team, learner.kernels.refine_feature, learner, n_tasks)
+        run(learner.tasks.team, learner.kernels.choose_split, learner, batch.size)
 
 
 @jit(inline=True)

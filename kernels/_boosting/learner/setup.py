@@ -83,7 +83,7 @@ def _batch_size(
     """Count the nodes that are searched together. There must be room for a pair of siblings."""
     n_in_cache = _CACHE_BYTES // histograms.slots[0].nbytes
     per_worker = min(max(n_in_cache, _MIN_NODES_PER_WORKER), _MAX_NODES_PER_WORKER)
-    n_affordable = CHUNK_BYTES // (16 * table.n_features)
+    n_affordable = CHUNK_BYTES // (32 * table.n_features)
     return max(min(per_worker * n_workers, n_leaves, n_affordable), 2)
 
 
@@ -189,6 +189,8 @@ def make_learner(
         candidates=records.Candidates(
             costs=np.empty((batch_size, table.n_features)),
             bounds=np.empty((batch_size, table.n_features)),
+            limits=np.empty((batch_size, table.n_features)),
+            first_tied_bins=np.empty((batch_size, table.n_features), np.int64),
             left_sums=np.empty((batch_size, n_channels), np.int64),
         ),
         tasks=_tasks(table, histograms, batch_size, n_workers),

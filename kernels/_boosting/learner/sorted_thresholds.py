@@ -44,6 +44,13 @@ def highest_tied_cost(cost: float, tolerance: float) -> float:
 
 
 @jit(inline=True)
+def limit_for_ties(learner: Learner, node: int, cost: float) -> float:
+    """Give a limit on bounds that admits every tie of a cost, although bounds are rounded too."""
+    tolerance = learner.tree.nodes[node].tolerance
+    return highest_tied_cost(highest_tied_cost(cost, tolerance), tolerance)
+
+
+@jit(inline=True)
 def uses_histogram(learner: Learner, node: int) -> bool:
     """Say whether a node has enough rows to be searched through its histogram."""
     return n_rows_in(learner, node) >= learner.histograms.min_rows
@@ -54,8 +61,10 @@ def search_feature(learner: Learner, worker: int, feature: int) -> float:
     """Search one feature of the node in hand, for one of the splitter's three steps.
 
     - To screen, it stops at the edges of the bins, and leaves a `lowest_bound` for the rest.
-    - To refine, it gives the lowest cost. That is exact if it is at most `cost_limit`.
-    - To choose, it also makes the first threshold within `accepted_cost` the node's split.
+    - To refine, it gives the lowest cost. That is exact if it is at most `cost_limit`. It also
+      notes the `first_tied_bin`.
+    - To choose, it makes the first threshold within `accepted_cost` the node's split. It looks
+      inside the bins only from the `first_tied_bin` on.
     """
     search = learner.workspace.search[worker]
     search.feature = feature
@@ -64,10 +73,13 @@ def search_feature(learner: Learner, worker: int, feature: int) -> float:
         edge_cost = _evaluate_edges(learner, worker, feature)
         if search.is_screening:
             return edge_cost
-        if search.accepted_cost == -math.inf:  # only the lowest cost is wanted, and not its ties
-            search.cost_limit = min(search.cost_limit, edge_cost)
+        if search.accepted_cost == -math.inf:
+            to_beat = min(search.cost_limit, edge_cost)
+            search.cost_limit = limit_for_ties(learner, search.node, to_beat)
+        for i in range(search.first_tied_bin):
+            learner.workspace.costs.bin_bounds[worker, i] = math.inf
         if not _is_sorting_faster(learner, worker, feature):
-            return min(edge_cost, _search_bins(learner, worker, feature))
+            return _search_bins(learner, worker, feature, edge_cost)
     return _search_sorted_rows(learner, worker, _sort_node(learner, worker, feature))
 
 
@@ -166,8 +178,8 @@ def _is_sorting_faster(learner: Learner, worker: int, feature: int) -> bool:
 
 
 @jit(inline=True)
-def _search_bins(learner: Learner, worker: int, feature: int) -> float:
-    """Go through the bins from left to right, and search inside those that can still win."""
+def _search_bins(learner: Learner, worker: int, feature: int, lowest: float) -> float:
+    """Go from left to right, and search inside the bins that can beat or tie the `lowest` cost."""
     workspace = learner.workspace
     search = workspace.search[worker]
     cells, first_bin, n_bins = feature_bins(learner, search.node, feature)
@@ -176,7 +188,7 @@ def _search_bins(learner: Learner, worker: int, feature: int) -> float:
     passed = workspace.sums.passed_bins[worker, :n_channels]
     clear(passed)
     n_passed = ZERO
-    lowest = math.inf
+    search.first_tied_bin = n_bins
     start = _next_candidate(learner, worker, bounds, ZERO, n_bins)
     while start < n_bins:
         stop = start + 1
@@ -195,8 +207,13 @@ def _search_bins(learner: Learner, worker: int, feature: int) -> float:
             cost = _search_sorted_rows(learner, worker, n_rows)
             if cost <= search.accepted_cost:
                 return cost
+            tie_limit = limit_for_ties(learner, search.node, cost)
+            if tie_limit < lowest:  # then nothing before these bins ties
+                search.first_tied_bin = start
+            elif cost <= search.cost_limit:
+                search.first_tied_bin = min(search.first_tied_bin, start)
             lowest = min(lowest, cost)
-            search.cost_limit = min(search.cost_limit, cost)
+            search.cost_limit = min(search.cost_limit, tie_limit)
         last_rank = first_rank(learner.table, feature, first_bin + stop) - 1
         if _accept(learner, worker, workspace.costs.edge_costs[worker], stop - 1, last_rank):
             break

@@ -1,6 +1,7 @@
 """Chooses a node's split: the cheapest threshold of any feature.
 
-It takes three steps, each of which the scheduler runs as tasks.
+It takes three steps. If several tasks share a node, the scheduler runs each step as tasks of its
+own. Otherwise the node's one task takes them all, while its histogram is in the cache.
 
 1. `screen_features` evaluates some thresholds of each feature, and bounds the rest.
 2. `refine_feature` finds the exact cost of each feature whose bound can still win.
@@ -21,6 +22,7 @@ from .sorted_thresholds import (
     add_bins,
     feature_bins,
     highest_tied_cost,
+    limit_for_ties,
     list_rows_of_bin,
     uses_histogram,
 )
@@ -74,24 +76,29 @@ def _screen(learner: Learner, worker: int, feature: int, to_beat: float) -> tupl
 
 
 @jit(inline=True)
-def _lowest_cost(learner: Learner, worker: int, feature: int, cost_limit: float) -> float:
-    """Give the feature's lowest cost if that is at most `cost_limit`, and otherwise any higher."""
+def _refine(learner: Learner, worker: int, position: int, feature: int) -> None:
+    """Make a feature's cost exact, if that is within its limit."""
+    candidates = learner.candidates
     search = learner.workspace.search[worker]
     search.is_screening = False
-    search.cost_limit = cost_limit
+    search.cost_limit = candidates.limits[position, feature]
     search.accepted_cost = -math.inf
-    return evaluate(learner.kernels.search_feature, learner, worker, feature)
+    search.first_tied_bin = 0
+    cost = evaluate(learner.kernels.search_feature, learner, worker, feature)
+    candidates.costs[position, feature] = min(candidates.costs[position, feature], cost)
+    candidates.first_tied_bins[position, feature] = search.first_tied_bin
 
 
 @jit(inline=True)
-def _accept_first_tie(learner: Learner, worker: int, feature: int, cost: float) -> None:
-    """Make the feature's first threshold that ties with a cost the node's split."""
+def _accept_first_tie(learner: Learner, worker: int, position: int) -> None:
+    """Give the node's split the first threshold of its feature that ties with its cost."""
     search = learner.workspace.search[worker]
-    tolerance = learner.tree.nodes[search.node].tolerance
+    split = learner.tree.splits[search.node]
     search.is_screening = False
-    search.accepted_cost = highest_tied_cost(cost, tolerance)
-    search.cost_limit = highest_tied_cost(search.accepted_cost, tolerance)  # bounds are rounded too
-    evaluate(learner.kernels.search_feature, learner, worker, feature)
+    search.accepted_cost = highest_tied_cost(split.cost, learner.tree.nodes[search.node].tolerance)
+    search.cost_limit = limit_for_ties(learner, search.node, split.cost)
+    search.first_tied_bin = learner.candidates.first_tied_bins[position, split.feature]
+    evaluate(learner.kernels.search_feature, learner, worker, split.feature)
 
 
 @jit(internal=True)
@@ -99,8 +106,6 @@ def _screen_node(learner: Learner, worker: int, position: int, start: int, stop:
     """Write the candidates' costs and bounds for a range of one node's features."""
     node = learner.queue.batch[position]
     record = learner.tree.nodes[node]
-    if not record.is_open:
-        return
     _start_on_node(learner, worker, node)
     costs = learner.candidates.costs[position]
     bounds = learner.candidates.bounds[position]
@@ -118,10 +123,22 @@ def _screen_node(learner: Learner, worker: int, position: int, start: int, stop:
             continue
         costs[feature] = math.inf
         bounds[feature] = math.inf
+        learner.candidates.first_tied_bins[position, feature] = 0
         if not is_drawn or lowest <= record.min_cost:  # then a later feature could only tie
             continue
         costs[feature], bounds[feature] = _screen(learner, worker, feature, lowest)
         lowest = min(lowest, costs[feature])
+
+
+@jit(inline=True)
+def _finish_search(learner: Learner, worker: int, position: int) -> None:
+    """Take the other two steps, for the node that this worker has just screened."""
+    if uses_histogram(learner, learner.queue.batch[position]):
+        set_limits(learner, position)
+        for feature in range(learner.table.n_features):
+            if can_still_win(learner, position, feature):
+                _refine(learner, worker, position, feature)
+    _choose(learner, worker, position)
 
 
 @jit()
@@ -136,13 +153,17 @@ def screen_features(learner: Learner, worker: int, task_number: int) -> None:
         complete_histogram(learner, worker, task_number)
     start = task.first_feature
     stop = task.stop_feature
-    _screen_node(learner, worker, task.position, start, stop)
-    if histogram.derived_sibling != NONE:
-        _screen_node(learner, worker, task.position + 1, start, stop)
+    n_nodes = 1 if histogram.derived_sibling == NONE else 2
+    for position in range(task.position, task.position + n_nodes):
+        if not learner.tree.nodes[learner.queue.batch[position]].is_open:
+            continue
+        _screen_node(learner, worker, position, start, stop)
+        if stop - start == learner.table.n_features:
+            _finish_search(learner, worker, position)
 
 
 @jit(inline=True)
-def leading_feature(learner: Learner, position: int) -> int:
+def _leading_feature(learner: Learner, position: int) -> int:
     """Note a node's lowest cost so far in its split. Give the first feature that ties with it."""
     node = learner.queue.batch[position]
     record = learner.tree.nodes[node]
@@ -159,21 +180,31 @@ def leading_feature(learner: Learner, position: int) -> int:
     return leader
 
 
-@jit(inline=True)
-def refinement_limit(learner: Learner, node: int, precedes_leader: bool) -> float:
-    """Give the highest bound at which a feature can still displace the leading one.
+@jit(internal=True)
+def set_limits(learner: Learner, position: int) -> None:
+    """Write the highest bound at which each feature can still displace the leading one.
 
     A feature before the leader needs only to tie, with room for the rounding of its bound. The
     leader itself, and any after it, must do better. The small margin there keeps a bound that
     equals the best cost, up to rounding, from starting a search that could only find a tie.
     """
+    node = learner.queue.batch[position]
     record = learner.tree.nodes[node]
+    leader = _leading_feature(learner, position)
     best_cost = learner.tree.splits[node].cost
-    if precedes_leader:
-        limit = highest_tied_cost(best_cost, 2 * record.tolerance)
-    else:
-        limit = best_cost - record.tolerance / 1000
-    return min(limit, record.max_cost, _HIGHEST_LIMIT)
+    highest = min(record.max_cost, _HIGHEST_LIMIT)
+    to_tie = min(highest_tied_cost(best_cost, 2 * record.tolerance), highest)
+    to_do_better = min(best_cost - record.tolerance / 1000, highest)
+    limits = learner.candidates.limits[position]
+    for feature in range(limits.size):
+        limits[feature] = to_tie if feature < leader else to_do_better
+
+
+@jit(inline=True)
+def can_still_win(learner: Learner, position: int, feature: int) -> bool:
+    """Say whether a feature must be refined. This follows `set_limits`."""
+    candidates = learner.candidates
+    return candidates.bounds[position, feature] <= candidates.limits[position, feature]
 
 
 @jit()
@@ -181,24 +212,28 @@ def refine_feature(learner: Learner, worker: int, task_number: int) -> None:
     """Make one feature's cost exact, by searching inside the bins that can still win."""
     task = learner.tasks.refine[task_number]
     _start_on_node(learner, worker, learner.queue.batch[task.position])
-    cost = _lowest_cost(learner, worker, task.feature, task.cost_limit)
-    costs = learner.candidates.costs[task.position]
-    costs[task.feature] = min(costs[task.feature], cost)
+    _refine(learner, worker, task.position, task.feature)
 
 
 @jit()
 def choose_split(learner: Learner, worker: int, position: int) -> None:
     """Find the first threshold that ties with a node's lowest cost, if that is worth a split."""
     node = learner.queue.batch[position]
+    if learner.tree.nodes[node].is_open:
+        _start_on_node(learner, worker, node)
+        _choose(learner, worker, position)
+
+
+@jit(internal=True)
+def _choose(learner: Learner, worker: int, position: int) -> None:
+    node = learner.queue.batch[position]
     record = learner.tree.nodes[node]
-    if not record.is_open:
-        return
+    record.is_open = False
     split = learner.tree.splits[node]
-    split.feature = leading_feature(learner, position)
+    split.feature = _leading_feature(learner, position)
     if split.cost > record.max_cost or split.cost == math.inf:
         return
-    _start_on_node(learner, worker, node)
-    _accept_first_tie(learner, worker, split.feature, split.cost)
+    _accept_first_tie(learner, worker, position)
     if split.cut != NONE:
         _sum_left_side(learner, worker, node, learner.candidates.left_sums[position])
 

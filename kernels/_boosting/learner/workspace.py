@@ -30,8 +30,9 @@ SEARCH = np.dtype(
             "cost_limit",  # a bin is searched only if its bound is at most this
             "accepted_cost",  # the first threshold that costs at most this becomes the split
             "lowest_bound",  # of the feature's bins
+            "first_tied_bin",  # inside no earlier bin does a threshold tie with the feature's best
         ],
-        "formats": ["i8", "i8", "f8", "i8", "i8", "i8", "f8", "f8", "f8"],
+        "formats": ["i8", "i8", "f8", "i8", "i8", "i8", "f8", "f8", "f8", "i8"],
         "itemsize": 128,  # so that no two threads write to one cache line
     }
 )
