@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import sparse
 
 from fastml.kernels._boosting import LEAF, Limits, left_children, presort, tree_bounds
@@ -39,13 +39,13 @@ def bins_of_rows(binned, feature):
 
 
 def check_root_histogram(learner, row_statistics):
-    """After a stump has grown, the slot that was returned last still holds the root's histogram."""
+    """After a stump has grown, one of the slots still holds the root's histogram."""
     binned = learner.table
     expected = np.zeros((len(binned.is_mixed), row_statistics.shape[1]), np.int64)
     for feature in range(binned.n_features):
         np.add.at(expected, bins_of_rows(binned, feature), row_statistics)
-    histogram = learner.histograms.slots[learner.histograms.free_slots[-1]]
-    assert_array_equal(histogram[: expected.size].reshape(expected.shape), expected)
+    slots = learner.histograms.slots[:, : expected.size]
+    assert (slots == expected.ravel()).all(axis=1).any()
 
 
 @pytest.mark.parametrize("n_threads", [1, 3])

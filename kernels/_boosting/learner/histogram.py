@@ -241,4 +241,4 @@ def fill_kernel(table: BinnedTable, statistics: RowStatistics) -> FillKernel:
     if statistics.class_weights.size == 0:
         return _dense_fill_kernel(_read_gradient, _add_gradient, MAX_GROUP_SIZE)
     # These bins are so wide that only a few features' cells stay in the cache.
-    return _dense_fill_kernel(_read_whole_row, _add_whole_row, 4)
+    return _dense_fill_kernel(_read_whole_row, _add_whole_row, 8)

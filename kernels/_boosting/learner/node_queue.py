@@ -65,6 +65,18 @@ def take_batch(learner: Learner) -> None:
 
 
 @jit(inline=True)
+def use_worker_slot_if_possible(learner: Learner, worker: int, node: int) -> None:
+    """Move a histogram that only one task will read to the slot that is in that worker's cache."""
+    pool = learner.histograms
+    has_open_children = learner.tree.nodes[node].depth + 1 < learner.rules.max_depth
+    may_be_passed_on = has_open_children and n_rows_in(learner, node) > pool.min_derived_rows
+    is_filled = pool.of_node[node].n_parts > 0
+    slot = pool.first_worker_slot + worker
+    if slot < len(pool.slots) and not (may_be_passed_on or is_filled):
+        pool.of_node[node].slot = slot
+
+
+@jit(inline=True)
 def add_children(learner: Learner) -> None:
     """Queue the open children of the batch, and pass on or return the batch's histograms."""
     nodes = learner.tree.nodes
@@ -81,8 +93,8 @@ def add_children(learner: Learner) -> None:
         if n_rows_in(learner, smaller) > n_rows_in(learner, larger):
             smaller, larger = larger, smaller
         can_derive = histograms.of_node[node].slot != NONE and learner.queue.counts[0].n_free_slots
-        saves_work = nodes[larger].is_open and n_rows_in(learner, larger) >= 2 * histograms.min_rows
-        if can_derive and saves_work:
+        saves_work = n_rows_in(learner, larger) >= histograms.min_derived_rows
+        if can_derive and saves_work and nodes[larger].is_open:
             histograms.of_node[larger].slot = histograms.of_node[node].slot
             histograms.of_node[larger].is_derived = True
             _push(learner, smaller, larger)

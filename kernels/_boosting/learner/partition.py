@@ -8,9 +8,10 @@ known, the sides are copied back, again in parallel::
 """
 
 from ..._runtime import Array, jit, signed, unsigned
+from ..._runtime.team import call
 from ..._runtime.vectors.simd import load, store
 from ..binning.table import ROW_BITS, BinnedTable, first_rank, missing_rank
-from .records import ROOT, Learner, row_block
+from .records import ROOT, Learner, n_rows_in, row_block
 from .statistics import CHANNELS_PER_VECTOR, unpack_class_weight
 
 _ABOVE_ALL_RANKS = ROW_BITS
@@ -129,6 +130,10 @@ def partition_block(learner: Learner, worker: int, task_number: int) -> None:
         n_left += unsigned(1) - side
         n_right += side
     task.n_left = n_left
+
+    if rows.size == n_rows_in(learner, task.node):  # there is no other block to wait for
+        place_blocks(learner, learner.tasks.partition[task_number : task_number + 1])
+        call(learner.kernels.move_block, learner, worker, task_number)
 
 
 @jit(inline=True)

@@ -105,11 +105,13 @@ NODE_HISTOGRAM = np.dtype(
 class Histograms(NamedTuple):
     """A pool of histograms. In each, the channels of a bin lie side by side."""
 
-    slots: Array  # (n_slots, bins * channels). Those beyond `free_slots.size` hold parts
+    slots: Array  # (n_slots, bins * channels): those of the pool, then of parts, then the workers'
     free_slots: Array
     of_node: Array  # NODE_HISTOGRAM
     kept_root: Array  # the last root's, if the statistics have `weight_changes`; or empty
     min_rows: int  # a node with fewer rows sorts them, which costs less than a histogram
+    min_derived_rows: int  # for fewer rows, adding them up costs less than a subtraction
+    first_worker_slot: int  # if a histogram fits the cache, each worker has a slot from here on
 
 
 QUEUE_COUNTS = np.dtype([("n_waiting", "i8"), ("n_batched", "i8"), ("n_free_slots", "i8")])

@@ -82,7 +82,8 @@ def _work_of_rows(learner: Learner, node: int) -> float:
 def _list_parts(learner: Learner, n_batch_rows: int) -> int:
     """Cut the large nodes' rows into parts, each with a histogram of its own. Count the tasks."""
     batch = learner.queue.batch[: batch_size(learner)]
-    n_slots, n_cells = learner.histograms.slots.shape
+    n_slots = learner.histograms.first_worker_slot
+    n_cells = learner.histograms.slots.shape[1]
     n_features = learner.table.n_features
     next_slot = learner.histograms.free_slots.size
     n_tasks = 0
@@ -187,9 +188,15 @@ def partition_rows(learner: Learner) -> None:
     run(learner.tasks.team, learner.kernels.partition_block, learner, n_tasks)
     if is_stopped(learner.tasks.team):
         return
+    # A node of one block is finished by now.
+    n_moves = ZERO
+    for i in range(n_tasks):
+        if n_rows_in(learner, tasks[i].node) > ROWS_PER_BLOCK:
+            tasks[n_moves] = tasks[i]
+            n_moves += 1
     first = ZERO
-    while first < n_tasks:
+    while first < n_moves:
         n_blocks = (n_rows_in(learner, tasks[first].node) - 1) // ROWS_PER_BLOCK + 1
         place_blocks(learner, tasks[first : first + n_blocks])
         first += n_blocks
-    run(learner.tasks.team, learner.kernels.move_block, learner, n_tasks)
+    run(learner.tasks.team, learner.kernels.move_block, learner, n_moves)

@@ -20,10 +20,8 @@ from .statistics import RowStatistics
 from .tree_buffer import read_forest
 from .workspace import ROWS_PER_BLOCK, allocate_workspace
 
-# A batch has so many nodes for each worker, if their histograms stay in its cache meanwhile.
-_MIN_NODES_PER_WORKER = 2
-_MAX_NODES_PER_WORKER = 16
-_CACHE_BYTES = 512 << 10
+_NODES_PER_WORKER = 32  # in a batch. With fewer, the workers wait for each other more often
+_CACHE_BYTES = 1 << 20
 _MIN_POOL_BYTES = 12 << 20  # that the histograms of even a small table may take
 _BUFFERED_CELLS = 1 << 16  # of finished trees, beyond the room for one round
 _SHORT_WORK = 1.2e7  # cells that take too little time to delay Ctrl-C, even if no bin is skipped
@@ -64,27 +62,27 @@ def _histograms(
     n_parts = 0
     if n_workers > 1:
         n_parts = min(TASKS_PER_WORKER * n_workers, n_affordable)
+    n_worker_slots = n_workers if 8 * n_cells <= _CACHE_BYTES else 0
     check_fits(8 * (n_slots + n_parts) * n_cells, "A histogram of each bin and class")
+    cells_per_row = table.sorted_rows.size / table.n_rows
     min_rows = 0  # the rows of a sparse table are never sorted
     if not table.is_sparse:
-        min_rows = int(n_bins * (2 + statistics.n_channels / 2.5) / (12 * table.n_features))
+        min_rows = int(n_bins * (2 + statistics.n_channels / 10) / (12 * table.n_features))
     return records.Histograms(
-        slots=aligned_empty((n_slots + n_parts, n_cells), np.int64),
+        slots=aligned_empty((n_slots + n_parts + n_worker_slots, n_cells), np.int64),
         free_slots=np.arange(n_slots),
         of_node=np.empty(n_nodes, records.NODE_HISTOGRAM),
         kept_root=np.zeros(n_cells if statistics.weight_changes.size else 0, np.int64),
         min_rows=min_rows,
+        min_derived_rows=max(min_rows, int(n_cells / (3 * cells_per_row))),
+        first_worker_slot=n_slots + n_parts,
     )
 
 
-def _batch_size(
-    table: BinnedTable, histograms: records.Histograms, n_leaves: int, n_workers: int
-) -> int:
+def _batch_size(table: BinnedTable, n_leaves: int, n_workers: int) -> int:
     """Count the nodes that are searched together. There must be room for a pair of siblings."""
-    n_in_cache = _CACHE_BYTES // histograms.slots[0].nbytes
-    per_worker = min(max(n_in_cache, _MIN_NODES_PER_WORKER), _MAX_NODES_PER_WORKER)
     n_affordable = CHUNK_BYTES // (32 * table.n_features)
-    return max(min(per_worker * n_workers, n_leaves, n_affordable), 2)
+    return max(min(_NODES_PER_WORKER * n_workers, n_leaves, n_affordable), 2)
 
 
 def _tree(n_nodes: int, n_leaves: int, n_channels: int) -> records.Tree:
@@ -111,7 +109,7 @@ def _tasks(
     table: BinnedTable, histograms: records.Histograms, batch_size: int, n_workers: int
 ) -> records.Tasks:
     n_slots = len(histograms.free_slots)
-    n_parts = len(histograms.slots) - n_slots
+    n_parts = histograms.first_worker_slot - n_slots
     n_ranges = TASKS_PER_WORKER * n_workers
     return records.Tasks(
         team=team_of(n_workers),
@@ -170,7 +168,7 @@ def make_learner(
 
     n_workers = worth_waking(n_threads, table.sorted_rows.size * (1 + statistics.common_width // 4))
     histograms = _histograms(table, statistics, rules.max_depth, n_nodes, n_workers)
-    batch_size = _batch_size(table, histograms, n_leaves, n_workers)
+    batch_size = _batch_size(table, n_leaves, n_workers)
     queue_counts = np.zeros(1, records.QUEUE_COUNTS)
     queue_counts["n_free_slots"] = len(histograms.free_slots)
     n_sortable = max(table.n_rows // sorted_thresholds.SORTING_TIME, histograms.min_rows)

@@ -17,6 +17,7 @@ from ..._runtime.team import evaluate
 from ..binning.table import ROW_BITS, first_rank
 from ..random_numbers import uniform
 from .histogram import complete_histogram
+from .node_queue import use_worker_slot_if_possible
 from .records import NONE, ZERO, Learner, n_rows_in
 from .sorted_thresholds import (
     add_bins,
@@ -148,18 +149,25 @@ def screen_features(learner: Learner, worker: int, task_number: int) -> None:
     A node that is too small for a histogram gets its exact costs at once.
     """
     task = learner.tasks.histogram[task_number]
-    histogram = learner.histograms.of_node[learner.queue.batch[task.position]]
-    if histogram.slot != NONE:
-        complete_histogram(learner, worker, task_number)
+    node = learner.queue.batch[task.position]
     start = task.first_feature
     stop = task.stop_feature
+    is_only_task = stop - start == learner.table.n_features
+    histogram = learner.histograms.of_node[node]
+    slot = histogram.slot
+    if slot != NONE:
+        if is_only_task:
+            use_worker_slot_if_possible(learner, worker, node)
+        complete_histogram(learner, worker, task_number)
     n_nodes = 1 if histogram.derived_sibling == NONE else 2
     for position in range(task.position, task.position + n_nodes):
         if not learner.tree.nodes[learner.queue.batch[position]].is_open:
             continue
         _screen_node(learner, worker, position, start, stop)
-        if stop - start == learner.table.n_features:
+        if is_only_task:
             _finish_search(learner, worker, position)
+    if is_only_task:
+        histogram.slot = slot  # which goes back to the pool
 
 
 @jit(inline=True)
