@@ -102,21 +102,20 @@ def multiply_block(weights: Weights, worker: int, block: int) -> None:
     rows = row_block(weights.learner, block)
     labels = weights.labels[rows]
     values = weights.values[rows]
-    node_of_row = weights.learner.partition.node_of_row[rows]
-    leaf_of_node = weights.learner.tree.leaf_of_node
+    leaf_of_row = weights.learner.partition.leaf_of_row[rows]
     factors = weights.factors
     n_columns = values.shape[1]
     total = 0.0
     if n_columns == 1:
         for i in range(labels.size):
-            factor = factors[leaf_of_node[node_of_row[i]], labels[i]]
+            factor = factors[leaf_of_row[i], labels[i]]
             weight = _kept_above_zero(values.flat[i] * factor)
             values.flat[i] = weight
             total += weight
     else:
         for i in range(labels.size):
             row = values[i]
-            leaf_factors = factors[leaf_of_node[node_of_row[i]]]
+            leaf_factors = factors[leaf_of_row[i]]
             own = _kept_above_zero(row[labels[i]] * leaf_factors[unsigned(n_columns) + labels[i]])
             for label in range(n_columns):
                 row[label] = _kept_above_zero(row[label] * leaf_factors[label])

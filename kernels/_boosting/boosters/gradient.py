@@ -318,13 +318,12 @@ def _make_monotonic(booster: _Booster, worker: int, _: int) -> None:
 def _add_tree_to_scores(booster: _Booster, worker: int, block: int) -> None:
     learner = booster.learner
     rows = row_block(learner, block)
-    node_of_row = learner.partition.node_of_row[rows]
-    leaf_of_node = learner.tree.leaf_of_node
+    leaf_of_row = learner.partition.leaf_of_row[rows]
     leaf_values = learner.buffer.leaf_values[last_leaves(learner)]
     for output in range(leaf_values.shape[1]):
         scores = booster.data.scores[booster.tree[0].score_index + output, rows]
         for i in range(scores.size):
-            scores[i] += leaf_values[leaf_of_node[node_of_row[i]], output]
+            scores[i] += leaf_values[leaf_of_row[i], output]
 
 
 def _compile(booster: _Booster, loss: Loss) -> _Kernels:

@@ -93,11 +93,10 @@ def add_up_leaves(
     for leaf in range(learner.tree.counts[0].n_leaves):
         totals[leaf].gradient = 0.0
         totals[leaf].hessian = 0.0
-    node_of_row = learner.partition.node_of_row
-    leaf_of_node = learner.tree.leaf_of_node
+    leaf_of_row = learner.partition.leaf_of_row
     gradients = data.gradients[score_index]
     hessians = data.hessians[score_index]
     for row in range(weights.size):
-        total = totals[leaf_of_node[node_of_row[row]]]
+        total = totals[leaf_of_row[row]]
         total.gradient += weights[row] * gradients[row]
         total.hessian += weights[row] * hessians[row]

@@ -22,6 +22,7 @@ These have no effect on the tree, only on the time and memory that it takes:
 
 - `scheduling`: shares each step of the grower among the threads.
 - `node_queue`: decides which nodes are searched next, and lends them histograms.
+- `membership`: marks which rows a node has, for the search inside bins.
 - `workspace`: each thread's private buffers.
 - `setup`: allocates a learner, and runs a booster's rounds on it.
 """

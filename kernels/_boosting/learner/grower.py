@@ -41,6 +41,7 @@ def grow_tree(learner: Learner, worker: int, seed: int) -> None:
                 _decide_whether_to_search(learner, left_child + 1)
         node_queue.add_children(learner)
     write_tree(learner)
+    scheduling.assign_rows_to_leaves(learner)
 
 
 @jit(internal=True)

@@ -15,6 +15,7 @@ def _push(learner: Learner, node: int, derived_sibling: int) -> None:
     histogram = learner.histograms.of_node[node]
     histogram.slot = NONE
     histogram.is_derived = False
+    histogram.is_marked = False
     histogram.derived_sibling = derived_sibling
     counts = learner.queue.counts[0]
     learner.queue.waiting[counts.n_waiting] = node
@@ -97,6 +98,7 @@ def add_children(learner: Learner) -> None:
         if can_derive and saves_work and nodes[larger].is_open:
             histograms.of_node[larger].slot = histograms.of_node[node].slot
             histograms.of_node[larger].is_derived = True
+            histograms.of_node[larger].is_marked = False
             _push(learner, smaller, larger)
             continue
         _return_slot(learner, node)

@@ -11,7 +11,7 @@ from ..._runtime import Array, jit, signed, unsigned
 from ..._runtime.team import call
 from ..._runtime.vectors.simd import load, store
 from ..binning.table import ROW_BITS, BinnedTable, first_rank, missing_rank
-from .records import ROOT, Learner, n_rows_in, row_block
+from .records import NONE, ROOT, Learner, n_rows_in, row_block
 from .statistics import CHANNELS_PER_VECTOR, unpack_class_weight
 
 _ABOVE_ALL_RANKS = ROW_BITS
@@ -22,10 +22,8 @@ def add_to_root(learner: Learner, worker: int, block: int) -> None:
     """Put a block of rows into the root, and add them to this thread's running sums."""
     rows = row_block(learner, block)
     sample_indices = learner.partition.sample_indices[rows]
-    node_of_row = learner.partition.node_of_row[rows]
     for i in range(sample_indices.size):
         sample_indices[i] = rows.start + i
-        node_of_row[i] = ROOT
 
     statistics = learner.statistics
     sums = learner.workspace.sums.running[worker]
@@ -116,15 +114,12 @@ def partition_block(learner: Learner, worker: int, task_number: int) -> None:
     task.rank_above = rank_above
     task.saw_missing = highest_rank >= missing
 
-    left_child = learner.tree.nodes[task.node].left_child
-    node_of_row = partition.node_of_row
     n_left = unsigned(0)
     n_right = unsigned(0)
     for i in range(rows.size):
         # A row is written to both sides, and only its own advances. A branch would be mispredicted.
         row = rows[i]
         side = unsigned(goes_right[i])
-        node_of_row[row] = left_child + signed(side)
         left_rows[n_left] = row
         right_rows[n_right] = row
         n_left += unsigned(1) - side
@@ -178,3 +173,31 @@ def move_block(learner: Learner, worker: int, task_number: int) -> None:
     sample_indices = partition.sample_indices
     _copy(partition.left_rows[task.start :], sample_indices[task.left_target :], task.n_left)
     _copy(partition.right_rows[task.start :], sample_indices[task.right_target :], n_right)
+
+
+@jit(inline=True)
+def _leaf_at(learner: Learner, position: int) -> int:
+    """Find the leaf whose rows include a position of `sample_indices`."""
+    nodes = learner.tree.nodes
+    node = ROOT
+    while nodes[node].left_child != NONE:
+        node = nodes[node].left_child
+        if position >= nodes[node].stop:
+            node += 1
+    return node
+
+
+@jit()
+def write_leaves_of_rows(learner: Learner, worker: int, block: int) -> None:
+    """Write the leaf of each row in a block of `sample_indices`."""
+    positions = row_block(learner, block)
+    leaf_of_row = learner.partition.leaf_of_row
+    start = positions.start
+    while start < positions.stop:
+        node = _leaf_at(learner, start)
+        stop = min(learner.tree.nodes[node].stop, positions.stop)
+        leaf = learner.tree.leaf_of_node[node]
+        rows = learner.partition.sample_indices[start:stop]
+        for i in range(rows.size):
+            leaf_of_row[rows[i]] = leaf
+        start = stop

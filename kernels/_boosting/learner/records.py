@@ -86,7 +86,7 @@ class Partition(NamedTuple):
     """Which rows each node has. All of these are uint32."""
 
     sample_indices: Array  # the rows, grouped by node, and in rising order within each node
-    node_of_row: Array  # one more entry, which is no node, stands for a sparse feature's zeros
+    leaf_of_row: Array  # once the tree is finished, the position of each row's leaf in `leaves`
     left_rows: Array  # buffers for the two sides of a split
     right_rows: Array
 
@@ -96,6 +96,7 @@ NODE_HISTOGRAM = np.dtype(
         ("slot", "i8"),  # in `Histograms.slots`, or NONE
         ("is_derived", "i8"),  # the slot holds the parent's, from which the sibling's is taken
         ("derived_sibling", "i8"),  # the sibling, if that is derived from this node; or NONE
+        ("is_marked", "i8"),  # whether the slot's bitmap has been written for this node
         ("n_parts", "i8"),  # blocks of rows that are added up ahead of the search, or 0
         ("second_part_slot", "i8"),  # the first part uses `slot`, and the others those from here
     ]
@@ -106,6 +107,7 @@ class Histograms(NamedTuple):
     """A pool of histograms. In each, the channels of a bin lie side by side."""
 
     slots: Array  # (n_slots, bins * channels): those of the pool, then of parts, then the workers'
+    bitmaps: Array  # (n_slots, words) uint64, as `membership` describes
     free_slots: Array
     of_node: Array  # NODE_HISTOGRAM
     kept_root: Array  # the last root's, if the statistics have `weight_changes`; or empty
@@ -176,9 +178,10 @@ class Kernels(NamedTuple):
     """
 
     grow_tree: int = 0  # in `grower`
-    add_to_root: int = 0  # in `partition`, as are the next two
+    add_to_root: int = 0  # in `partition`, as are the next three
     partition_block: int = 0
     move_block: int = 0
+    write_leaves_of_rows: int = 0
     fill_histogram: int = 0  # from `histogram.fill_kernel`
     screen_features: int = 0  # in `splitter`, as are the next two
     refine_feature: int = 0

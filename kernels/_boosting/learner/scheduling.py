@@ -200,3 +200,9 @@ def partition_rows(learner: Learner) -> None:
         place_blocks(learner, tasks[first : first + n_blocks])
         first += n_blocks
     run(learner.tasks.team, learner.kernels.move_block, learner, n_moves)
+
+
+@jit(inline=True)
+def assign_rows_to_leaves(learner: Learner) -> None:
+    """Write the partition's `leaf_of_row`, once the leaves are numbered."""
+    run(learner.tasks.team, learner.kernels.write_leaves_of_rows, learner, n_row_blocks(learner))

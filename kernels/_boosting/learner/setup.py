@@ -13,6 +13,7 @@ from ..forest import Forest
 from . import grower, partition, records, sorted_thresholds, splitter
 from .criteria import Criterion, cost_kernel
 from .histogram import fill_kernel
+from .membership import ROWS_PER_WORD
 from .records import Learner, Limits
 from .scheduling import TASKS_PER_WORKER
 from .split_costs import sorted_rows_kernel
@@ -54,7 +55,9 @@ def _histograms(
     """Allocate a pool that holds two levels of the tree, if that is no larger than the table."""
     n_bins = len(table.is_mixed)
     n_cells = 8 * ceil_div((n_bins + SPARE_BINS) * statistics.n_channels, 8)
-    n_affordable = max(2 * table.sorted_rows.size, _MIN_POOL_BYTES) // (8 * n_cells)
+    n_words = ceil_div(table.n_rows, ROWS_PER_WORD)
+    slot_bytes = 8 * (n_cells + n_words)
+    n_affordable = max(2 * table.sorted_rows.size, _MIN_POOL_BYTES) // slot_bytes
     n_wanted = 2 ** min(max_depth - 1, 6)
     if max_depth > 2:
         n_wanted += 2 ** min(max_depth - 2, 6)
@@ -62,14 +65,16 @@ def _histograms(
     n_parts = 0
     if n_workers > 1:
         n_parts = min(TASKS_PER_WORKER * n_workers, n_affordable)
-    n_worker_slots = n_workers if 8 * n_cells <= _CACHE_BYTES else 0
-    check_fits(8 * (n_slots + n_parts) * n_cells, "A histogram of each bin and class")
+    n_worker_slots = n_workers if slot_bytes <= _CACHE_BYTES else 0
+    n_all_slots = n_slots + n_parts + n_worker_slots
+    check_fits(n_all_slots * slot_bytes, "A histogram of each bin and class")
     cells_per_row = table.sorted_rows.size / table.n_rows
     min_rows = 0  # the rows of a sparse table are never sorted
     if not table.is_sparse:
         min_rows = int(n_bins * (2 + statistics.n_channels / 10) / (12 * table.n_features))
     return records.Histograms(
-        slots=aligned_empty((n_slots + n_parts + n_worker_slots, n_cells), np.int64),
+        slots=aligned_empty((n_all_slots, n_cells), np.int64),
+        bitmaps=np.empty((n_all_slots, n_words), np.uint64),
         free_slots=np.arange(n_slots),
         of_node=np.empty(n_nodes, records.NODE_HISTOGRAM),
         kept_root=np.zeros(n_cells if statistics.weight_changes.size else 0, np.int64),
@@ -99,7 +104,7 @@ def _tree(n_nodes: int, n_leaves: int, n_channels: int) -> records.Tree:
 def _partition(n_rows: int) -> records.Partition:
     return records.Partition(
         sample_indices=np.empty(n_rows, np.uint32),
-        node_of_row=np.full(n_rows + 1, 2**32 - 1, np.uint32),
+        leaf_of_row=np.empty(n_rows, np.uint32),
         left_rows=np.empty(n_rows, np.uint32),
         right_rows=np.empty(n_rows, np.uint32),
     )
@@ -136,6 +141,7 @@ def _kernels(learner: Learner, criterion: Criterion) -> records.Kernels:
         add_to_root=address_of(partition.add_to_root, learner),
         partition_block=address_of(partition.partition_block, learner),
         move_block=address_of(partition.move_block, learner),
+        write_leaves_of_rows=address_of(partition.write_leaves_of_rows, learner),
         fill_histogram=address_of(fill_kernel(learner.table, learner.statistics), learner),
         screen_features=address_of(splitter.screen_features, learner),
         refine_feature=address_of(splitter.refine_feature, learner),

@@ -27,6 +27,7 @@ from ..._runtime.sorting import sort
 from ..._runtime.team import evaluate
 from ..._runtime.vectors.simd import at_most, load, lowest_bit, minimum, store
 from ..binning.table import ROW_BITS, STARTS_RUN, first_rank, missing_rank
+from .membership import bit_of_row, mark_rows
 from .records import ROOT, ZERO, Learner, n_rows_in
 from .split_costs import evaluate_bins, lowest_of
 from .statistics import CHANNELS_PER_VECTOR, add_row, clear
@@ -252,7 +253,10 @@ def list_rows_of_bin(learner: Learner, worker: int, bin_number: int, n_listed: i
     """Append the node's rows in one bin to so many sorted rows, and give the new number."""
     table = learner.table
     node = learner.workspace.search[worker].node
-    node_of_row = learner.partition.node_of_row
+    histogram = learner.histograms.of_node[node]
+    if node != ROOT and not histogram.is_marked:  # then this task has the node to itself
+        mark_rows(learner, node, ZERO, table.n_features)
+    bitmap = learner.histograms.bitmaps[histogram.slot]
     keys = learner.workspace.sorted.keys[worker]
     entries = table.sorted_rows[table.bin_starts[bin_number] : table.bin_starts[bin_number + 1]]
     bin_rank = first_rank(table, learner.workspace.search[worker].feature, bin_number)
@@ -264,7 +268,7 @@ def list_rows_of_bin(learner: Learner, worker: int, bin_number: int, n_listed: i
             rank = bin_rank + i
         # Every row is written, and only the node's own advance. A branch would be mispredicted.
         keys[count] = rank << 32 | row
-        count += unsigned(node == ROOT or node_of_row[unsigned(row)] == node)
+        count += unsigned(1) if node == ROOT else bit_of_row(bitmap, row)
     return signed(count)
 
 

@@ -17,8 +17,9 @@ from ..._runtime.team import evaluate
 from ..binning.table import ROW_BITS, first_rank
 from ..random_numbers import uniform
 from .histogram import complete_histogram
+from .membership import mark_rows
 from .node_queue import use_worker_slot_if_possible
-from .records import NONE, ZERO, Learner, n_rows_in
+from .records import NONE, ROOT, ZERO, Learner, n_rows_in
 from .sorted_thresholds import (
     add_bins,
     feature_bins,
@@ -161,11 +162,14 @@ def screen_features(learner: Learner, worker: int, task_number: int) -> None:
         complete_histogram(learner, worker, task_number)
     n_nodes = 1 if histogram.derived_sibling == NONE else 2
     for position in range(task.position, task.position + n_nodes):
-        if not learner.tree.nodes[learner.queue.batch[position]].is_open:
+        screened = learner.queue.batch[position]
+        if not learner.tree.nodes[screened].is_open:
             continue
         _screen_node(learner, worker, position, start, stop)
         if is_only_task:
             _finish_search(learner, worker, position)
+        elif screened != ROOT and uses_histogram(learner, screened):
+            mark_rows(learner, screened, start, stop)
     if is_only_task:
         histogram.slot = slot  # which goes back to the pool
 
