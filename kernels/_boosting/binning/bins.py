@@ -9,12 +9,13 @@ import math
 import numpy as np
 
 from ..._runtime import Array, jit
-from .table import STARTS_RUN, BinnedTable
+from .table import MAX_GROUP_SIZE, STARTS_RUN, BinnedTable
 
 NO_ZEROS = -1  # in place of the position of a sparse feature's zeros
 _UNUSED = -1  # the start of a bin for which there was room, but no need
 _ROOM_FACTOR = 3  # a feature gets up to so many times the usual bins, if each value then has one
 _MAX_BINS = 16000  # for one feature, so that a group has at least four features
+_BINS_IN_CACHE = 24_000  # which take 750 KiB, with the four channels of gradient boosting
 
 
 def allocate_table(
@@ -23,11 +24,14 @@ def allocate_table(
     """Allocate a table whose features have so many entries each, with room for their bins.
 
     A feature with n entries gets about √n bins, which keeps the bins' bounds equally tight at any
-    size. With many classes it gets fewer, so that a histogram is no larger than the table.
+    size. It gets down to half as many if a group's histogram then stays in the cache. With many
+    classes it gets fewer too, so that a histogram is no larger than the table.
     """
     n_features = len(n_entries)
     affordable = np.maximum(n_entries // (2 * n_classes), 16)
-    wanted = np.minimum(np.sqrt(n_entries), affordable).astype(np.int64)
+    usual = np.sqrt(n_entries)
+    cached = np.maximum(_BINS_IN_CACHE // min(n_features, MAX_GROUP_SIZE), usual / 2)
+    wanted = np.minimum.reduce([usual, cached, affordable]).astype(np.int64)
     room = np.minimum(_ROOM_FACTOR * (3 + wanted), _MAX_BINS)
     # Every feature has a bin for its missing values.
     n_bins = room + 1
