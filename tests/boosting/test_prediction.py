@@ -7,8 +7,15 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fastml.kernels._boosting import LEAF, Ensemble, Forest, join_forests, tree_of_each_leaf
-from fastml.kernels._boosting.predict.ranks import BLOCK, make_ranker, write_bytes
+from fastml.kernels._boosting.predict.masks import (
+    BLOCK,
+    LANES,
+    make_masker,
+    rows_going_right,
+    write_masks,
+)
 from fastml.kernels._runtime import as_csr
+from fastml.kernels._runtime.vectors.simd import store
 
 N_FEATURES = 4
 EXTREMES = [0.0, -0.0, 5e-324, 1e-45, -1e-45, 3.4e38, -3.4e38, 1e300, -1e300, np.inf]
@@ -56,8 +63,10 @@ def rows_around(rng, thresholds, n_rows, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("n_rows", [1, 11, BLOCK + 1, 5 * BLOCK])
-@pytest.mark.parametrize("sizes", [[0], [0, 1, 2, 63], [255] * 12, [256, 7, 900], [300, 400]])
+@pytest.mark.parametrize("n_rows", [1, 11, 45, BLOCK + 1, 3 * BLOCK])
+@pytest.mark.parametrize(
+    "sizes", [[0], [0, 1, 2, 63], [255] * 12, [256, 900], [2500], [2500, 8, 1]]
+)
 def test_every_tree_gives_its_own_leaf(sizes, n_rows, dtype, rng):
     thresholds = np.concatenate([rng.normal(size=3000), 1 + np.arange(50) * 1e-12, EXTREMES * 20])
     trees = [random_tree(rng, n_splits, thresholds) for n_splits in sizes]
@@ -75,23 +84,27 @@ def test_every_tree_gives_its_own_leaf(sizes, n_rows, dtype, rng):
 
 
 @numba.njit
-def bytes_of(ranker, rows, ranks, out):
-    write_bytes(ranker, rows, True, ranks, out)
+def masks_of_splits(masker, tests, rows, out):
+    masks = np.empty(masker.n_masks * LANES, np.int16)
+    write_masks(masker, rows, True, np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.int16), masks)
+    for i in range(len(tests)):
+        store(out, i * LANES, rows_going_right(masks, tests[i], True))
 
 
-@pytest.mark.parametrize("n_thresholds", [1, 15, 16, 17, 255, 256, 257, 510, 511, 4096, 4097])
-def test_bytes_are_clipped_ranks(n_thresholds, rng):
-    thresholds = np.sort(rng.normal(size=n_thresholds))
-    ranker, _, _ = make_ranker(np.zeros(n_thresholds, int), rng.permutation(thresholds))
-    cells = np.concatenate([[np.nan, -9, 9], rng.choice(thresholds, 20), rng.normal(size=20)])
-    out = np.zeros(2 * ranker.n_columns * BLOCK, np.int8)
-    bytes_of(ranker, cells.reshape(-1, 1), np.empty(len(cells), np.uint32), out)
+@pytest.mark.parametrize("n_thresholds", [1, 2, 3, 15, 16, 17, 255, 256, 257, 511, 4096, 4097])
+def test_masks_say_which_rows_go_right(n_thresholds, rng):
+    thresholds = rng.normal(size=n_thresholds)
+    missing_right = rng.random(n_thresholds) < 0.5
+    masker, tests = make_masker(np.zeros(n_thresholds, int), thresholds, missing_right)
+    cells = np.concatenate([[np.nan, -9, 9], rng.choice(thresholds, 200), rng.normal(size=BLOCK)])
+    cells = cells[:BLOCK]
+    words = np.zeros((n_thresholds, LANES), np.int16)
+    masks_of_splits(masker, tests, cells.reshape(-1, 1), words)
 
-    ranks = np.searchsorted(thresholds, np.nan_to_num(cells, nan=-np.inf))
-    expected = np.clip(ranks - 255 * np.arange(ranker.n_columns)[:, np.newaxis], 0, 255) - 128
-    columns, twins = out.reshape(2, -1, BLOCK)[:, :, : len(cells)]
-    assert_array_equal(columns, expected)
-    assert_array_equal(twins, np.where(np.isnan(cells), 127, expected))
+    bit, lane = np.divmod(np.arange(BLOCK), LANES)
+    exceeds = cells > thresholds[:, np.newaxis]
+    expected = np.where(np.isnan(cells), missing_right[:, np.newaxis], exceeds)
+    assert_array_equal(words[:, lane] >> bit & 1, expected)
 
 
 def test_infinity_is_refused_in_any_batch(rng):

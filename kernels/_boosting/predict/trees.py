@@ -1,11 +1,7 @@
 """Finds the leaf of every tree for a block of rows, and adds the leaves up.
 
-There are two ways down a tree. A `sweep` is far faster for a small tree and many rows, and a `walk`
-serves the rest.
-
-Both give each row the *label* of its leaf. The root has the label 0. A left child keeps its
-parent's label, and the right child of a tree's i-th split, counted from 1, has the label i. The
-leaves of a tree thus have the labels from 0 up to its number of splits.
+There are two ways down a tree. The `bitwise` one is far faster for many rows, unless the tree is
+very large, and a `walk` serves the rest. Both number a tree's leaves from left to right.
 """
 
 import math
@@ -18,6 +14,7 @@ from ..._runtime import (
     Parallel,
     aligned_empty,
     ceil_div,
+    check_fits,
     claim,
     jit,
     plain,
@@ -26,22 +23,24 @@ from ..._runtime import (
 )
 from ..._runtime.vectors.simd import load, store
 from ..forest import LEAF, Forest, leaf_bounds, left_children, tree_bounds
+from .bitwise import MAX_LEAVES, N_WORKING_MASKS, SPLIT, find_leaves_bitwise
 from .cells import has_infinity, is_finite, rounded_down
+from .masks import BLOCK, LANES, Masker, make_masker, write_masks
 from .median import find_medians
-from .ranks import BLOCK, Ranker, write_bytes
-from .sweep import MAX_SPLITS, prepare_splits, sweep
 from .walk import Nodes, walk
 
-_MIN_SWEPT_ROWS = BLOCK // 8  # a sweep takes as long for fewer rows as for a whole block
-_ROWS_PER_WALK = 1024  # where no tree is swept: enough to repay loading a large tree into cache
-_LANES = 4  # a leaf with several values has them padded with zeros to vectors of so many
+_MIN_ROWS_FOR_MASKS = 32  # which take as long to write for fewer rows as for a whole block
+_STEPS_PER_SPLIT = 4  # a bitwise split takes as long as so many steps of one row's walk
+_ROWS_PER_WALK = 1024  # where there are no masks: enough to repay loading a large tree into cache
+_VALUES_PER_VECTOR = 4  # a leaf with several values has them padded with zeros to whole vectors
 
 _TREE = np.dtype(
     [
         ("root", "i8"),  # in `Trees.nodes`
         ("depth", "i8"),
         ("n_splits", "i8"),
-        ("first_split", "i8"),  # in `Trees.splits`, if the tree is small enough to be swept
+        ("min_rows", "i8"),  # fewer rows walk it. Beyond BLOCK, it is always walked
+        ("first_split", "i8"),  # in `Trees.splits`, unless it is always walked
         ("first_leaf", "i8"),  # in `Trees.values`
     ]
 )
@@ -52,9 +51,10 @@ class Trees(NamedTuple):
 
     trees: Array  # _TREE
     nodes: Nodes
-    ranker: Ranker
-    splits: Array  # of the small trees, from `prepare_splits`
-    values: Array  # (n_leaves, any) what each leaf adds. A tree's leaves are in order of label
+    min_rows: int  # for fewer rows, masks would serve too few trees to be worth writing
+    masker: Masker
+    splits: Array  # SPLIT, of the trees that are not always walked
+    values: Array  # (n_leaves, any) what each leaf adds. A tree's leaves are from left to right
     columns: Array  # (n_leaves,) the first of the scores that it adds to
 
 
@@ -71,27 +71,46 @@ NO_MEDIAN = Median(np.empty(0), 0)
 class _Buffers(NamedTuple):
     """Space for the rows of one task, with a leading axis over the threads."""
 
-    bytes: Array  # the columns of bytes and their twins, one after another; or empty
-    per_row: Array  # uint32: first each cell's rank, and then each row's label
+    masks: Array  # int16: a block's digits, its masks, and those of one tree; or empty
+    per_row: Array  # uint32: first each cell's rank, and then each row's leaf
     # (rows, any): the scores, if their median is wanted or if they need padding; or empty.
     scores: Array
 
 
 @jit()
-def _label_nodes(left_child: Array, trees: Array, labels: Array, depths: Array) -> None:
-    """Write each node's label and depth, which start as zeros, and each tree's depth."""
+def _number_leaves(nodes: Nodes, trees: Array, n_leaves: Array) -> None:
+    """Write each node's first leaf and its number of leaves, and each tree's depth."""
     for tree in trees:
-        n_splits = 0
-        for node in range(tree.root, tree.root + 2 * tree.n_splits + 1):
-            left = left_child[node]
-            if left == node:
-                tree.depth = depths[node]  # the last leaf is the deepest
-                continue
-            n_splits += 1
-            labels[left] = labels[node]
-            labels[left + 1] = n_splits
-            depths[left] = depths[node] + 1
-            depths[left + 1] = depths[node] + 1
+        last_node = tree.root + 2 * tree.n_splits
+        for node in range(last_node, tree.root - 1, -1):
+            left = nodes.left_child[node]
+            n_leaves[node] = 1 if left == node else n_leaves[left] + n_leaves[left + 1]
+        nodes.first_leaf[tree.root] = 0
+        end_of_level = tree.root
+        last_child = tree.root
+        for node in range(tree.root, last_node + 1):
+            if node > end_of_level:
+                tree.depth += 1
+                end_of_level = last_child
+            left = nodes.left_child[node]
+            if left != node:
+                nodes.first_leaf[left] = nodes.first_leaf[node]
+                nodes.first_leaf[left + 1] = nodes.first_leaf[node] + n_leaves[left]
+                last_child = left + 1
+
+
+def _prepare_splits(nodes: Nodes, n_leaves: Array, chosen: Array) -> tuple[Masker, Array]:
+    """Give the masker for the splits with some node numbers, and those as SPLIT records."""
+    masker, tests = make_masker(
+        nodes.feature[chosen], nodes.threshold[chosen], nodes.missing_right[chosen]
+    )
+    check_fits(BLOCK // 8 * masker.n_masks, "A block of masks for so many features")
+    splits = np.empty(len(chosen), SPLIT)
+    splits[["high", "low", "missing"]] = tests
+    splits["first"] = nodes.first_leaf[chosen]
+    splits["middle"] = nodes.first_leaf[nodes.left_child[chosen] + 1]
+    splits["stop"] = splits["first"] + n_leaves[chosen]
+    return masker, splits
 
 
 def prepare_trees(forest: Forest, values: Array, columns: Array, dtype: type) -> Trees:
@@ -108,60 +127,68 @@ def prepare_trees(forest: Forest, values: Array, columns: Array, dtype: type) ->
         threshold=rounded_down(np.where(is_leaf, math.inf, forest.threshold), dtype),
         left_child=left_children(forest.feature, bounds).astype(np.uint32),
         missing_right=~(is_leaf | forest.missing_left),
-        label=np.zeros(len(is_leaf), np.uint32),
+        first_leaf=np.empty(len(is_leaf), np.uint32),
     )
-    _label_nodes(nodes.left_child, trees, nodes.label, np.zeros(len(is_leaf), np.int64))
+    n_leaves = np.empty(len(is_leaf), np.int64)
+    _number_leaves(nodes, trees, n_leaves)
 
-    is_small = trees["n_splits"] <= MAX_SPLITS
-    n_swept = np.where(is_small, trees["n_splits"], 0)
-    trees["first_split"] = n_swept.cumsum() - n_swept
-    swept = np.flatnonzero(np.repeat(is_small, np.diff(bounds)) & ~is_leaf)
-    ranker, splits = prepare_splits(nodes, swept)
+    trees["min_rows"] = _STEPS_PER_SPLIT * trees["n_splits"] // np.maximum(trees["depth"], 1)
+    trees["min_rows"][trees["n_splits"] >= MAX_LEAVES] = BLOCK + 1
+    min_rows = max(int(np.median(trees["min_rows"])), _MIN_ROWS_FOR_MASKS)
+    is_bitwise = np.maximum(trees["min_rows"], min_rows) <= BLOCK
+    n_prepared = np.where(is_bitwise, trees["n_splits"], 0)
+    trees["first_split"] = n_prepared.cumsum() - n_prepared
+    chosen = np.flatnonzero(np.repeat(is_bitwise, np.diff(bounds)) & ~is_leaf)
+    masker, splits = _prepare_splits(nodes, n_leaves, chosen)
 
-    places = np.repeat(trees["first_leaf"], trees["n_splits"] + 1) + nodes.label[is_leaf]
-    by_label = np.empty(len(places), np.int64)
-    by_label[places] = np.arange(len(places))
-    values = plain(values[by_label], np.float64)
+    places = np.repeat(trees["first_leaf"], trees["n_splits"] + 1) + nodes.first_leaf[is_leaf]
+    in_order = np.empty(len(places), np.int64)
+    in_order[places] = np.arange(len(places))
+    values = plain(values[in_order], np.float64)
     if values.shape[1] > 1:
-        values = np.pad(values, [(0, 0), (0, -values.shape[1] % _LANES)])
-    return Trees(trees, nodes, ranker, splits, values, plain(columns[by_label], np.uint32))
+        values = np.pad(values, [(0, 0), (0, -values.shape[1] % _VALUES_PER_VECTOR)])
+    return Trees(
+        trees, nodes, min_rows, masker, splits, values, plain(columns[in_order], np.uint32)
+    )
 
 
 @jit(inline=True)
-def _add_leaves(values: Array, columns: Array, labels: Array, scores: Array) -> None:
+def _add_leaves(values: Array, columns: Array, leaves: Array, scores: Array) -> None:
     """Add each row's leaf to its scores. A tree's leaves with several values share one column."""
     if scores.shape[1] == 1:
-        for i in range(labels.size):
-            scores.flat[i] += values.flat[labels[i]]
+        for i in range(leaves.size):
+            scores.flat[i] += values.flat[leaves[i]]
     elif values.shape[1] == 1:
-        for i in range(labels.size):
-            scores[i, columns[labels[i]]] += values.flat[labels[i]]
+        for i in range(leaves.size):
+            scores[i, columns[leaves[i]]] += values.flat[leaves[i]]
     else:
         width = values.shape[1]
         first_column = signed(columns[0])
-        for j in range(0, width, _LANES):
-            for i in range(labels.size):
+        for i in range(leaves.size):
+            for j in range(0, width, _VALUES_PER_VECTOR):
                 at = i * scores.shape[1] + first_column + j
-                added = load(values, labels[i] * width + j, _LANES)
-                store(scores, at, load(scores, at, _LANES) + added)
+                added = load(values, leaves[i] * width + j, _VALUES_PER_VECTOR)
+                store(scores, at, load(scores, at, _VALUES_PER_VECTOR) + added)
 
 
 @jit(inline=True)
 def _add_trees(
     forest: Trees, rows: Array, has_missing: bool, block: Array, buffer: Array, scores: Array
 ) -> None:
-    """Add every tree to the scores of some rows. If the `block` is empty, none is swept."""
-    labels = buffer[: len(rows)]
+    """Add every tree to the scores of some rows. If the `block` is empty, all are walked."""
+    leaves = buffer[: len(rows)]
+    masks = block[BLOCK:]
+    working = masks[forest.masker.n_masks * LANES :]
     if block.size:
-        write_bytes(forest.ranker, rows, has_missing, labels, block)
-    splits = forest.splits[int(has_missing)]
+        write_masks(forest.masker, rows, has_missing, leaves, block[:BLOCK], masks)
     for tree in forest.trees:
-        if block.size and tree.n_splits <= MAX_SPLITS:
-            sweep(splits[tree.first_split : tree.first_split + tree.n_splits], block, buffer)
+        if block.size and len(rows) >= tree.min_rows:
+            splits = forest.splits[tree.first_split : tree.first_split + tree.n_splits]
+            find_leaves_bitwise(splits, masks, has_missing, working, len(rows), buffer)
         else:
-            walk(forest.nodes, tree.root, tree.depth, rows, has_missing, labels)
+            walk(forest.nodes, tree.root, tree.depth, rows, has_missing, leaves)
         values = forest.values[tree.first_leaf :]
-        _add_leaves(values, forest.columns[tree.first_leaf :], labels, scores)
+        _add_leaves(values, forest.columns[tree.first_leaf :], leaves, scores)
 
 
 @jit(inline=True)
@@ -196,7 +223,7 @@ def _predict_blocks(
             scores = buffers.scores[worker, : len(rows)]
         for i in range(scores.size):
             scores.flat[i] = 0.0
-        _add_trees(forest, rows, has_missing, buffers.bytes[worker], per_row, scores)
+        _add_trees(forest, rows, has_missing, buffers.masks[worker], per_row, scores)
         if median.weights.size:
             find_medians(scores, median.weights, median.n_values, results[:, 0])
         elif buffers.scores.size:
@@ -207,17 +234,18 @@ def predict_trees(X: Array, forest: Trees, median: Median, out: Array, n_threads
     """Write each row's scores, or their median, to `out`. Say whether X is free of infinity."""
     n_rows, n_features = X.shape
     n_workers = worth_waking(n_threads, n_rows * 3 * (n_features + len(forest.trees)))
-    if forest.ranker.n_columns and n_rows >= _MIN_SWEPT_ROWS:
+    if forest.min_rows <= min(n_rows, BLOCK):
         rows_per_task = BLOCK
-        block = aligned_empty((n_workers, 2 * forest.ranker.n_columns * BLOCK), np.int8)
+        n_masks = forest.masker.n_masks + N_WORKING_MASKS
+        block = aligned_empty((n_workers, BLOCK + n_masks * LANES), np.int16)
     else:
         rows_per_task = min(_ROWS_PER_WALK, ceil_div(n_rows, n_workers))
-        block = np.empty((n_workers, 0), np.int8)
+        block = np.empty((n_workers, 0), np.int16)
     n_buffered_scores = len(median.weights)
     if forest.values.shape[1] > 1:  # the last vector of a leaf may reach beyond the last score
-        n_buffered_scores = _LANES * (ceil_div(out.shape[1], _LANES) + 1)
+        n_buffered_scores = _VALUES_PER_VECTOR * (ceil_div(out.shape[1], _VALUES_PER_VECTOR) + 1)
     buffers = _Buffers(
-        bytes=block,
+        masks=block,
         per_row=np.empty((n_workers, rows_per_task), np.uint32),
         scores=np.empty((n_workers, min(rows_per_task, n_rows), n_buffered_scores)),
     )

@@ -19,7 +19,7 @@ class Nodes(NamedTuple):
     threshold: Array  # in the dtype of the rows
     left_child: Array  # uint32. The right child follows
     missing_right: Array
-    label: Array  # uint32, as `trees` describes
+    first_leaf: Array  # uint32: the number of its leftmost leaf, counted within its tree
 
 
 @jit(inline=True)
@@ -34,7 +34,7 @@ def _step(nodes: Nodes, node: int, cells: Array, has_missing: bool) -> int:
 
 @jit(inline=True)
 def _walk_abreast(
-    nodes: Nodes, root: int, depth: int, rows: Array, has_missing: bool, labels: Array
+    nodes: Nodes, root: int, depth: int, rows: Array, has_missing: bool, leaves: Array
 ) -> None:
     """Walk eight rows together, so that no step waits for the one before.
 
@@ -57,23 +57,23 @@ def _walk_abreast(
                 break
             last_total = total
     for i, leaf in enumerate((a, b, c, d, e, f, g, h)):
-        labels[i] = nodes.label[leaf]
+        leaves[i] = nodes.first_leaf[leaf]
 
 
 @jit(inline=True)
 def walk(
-    nodes: Nodes, root: int, depth: int, rows: Array, has_missing: bool, labels: Array
+    nodes: Nodes, root: int, depth: int, rows: Array, has_missing: bool, leaves: Array
 ) -> None:
-    """Write the label of each row's leaf."""
+    """Write the number of each row's leaf."""
     n_abreast = len(rows) // _ABREAST * _ABREAST
     for first in range(0, n_abreast, _ABREAST):
         # With a constant, the compiler makes one loop with the test for NaN and one without.
         if has_missing:
-            _walk_abreast(nodes, root, depth, rows[first:], boolean(True), labels[first:])
+            _walk_abreast(nodes, root, depth, rows[first:], boolean(True), leaves[first:])
         else:
-            _walk_abreast(nodes, root, depth, rows[first:], boolean(False), labels[first:])
+            _walk_abreast(nodes, root, depth, rows[first:], boolean(False), leaves[first:])
     for i in range(n_abreast, len(rows)):
         node = unsigned(root)
         for _ in range(depth):
             node = _step(nodes, node, rows[i], has_missing)
-        labels[i] = nodes.label[node]
+        leaves[i] = nodes.first_leaf[node]

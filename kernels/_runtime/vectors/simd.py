@@ -1,8 +1,9 @@
 """A small vector type over LLVM's generic vectors, so that kernels stay readable Python.
 
 LLVM maps a vector of any length onto the host's registers. Vectors support ``+``, ``-``, ``*``,
-``/``, ``abs`` and ``round``, lane by lane and with IEEE rounding; a scalar on the right is
-broadcast. Offsets count items from the start of an array that is C-contiguous or 1D.
+``/``, ``abs`` and ``round``, lane by lane and with IEEE rounding. Those of integers also support
+``&``, ``|`` and ``^``. A scalar on the right is broadcast. Offsets count items from the start of an
+array that is C-contiguous or 1D.
 """
 
 import operator
@@ -179,6 +180,9 @@ _define_operator(operator.add, "add")
 _define_operator(operator.sub, "sub")
 _define_operator(operator.mul, "mul")
 _define_operator(operator.truediv, "div")
+_define_operator(operator.and_, "and_")
+_define_operator(operator.or_, "or_")
+_define_operator(operator.xor, "xor")
 
 
 def _define_unary(function: Any, emit: Callable[..., Any]) -> None:
