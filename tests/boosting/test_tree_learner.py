@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from fastml.kernels._boosting import LEAF, Limits, left_children, presort, tree_bounds
+from fastml.kernels._boosting.binning import dense
 from fastml.kernels._boosting.binning.table import ROW_BITS
 from fastml.kernels._boosting.boosters.adaboost import AdaBooster
 from fastml.kernels._boosting.boosters.adaboost_r2 import LeastSquares
@@ -48,8 +49,10 @@ def check_root_histogram(learner, row_statistics):
     assert (slots == expected.ravel()).all(axis=1).any()
 
 
+@pytest.mark.parametrize("group_size", [5, 64])
 @pytest.mark.parametrize("n_threads", [1, 3])
-def test_a_histogram_of_gradients(n_threads, table, rng):
+def test_a_histogram_of_gradients(n_threads, group_size, table, rng, monkeypatch):
+    monkeypatch.setattr(dense, "MAX_GROUP_SIZE", group_size)
     X, y = table
     trees = LeastSquares(presort(X, 2, n_threads), y, Limits(1), n_threads)
     trees.grow(rng.integers(N_ROWS, size=N_ROWS))
