@@ -78,6 +78,7 @@ class PresortedAdaBoostPredictor(StagedPredictor):
         return ensemble_of(forest, outcomes[:, 0], len(classes), is_real), classes
 
     def _stages(self, resample: Resample, lengths: list[int]) -> Iterator[Array]:
+        """Sum the trees between two lengths in one pass. For few lengths, that beats staging."""
         ensemble, classes = self._boost(resample, lengths[-1])
         points = take(self._points, resample.points)
         scores = np.zeros(1)

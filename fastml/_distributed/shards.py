@@ -102,7 +102,11 @@ class Shard:
     def _sum_rows_at(
         self, queries: Any, radii: Array, classes: Array | None, n_columns: int
     ) -> TieSums:
-        """Sum over the rows whose distance from each query is exactly its radius."""
+        """Sum over the rows whose distance from each query is exactly its radius.
+
+        The distance of the tie is known, so one search by radius finds it. `complete_ties` would
+        search ever deeper, which takes several times as long.
+        """
         sums = TieSums(np.zeros((len(radii), 1)), np.zeros((len(radii), n_columns)))
         if classes is None:
             targets = self._y.reshape(len(self._y), n_columns)
