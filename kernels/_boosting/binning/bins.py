@@ -112,4 +112,5 @@ def without_unused_bins(table: BinnedTable) -> BinnedTable:
         first_bins=is_used.cumsum()[table.first_bins] - 1,
         bin_starts=table.bin_starts[is_used],
         is_mixed=table.is_mixed[is_used[:-1]],
+        has_mixed_bins=np.logical_or.reduceat(table.is_mixed & is_used[:-1], table.first_bins[:-1]),
     )

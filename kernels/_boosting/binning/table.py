@@ -46,6 +46,7 @@ class BinnedTable(NamedTuple):
     first_bins: Array  # (n_features + 1,)
     bin_starts: Array  # (n_bins + 1,) where each bin starts in `sorted_rows`
     is_mixed: Array  # (n_bins,) whether a bin holds several values, and so has thresholds inside
+    has_mixed_bins: Array = np.empty(0, np.bool_)  # (n_features,)
     # If dense, (n_rows, n_features): each cell's bin, counted from the first bin of its *group*.
     # A group is so many consecutive features as can have their bins numbered in 16 bits.
     bin_codes: Array = np.empty((0, 0), np.uint16)

@@ -82,10 +82,12 @@ def _write_leaf_weights(learner: Learner) -> None:
     n_common = learner.statistics.n_common  # the number of classes in AdaBoost.MH, and otherwise 0
     for leaf in range(len(leaf_weights)):
         sums = learner.tree.sums[learner.tree.leaves[leaf]]
-        for label in range(learner.statistics.n_channels - first_class):
-            leaf_weights[leaf, n_common + label] = sums[first_class + label] * unit
+        class_sums = sums[first_class:]
+        in_favour = leaf_weights[leaf, n_common:]
+        for label in range(class_sums.size):
+            in_favour[label] = class_sums[label] * unit
         for label in range(n_common):
-            leaf_weights[leaf, label] = (sums[label] - sums[first_class + label]) * unit
+            leaf_weights[leaf, label] = (sums[label] - class_sums[label]) * unit
 
 
 @jit()

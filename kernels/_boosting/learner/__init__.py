@@ -14,7 +14,8 @@ values of the leaves. Read the modules in this order:
   `class_criteria` and `monotonic_criterion` have the costs of AdaBoost and of constrained trees.
 - `splitter`: chooses a node's split from the best of each feature.
 - `sorted_thresholds`: finds the best threshold of one feature in one node.
-- `split_costs`: evaluates many thresholds at once, for that search.
+- `split_costs`: evaluates many thresholds at once, for that search. `row_by_row` does so for
+  the sorted rows of many classes.
 - `partition`: sends a node's rows to its children.
 - `tree_buffer`: writes finished trees down, and turns them into a `Forest`.
 

@@ -75,10 +75,13 @@ def _make_children(learner: Learner, node: int, position: int) -> None:
     left = _make_node(learner, node, parent.depth + 1, derived_seed(parent.seed, ZERO))
     right = _make_node(learner, node, parent.depth + 1, derived_seed(parent.seed, ZERO + 1))
     parent.left_child = left
-    sums = learner.tree.sums
-    for channel in range(learner.statistics.n_channels):
-        sums[left, channel] = learner.candidates.left_sums[position, channel]
-        sums[right, channel] = sums[node, channel] - sums[left, channel]
+    sent_left = learner.candidates.left_sums[position]
+    parent_sums = learner.tree.sums[node]
+    left_sums = learner.tree.sums[left]
+    right_sums = learner.tree.sums[right]
+    for channel in range(sent_left.size):
+        left_sums[channel] = sent_left[channel]
+        right_sums[channel] = parent_sums[channel] - sent_left[channel]
 
 
 @jit(internal=True)

@@ -25,7 +25,7 @@ import math
 from ..._runtime import Array, jit, signed, unsigned
 from ..._runtime.sorting import sort
 from ..._runtime.team import evaluate
-from ..._runtime.vectors.simd import at_most, load, lowest_bit, minimum, store
+from ..._runtime.vectors.simd import at_most, load, lowest_bit, minimum, splat, store
 from ..binning.table import ROW_BITS, STARTS_RUN, first_rank, missing_rank
 from .membership import bit_of_row, mark_rows
 from .records import ROOT, ZERO, Learner, n_rows_in
@@ -102,13 +102,16 @@ def _read_missing_bin(learner: Learner, worker: int, cells: Array, n_bins: int) 
     """Start on a feature's bins: nothing comes before them, and the missing values are last."""
     workspace = learner.workspace
     n_channels = learner.statistics.n_channels
-    has_missing = False
-    for channel in range(unsigned(n_channels)):
-        missing = cells[unsigned(n_bins * n_channels + channel)]
-        workspace.sums.before[worker, channel] = 0
-        workspace.sums.missing[worker, channel] = missing
-        has_missing |= missing != 0
-    workspace.search[worker].has_missing = has_missing
+    missing_bin = cells[n_bins * n_channels :]
+    # The lanes beyond the last channel belong to the next bin. They are copied, but never used.
+    for channel in range(0, n_channels, CHANNELS_PER_VECTOR):
+        store(workspace.sums.before[worker], channel, splat(0, CHANNELS_PER_VECTOR))
+        missing = load(missing_bin, channel, CHANNELS_PER_VECTOR)
+        store(workspace.sums.missing[worker], channel, missing)
+    any_bits = 0
+    for channel in range(n_channels):
+        any_bits |= missing_bin[unsigned(channel)]
+    workspace.search[worker].has_missing = any_bits != 0
 
 
 @jit(inline=True)
@@ -149,12 +152,13 @@ def _evaluate_edges(learner: Learner, worker: int, feature: int) -> float:
         if search.lowest_bound > search.cost_limit:
             return edge_cost
 
-    is_mixed = learner.table.is_mixed[first_bin:]
-    first_mixed = 0
-    while first_mixed < n_bins and not is_mixed[first_mixed]:
-        first_mixed += 1
-    wanted_bounds = bounds if first_mixed < n_bins else bounds[:0]
+    has_mixed_bins = learner.table.has_mixed_bins[feature]
+    wanted_bounds = bounds if has_mixed_bins else bounds[:0]
     edge_cost = evaluate_bins(learner, worker, cells, n_bins, costs, ZERO, wanted_bounds)
+    if search.is_screening and not has_mixed_bins:
+        search.lowest_bound = math.inf
+        return edge_cost
+    is_mixed = learner.table.is_mixed[first_bin:]
     for i in range(unsigned(n_bins)):  # a bin of one value has no threshold inside
         bounds[i] = bounds[i] if is_mixed[i] else math.inf
     search.lowest_bound = lowest_of(bounds, n_bins)

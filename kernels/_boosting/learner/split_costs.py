@@ -6,7 +6,6 @@ with them on the left. A threshold that leaves too few rows on either side costs
 
 import math
 from collections.abc import Callable
-from functools import cache
 
 from ..._runtime import Array, jit, signed, unsigned
 from ..._runtime.team import call
@@ -15,9 +14,10 @@ from ..._runtime.vectors.folds import fold_min
 from ..._runtime.vectors.simd import load, minimum, prefetch, splat, store, transposed, where_above
 from ..binning.table import ROW_BITS
 from .class_criteria import MANY_CLASS_ERROR, MANY_CLASS_GINI
-from .criteria import TINY, Criterion, Vector, right_sum
+from .criteria import Criterion, Vector, right_sum
 from .records import ZERO, Learner
-from .statistics import CHANNELS_PER_VECTOR, add_row, add_vector, clear, unpack_class_weight
+from .row_by_row import row_by_row_kernel
+from .statistics import CHANNELS_PER_VECTOR, add_vector, clear, unpack_class_weight
 from .workspace import COARSE_BINS, LANES, MISSING_LEFT, VALUES_PER_PASS
 
 SortedRowsKernel = Callable[[Learner, int, int], float]
@@ -272,84 +272,6 @@ def _evaluate_as_histogram(learner: Learner, worker: int, n_rows: int) -> float:
     return n_thresholds
 
 
-@cache
-def _row_by_row_kernel(by_error: bool) -> SortedRowsKernel:
-    """Make the evaluation for many classes, whose time does not grow with their number.
-
-    A row changes only the sum of its own class. The `score` of a side is its heaviest class for
-    the error, and the sum of its classes' squared weights for Gini. Either is easy to update when
-    a row is added, but not when one is taken away. So the left sides are found in a pass forwards,
-    and the right sides in a pass backwards.
-    """
-
-    @jit(internal=True)
-    def add_side_costs(learner: Learner, worker: int, n_rows: int, step: int, costs: Array) -> None:
-        """Add rows one by one to the `running` sums, and to `costs` what that side costs."""
-        statistics = learner.statistics
-        first_class = statistics.common_width
-        keys = learner.workspace.sorted.keys[worker]
-        sums = learner.workspace.sums.running[worker]
-        n_active = learner.workspace.search[worker].n_active
-        active = learner.workspace.sums.active_channels[worker, :n_active]
-        side_weight = 0.0
-        score = 0.0
-        for channel in active:
-            class_weight = float(sums[channel])
-            side_weight += class_weight
-            if by_error:
-                score = max(score, class_weight)
-            else:
-                score += class_weight * class_weight
-
-        def side_cost(side_weight: float, score: float) -> float:
-            size = float(sums[first_class - 1]) if statistics.has_counts else side_weight
-            correct = score if by_error else score / (side_weight + TINY)
-            return side_weight - correct if size >= learner.rules.min_samples_leaf else math.inf
-
-        i = 0 if step > 0 else n_rows - 1
-        for _ in range(n_rows):
-            if step < 0:  # the right side of the threshold after a row does not hold that row
-                costs[unsigned(i)] += side_cost(side_weight, score)
-            row = keys[unsigned(i)] & ROW_BITS
-            word = statistics.class_weights[unsigned(row)]
-            weight, label = unpack_class_weight(word, statistics.weight_bits)
-            earlier = sums[unsigned(first_class + label)]
-            add_row(sums, ZERO, statistics, row)
-            side_weight += weight
-            if by_error:
-                score = max(score, earlier + weight)
-            else:
-                score += float(weight) * (2 * earlier + weight)
-            if step > 0:
-                costs[unsigned(i)] += side_cost(side_weight, score)
-            i += step
-
-    @jit()
-    def evaluate_row_by_row(learner: Learner, worker: int, n_rows: int) -> float:
-        sums = learner.workspace.sums
-        keys = learner.workspace.sorted.keys[worker]
-        cuts = learner.workspace.sorted.cuts[worker]
-        for i in range(n_rows):
-            cuts[i] = keys[i] >> 32
-        for side in range(1 + learner.workspace.search[worker].has_missing):
-            costs = learner.workspace.sorted.costs[worker, side]
-            for i in range(n_rows - 1):  # there is no threshold between equal values
-                costs[i] = math.inf if cuts[i] == cuts[i + 1] else 0.0
-            costs[n_rows - 1] = 0.0
-            for channel in range(learner.statistics.n_channels):
-                sums.running[worker, channel] = sums.before[worker, channel]
-                if side == MISSING_LEFT:
-                    sums.running[worker, channel] += sums.missing[worker, channel]
-            add_side_costs(learner, worker, n_rows, signed(1), costs)
-            for channel in range(learner.statistics.n_channels):
-                sums.running[worker, channel] *= -1
-                sums.running[worker, channel] += int(sums.node[worker, channel])
-            add_side_costs(learner, worker, n_rows, signed(-1), costs)
-        return n_rows
-
-    return evaluate_row_by_row
-
-
 def sorted_rows_kernel(criterion: Criterion) -> SortedRowsKernel:
     """Choose the kernel ``(learner, worker, n_rows)`` that evaluates the workspace's sorted rows.
 
@@ -357,7 +279,7 @@ def sorted_rows_kernel(criterion: Criterion) -> SortedRowsKernel:
     of them can cost as little as the search's `cost_limit`.
     """
     if criterion is MANY_CLASS_ERROR:
-        return _row_by_row_kernel(by_error=True)
+        return row_by_row_kernel(by_error=True)
     if criterion is MANY_CLASS_GINI:
-        return _row_by_row_kernel(by_error=False)
+        return row_by_row_kernel(by_error=False)
     return _evaluate_as_histogram
