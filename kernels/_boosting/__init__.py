@@ -12,7 +12,8 @@ from .binning.training_rows import TrainingRows, presort, select_rows
 from .boosters.adaboost import AdaBooster, discrete_vote
 from .boosters.adaboost_r2 import LeastSquares, Resampler
 from .boosters.adaboost_weights import initial_weights, resume, reweight
-from .boosters.gradient import GradientBooster, Settings
+from .boosters.gradient import GradientBooster
+from .boosters.gradient_records import Settings
 from .forest import (
     LEAF,
     Forest,
