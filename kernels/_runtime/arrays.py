@@ -53,7 +53,7 @@ def as_matrix(values: ArrayLike, name: str, *, allow_nan: bool = False) -> Array
 def first_non_finite(values: Array, allow_nan: bool) -> int | None:
     """Return the flat index of the first infinity, or NaN unless that is allowed, or else None."""
     is_fine = ~np.isinf(values) if allow_nan else np.isfinite(values)
-    if is_fine.all():
+    if np.count_nonzero(is_fine) == is_fine.size:  # on one row, this is quicker than `all`
         return None
     return int(is_fine.argmin())
 
