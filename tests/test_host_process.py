@@ -75,6 +75,21 @@ def test_a_forked_child_can_run_its_own_parallel_loop(scenario, variables, expec
 
 
 @linux_only
+def test_a_process_on_one_cpu_exits_after_a_fork():
+    code = """
+        import os, signal
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        from fastml.kernels._runtime import threading_layer
+        print(threading_layer(), flush=True)
+        if os.fork() == 0:
+            os._exit(0)
+        os.wait()
+        signal.alarm(60)  # which ends a process that hangs
+    """
+    assert run_code(code) == f"{DEFAULT_LAYER}\n"
+
+
+@linux_only
 @pytest.mark.parametrize(
     "set_up",
     [

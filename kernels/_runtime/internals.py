@@ -4,6 +4,7 @@ Check this module before raising the upper bound on Numba in pyproject.toml.
 """
 
 import copy
+import ctypes
 import gc
 import pickle
 from collections.abc import Iterator
@@ -40,6 +41,7 @@ __all__ = [
     "cgutils",
     "compiled_address",
     "event",
+    "finish_tbb_tasks",
     "get_thread_mask",
     "global_compiler_lock",
     "iternext_impl",
@@ -263,6 +265,13 @@ def can_use_tbb() -> bool:
     except ImportError:
         return False
     return True
+
+
+def finish_tbb_tasks() -> None:
+    """Run, or wait for, the empty task that Numba queues when it starts TBB."""
+    from numba.np.ufunc import tbbpool
+
+    ctypes.CFUNCTYPE(None)(tbbpool.synchronize)()
 
 
 def load_openmp() -> None:

@@ -23,7 +23,7 @@ from functools import cache
 import numba
 
 from .forks import Lock, is_forked, register_at_fork
-from .internals import can_use_tbb, running_layer
+from .internals import can_use_tbb, finish_tbb_tasks, running_layer
 from .limits import keeping_openmp_limits
 
 PLAIN_THREADS = "threads"
@@ -92,6 +92,10 @@ def _start_layer() -> str:
             numba.get_num_threads()  # starts the layer
         # Numba made a multiprocessing lock, which fixed the start method.
         multiprocessing.set_start_method(start_method, force=True)
+        if running_layer() == "tbb":
+            # A fork would drop a task that is still queued, and the process would wait for it at
+            # exit. With one CPU there is no worker to take it.
+            finish_tbb_tasks()
     return str(numba.threading_layer())
 
 
