@@ -16,6 +16,7 @@ class Stump:
     Attributes
     ----------
     feature : int
+        The number of the column that it reads.
     threshold : float
         Infinite if the stump separates only the missing values from the rest.
     left, right : label, float or ndarray of shape (n_classes,)
