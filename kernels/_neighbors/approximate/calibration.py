@@ -105,28 +105,36 @@ def _find_truth(sample: _Sample, max_k: int, n_threads: int) -> _Truth:
     return _Truth(long_lists, short_lists, every_cell)
 
 
-def _first_pass_routes(sample: _Sample, n_queries: int, k: int, n_threads: int) -> Array:
-    # With limits of zero, a search ends after its first pass.
-    searcher = sample.searcher.with_limits(np.zeros(4 * _MAX_K))
-    lists = k_best(n_queries, k, sample.is_searched)
-    chunks = searcher.search_in_chunks(sample.queries[:n_queries], lists, n_threads)
-    return np.concatenate([space.routes for space in chunks])
+class _Trials:
+    """Searches for the held-out rows, and compares the results with their true neighbours."""
 
+    def __init__(self, sample: _Sample, max_k: int, n_threads: int) -> None:
+        self._sample = sample
+        self._n_threads = n_threads
+        self._truth = _find_truth(sample, max_k, n_threads)
+        # With limits of zero, a search ends after its first pass.
+        self._first_pass = sample.searcher.with_limits(np.zeros(4 * max_k))
+        n_scores = self._truth.every_cell.scores.shape[1]
+        sizes = np.bincount(sample.cells_of_rows[sample.is_searched], minlength=n_scores)
+        self._shares = sizes / sizes.sum()
 
-def _find_level(
-    sample: _Sample, truth: _Truth, k: int, recall: float, min_limit: float, n_threads: int
-) -> _Level | None:
-    """Find the lowest limit that reaches a recall for one k. Give None if none surely does."""
-    lists = truth.short_lists if k <= _MAX_SHORT_LIST else truth.long_lists
-    routes = _first_pass_routes(sample, len(lists.scores), k, n_threads)
-    needed = _needed_limits(lists.scores[:, :k], lists.reaches[:, :k], routes)
-    limit = max(_lowest_limit(needed, recall), min_limit)
-    if limit == math.inf:
-        return None
-    is_visited = _needed_limits(*truth.every_cell, routes[:_QUERIES_FOR_SHARE]) <= limit
-    sizes = np.bincount(sample.cells_of_rows[sample.is_searched], minlength=is_visited.shape[1])
-    visited_share = (is_visited.mean(axis=0) * sizes).sum() / sizes.sum()
-    return _Level(k, limit, float(np.mean(needed <= limit)), float(visited_share))
+    def level(self, k: int, recall: float, min_limit: float) -> _Level | None:
+        """Find the lowest limit that reaches a recall for one k. Give None if none surely does."""
+        true_cells = self._truth.short_lists if k <= _MAX_SHORT_LIST else self._truth.long_lists
+        routes = self._routes(len(true_cells.scores), k)
+        needed = _needed_limits(true_cells.scores[:, :k], true_cells.reaches[:, :k], routes)
+        limit = max(_lowest_limit(needed, recall), min_limit)
+        if limit == math.inf:
+            return None
+        is_visited = _needed_limits(*self._truth.every_cell, routes[:_QUERIES_FOR_SHARE]) <= limit
+        visited_share = (is_visited.mean(axis=0) * self._shares).sum()
+        return _Level(k, limit, float(np.mean(needed <= limit)), float(visited_share))
+
+    def _routes(self, n_queries: int, k: int) -> Array:
+        queries = self._sample.queries[:n_queries]
+        lists = k_best(n_queries, k, self._sample.is_searched)
+        chunks = self._first_pass.search_in_chunks(queries, lists, self._n_threads)
+        return np.concatenate([space.routes for space in chunks])
 
 
 def _needed_limits(scores: Array, reaches: Array, routes: Array) -> Array:
@@ -217,14 +225,14 @@ def _calibrate(sample: _Sample, recall: float, n_threads: int) -> list[_Level]:
     """Calibrate for each power of two, up to the largest k for which approximating pays."""
     n_rows = np.count_nonzero(sample.is_searched)
     max_k = min(2 ** int(math.log2(n_rows / _MIN_ROWS_PER_NEIGHBOR)), _MAX_K)
-    truth = _find_truth(sample, max_k, n_threads)
+    trials = _Trials(sample, max_k, n_threads)
     levels: list[_Level] = []
     for exponent in reversed(range(max_k.bit_length())):
         k = 2**exponent
         # Where rows come with near copies, a held-out row's first neighbours are far easier to find
         # than a new query's. So a limit may fall only slowly from that of the next larger k.
         min_limit = _MIN_LIMIT_RATIO * levels[0].limit if levels else 0.0
-        level = _find_level(sample, truth, k, recall, min_limit, n_threads)
+        level = trials.level(k, recall, min_limit)
         if level is not None and (levels or level.visited_share <= _MAX_VISITED_SHARE):
             levels.insert(0, level)
     return levels
