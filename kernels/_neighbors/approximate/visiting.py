@@ -166,7 +166,7 @@ def _start_query(job: VisitJob, slot: int, tile: TileSpace, position_in_tile: in
     space.terms[slot].spread = terms.spread
 
 
-@jit(inline=True)
+@jit(internal=True)
 def _start_block(job: VisitJob, worker: int, block: range) -> None:
     """Score the cells for each query of a block, and mark those of its first pass."""
     rule = job.cells.rule
@@ -188,7 +188,7 @@ def _start_block(job: VisitJob, worker: int, block: range) -> None:
             )
 
 
-@jit(inline=True)
+@jit(internal=True)
 def _settle(job: VisitJob, worker: int, slot: int, is_last: bool) -> None:
     confirming = confirm_space_of(job.space.confirming, worker)
     settle(job.space.lists, slot, job.exact, job.collector, confirming, is_last)
@@ -245,7 +245,7 @@ def _visit_cell(job: VisitJob, worker: int, cell: int, visitors: Array, next_cel
                 _shortlist_hits(job, worker, unsigned(panel), slots[position], position)
 
 
-@jit(inline=True)
+@jit(internal=True)
 def _visit_wanted_cells(job: VisitJob, worker: int, first_slot: int) -> None:
     """Make one pass: take each cell that is wanted, with all the queries that want it."""
     wanted = job.space.wanted[worker]

@@ -213,13 +213,6 @@ def _tile_at(job: SweepJob, first_query: int, floats: Array, integers: Array) ->
 
 
 @jit(inline=True)
-def _settle(worker: _Worker, slot: int, is_last: bool) -> None:
-    worker.counters[N_CONFIRMED] += settle(
-        worker.lists, slot, worker.exact, worker.collector, worker.confirming, is_last
-    )
-
-
-@jit(inline=True)
 def _pass_tile_over_slab(worker: _Worker, first_query: int, first_slot: int, slab: Array) -> None:
     """Screen some panels for the tile that starts at a query, and shortlist the hits."""
     job = worker.job
@@ -249,28 +242,9 @@ def _pass_tile_over_slab(worker: _Worker, first_query: int, first_slot: int, sla
             lower = hits.totals[hit] + offsets[query]
             upper = (lower + hits.widths[hit]) * upper_growth
             if add_hit(worker.lists, slot, lower, upper, hits.rows[hit]):
-                _settle(worker, slot, boolean(False))
-
-
-@jit(inline=True)
-def _sweep_block(worker: _Worker, block: int, part: int) -> None:
-    """Take each tile of a block of queries over one slab of a part's panels after another."""
-    job = worker.job
-    n_queries = worker.exact.query_ids.size
-    start = block * job.queries_per_task
-    stop = min(start + job.queries_per_task, n_queries)
-    panels = job.itinerary.panels[_panels_of_task(job.itinerary, block, part, job.n_parts)]
-    # A task with no panels still gets one empty slab, after which its lists are finished.
-    for slab_start in range(0, max(panels.size, 1), job.panels_per_slab):
-        slab_stop = slab_start + job.panels_per_slab
-        for first_query in range(start, stop, TILE_QUERIES):
-            first_slot = part * n_queries + first_query
-            _pass_tile_over_slab(worker, first_query, first_slot, panels[slab_start:slab_stop])
-            if not job.is_last or slab_stop < panels.size:
-                continue
-            # Finish the tile's lists while its shortlists are still in the cache.
-            for slot in range(first_slot, first_slot + min(TILE_QUERIES, stop - first_query)):
-                _settle(worker, slot, boolean(True))
+                worker.counters[N_CONFIRMED] += settle(
+                    worker.lists, slot, worker.exact, collector, worker.confirming, boolean(False)
+                )
 
 
 @Parallel
@@ -299,6 +273,24 @@ def sweep(
         confirming=confirm_space_of(scratch.confirming, number),
         counters=scratch.counters[number],
     )
+    n_queries = exact.query_ids.size
+
+    def finish_lists(first_slot: int, n_lists: int) -> None:
+        for slot in range(first_slot, first_slot + n_lists):
+            n_confirmed = settle(lists, slot, exact, collector, worker.confirming, boolean(True))
+            worker.counters[N_CONFIRMED] += n_confirmed
+
     for task in claim(queue):
         block, part = divmod(task, job.n_parts)
-        _sweep_block(worker, block, part)
+        start = block * job.queries_per_task
+        stop = min(start + job.queries_per_task, n_queries)
+        panels = job.itinerary.panels[_panels_of_task(job.itinerary, block, part, job.n_parts)]
+        # A task with no panels still gets one empty slab, after which its lists are finished.
+        for slab_start in range(0, max(panels.size, 1), job.panels_per_slab):
+            slab_stop = slab_start + job.panels_per_slab
+            for first_query in range(start, stop, TILE_QUERIES):
+                first_slot = part * n_queries + first_query
+                _pass_tile_over_slab(worker, first_query, first_slot, panels[slab_start:slab_stop])
+                if job.is_last and slab_stop >= panels.size:
+                    # Now, while the tile's shortlists are still in the cache.
+                    finish_lists(first_slot, min(TILE_QUERIES, stop - first_query))
