@@ -26,6 +26,7 @@ from ..kernels._boosting import (
 )
 from ..kernels._runtime import Array, thread_count
 from .dataset import Dataset
+from .folds import row_hashes
 from .frames.estimator import TakesFrames
 from .importances import importances_by_gain
 from .node_statistics import regression_nodes
@@ -140,11 +141,14 @@ class GradientBoosting(TakesFrames):
         self._start_from_constant(training)
         loss = self._make_loss()
         y = self._with_numeric_targets(training).y
+        random_strength = float(self._param("random_strength"))
         settings = Settings(
             learning_rate=float(self._param("learning_rate")),
             l2_regularization=float(self._param("l2_regularization")),
             subsample=float(self.subsample),
-            random_strength=float(self._param("random_strength")),
+            random_strength=random_strength,
+            # Noise follows a row's values, so that neither its place nor repeating it matters.
+            row_keys=row_hashes(training.X) if random_strength else np.empty(0, np.uint64),
             is_multi_output=self._n_outputs() > 1,
             seed=self._seed(),
         )

@@ -22,6 +22,7 @@ MAX_ROUNDS = 3000
 ROUNDS_WITHOUT_TRIAL = 100  # if no row can be held out
 
 _N_FOLDS = 5
+_FEW_ROWS = 5000
 # How many rows to hold out.
 _ENOUGH_ROWS = 2000
 _ENOUGH_RARE_ROWS = 150  # outside the most common class
@@ -46,30 +47,36 @@ class Trial(NamedTuple):
 def candidates(n_rows: int, n_columns: int, n_scores: int) -> list[dict[str, Any]]:
     """List the values to try for the parameters that are "auto". The usual winner comes first."""
     # A large table needs longer steps to finish in time, and so do many classes.
-    learning_rate = 0.06 * max(n_rows / 5000, 1) ** 0.25
+    learning_rate = 0.06 * max(n_rows / _FEW_ROWS, 1) ** 0.25
     if n_scores > 1 or n_rows < _ROWS_FOR_TWO_CANDIDATES.start:
         learning_rate *= 2.5
 
-    def params(depth: int, leaf_rows: int, share: float) -> dict[str, Any]:
-        return {
+    def params(depth: int, leaf_rows: int, share: float, noise: float = 0.0) -> dict[str, Any]:
+        values: dict[str, Any] = {
             "learning_rate": round(min(learning_rate, 0.25), 3),
             "max_depth": depth,
             "min_samples_leaf": min(leaf_rows, max(n_rows // 20, 1)),
             "max_features": round(min(share, 1.0), 3),
             "l2_regularization": 1.0,
-            "random_strength": 0.0,
+            "random_strength": noise,
         }
+        if n_scores > 1:
+            values["multi_strategy"] = "multi_output_tree"
+        return values
 
     share_of_two_columns = 2.1 / n_columns  # a node with one column has no choice
     if n_scores > 1:
-        usual = params(depth=6, leaf_rows=10, share=max(0.3, share_of_two_columns))
-        usual["multi_strategy"] = "multi_output_tree"
-        # Nearly random splits give smoother boundaries, where every column tells something.
-        other = {**usual, "random_strength": 10.0}
+        share = max(0.3, share_of_two_columns)
+        usual = params(depth=6, leaf_rows=10, share=share)
+        # Nearly random splits give smoother boundaries, where every column tells something. Larger
+        # leaves keep them from cutting off a few rows at a time.
+        other = params(depth=8, leaf_rows=40, share=share, noise=10.0)
     else:
         usual = params(depth=8, leaf_rows=10, share=max(0.5, share_of_two_columns))
-        # Shallow trees suit a smooth or a noisy target.
-        other = params(depth=4, leaf_rows=5, share=min(max(6 / n_columns, 0.2), 0.7))
+        # Shallow trees suit a smooth or a noisy target. On few rows the best threshold owes much
+        # to chance, and noise makes the trees average over several.
+        noise = 1.0 if n_rows < _FEW_ROWS else 0.0
+        other = params(depth=4, leaf_rows=5, share=min(max(6 / n_columns, 0.2), 0.7), noise=noise)
     return [usual, other] if n_rows in _ROWS_FOR_TWO_CANDIDATES else [usual]
 
 

@@ -88,6 +88,14 @@ def test_threads_sparse_rows_warm_starts_and_storage_change_nothing(tmp_path):
         assert_array_equal(other.predict_proba(X), model.predict_proba(X))
 
 
+def test_with_noise_whole_weights_equal_repeated_rows_in_any_order(rng):
+    weights = rng.integers(1, 4, len(Y))
+    repeated = rng.permutation(np.repeat(np.arange(len(Y)), weights))
+    model = multi_output(random_strength=10, min_samples_leaf=1)
+    expected = model.fit(X[repeated], Y[repeated]).predict_proba(X)
+    assert_allclose(model.fit(X, Y, weights).predict_proba(X), expected)
+
+
 def test_a_warm_start_keeps_the_kind_of_tree():
     model = multi_output(warm_start=True).fit(X, Y)
     with pytest.raises(ValueError, match="cannot change to multi_strategy='one_output_per_tree'"):

@@ -145,7 +145,7 @@ class GradientBooster:
             max_step=min(loss.max_newton_step * max(settings.learning_rate, 1.0), DIVERGED),
             kernels=Kernels(),
             tree=np.zeros(1, CURRENT_TREE),
-            sketch=allocate_sketch(n_outputs, settings.random_strength),
+            sketch=allocate_sketch(n_outputs, settings.random_strength, settings.row_keys),
             total_weight=float(data.weights.sum()),
             block_sums=np.empty((ceil_div(n_rows, ROWS_PER_BLOCK), n_scores), ROW_SUMS),
             tree_sums=np.empty(n_outputs, ROW_SUMS),

@@ -32,6 +32,7 @@ class Settings(NamedTuple):
     l2_regularization: float  # in the units of the weights
     subsample: float
     random_strength: float  # as in `Sketch`
+    row_keys: Array  # as in `Sketch`
     is_multi_output: bool  # whether one tree adds to all the scores
     seed: int
 

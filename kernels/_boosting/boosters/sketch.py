@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import Array, jit
+from ..._runtime import Array, jit, signed
 from ..learner.records import Learner
 from ..losses.interface import LossData
 from ..random_numbers import derived_seed, uniform
@@ -31,13 +31,14 @@ class Sketch(NamedTuple):
     """How the current tree's gradients are combined."""
 
     random_strength: float  # the noise's standard deviation, over that of the combined gradients
+    row_keys: Array  # uint64: rows with equal keys get equal noise. Empty if there is no noise
     factors: Array  # one for each score that the tree adds to
     noise: Array  # one _NOISE
 
 
-def allocate_sketch(n_outputs: int, random_strength: float) -> Sketch:
+def allocate_sketch(n_outputs: int, random_strength: float, row_keys: Array) -> Sketch:
     """Allocate the sketch for trees that add to so many scores."""
-    return Sketch(random_strength, np.ones(n_outputs), np.zeros(1, _NOISE))
+    return Sketch(random_strength, row_keys, np.ones(n_outputs), np.zeros(1, _NOISE))
 
 
 @jit(inline=True)
@@ -77,7 +78,10 @@ def write_sketch(sketch: Sketch, gradients: Array, rows: slice, out: Array) -> N
     seed = sketch.noise[0].seed
     amplitude = sketch.noise[0].amplitude
     for i in range(out.size):
-        out[i] = amplitude * _centred(seed, rows.start + i)
+        out[i] = 0.0
+    keys = sketch.row_keys[rows]
+    for i in range(keys.size):
+        out[i] = amplitude * _centred(seed, signed(keys[i]))
     for output in range(sketch.factors.size):
         factor = sketch.factors[output]
         of_score = gradients[output, rows]
