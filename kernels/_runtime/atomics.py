@@ -35,6 +35,17 @@ def atomic_load(typing: Any, record: Any, name: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
+def atomic_store(typing: Any, record: Any, name: Any, value: Any) -> Any:
+    """Write a field that another worker may read."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        field = field_pointer(builder, record, values[0], name.literal_value)
+        builder.store_atomic(values[2], field, "release", align=8)
+
+    return types.none(record, name, types.int64), generate
+
+
+@intrinsic(prefer_literal=True)
 def fetch_add(typing: Any, record: Any, name: Any, amount: Any) -> Any:
     """Add to a field, and return what it held before."""
 

@@ -8,8 +8,10 @@ other workers spin until a step is posted, and then take its tasks.
 A *step* is a compiled function ``step(state, worker, task)``. The state is a named tuple, which
 the step receives as a `Reference`. Steps are called by address: see `routines`.
 
-The leader takes tasks too, and waits only for those that others have begun. So a thread that
-starts late, or never, delays nobody.
+Each worker first takes its own *share* of a step's tasks, which is a range of them, and then helps
+with the others' shares. So in steps that have a task for each block of rows, a block mostly stays
+in one core's cache. The leader takes tasks too, and waits only for those that others have begun. A
+thread that starts late, or never, delays nobody.
 
 Where bounds are checked, a step can raise an IndexError. That stops the team as Ctrl-C does, and
 the error is raised from `lead` once every worker has left the step.
@@ -25,7 +27,7 @@ from numba import float64, int64, types
 from numba.extending import intrinsic
 
 from .arrays import Array
-from .atomics import atomic_load, back_off, compare_and_swap, fetch_add, field_pointer
+from .atomics import atomic_load, atomic_store, back_off, compare_and_swap, fetch_add, field_pointer
 from .compiling import jit, signed
 from .internals import cgutils, raise_again
 from .parallel import Parallel, claim
@@ -35,27 +37,26 @@ from .threads import on_threads
 
 _LEADER = 0
 
-# Tasks are numbered on through all the steps, so the three counts only ever rise. The padding
+# Tasks are numbered on through all the steps, so their counts and numbers only ever rise. The padding
 # keeps fields that different workers write on different cache lines.
 _PADDING = np.dtype((np.int64, 15))
 _COUNTERS = np.dtype(
     [
-        ("n_taken", np.int64),  # tasks that a worker has begun
-        ("padding_1", _PADDING),
         ("n_done", np.int64),  # tasks that have ended
-        ("padding_2", _PADDING),
+        ("padding_1", _PADDING),
         ("n_posted", np.int64),  # tasks that the leader has offered
         ("first_task", np.int64),  # the number of the current step's first task
         ("step", np.int64),  # the address of the current step
         ("state", np.int64),  # the address of its state
         ("has_ended", np.int64),  # set once the leader has returned
-        ("padding_3", _PADDING),
+        ("padding_2", _PADDING),
         ("is_stopped", np.int64),  # set by Ctrl-C, or by an error
         ("error", np.int64),  # the address of Numba's description of the first error
-        ("padding_4", _PADDING),
+        ("padding_3", _PADDING),
     ],
     align=True,
 )
+_SHARE = np.dtype([("next_task", np.int64), ("stop_task", np.int64), ("padding", _PADDING)])
 
 _STEPS = Routines(types.none, int64, int64, int64)
 _STEPS_WITH_RESULT = Routines(float64, int64, int64, int64)
@@ -70,12 +71,13 @@ class Team(NamedTuple):
     """The workers of one kernel."""
 
     counters: Array  # one record, which all of them share
+    shares: Array  # _SHARE, one for each
     size: int
 
 
 def team_of(n_workers: int) -> Team:
     """Allocate a team."""
-    return Team(np.zeros(1, _COUNTERS), n_workers)
+    return Team(np.zeros(1, _COUNTERS), np.zeros(n_workers, _SHARE), n_workers)
 
 
 def address_of(step: Callable[..., Any], state: Any, *, evaluates: bool = False) -> int:
@@ -143,12 +145,18 @@ def run(team: Team, step: int, state: Any, n_tasks: int) -> None:
     counters = team.counters[0]
     counters.step = step
     counters.state = as_address(state)
-    counters.first_task = counters.n_posted
-    # Raising this count is what shows the step to the others.
-    end = fetch_add(counters, "n_posted", n_tasks) + n_tasks
+    first = counters.n_posted
+    end = first + n_tasks
+    counters.first_task = first
+    counters.n_posted = end
+    for worker in range(team.size):
+        share = team.shares[worker]
+        atomic_store(share, "next_task", first + n_tasks * worker // team.size)
+        # Raising the stop is what shows these tasks to the others.
+        atomic_store(share, "stop_task", first + n_tasks * (worker + 1) // team.size)
     n_failed_tries = 0
     while atomic_load(counters, "n_done") < end:
-        if _try_a_task(counters, signed(_LEADER)):
+        if _try_a_task(team, signed(_LEADER)):
             n_failed_tries = 0
         else:
             back_off(n_failed_tries)
@@ -194,18 +202,31 @@ def _raise_any_error(typing: Any, counters: Any) -> Any:
     return types.none(counters), generate
 
 
+@jit(inline=True)
+def _claim_a_task(team: Team, worker: int) -> int:
+    """Take the next task of a worker's own share, or else of another's. Give -1 if none is left."""
+    for i in range(team.size):
+        share = team.shares[(worker + i) % team.size]
+        task = atomic_load(share, "next_task")
+        while task < atomic_load(share, "stop_task"):
+            if compare_and_swap(share, "next_task", task, task + 1):
+                return task
+            task = atomic_load(share, "next_task")
+    return -1
+
+
 @jit(internal=True)
-def _try_a_task(counters: Any, worker: int) -> bool:
-    """Do the next task, unless another worker is quicker. Say whether there was one."""
-    task = atomic_load(counters, "n_taken")
-    if task >= atomic_load(counters, "n_posted"):
+def _try_a_task(team: Team, worker: int) -> bool:
+    """Do one task of the current step, and say whether there was one."""
+    task = _claim_a_task(team, worker)
+    if task < 0:
         return False
-    if compare_and_swap(counters, "n_taken", task, task + 1):
-        # The leader changes these fields only after every task of the step is done.
-        if not atomic_load(counters, "is_stopped"):
-            task_in_step = task - counters.first_task
-            _call_or_stop(counters, counters.step, counters.state, worker, task_in_step)
-        fetch_add(counters, "n_done", 1)
+    # The leader changes these fields only after every task of the step is done.
+    counters = team.counters[0]
+    if not atomic_load(counters, "is_stopped"):
+        task_in_step = task - counters.first_task
+        _call_or_stop(counters, counters.step, counters.state, worker, task_in_step)
+    fetch_add(counters, "n_done", 1)
     return True
 
 
@@ -221,7 +242,7 @@ def _work_in_team(_: int, queue: Array, team: Team, step: int, state: Any, numbe
             _raise_any_error(counters)
         n_failed_tries = 0
         while not atomic_load(counters, "has_ended"):
-            if _try_a_task(counters, worker):
+            if _try_a_task(team, worker):
                 n_failed_tries = 0
             else:
                 back_off(n_failed_tries)
