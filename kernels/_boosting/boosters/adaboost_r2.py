@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import Array, jit, unsigned
-from ..._runtime.team import call, is_stopped
+from ..._runtime.team import address_of, call, is_stopped, run
 from ..binning.training_rows import TrainingRows
 from ..forest import Forest
 from ..learner.criteria import NEWTON
@@ -123,6 +123,7 @@ class _Resample(NamedTuple):
     centred_y: Array  # from -1 to 1
     drawn: Array  # the rows of the resample, with repeats
     predictions: Array  # of the last tree, for every row
+    set_leaf: int = 0  # the address of `_set_leaf`
 
 
 @jit(inline=True)
@@ -149,8 +150,8 @@ def _write_statistics(resample: _Resample) -> None:
         statistics[row, HESSIAN] = count
 
 
-@jit(inline=True)
-def _set_leaf(resample: _Resample, leaf: int) -> None:
+@jit()
+def _set_leaf(resample: _Resample, worker: int, leaf: int) -> None:
     """Give a leaf the mean of its drawn rows, and store their number and their squared error.
 
     The mean is found as a step from one of the targets, which is exact if they are all equal.
@@ -174,7 +175,6 @@ def _set_leaf(resample: _Resample, leaf: int) -> None:
     mean = origin + half_step + half_step
     squared_error = 0.0
     for row in rows:
-        resample.predictions[row] = mean
         # That of an undrawn row is made 0 before it can overflow.
         residual = (y[row] / 2 - mean / 2) * min(counts[row], 1) * 2
         squared_error += counts[row] * residual * residual
@@ -191,8 +191,13 @@ def _fit_round(resample: _Resample, worker: int, n_rounds: int) -> None:
     call(learner.kernels.grow_tree, learner, 0, 0)
     if is_stopped(learner.tasks.team):
         return
-    for leaf in range(learner.tree.counts[0].n_leaves):
-        _set_leaf(resample, leaf)
+    run(learner.tasks.team, resample.set_leaf, resample, learner.tree.counts[0].n_leaves)
+    if is_stopped(learner.tasks.team):
+        return
+    leaf_values = learner.buffer.leaf_values
+    leaf_of_row = learner.partition.leaf_of_row
+    for row in range(leaf_of_row.size):
+        resample.predictions[row] = leaf_values[leaf_of_row[row], 0]
     learner.buffer.counts[0].n_rounds = 1
 
 
@@ -208,7 +213,9 @@ class LeastSquares:
         with np.errstate(under="ignore"):
             centred_y = halves / (np.abs(halves).max() or 1)
         self._training = training
-        self._resample = _Resample(learner, np.array(y), centred_y, np.empty(0), np.empty(len(y)))
+        drawn = np.empty(0, np.int64)
+        resample = _Resample(learner, np.array(y), centred_y, drawn, np.empty(len(y)))
+        self._resample = resample._replace(set_leaf=address_of(_set_leaf, resample))
 
     def grow(self, drawn: Array) -> tuple[Forest, Array]:
         """Give the tree for a resample of the rows, and what it predicts for all of them."""
