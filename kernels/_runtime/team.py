@@ -37,8 +37,8 @@ from .threads import on_threads
 
 _LEADER = 0
 
-# Tasks are numbered on through all the steps, so their counts and numbers only ever rise. The padding
-# keeps fields that different workers write on different cache lines.
+# Tasks are numbered on through all the steps, so the counts only ever rise. The padding keeps
+# fields that different workers write on different cache lines.
 _PADDING = np.dtype((np.int64, 15))
 _COUNTERS = np.dtype(
     [

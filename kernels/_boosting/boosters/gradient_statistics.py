@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from ..._runtime import jit
+from ..._runtime import Array, jit
 from ..._runtime.team import call, run
+from ..._runtime.vectors.simd import load, store
 from ..learner.records import n_row_blocks, row_block
 from ..learner.statistics import (
+    CHANNELS_PER_VECTOR,
     COUNT,
     HESSIAN,
     NEGATIVE_GRADIENT,
@@ -94,35 +96,52 @@ def choose_scales(booster: Booster, seed: int) -> None:
     booster.learner.rules.l2_regularization[0] = min(l2_regularization, 1e50)
 
 
-@jit()
-def write_statistics(booster: Booster, worker: int, block: int) -> None:
-    """Give the learner a block's statistics. A row outside the subsample still finds its leaf."""
-    rows = row_block(booster.learner, block)
-    tree = booster.tree[0]
-    gradients = booster.data.gradients[tree.score_index, rows]
-    hessians = booster.data.hessians[tree.score_index, rows]
-    weights = booster.data.weights[rows]
-    statistics = booster.learner.statistics.common[rows]
-    has_unit_hessians = is_sketched(booster.sketch)
-    if has_unit_hessians:
-        gradients = booster.data.residuals[rows]
-        write_sketch(booster.sketch, booster.data.gradients[tree.score_index :], rows, gradients)
+@jit(inline=True)
+def _write_whole_numbers(
+    tree: Any, gradients: Array, hessians: Array, weights: Array, statistics: Array
+) -> None:
     # These are read once, since the compiler cannot know that the loop leaves the record alone.
-    seed = tree.round_seed
     gradient_scale = tree.gradient_scale
     hessian_scale = tree.hessian_scale
-    subsample = booster.settings.subsample
     for i in range(weights.size):
-        # Multiplying by a condition avoids a branch.
-        count = subsample == 1 or uniform(seed, rows.start + i) < subsample
-        size = round_to_whole(weights[i] * abs(gradients[i]) * gradient_scale) * count
-        statistics[i, POSITIVE_GRADIENT] = size * (gradients[i] > 0)
-        statistics[i, NEGATIVE_GRADIENT] = size * (gradients[i] < 0)
-        hessian = weights[i] if has_unit_hessians else weights[i] * hessians[i]
+        gradient = gradients[i]
+        size = round_to_whole(weights[i] * abs(gradient) * gradient_scale)
         # One unit more keeps every hessian above zero.
-        statistics[i, HESSIAN] = (round_to_whole(hessian * hessian_scale) + 1) * count
-        statistics[i, COUNT] = count
-    if has_unit_hessians:
-        subsample_weights = booster.data.residual_weights[rows]
+        hessian = round_to_whole(weights[i] * hessians[i] * hessian_scale) + 1
+        at = CHANNELS_PER_VECTOR * i  # a constant stride lets the loop vectorise
+        statistics.flat[at + POSITIVE_GRADIENT] = size if gradient > 0 else 0
+        statistics.flat[at + NEGATIVE_GRADIENT] = size if gradient < 0 else 0
+        statistics.flat[at + HESSIAN] = hessian
+        statistics.flat[at + COUNT] = 1
+
+
+@jit(inline=True)
+def _keep_subsample(seed: int, subsample: float, first_row: int, statistics: Array) -> None:
+    """Clear the statistics of the rows that are not drawn. They still find their leaves."""
+    for i in range(len(statistics)):
+        is_drawn = uniform(seed, first_row + i) < subsample
+        values = load(statistics, CHANNELS_PER_VECTOR * i, CHANNELS_PER_VECTOR)
+        store(statistics, CHANNELS_PER_VECTOR * i, values * is_drawn)  # which avoids a branch
+
+
+@jit()
+def write_statistics(booster: Booster, worker: int, block: int) -> None:
+    """Give the learner a block's statistics: of one score's gradients, or of their sketch."""
+    data = booster.data
+    rows = row_block(booster.learner, block)
+    tree = booster.tree[0]
+    gradients = data.gradients[tree.score_index, rows]
+    hessians = data.hessians[tree.score_index, rows]
+    weights = data.weights[rows]
+    statistics = booster.learner.statistics.common[rows]
+    if is_sketched(booster.sketch):
+        gradients = data.residuals[rows]
+        hessians = data.residual_weights[rows]
+        write_sketch(booster.sketch, data.gradients[tree.score_index :], rows, gradients, hessians)
+    _write_whole_numbers(tree, gradients, hessians, weights, statistics)
+    if booster.settings.subsample < 1:
+        _keep_subsample(tree.round_seed, booster.settings.subsample, rows.start, statistics)
+    if is_sketched(booster.sketch):
+        drawn_weights = data.residual_weights[rows]  # for `add_up_leaves`
         for i in range(weights.size):
-            subsample_weights[i] = weights[i] * statistics[i, COUNT]
+            drawn_weights[i] = weights[i] * statistics[i, COUNT]

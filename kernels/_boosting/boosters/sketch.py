@@ -73,12 +73,15 @@ def draw_sketch(sketch: Sketch, seed: int, totals: Array, total_weight: float) -
 
 
 @jit(inline=True)
-def write_sketch(sketch: Sketch, gradients: Array, rows: slice, out: Array) -> None:
-    """Write the sketch of some rows. `gradients` has a row for each of the tree's scores."""
+def write_sketch(
+    sketch: Sketch, gradients: Array, rows: slice, out: Array, hessians: Array
+) -> None:
+    """Write some rows' sketch to `out`, and its hessians. `gradients` has a row for each score."""
     seed = sketch.noise[0].seed
     amplitude = sketch.noise[0].amplitude
     for i in range(out.size):
         out[i] = 0.0
+        hessians[i] = 1.0
     keys = sketch.row_keys[rows]
     for i in range(keys.size):
         out[i] = amplitude * _centred(seed, signed(keys[i]))
