@@ -42,7 +42,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ..._runtime import Array, jit
-from ..._runtime.vectors.simd import load, minimum, splat, store
+from ..._runtime.vectors.simd import load, maximum, minimum, store
 from .records import Learner
 from .statistics import HESSIAN, NEGATIVE_GRADIENT, POSITIVE_GRADIENT
 from .workspace import LANES
@@ -58,6 +58,9 @@ class SplitSums(NamedTuple):
     left: Array  # (channels, columns): column b holds the sums of everything before bin b
     node: Array  # (channels,)
     active_channels: Array
+    # These two repeat `node` for gradient statistics. As numbers, they can stay in registers.
+    node_gradient: float
+    node_hessian: float
     l2_regularization: float
     direction: int  # of the feature's monotonic constraint, or 0
     lowest_value: float  # the node's interval, under such constraints
@@ -85,14 +88,17 @@ def cost_kernel(criterion: Criterion, *, bounds: bool) -> Callable[[Learner, int
     def compute(learner: Learner, worker: int, n_bins: int) -> None:
         workspace = learner.workspace
         search = workspace.search[worker]
+        node_sums = workspace.sums.node[worker]
         sums = SplitSums(
-            workspace.costs.left_sums[worker],
-            workspace.sums.node[worker],
-            workspace.sums.active_channels[worker, : search.n_active],
-            learner.rules.l2_regularization[0],
-            learner.rules.monotonic[search.feature],
-            learner.tree.nodes[search.node].lowest_value,
-            learner.tree.nodes[search.node].highest_value,
+            left=workspace.costs.left_sums[worker],
+            node=node_sums,
+            active_channels=workspace.sums.active_channels[worker, : search.n_active],
+            node_gradient=node_sums[POSITIVE_GRADIENT] - node_sums[NEGATIVE_GRADIENT],
+            node_hessian=node_sums[HESSIAN],
+            l2_regularization=learner.rules.l2_regularization[0],
+            direction=learner.rules.monotonic[search.feature],
+            lowest_value=learner.tree.nodes[search.node].lowest_value,
+            highest_value=learner.tree.nodes[search.node].highest_value,
         )
         results = workspace.costs.criterion[worker]
         for first_bin in range(0, n_bins, LANES):
@@ -113,43 +119,45 @@ def right_sum(left: Vector, total: float) -> Vector:
     return -(left - total)
 
 
-def gradient_criterion(cost_at: Any, assess_node: Any) -> Criterion:
-    """Make a criterion whose ``cost_at(sums, gradient, hessian)`` reads those two left sums."""
+def gradient_criterion(lower_cost: Any, assess_node: Any) -> Criterion:
+    """Make a criterion from a function ``lower_cost(sums, least, most, hessian)``.
+
+    That gives the lower of the costs of two splits. Both have the `hessian` on the left. One has
+    the gradient `least` there, and the other the gradient `most`.
+    """
 
     @jit(inline=True)
     def cost(sums: SplitSums, column: int) -> Vector:
         positive = left_sum(sums, POSITIVE_GRADIENT, column)
-        negative = left_sum(sums, NEGATIVE_GRADIENT, column)
-        return cost_at(sums, positive - negative, left_sum(sums, HESSIAN, column))
+        gradient = positive - left_sum(sums, NEGATIVE_GRADIENT, column)
+        return lower_cost(sums, gradient, gradient, left_sum(sums, HESSIAN, column))
 
     @jit(inline=True)
     def bound(sums: SplitSums, low: int) -> Vector:
         high = low + 1
-        most = left_sum(sums, POSITIVE_GRADIENT, high) - left_sum(sums, NEGATIVE_GRADIENT, low)
         least = left_sum(sums, POSITIVE_GRADIENT, low) - left_sum(sums, NEGATIVE_GRADIENT, high)
-        cheapest = splat(math.inf, LANES)
-        for column in (low, high):
-            hessian = left_sum(sums, HESSIAN, column)
-            cheapest = minimum(cheapest, cost_at(sums, most, hessian))
-            cheapest = minimum(cheapest, cost_at(sums, least, hessian))
-        return cheapest
+        most = left_sum(sums, POSITIVE_GRADIENT, high) - left_sum(sums, NEGATIVE_GRADIENT, low)
+        at_low_hessian = lower_cost(sums, least, most, left_sum(sums, HESSIAN, low))
+        at_high_hessian = lower_cost(sums, least, most, left_sum(sums, HESSIAN, high))
+        return minimum(at_low_hessian, at_high_hessian)
 
     return Criterion(cost, bound, assess_node)
 
 
 @jit(inline=True)
-def _newton_cost_at(sums: SplitSums, gradient: Vector, hessian: Vector) -> Vector:
-    """Give the cost of splits with so much gradient and hessian on the left.
+def _lower_newton_cost(sums: SplitSums, least: Vector, most: Vector, hessian: Vector) -> Vector:
+    """Give the lower Newton cost of two splits, as `gradient_criterion` describes.
 
     With a and b the two sides' hessians plus λ, the cost is ``-(G_left² / a + G_right² / b)``.
     That equals the constant ``-G² / (a + b)``, which is left out, plus the square below. Written
-    this way, no large terms cancel.
+    this way, no large terms cancel. It also shows that the cheaper split is the one whose gradient
+    is further from the left side's share of G, so one division serves both.
     """
     left = hessian + sums.l2_regularization
-    right = right_sum(hessian, sums.node[HESSIAN]) + sums.l2_regularization
-    both = sums.node[HESSIAN] + 2 * sums.l2_regularization
-    mean_gradient = (sums.node[POSITIVE_GRADIENT] - sums.node[NEGATIVE_GRADIENT]) / both
-    excess = gradient - left * mean_gradient
+    right = right_sum(hessian, sums.node_hessian) + sums.l2_regularization
+    both = sums.node_hessian + 2 * sums.l2_regularization
+    share = left * (sums.node_gradient / both)
+    excess = maximum(most - share, share - least)
     return excess * excess * -both / (left * right + TINY)
 
 
@@ -177,4 +185,4 @@ def assess_newton(learner: Learner, worker: int, node: int) -> None:
         record.max_cost = -extra_penalty - record.tolerance
 
 
-NEWTON = gradient_criterion(_newton_cost_at, assess_newton)
+NEWTON = gradient_criterion(_lower_newton_cost, assess_newton)

@@ -35,9 +35,9 @@ def _cost_at(sums: SplitSums, gradient: Vector, hessian: Vector) -> Vector:
     cancel. Without constraints the result is that of the Newton criterion.
     """
     left = hessian + (sums.l2_regularization + TINY)
-    right = right_sum(hessian, sums.node[HESSIAN]) + (sums.l2_regularization + TINY)
-    both = sums.node[HESSIAN] + 2 * sums.l2_regularization
-    shared_value = (sums.node[NEGATIVE_GRADIENT] - sums.node[POSITIVE_GRADIENT]) / both
+    right = right_sum(hessian, sums.node_hessian) + (sums.l2_regularization + TINY)
+    both = sums.node_hessian + 2 * sums.l2_regularization
+    shared_value = -sums.node_gradient / both
     excess = gradient + left * shared_value  # if it is positive, the left side wants to be lower
     # Sides that want the wrong order can do no better than to share one value.
     if sums.direction > 0:
@@ -50,6 +50,11 @@ def _cost_at(sums: SplitSums, gradient: Vector, hessian: Vector) -> Vector:
     right_value = minimum(maximum(excess / right, lowest), highest)
     linear = excess * (left_value - right_value) * 2.0
     return linear + left * left_value * left_value + right * right_value * right_value
+
+
+@jit(inline=True)
+def _lower_cost(sums: SplitSums, least: Vector, most: Vector, hessian: Vector) -> Vector:
+    return minimum(_cost_at(sums, least, hessian), _cost_at(sums, most, hessian))
 
 
 @jit(internal=True)
@@ -99,4 +104,4 @@ def _assess(learner: Learner, worker: int, node: int) -> None:
     record.max_cost += hessian * shortfall**2 * (1 - 1e-9)
 
 
-MONOTONIC_NEWTON: Criterion = gradient_criterion(_cost_at, _assess)
+MONOTONIC_NEWTON: Criterion = gradient_criterion(_lower_cost, _assess)
