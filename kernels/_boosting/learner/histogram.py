@@ -14,7 +14,7 @@ from typing import Any
 
 from ..._runtime import Array, jit, signed, unsigned
 from ..._runtime.team import call
-from ..._runtime.vectors.simd import load, prefetch
+from ..._runtime.vectors.simd import load, load_like, prefetch
 from ..binning.table import MAX_GROUP_SIZE, BinnedTable
 from .records import NONE, ROOT, ZERO, Learner
 from .statistics import (
@@ -149,13 +149,14 @@ def _add_whole_row(of_row: Any, bins: Any, cells: Array) -> None:
 
 
 @jit(inline=True)
-def _four_bins(codes: Array, at: int) -> tuple[int, int, int, int]:
-    """Read four bins together, since a read after a store may have to wait for its address."""
+def _four_bins(row_codes: Array, four: int) -> tuple[int, int, int, int]:
+    """Read four bins as one word, since filling is limited by the number of reads."""
+    word = load_like(row_codes, four, unsigned(0))
     return (
-        signed(codes.flat[unsigned(at)]),
-        signed(codes.flat[unsigned(at + 1)]),
-        signed(codes.flat[unsigned(at + 2)]),
-        signed(codes.flat[unsigned(at + 3)]),
+        signed(word) & 0xFFFF,
+        signed(word >> 16) & 0xFFFF,
+        signed(word >> 32) & 0xFFFF,
+        signed(word >> 48) & 0xFFFF,
     )
 
 
@@ -177,11 +178,11 @@ def _dense_fill_kernel(read: Any, add: Any, features_per_pass: int) -> FillKerne
             prefetch(codes, coming * n_features + (start + stop) // 2)
             prefetch(codes, coming * n_features + stop - 1)
             of_row = read(learner.statistics, row, coming, adds_changes)
-            first = row * n_features + start
+            row_codes = codes[rows[i]][start:stop]
             for four in range(n_fours):
-                add(of_row, _four_bins(codes, first + 4 * four), cells)
-            for at in range(first + 4 * n_fours, row * n_features + stop):
-                add(of_row, (signed(codes.flat[unsigned(at)]),), cells)
+                add(of_row, _four_bins(row_codes, four), cells)
+            for feature in range(4 * n_fours, stop - start):
+                add(of_row, (signed(row_codes[unsigned(feature)]),), cells)
 
     @jit()
     def fill(learner: Learner, worker: int, task_number: int) -> None:
