@@ -14,6 +14,7 @@ from fastml.kernels._runtime.vectors.byte_ops import (
     emitter,
     product_adder,
 )
+from fastml.kernels._runtime.vectors.compress import ALL_LANES, COMPRESSED_LANES, append_lanes
 from fastml.kernels._runtime.vectors.float_bits import sort_keys
 from fastml.kernels._runtime.vectors.folds import fold_min, fold_sum, narrow_min
 from fastml.kernels._runtime.vectors.simd import load, prefetch, store
@@ -146,3 +147,17 @@ def test_a_prefetch_may_reach_beyond_an_array_even_if_bounds_are_checked():
         return values[0]
 
     assert first(np.arange(7, 9)) == 7
+
+
+@numba.njit
+def appended(listed, count, values, chosen):
+    return append_lanes(listed, count, load(values, 0, COMPRESSED_LANES), chosen)
+
+
+def test_appending_every_choice_of_lanes(rng):
+    values = rng.integers(2**32, size=COMPRESSED_LANES, dtype=np.uint32)
+    for chosen in range(ALL_LANES + 1):
+        listed = np.full(3 + COMPRESSED_LANES, 7, np.uint32)
+        count = appended(listed, 3, values, chosen)
+        wanted = [value for lane, value in enumerate(values) if chosen >> lane & 1]
+        assert listed[:count].tolist() == [7, 7, 7, *wanted]

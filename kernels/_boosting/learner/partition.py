@@ -7,9 +7,14 @@ known, the sides are copied back, again in parallel::
                      two blocks               left  right
 """
 
+from typing import Any
+
+import numpy as np
+
 from ..._runtime import Array, jit, signed, unsigned
 from ..._runtime.team import call
-from ..._runtime.vectors.simd import load, store
+from ..._runtime.vectors.compress import ALL_LANES, COMPRESSED_LANES, append_lanes
+from ..._runtime.vectors.simd import at_most, load, store
 from ..binning.table import ROW_BITS, BinnedTable, first_rank, missing_rank
 from .records import NONE, ROOT, Learner, n_rows_in, row_block
 from .statistics import CHANNELS_PER_VECTOR, unpack_class_weight
@@ -80,51 +85,66 @@ def _gather_ranks(table: BinnedTable, feature: int, rows: Array, ranks: Array) -
             ranks[i] = feature_ranks[rows[i]]
 
 
+@jit(inline=True)
+def _note_ranks_around(cut: int, missing: int, ranks: Array, task: Any) -> None:
+    """Write a block's `rank_below`, `rank_above` and `saw_missing`, as `SPLIT` defines them."""
+    # A rank on the wrong side of the cut wraps around to a huge distance. With no condition in it,
+    # the loop vectorises.
+    distance_below = np.uint32(_ABOVE_ALL_RANKS)
+    distance_above = np.uint32(_ABOVE_ALL_RANKS)
+    highest_rank = np.uint32(0)
+    for i in range(ranks.size):
+        distance_below = min(distance_below, np.uint32(cut - ranks[i]))
+        distance_above = min(distance_above, np.uint32(ranks[i] - (cut + 1)))
+        highest_rank = max(highest_rank, ranks[i])
+    task.rank_below = max(cut - distance_below, 0)
+    task.rank_above = min(cut + 1 + distance_above, missing)
+    task.saw_missing = highest_rank >= missing
+
+
+@jit(inline=True)
+def _split_rows(
+    rows: Array, ranks: Array, cut: int, highest_right: int, left_rows: Array, right_rows: Array
+) -> int:
+    """List the rows of each side, and count those on the left. `ranks` may be `right_rows`.
+
+    A row goes right if its rank is above the cut, and at most `highest_right`.
+    """
+    n_left = 0
+    n_right = 0
+    n_in_vectors = rows.size - rows.size % COMPRESSED_LANES
+    for i in range(0, n_in_vectors, COMPRESSED_LANES):
+        some_rows = load(rows, i, COMPRESSED_LANES)
+        some_ranks = load(ranks, i, COMPRESSED_LANES)
+        go_right = at_most(some_ranks, highest_right) & ~at_most(some_ranks, cut)
+        n_left = append_lanes(left_rows, n_left, some_rows, go_right ^ ALL_LANES)
+        n_right = append_lanes(right_rows, n_right, some_rows, go_right)
+    for i in range(n_in_vectors, rows.size):
+        # A row is written to both sides, and only its own advances. A branch would be mispredicted.
+        goes_right = (ranks[i] > cut) & (ranks[i] <= highest_right)
+        left_rows[n_left] = rows[i]
+        right_rows[n_right] = rows[i]
+        n_left += not goes_right
+        n_right += goes_right
+    return n_left
+
+
 @jit()
 def partition_block(learner: Learner, worker: int, task_number: int) -> None:
-    """Split a block of a node's rows into the two buffers, and note the ranks around the cut.
-
-    The three passes are separate loops, because only so does the second one vectorise. The buffer
-    of the right side first holds each row's rank, and then whether the row goes right.
-    """
+    """Split a block of a node's rows into the two buffers, and note the ranks around the cut."""
     task = learner.tasks.partition[task_number]
     split = learner.tree.splits[task.node]
     partition = learner.partition
     rows = partition.sample_indices[task.start : task.stop]
-    left_rows = partition.left_rows[task.start :]
-    right_rows = partition.right_rows[task.start :]
+    left_rows = partition.left_rows[task.start : task.stop]
+    right_rows = partition.right_rows[task.start : task.stop]
 
-    ranks = right_rows
+    ranks = right_rows  # each rank is read before a row takes its place
     _gather_ranks(learner.table, split.feature, rows, ranks)
-
-    cut = split.cut
     missing = missing_rank(learner.table, split.feature)
-    left_again_from = missing if split.missing_left else _ABOVE_ALL_RANKS
-    goes_right = right_rows
-    rank_below = 0
-    rank_above = missing
-    highest_rank = 0
-    for i in range(rows.size):
-        rank = signed(ranks[i])
-        rank_below = max(rank_below, 0 if rank > cut else rank)
-        rank_above = min(rank_above, rank if rank > cut else _ABOVE_ALL_RANKS)
-        highest_rank = max(highest_rank, rank)
-        goes_right[i] = (rank > cut) & (rank < left_again_from)
-    task.rank_below = rank_below
-    task.rank_above = rank_above
-    task.saw_missing = highest_rank >= missing
-
-    n_left = unsigned(0)
-    n_right = unsigned(0)
-    for i in range(rows.size):
-        # A row is written to both sides, and only its own advances. A branch would be mispredicted.
-        row = rows[i]
-        side = unsigned(goes_right[i])
-        left_rows[n_left] = row
-        right_rows[n_right] = row
-        n_left += unsigned(1) - side
-        n_right += side
-    task.n_left = n_left
+    _note_ranks_around(split.cut, missing, ranks, task)
+    highest_right = missing - 1 if split.missing_left else _ABOVE_ALL_RANKS
+    task.n_left = _split_rows(rows, ranks, split.cut, highest_right, left_rows, right_rows)
 
     if rows.size == n_rows_in(learner, task.node):  # there is no other block to wait for
         place_blocks(learner, learner.tasks.partition[task_number : task_number + 1])

@@ -2,6 +2,7 @@
 
 - `simd`: the vector type, with loading, storing, arithmetic and comparisons.
 - `folds`: sums, minima and maxima across a vector's lanes.
+- `compress`: appending some of a vector's lanes to a list.
 - `float_bits`: operations on the bits of floats.
 - `byte_ops`: sums of absolute differences and of products of bytes.
 

@@ -325,10 +325,12 @@ def slide(typing: Any, vector: Any, following: Any) -> Any:
 
 @intrinsic
 def at_most(typing: Any, vector: Any, limit: Any) -> Any:
-    """Return a bit mask of the lanes that are at most `limit`."""
+    """Return a bit mask of the lanes that are at most `limit`. Integers count as signed."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lanes = builder.fcmp_ordered("<=", *_operands(context, builder, signature, values))
+        is_integer = isinstance(vector.dtype, types.Integer)
+        compare = builder.icmp_signed if is_integer else builder.fcmp_ordered
+        lanes = compare("<=", *_operands(context, builder, signature, values))
         return builder.zext(builder.bitcast(lanes, ir.IntType(vector.lanes)), _I64)
 
     return types.int64(vector, limit), generate
