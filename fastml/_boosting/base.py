@@ -343,6 +343,12 @@ class Boosting(Estimator):
         self._check_fitted()
         return self._numeric_rows(X, reset=False)
 
+    def _tree_scores_by_chunk(self, rows: Any) -> Iterator[tuple[slice, Array]]:
+        """Yield consecutive slices of the rows, each with the sums of the built-in trees."""
+        # Asking the host for its limits on threads would take a tenth of one row's time.
+        n_threads = 1 if rows.shape[0] == 1 else thread_count(self.n_jobs)
+        return self._ensemble.stream(rows, n_threads)
+
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """Yield the result of `predict` after each round."""
         rows = self._rows_for_predict(X)

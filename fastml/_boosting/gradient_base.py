@@ -256,7 +256,7 @@ class GradientBoosting(TakesFrames):
     # Predicting
 
     def _scores_by_chunk(self, rows: Any) -> Iterator[tuple[slice, Array]]:
-        for chunk, scores in self._ensemble.stream(rows, thread_count(self.n_jobs)):
+        for chunk, scores in self._tree_scores_by_chunk(rows):
             scores += self.baseline_
             yield chunk, scores
 

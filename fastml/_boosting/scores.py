@@ -15,7 +15,7 @@ from .._base import Classifier, require
 from .._sklearn import StrOptions
 from .._validation import checked_weights, class_factors, encode_labels, label_codes
 from ..kernels._boosting import LOGIT, log_probabilities
-from ..kernels._runtime import Array, as_indices, check_fits, thread_count
+from ..kernels._runtime import Array, as_indices, check_fits
 from .base import Boosting
 from .dataset import Dataset
 from .rounds import Rounds
@@ -98,7 +98,7 @@ class ScoredClassifier(Classifier, Boosting):
 
     def _scores_by_chunk(self, rows: Any) -> Iterator[tuple[slice, Array]]:
         """Yield consecutive slices of the rows, each with its raw scores."""
-        return self._ensemble.stream(rows, thread_count(self.n_jobs))
+        return self._tree_scores_by_chunk(rows)
 
     def _converted_scores(self, rows: Any, convert: Callable[[Array], Array]) -> Array:
         """Convert raw scores a chunk at a time, so that they are never all in memory at once."""
@@ -106,7 +106,8 @@ class ScoredClassifier(Classifier, Boosting):
         for chunk, scores in self._scores_by_chunk(rows):
             converted = convert(scores)
             if len(converted) == n_rows:
-                return converted
+                results = converted
+                continue  # which ends the generators sooner than a return would
             if chunk.start == 0:
                 check_fits(n_rows * converted[:1].nbytes, "The result")
                 results = np.empty((n_rows, *converted.shape[1:]), converted.dtype)

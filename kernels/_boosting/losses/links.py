@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import Array
+from ..._runtime import Array, jit, plain
 
 _BOTH_SIGNS = np.array([1.0, -1.0])
 
@@ -50,13 +50,20 @@ def _relative_to_start(y: Array, starting_scores: Array) -> Targets:
     return Targets(y / np.exp(starting_scores), np.zeros(1), 1.0)
 
 
+@jit()
+def _write_two_probabilities(log_odds: Array, probabilities: Array) -> None:
+    for row in range(len(log_odds)):
+        probabilities[row, 0] = 1 / (1 + math.exp(log_odds[row, 0]))
+        probabilities[row, 1] = 1 / (1 + math.exp(-log_odds[row, 0]))
+
+
 def _probabilities(scores: Array) -> Array:
     """Give each class a column. A single score is the log-odds of the second of two classes."""
+    if scores.shape[1] == 1:
+        probabilities = np.empty((len(scores), 2))
+        _write_two_probabilities(plain(scores, np.float64), probabilities)
+        return probabilities
     with np.errstate(over="ignore", under="ignore"):
-        if scores.shape[1] == 1:
-            odds_against = np.exp(scores * _BOTH_SIGNS)
-            odds_against += 1
-            return np.reciprocal(odds_against, out=odds_against)
         shares = np.exp(scores - scores.max(axis=1, keepdims=True))
         shares /= shares.sum(axis=1, keepdims=True)
         return shares
