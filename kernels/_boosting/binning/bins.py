@@ -24,13 +24,14 @@ def allocate_table(
     """Allocate a table whose features have so many entries each, with room for their bins.
 
     A feature with n entries gets about √n bins, which keeps the bins' bounds equally tight at any
-    size. It gets down to half as many if a group's histogram then stays in the cache. With many
-    classes it gets fewer too, so that a histogram is no larger than the table.
+    size. It gets up to 30% fewer if more of a group's histogram then stays in the cache. Any fewer
+    would cost more in late rounds, whose small gains rule out few bins. With many classes it gets
+    fewer too, so that a histogram is no larger than the table.
     """
     n_features = len(n_entries)
     affordable = np.maximum(n_entries // (2 * n_classes), 16)
     usual = np.sqrt(n_entries)
-    cached = np.maximum(_BINS_IN_CACHE // min(n_features, MAX_GROUP_SIZE), usual / 2)
+    cached = np.maximum(_BINS_IN_CACHE // min(n_features, MAX_GROUP_SIZE), 0.7 * usual)
     wanted = np.minimum.reduce([usual, cached, affordable]).astype(np.int64)
     room = np.minimum(_ROOM_FACTOR * (3 + wanted), _MAX_BINS)
     # Every feature has a bin for its missing values.
