@@ -120,3 +120,26 @@ def test_every_split_is_the_best_and_every_row_finds_its_leaf(min_leaf, is_spars
             gain += counts[side].sum() * (np.average(y[side], weights=counts[side]) - mean) ** 2
         assert gain == pytest.approx(best_gain(X[here], y[here], counts[here], min_leaf), rel=1e-9)
     assert len(rows_of_node) > 30
+
+
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_the_lowest_tied_threshold_wins_however_the_bins_are_shared(n_threads):
+    """The classes alternate along the feature, but for two runs whose thresholds are tied."""
+    n_rows = 80_000
+    rng = np.random.default_rng(0)
+    X = np.zeros((n_rows, 8))  # enough features for several tasks
+    X[:, 2] = np.sort(rng.normal(size=n_rows))
+    training = presort(X, 2, n_threads)
+    for _ in range(8):
+        labels = np.arange(n_rows) % 2
+        for start in 2 * rng.integers(n_rows // 2 - 4, size=2):
+            labels[start : start + 8] = np.repeat([0, 1], 4)
+        left_ones = labels.cumsum()[:-1]
+        left_zeros = np.arange(1, n_rows) - left_ones
+        errors = np.minimum(left_ones, left_zeros)
+        errors += np.minimum(n_rows // 2 - left_ones, n_rows // 2 - left_zeros)
+        best = errors.argmin()
+
+        booster = AdaBooster(training, labels, np.ones(n_rows), "error", 1, Limits(1), n_threads)
+        ((stump, _),) = booster.rounds(1)
+        assert X[best, 2] < stump.threshold[0] < X[best + 1, 2]

@@ -145,7 +145,17 @@ HISTOGRAM_TASK = np.dtype(
         ("part", "i8"),  # of the node's rows
     ]
 )
-REFINE_TASK = np.dtype([("position", "i8"), ("feature", "i8")])
+REFINE_TASK = np.dtype(
+    [
+        ("position", "i8"),
+        ("feature", "i8"),
+        ("part", "i8"),  # of the feature's bins that can still win
+        ("n_parts", "i8"),
+        # The task sets the rest, as in `Candidates`, but for its part alone.
+        ("cost", "f8"),
+        ("first_tied_bin", "i8"),
+    ]
+)
 PARTITION_TASK = np.dtype(
     [
         ("node", "i8"),

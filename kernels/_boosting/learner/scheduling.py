@@ -6,7 +6,7 @@ single task. `run` returns once all the tasks of a step are done.
 
 import math
 
-from ..._runtime import jit
+from ..._runtime import Array, jit
 from ..._runtime.team import is_stopped, run
 from .partition import place_blocks
 from .records import (
@@ -19,13 +19,14 @@ from .records import (
     n_rows_in,
 )
 from .sorted_thresholds import uses_histogram
-from .splitter import can_still_win, set_limits
+from .splitter import can_still_win, combine_refined_parts, set_limits
 from .statistics import add_sums, clear
 from .workspace import ROWS_PER_BLOCK
 
 TASKS_PER_WORKER = 2
 _WORK_PER_TASK = 8000  # in cells: the least that is worth handing to another thread
 _MIN_FEATURES_PER_TASK = 4  # fewer would not repay reading the rows' statistics
+_ROWS_PER_REFINED_PART = 16_000  # fewer would not repay bounding the feature's bins again
 
 
 @jit(inline=True)
@@ -159,15 +160,44 @@ def find_best_splits(learner: Learner) -> None:
         if not uses_histogram(learner, node):
             continue
         set_limits(learner, position)
-        for feature in range(learner.table.n_features):
-            if can_still_win(learner, position, feature):
-                task = learner.tasks.refine[n_tasks]
-                task.position = position
-                task.feature = feature
-                n_tasks += 1
-    if is_any_open:
-        run(learner.tasks.team, learner.kernels.refine_feature, learner, n_tasks)
-        run(learner.tasks.team, learner.kernels.choose_split, learner, batch.size)
+        n_tasks += _list_refinements(learner, position, learner.tasks.refine[n_tasks:])
+    if not is_any_open:
+        return
+    run(learner.tasks.team, learner.kernels.refine_feature, learner, n_tasks)
+    if is_stopped(learner.tasks.team):
+        return
+    combine_refined_parts(learner, learner.tasks.refine[:n_tasks])
+    run(learner.tasks.team, learner.kernels.choose_split, learner, batch.size)
+
+
+@jit(inline=True)
+def _list_refinements(learner: Learner, position: int, tasks: Array) -> int:
+    """List a node's features that can still win, and count the tasks.
+
+    One feature often has most of the bins to search, so in a large node each is cut into parts.
+    """
+    n_features = learner.table.n_features
+    n_open_features = 0
+    for feature in range(n_features):
+        n_open_features += can_still_win(learner, position, feature)
+    if n_open_features == 0:
+        return 0
+    n_rows = n_rows_in(learner, learner.queue.batch[position])
+    room = n_features + _n_wanted_tasks(learner)  # as `setup` has allocated it for each node
+    n_parts = min(_n_wanted_tasks(learner), n_rows // _ROWS_PER_REFINED_PART + 1)
+    n_parts = min(n_parts, room // n_open_features)
+    n_tasks = 0
+    for feature in range(n_features):
+        if not can_still_win(learner, position, feature):
+            continue
+        for part in range(n_parts):
+            task = tasks[n_tasks]
+            task.position = position
+            task.feature = feature
+            task.part = part
+            task.n_parts = n_parts
+            n_tasks += 1
+    return n_tasks
 
 
 @jit(inline=True)

@@ -116,10 +116,11 @@ def _tasks(
     n_slots = len(histograms.free_slots)
     n_parts = histograms.first_worker_slot - n_slots
     n_ranges = TASKS_PER_WORKER * n_workers
+    n_refinements = min(batch_size, n_slots) * (table.n_features + n_ranges)
     return records.Tasks(
         team=team_of(n_workers),
         histogram=np.empty(batch_size * n_ranges + n_parts, records.HISTOGRAM_TASK),
-        refine=np.empty(min(batch_size, n_slots) * table.n_features, records.REFINE_TASK),
+        refine=np.empty(n_refinements, records.REFINE_TASK),
         partition=np.empty(batch_size + table.n_rows // ROWS_PER_BLOCK, records.PARTITION_TASK),
     )
 

@@ -63,7 +63,7 @@ def search_feature(learner: Learner, worker: int, feature: int) -> float:
 
     - To screen, it stops at the edges of the bins, and leaves a `lowest_bound` for the rest.
     - To refine, it gives the lowest cost. That is exact if it is at most `cost_limit`. It also
-      notes the `first_tied_bin`.
+      notes the `first_tied_bin`. Both are of one `part` of the bins, if there are several.
     - To choose, it makes the first threshold within `accepted_cost` the node's split. It looks
       inside the bins only from the `first_tied_bin` on.
     """
@@ -79,6 +79,8 @@ def search_feature(learner: Learner, worker: int, feature: int) -> float:
             search.cost_limit = limit_for_ties(learner, search.node, to_beat)
         for i in range(search.first_tied_bin):
             learner.workspace.costs.bin_bounds[worker, i] = math.inf
+        if search.n_parts > 1:
+            _keep_own_part(learner, worker, feature)
         if not _is_sorting_faster(learner, worker, feature):
             return _search_bins(learner, worker, feature, edge_cost)
     return _search_sorted_rows(learner, worker, _sort_node(learner, worker, feature))
@@ -163,6 +165,23 @@ def _evaluate_edges(learner: Learner, worker: int, feature: int) -> float:
         bounds[i] = bounds[i] if is_mixed[i] else math.inf
     search.lowest_bound = lowest_of(bounds, n_bins)
     return edge_cost
+
+
+@jit(inline=True)
+def _keep_own_part(learner: Learner, worker: int, feature: int) -> None:
+    """Cut the bins that can still win into equal parts, and rule out those of the other parts."""
+    search = learner.workspace.search[worker]
+    _, _, n_bins = feature_bins(learner, search.node, feature)
+    bounds = learner.workspace.costs.bin_bounds[worker]
+    n_candidates = 0
+    for i in range(n_bins):
+        n_candidates += bounds[i] <= search.cost_limit
+    n_passed = 0
+    for i in range(n_bins):
+        if bounds[i] <= search.cost_limit:
+            if n_passed * search.n_parts // n_candidates != search.part:
+                bounds[i] = math.inf
+            n_passed += 1
 
 
 @jit(inline=True)

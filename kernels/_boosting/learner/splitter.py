@@ -59,6 +59,7 @@ def _start_on_node(learner: Learner, worker: int, node: int) -> None:
         learner.workspace.sums.node[worker, channel] = sums[channel]
     search = learner.workspace.search[worker]
     search.node = node
+    search.n_parts = 1
     search.n_active = n_active
     search.node_size = size_of(learner, worker, sums)
 
@@ -78,17 +79,15 @@ def _screen(learner: Learner, worker: int, feature: int, to_beat: float) -> tupl
 
 
 @jit(inline=True)
-def _refine(learner: Learner, worker: int, position: int, feature: int) -> None:
-    """Make a feature's cost exact, if that is within its limit."""
-    candidates = learner.candidates
+def _refine(learner: Learner, worker: int, position: int, feature: int) -> tuple[float, int]:
+    """Give a feature's cost, which is exact if it is within its limit, and its first tied bin."""
     search = learner.workspace.search[worker]
     search.is_screening = False
-    search.cost_limit = candidates.limits[position, feature]
+    search.cost_limit = learner.candidates.limits[position, feature]
     search.accepted_cost = -math.inf
     search.first_tied_bin = 0
     cost = evaluate(learner.kernels.search_feature, learner, worker, feature)
-    candidates.costs[position, feature] = min(candidates.costs[position, feature], cost)
-    candidates.first_tied_bins[position, feature] = search.first_tied_bin
+    return cost, search.first_tied_bin
 
 
 @jit(inline=True)
@@ -135,11 +134,14 @@ def _screen_node(learner: Learner, worker: int, position: int, start: int, stop:
 @jit(inline=True)
 def _finish_search(learner: Learner, worker: int, position: int) -> None:
     """Take the other two steps, for the node that this worker has just screened."""
+    candidates = learner.candidates
     if uses_histogram(learner, learner.queue.batch[position]):
         set_limits(learner, position)
         for feature in range(learner.table.n_features):
             if can_still_win(learner, position, feature):
-                _refine(learner, worker, position, feature)
+                cost, first_tied_bin = _refine(learner, worker, position, feature)
+                candidates.costs[position, feature] = min(candidates.costs[position, feature], cost)
+                candidates.first_tied_bins[position, feature] = first_tied_bin
     _choose(learner, worker, position)
 
 
@@ -221,10 +223,28 @@ def can_still_win(learner: Learner, position: int, feature: int) -> bool:
 
 @jit()
 def refine_feature(learner: Learner, worker: int, task_number: int) -> None:
-    """Make one feature's cost exact, by searching inside the bins that can still win."""
+    """Search inside a part of one feature's bins that can still win."""
     task = learner.tasks.refine[task_number]
     _start_on_node(learner, worker, learner.queue.batch[task.position])
-    _refine(learner, worker, task.position, task.feature)
+    search = learner.workspace.search[worker]
+    search.part = task.part
+    search.n_parts = task.n_parts
+    task.cost, task.first_tied_bin = _refine(learner, worker, task.position, task.feature)
+
+
+@jit(inline=True)
+def combine_refined_parts(learner: Learner, tasks: Array) -> None:
+    """Make the candidates' costs exact, from tasks in which each feature's parts are in order."""
+    for task in tasks:
+        node = learner.queue.batch[task.position]
+        costs = learner.candidates.costs[task.position]
+        first_tied_bins = learner.candidates.first_tied_bins[task.position]
+        no_earlier_part_ties = limit_for_ties(learner, node, task.cost) < costs[task.feature]
+        if task.part == 0 or no_earlier_part_ties:
+            first_tied_bins[task.feature] = task.first_tied_bin
+        else:
+            first_tied_bins[task.feature] = min(first_tied_bins[task.feature], task.first_tied_bin)
+        costs[task.feature] = min(costs[task.feature], task.cost)
 
 
 @jit()

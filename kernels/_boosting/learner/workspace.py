@@ -31,8 +31,10 @@ SEARCH = np.dtype(
             "accepted_cost",  # the first threshold that costs at most this becomes the split
             "lowest_bound",  # of the feature's bins
             "first_tied_bin",  # inside no earlier bin does a threshold tie with the feature's best
+            "part",  # of the bins within `cost_limit`, only this share is searched
+            "n_parts",
         ],
-        "formats": ["i8", "i8", "f8", "i8", "i8", "i8", "f8", "f8", "f8", "i8"],
+        "formats": ["i8", "i8", "f8", "i8", "i8", "i8", "f8", "f8", "f8", "i8", "i8", "i8"],
         "itemsize": 128,  # so that no two threads write to one cache line
     }
 )
