@@ -29,6 +29,8 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--published"):
         items[:] = [item for item in items if any(part in item.nodeid for part in published.TESTS)]
+    if config.getoption("--small"):  # this peer compiles for minutes, however few the rows
+        items[:] = [item for item in items if "PyNNDescent" not in item.nodeid]
 
 
 def pytest_benchmark_update_machine_info(machine_info):
