@@ -179,6 +179,16 @@ def prefetch_row(data: Array, index: int) -> None:
 
 
 @jit(inline=True)
+def prefetch_half_row(data: Array, index: int, half: int) -> None:
+    """Ask for half 0 or half 1 of a row. A CPU drops requests if too many come at once."""
+    n_bytes = min(data.shape[1], _MAX_PREFETCHED_BYTES)
+    start = index * data.shape[1] + half * (n_bytes // 2)
+    for offset in range(0, n_bytes // 2, CACHE_LINE):
+        prefetch(data, start + offset)
+    prefetch(data, start + n_bytes // 2 - 1)
+
+
+@jit(inline=True)
 def all_finite(values: Array) -> bool:
     """Say whether C-contiguous float64 values are free of NaN and infinity."""
     # A finite value times zero is zero, and any other value gives NaN. This needs no branch.

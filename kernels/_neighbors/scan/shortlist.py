@@ -18,7 +18,7 @@ from ..._runtime.vectors.simd import load, maximum, minimum, prefetch, slide, sp
 from ..collectors import Collector, current_radius, finish
 from ..exact.distance import Formula, distances_to_rows
 from ..exact.minkowski import SUM_LANES
-from ..exact.rows import CACHE_LINE, RawRows, prefetch_row, read_row, read_rows
+from ..exact.rows import CACHE_LINE, RawRows, prefetch_half_row, read_row, read_rows
 from ..exact.ties import Ties, collect_with_copies, next_lower_distance, squared_length_in_steps
 from ..searcher import Bound, threshold_of
 
@@ -259,7 +259,7 @@ def _fill_group(
     while hit < unseen.stop and size < max_size:
         upcoming = unsigned(hit + _n_prefetched(space))
         if signed(upcoming) < unseen.stop and space.due_lowers[upcoming] <= threshold:
-            prefetch_row(rows.data, space.due_rows[upcoming])
+            prefetch_half_row(rows.data, space.due_rows[upcoming], signed(0))
         row = space.due_rows[unsigned(hit)]
         limit = tie_threshold if row > kth_row else threshold
         space.group_rows[unsigned(size)] = row
@@ -270,12 +270,19 @@ def _fill_group(
 
 @jit(inline=True)
 def _collect_group(
-    exact: ExactInputs, collector: Collector, slot: int, space: ConfirmSpace, size: int
+    exact: ExactInputs,
+    collector: Collector,
+    slot: int,
+    space: ConfirmSpace,
+    size: int,
+    next_rows: Array,
 ) -> bool:
     """Offer a list a group's rows at their exact distances. Say whether one tied with its k-th."""
     values = space.group_values[:size]
     distances = space.group_distances
     read_rows(exact.rows, space.group_rows[:size], values)
+    for row in next_rows:  # `_fill_group` has asked for their first halves
+        prefetch_half_row(exact.rows.data, row, signed(1))
     distances_to_rows(space.query[: exact.rows.n_features], values, exact.formula, distances)
     has_tie = False
     for j in range(size):
@@ -298,14 +305,15 @@ def _confirm_due_hits(
     """Confirm the due hits in groups, unless an earlier group rules them out. Count them."""
     read_row(exact.queries, exact.query_ids[slot % exact.query_ids.size], space.query)
     for i in range(min(_n_prefetched(space), n_due)):
-        prefetch_row(exact.rows.data, space.due_rows[i])
+        prefetch_half_row(exact.rows.data, space.due_rows[i], signed(0))
     radius = current_radius(collector, slot)
     query_squared = -1.0  # its squared length in lattice steps, computed at the first tie
     hit = n_confirmed = signed(0)
     while hit < n_due:
         kth_row = collector.indices[slot, -1]
         size, hit = _fill_group(lists, slot, exact.rows, kth_row, space, range(hit, n_due))
-        has_tie = _collect_group(exact, collector, slot, space, size)
+        next_rows = space.due_rows[hit : min(hit + len(space.group_values), n_due)]
+        has_tie = _collect_group(exact, collector, slot, space, size, next_rows)
         n_confirmed += size
 
         if current_radius(collector, slot) < radius:
