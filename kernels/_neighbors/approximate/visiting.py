@@ -8,16 +8,16 @@ Within a cell, the search is that of `scan`: the same codes, bounds and shortlis
 exact, and the order in which the cells are visited does not matter.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._runtime import Array, boolean, ceil_div, claim, jit, signed, unsigned
 from ..._runtime.vectors.simd import at_most, load, lowest_bit, prefetch, store
-from ..codings.byte_products import encode_bytes
+from ..codings.byte_products import encode_bytes, share_of_slack
 from ..collectors import Collector, clear, current_radius, is_allowed
 from ..exact.rows import CACHE_LINE, prefetch_row, read_row
-from ..scan.packing import N_ERROR_TERMS, SLACK, SPREAD, WIDTH, Packed
+from ..scan.packing import N_ERROR_TERMS, SCALE, SLACK, SPREAD, START, WIDTH, Packed
 from ..scan.shortlist import (
     ConfirmSpace,
     ExactInputs,
@@ -44,9 +44,15 @@ from .routing import (
 
 _FLOATS_PER_LINE = CACHE_LINE // 4
 
-# The `ErrorTerms` of a query.
+# The `ErrorTerms` of a query, and the squared length of its point.
 QUERY_TERMS = np.dtype(
-    [("offset", np.float64), ("slack", np.float32), ("scale", np.float32), ("spread", np.float64)]
+    [
+        ("offset", np.float64),
+        ("slack", np.float32),
+        ("scale", np.float32),
+        ("spread", np.float64),
+        ("squared_length", np.float64),
+    ]
 )
 
 
@@ -164,6 +170,7 @@ def _start_query(job: VisitJob, slot: int, tile: TileSpace, position_in_tile: in
     space.terms[slot].slack = terms.slack
     space.terms[slot].scale = terms.scale
     space.terms[slot].spread = terms.spread
+    space.terms[slot].squared_length = summary.squared_length
 
 
 @jit(internal=True)
@@ -195,6 +202,16 @@ def _settle(job: VisitJob, worker: int, slot: int, is_last: bool) -> None:
 
 
 @jit(inline=True)
+def _needed_share(index: CellIndex, query: Any, row_terms: Array, product_of_codes: int) -> float:
+    """Give the `share_of_slack` of a query and a row."""
+    if index.transform.is_product:  # otherwise a row's start is half its squared length
+        return 1.0
+    product = np.float64(query.scale) * row_terms[SCALE] * product_of_codes
+    squared_lengths = query.squared_length * 2 * row_terms[START]
+    return share_of_slack(index.router.coding, product, squared_lengths)
+
+
+@jit(inline=True)
 def _shortlist_hits(job: VisitJob, worker: int, panel: int, slot: int, position: int) -> None:
     """Turn the products of a panel with the query at a position in the tile into its hits."""
     space = job.space
@@ -216,9 +233,14 @@ def _shortlist_hits(job: VisitJob, worker: int, panel: int, slot: int, position:
         row = signed(job.cells.panels.ids[panel, lane])
         if row < 0 or not is_allowed(job.collector, row):
             continue
+        # The tile has subtracted the whole product of the slacks, and a share of it is enough.
+        slacks = np.float64(query.slack) * row_terms[SLACK, lane]
+        product = products[unsigned(position * WIDTH) + lane]
+        error = slacks * _needed_share(job.cells, query, row_terms[:, lane], product)
         lower = totals[lane] + query.offset
-        width = 2 * query.slack * row_terms[SLACK, lane] + row_terms[SPREAD, lane]
-        upper = (lower + width + query.spread) * upper_growth
+        if error < slacks:  # which is false if both are infinite
+            lower += slacks - error
+        upper = (lower + 2 * error + row_terms[SPREAD, lane] + query.spread) * upper_growth
         if add_hit(space.lists, slot, lower, upper, row):
             _settle(job, worker, slot, boolean(False))
 

@@ -16,6 +16,16 @@ For any b > 0, the right side is the dot product of ``(sqrt(b) e_q, n_q / sqrt(b
 This is tightest where ``b = n / e``. The product of the codes is exact, and the few float32
 operations around it are covered as in `float_products`.
 
+A tighter bound for near rows. Once the codes are rounded, their scale is fitted to z by least
+squares. That only lowers e, and makes z - z' perpendicular to z'. Now split the error in three:
+
+    q.x - q'.x' = q'.(x - x') + (q - q').x' + (q - q').(x - x').
+
+In the first term, the part of q' along x' adds nothing. The rest of q' has the length |q'| sin t,
+where t is the angle between q' and x'. The same holds for the second term. The third is at most
+``e_q e_x <= u_q u_x / b``. So the error is at most ``u_q u_x (sin t + 1 / b)``. That is too slow
+for the tile, but `share_of_slack` gives it for a hit.
+
 16-bit totals. Without VNNI or Arm's dot product, the first and the second pair of bytes in a word
 each have a 16-bit total. A total may wrap around on the way, since only its last value is read.
 That value is the dot product of two vectors of codes. Each of those is scaled to a length of at
@@ -59,6 +69,7 @@ _HAS_16_BIT_TOTALS = ARITHMETIC.total_bits == 16
 _BIAS = ARITHMETIC.bias
 MAX_LENGTH = 181 - 4.1  # before rounding, which adds at most 4 to the length of 64 codes
 MIN_SCALE = 2.0**-45  # below this, squares could underflow
+_ROUNDING_OF_FIT = 0.02  # a share of the slacks that covers the rounding of fitted scales
 _PEAK_OVER_TYPICAL = 2.8  # a row's largest coordinate, relative to a typical one
 _TYPICAL_ROUNDING = 12**-0.5  # the standard deviation of rounding to a whole number
 
@@ -135,13 +146,21 @@ def _start_word(sums_of_codes: tuple[float, float]) -> int:
     return first + second
 
 
+class _Rounding(NamedTuple):
+    """What `write_codes` measures."""
+
+    squared_error: float  # in units of the scale that it was given
+    sum_of_codes: float
+    fitted_scale: float  # at which the codes are nearest to the point
+
+
 @jit(inline=True)
 def write_codes(
     coding: ByteProductCoding, point: Array, scale: np.float32, words: Array
-) -> tuple[float, float]:
-    """Round a point to multiples of a scale. Give the sums of the squared errors and the codes."""
+) -> _Rounding:
+    """Round a point to multiples of a scale."""
     inverse_scale = np.float32(1) / scale
-    squared_errors = row_sums = splat(np.float32(0), TRANSFORM_LANES)
+    squared_errors = row_sums = squared_codes = overlaps = splat(np.float32(0), TRANSFORM_LANES)
     n_bytes = 0
     for block in range(0, point.size, _FEATURES_PER_BLOCK):
         first_word = n_bytes // CODES_PER_WORD
@@ -153,13 +172,16 @@ def write_codes(
             codes = round(values)
             errors = values - codes
             squared_errors = multiply_add(errors, errors, squared_errors)
+            squared_codes = multiply_add(codes, codes, squared_codes)
+            overlaps = multiply_add(codes, errors, overlaps)
             block_sums = block_sums + codes
             store(words, n_bytes, convert(convert(codes, np.int32) + coding.bias, np.int8))
             n_bytes += TRANSFORM_LANES
         row_sums = row_sums + block_sums
         if coding.has_start_words:
             words[first_word] = _start_word(fold_pairs(block_sums))
-    return fold_sum(squared_errors), fold_sum(row_sums)
+    stretch = 1.0 + fold_sum(overlaps) / max(fold_sum(squared_codes), 1.0)
+    return _Rounding(fold_sum(squared_errors), fold_sum(row_sums), scale * stretch)
 
 
 @encodes(ByteProductCoding)
@@ -173,17 +195,30 @@ def encode_bytes(
 ) -> ErrorTerms:
     """Write the codes of a point, and give its error terms."""
     scale = np.float32(_choose_scale(coding, point))
-    squared_error, sum_of_codes = write_codes(coding, point, scale, words)
+    rounding = write_codes(coding, point, scale, words)
 
     # The margins in e^2 cover the rounding of z and of `values`.
-    e_squared = 1.01 * scale * scale * (squared_error + 1e-30)
+    e_squared = 1.01 * scale * scale * (rounding.squared_error + 1e-30)
     e_squared += 1e-10 * summary.squared_length
     # n^2 = (|z| + e)^2 <= 1.01 |z|^2 + 101 e^2
     n_squared = 1.011 * summary.squared_length + 102 * e_squared
     slack = math.sqrt(coding.balance * e_squared + n_squared * (1 / coding.balance))
-    terms = product_error_terms(transform, summary, coding.errors, slack, np.float64(scale))
-    start = np.float64(sum_of_codes) if coding.stores_sum_of_codes else terms.start
+    terms = product_error_terms(transform, summary, coding.errors, slack, rounding.fitted_scale)
+    start = np.float64(rounding.sum_of_codes) if coding.stores_sum_of_codes else terms.start
     return ErrorTerms(start, terms.slack, terms.scale, terms.spread, terms.offset)
+
+
+@jit(inline=True)
+def share_of_slack(coding: ByteProductCoding, product: float, squared_lengths: float) -> float:
+    """Give the share of ``u_q u_x`` that bounds the error of a product q'.x'.
+
+    `squared_lengths` is ``|q|^2 |x|^2``. It may be too low by the relative error of a float32 sum.
+    """
+    # The codes are no longer than the points, so this is at most the square of the true cosine.
+    squared_cosine = product * product / (squared_lengths + 1e-300)
+    squared_cosine *= 1 - 3 * coding.errors.float32
+    sine = math.sqrt(max(1 - squared_cosine, 0.0))
+    return min(sine + 1 / coding.balance + _ROUNDING_OF_FIT, 1.0)
 
 
 class ByteProductScan(Scan):
