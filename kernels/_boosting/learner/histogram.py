@@ -173,6 +173,7 @@ def _dense_fill_kernel(read: Any, add: Any, features_per_pass: int) -> FillKerne
         for i in range(rows.size):
             row = signed(rows[i])
             coming = signed(rows[unsigned(min(i + _ROWS_AHEAD, rows.size - 1))])
+            prefetch(rows, i + 4 * _ROWS_AHEAD)  # amid so many misses, the CPU's prefetcher lags
             # A pass reads at most 128 bytes of a row, which lie on up to three cache lines.
             prefetch(codes, coming * n_features + start)
             prefetch(codes, coming * n_features + (start + stop) // 2)

@@ -21,6 +21,7 @@ from .statistics import CHANNELS_PER_VECTOR, add_vector, clear, unpack_class_wei
 from .workspace import COARSE_BINS, LANES, MISSING_LEFT, VALUES_PER_PASS
 
 SortedRowsKernel = Callable[[Learner, int, int], float]
+_ROWS_AHEAD = 32  # whose statistics are prefetched. A CPU drops requests if many more come at once
 
 
 @jit(internal=True)
@@ -207,8 +208,10 @@ def _cannot_win(learner: Learner, worker: int, keys: Array) -> bool:
         in_bin = keys[start : start + bin_size]
         for channel in range(0, width, CHANNELS_PER_VECTOR):
             total = splat(0, CHANNELS_PER_VECTOR)
-            for key in in_bin:
-                at = (key & ROW_BITS) * width + channel
+            for i in range(start, start + in_bin.size):
+                coming = keys[unsigned(min(i + _ROWS_AHEAD, keys.size - 1))]
+                prefetch(statistics.common, (coming & ROW_BITS) * width + channel)
+                at = (keys[unsigned(i)] & ROW_BITS) * width + channel
                 total = total + load(statistics.common, at, CHANNELS_PER_VECTOR)
             store(cells, n_bins * n_channels + channel, total)
         if statistics.class_weights.size:
@@ -234,9 +237,9 @@ def _evaluate_as_histogram(learner: Learner, worker: int, n_rows: int) -> float:
     bin_of_row = workspace.sorted.bin_of_row[worker]
     before = workspace.sums.before[worker]
     active = workspace.sums.active_channels[worker, : workspace.search[worker].n_active]
-    # The rows lie all over memory. Asking for all of them first lets their cache misses overlap.
+    # The rows lie all over memory. Asking for them in advance lets their cache misses overlap.
     if width:
-        for key in keys:
+        for key in keys[:_ROWS_AHEAD]:
             prefetch(statistics.common, (key & ROW_BITS) * width)
     if n_rows >= 2 * COARSE_BINS and _cannot_win(learner, worker, keys):
         return 0
