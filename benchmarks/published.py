@@ -82,6 +82,7 @@ HEADLINES = {
         "glosses, 2,000 queries, recall 0.95",
     ),
     "The same, one query in each call": ("recall", "glosses, 2,000 single queries, recall 0.95"),
+    "Build the embeddings' neighbour graph": ("recall", "glosses, 15-neighbour graph, recall 0.95"),
     "Search 188,000 map points": ("warm", "geonames, float64"),
     "Search map points one call at a time": ("other", "2,000 single points among 100k x 3"),
     "Predict 300,000 rows from 100 boosted trees": (
