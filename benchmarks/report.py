@@ -130,7 +130,7 @@ def draw(headlines, path):
     axes.spines[["top", "right"]].set_visible(False)
     axes.set(
         xscale="log",
-        xlim=(0.8 * min(1, *ratios), 4 * max(ratios)),
+        xlim=(0.8 * min(1, *ratios), 5 * max(ratios)),
         xlabel="times as fast as the fastest peer, on two cores",
     )
     axes.xaxis.set_major_formatter("{x:g}x")
