@@ -7,6 +7,7 @@ delimiters. So the rows are grouped by their length, and each group is parsed by
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from ..kernels._runtime import Array
+from ..kernels._runtime import Array, on_another_thread
 from .arrays import Cells
 from .messages import TableError
 from .source import MAX_COLUMNS, TOO_WIDE
@@ -93,7 +94,8 @@ def _parse(
 ) -> list[Cells]:
     names = [str(column) for column in range(width)]
     buffer = text.as_buffer()
-    table = csv.read_csv(
+    read = partial(
+        csv.read_csv,
         buffer,
         csv.ReadOptions(column_names=names, use_threads=False, block_size=buffer.size + 1),
         csv.ParseOptions(
@@ -110,4 +112,6 @@ def _parse(
             quoted_strings_can_be_null=False,
         ),
     )
+    # On the main thread, Arrow can lose Ctrl-C: in its own signal handler, or in our callback.
+    table = on_another_thread(read)
     return [column.combine_chunks() for column in table.columns]

@@ -52,4 +52,4 @@ from .pacing import paced
 from .parallel import Parallel, claim, compile_starter
 from .routines import Routines
 from .sparse import as_csr, dense, like, stacked
-from .threads import in_chunks, on_threads
+from .threads import in_chunks, on_another_thread, on_threads

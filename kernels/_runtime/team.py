@@ -33,7 +33,7 @@ from .internals import cgutils, raise_again
 from .parallel import Parallel, claim
 from .references import Reference, as_address, refer_to
 from .routines import Routines
-from .threads import on_threads
+from .threads import on_another_thread
 
 _LEADER = 0
 
@@ -102,29 +102,13 @@ def lead(team: Team, step: Callable[..., Any], state: Any, number: int, is_long:
     def work() -> None:
         _work_in_team(team.size, team.size, team, address, state, number)
 
+    def stop() -> None:
+        team.counters["is_stopped"] = 1
+
     if is_long and threading.current_thread() is threading.main_thread():
-        _run_interruptibly(work, team)
+        on_another_thread(work, stop)  # the main thread sees Ctrl-C only outside kernels
     else:
         work()
-
-
-def _run_interruptibly(work: Callable[[], None], team: Team) -> None:
-    """Do the work on another thread, since the main thread sees Ctrl-C only outside kernels."""
-    has_ended = threading.Event()
-
-    def wait_or_work(thread: int) -> None:
-        try:
-            if thread == 0:
-                has_ended.wait()
-            else:
-                work()
-        except BaseException:
-            team.counters["is_stopped"] = 1
-            raise
-        finally:
-            has_ended.set()
-
-    on_threads(wait_or_work, 2)
 
 
 @jit(inline=True)

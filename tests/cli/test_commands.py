@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fastml
-from tests.processes import environment
+from tests.processes import environment, run_code
 
 
 @pytest.fixture
@@ -157,6 +157,32 @@ def test_an_interrupt_leaves_the_old_output(stop, cli, frame):
         child.send_signal(stop)
         assert (child.stderr.read(), child.wait()) == ("fastml: interrupted.\n", 130)
     assert (Path("o.csv").read_text(), set(os.listdir())) == ("old", before)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.slow
+def test_no_interrupt_is_lost_while_lines_are_split():
+    code = r"""
+        import _thread, os, signal, time
+        from fastml._tables.splitting import split_rows
+
+        def interrupt(delay):
+            time.sleep(delay)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for lines in ("1,2,3\n" * 20_000, "1,2,3\n1,2\n" * 2000):
+            split_rows(lines, ",", 3)
+            for attempt in range(100):
+                try:
+                    _thread.start_new_thread(interrupt, (attempt / 10_000,))
+                    for _ in range(5000):
+                        split_rows(lines, ",", 3)
+                except KeyboardInterrupt:
+                    continue
+                raise AssertionError("Ctrl-C was lost")
+    """
+    run_code(code)
 
 
 @pytest.mark.parametrize(
