@@ -45,6 +45,7 @@ from .compiling import boolean, jit, signed, unsigned
 from .cpu import LEVEL, LEVELS, VECTOR_BITS
 from .forks import Lock, Once
 from .internals import event
+from .interrupts import on_another_thread
 from .layers import threading_layer
 from .limits import CHUNK_BYTES, chunk_bytes, memory_size, one_thread, thread_count, worth_waking
 from .other_levels import compile_for_level, levels_named
@@ -52,4 +53,4 @@ from .pacing import paced
 from .parallel import Parallel, claim, compile_starter
 from .routines import Routines
 from .sparse import as_csr, dense, like, stacked
-from .threads import in_chunks, on_another_thread, on_threads
+from .threads import in_chunks, on_threads

@@ -30,10 +30,10 @@ from .arrays import Array
 from .atomics import atomic_load, atomic_store, back_off, compare_and_swap, fetch_add, field_pointer
 from .compiling import jit, signed
 from .internals import cgutils, raise_again
+from .interrupts import on_another_thread
 from .parallel import Parallel, claim
 from .references import Reference, as_address, refer_to
 from .routines import Routines
-from .threads import on_another_thread
 
 _LEADER = 0
 
