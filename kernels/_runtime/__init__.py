@@ -16,7 +16,8 @@ Running on many threads, from the top down
 
 Living in someone else's process
     `limits` says how many threads and how much memory may be used, `pacing` keeps calls short
-    enough for Ctrl-C, and `forks` has locks that survive a fork.
+    enough for Ctrl-C, `interrupts` sees it during a long call, and `forks` has locks that survive
+    a fork.
 
 Inside a kernel
     `vectors` has SIMD operations, `sorting` sorts and selects, and `atomics` updates shared
